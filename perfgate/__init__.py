@@ -1,0 +1,49 @@
+"""A CI performance gate for GPU and CPU kernels."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from perfgate.errors import PerfgateError
+    from perfgate.gate.check import check
+    from perfgate.gate.options import Options
+    from perfgate.gate.update import update_baselines
+    from perfgate.judge.status import Status, status_of
+    from perfgate.model.result import Result, read_result
+    from perfgate.report.markdown import render_markdown
+    from perfgate.worker.fixture import Perf
+
+__all__ = [
+    "Options",
+    "Perf",
+    "PerfgateError",
+    "Result",
+    "Status",
+    "check",
+    "read_result",
+    "render_markdown",
+    "status_of",
+    "update_baselines",
+]
+
+# Loaded on first use: pytest imports this package at every start, in a Python that may lack the gate's libraries.
+_HOMES = {
+    "Options": "gate.options",
+    "Perf": "worker.fixture",
+    "PerfgateError": "errors",
+    "Result": "model.result",
+    "Status": "judge.status",
+    "check": "gate.check",
+    "read_result": "model.result",
+    "render_markdown": "report.markdown",
+    "status_of": "judge.status",
+    "update_baselines": "gate.update",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'perfgate' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"perfgate.{_HOMES[name]}"), name)

@@ -1,0 +1,31 @@
+"""Arguments that several commands share."""
+
+from __future__ import annotations
+
+import enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class LevelName(str, enum.Enum):
+    core = "core"
+    comprehensive = "comprehensive"
+
+
+Paths = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[PATH]...", help="Benchmark folders, files or case ids. Default: all.", show_default=False),
+]
+Base = Annotated[str | None, typer.Option(metavar="REF", help="Compare with this commit. Default: each baseline's.")]
+Keyword = Annotated[str | None, typer.Option("-k", metavar="EXPR", help="Select tests by name, as pytest does.")]
+Marker = Annotated[str | None, typer.Option("-m", metavar="EXPR", help="Select tests by marker, as pytest does.")]
+Level = Annotated[LevelName, typer.Option(help="core leaves out the tests marked comprehensive.")]
+Budget = Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop measuring after this long.")]
+Timeout = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="When a benchmark counts as hung. Default: 300.")
+]
+Python = Annotated[str | None, typer.Option(metavar="EXE", help="The benchmarks' Python. Default: perfgate's own.")]
+Runner = Annotated[str | None, typer.Option(metavar="NAME", help="This runner's name. Default: the machine's.")]
+Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the comment to this file.")]

@@ -1,0 +1,61 @@
+"""What the caller asks of a run."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from perfgate.errors import PerfgateError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each field is the `perfgate check` flag of the same name; `keyword` is -k and `marker` is -m."""
+
+    paths: Sequence[str] = ()
+    base: str | None = None
+    stored: bool = False
+    keyword: str | None = None
+    marker: str | None = None
+    level: Literal["core", "comprehensive"] = "core"
+    budget: float | None = None
+    timeout: float | None = None
+    python: str | None = None
+    runner: str | None = None
+    jobs: int = 1
+    folder: Path = field(default_factory=Path.cwd)  # anywhere in the repository; `paths` are relative to it
+
+    def __post_init__(self) -> None:
+        if self.base is not None and self.stored:
+            raise PerfgateError("--base and --stored are two different things to compare with; give one of them")
+        if self.level not in ("core", "comprehensive"):
+            raise PerfgateError(f"--level must be core or comprehensive, not {self.level!r}")
+        for name, value in {"budget": self.budget, "timeout": self.timeout, "jobs": self.jobs}.items():
+            if value is not None and not 0 < value < math.inf:
+                raise PerfgateError(f"--{name} must be a number above zero, not {value:g}")
+
+    @property
+    def filters(self) -> list[str]:
+        """As pytest arguments. A case that is named in full runs whatever its level."""
+        named = bool(self.paths) and all("::" in path for path in self.paths)
+        arguments = [f"--perfgate-level={'comprehensive' if named else self.level}"]
+        for flag, expression in {"-k": self.keyword, "-m": self.marker}.items():
+            arguments += [flag, expression] if expression else []
+        return arguments
+
+    def selectors(self, root: Path) -> list[str]:
+        """`paths`, relative to the repository's root."""
+        selectors = []
+        for path in self.paths:
+            name, separator, rest = path.partition("::")
+            file = (Path(self.folder) / name).resolve()
+            if not file.exists():
+                raise PerfgateError(f"no such file or folder: {name}; give the path of benchmarks, or a case's id")
+            if not file.is_relative_to(root):
+                raise PerfgateError(f"{name} is outside the repository {root}; give a path inside it")
+            selectors.append(os.path.relpath(file, root) + separator + rest)
+        return selectors

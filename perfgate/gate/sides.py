@@ -1,0 +1,89 @@
+"""Building each tree, and surveying it for the cases that the run selects."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Sequence
+
+from perfgate.errors import PerfgateError
+from perfgate.gate.comparison import Comparison
+from perfgate.gate.options import Options
+from perfgate.gate.settings import benchmark_paths
+from perfgate.measure.build import build
+from perfgate.measure.pool import Pool
+from perfgate.measure.survey import Survey, Surveyor
+from perfgate.measure.trees import Tree
+from perfgate.model import case_id
+from perfgate.progress import Progress
+
+
+class Sides:
+    def __init__(
+        self,
+        pool: Pool,
+        options: Options,
+        after: Tree,
+        selectors: Sequence[str],
+        progress: Progress,
+        stack: contextlib.ExitStack,
+    ) -> None:
+        self._pool, self._options, self._after = pool, options, after
+        self._progress, self._stack = progress, stack
+        self.selectors = selectors
+        self.surveys: list[Survey] = []
+
+    def build(self, tree: Tree) -> str | None:
+        if tree.config.build:
+            self._progress.stage(f"Building the {tree.side} side")
+        return build(self._pool.runtime, tree)
+
+    def open(self, tree: Tree, failure: str | None = None, paths: Sequence[str] | None = None) -> Surveyor:
+        """Start collecting the tree in the background, unless it has failed already."""
+        if paths is None:
+            paths = [*self.selectors, *([] if self._options.paths else benchmark_paths(tree))]
+        surveyor = Surveyor(
+            self._pool, tree, [] if failure else paths, self._options.filters, self._after.config.gpu_timer
+        )
+        self._stack.callback(surveyor.close)
+        surveyor.survey.failure = failure
+        surveyor.start()
+        return surveyor
+
+    def collect(self, surveyor: Surveyor) -> list[str]:
+        """The tests that this tree selects."""
+        surveyor.collect()
+        failure = surveyor.survey.failure or ""
+        if "Wrong expression passed to" in failure and (self._options.keyword or self._options.marker):
+            raise PerfgateError(failure[failure.index("Wrong expression") :] + "; see pytest's -k and -m")
+        return [test for test in surveyor.survey.selected if case_id.overlaps(self.selectors, test)]
+
+    def wanted(self, case: str) -> bool:
+        return case_id.selected(self.selectors, case)
+
+    def run(self, surveyor: Surveyor, tests: Sequence[str], wanted: Callable[[str], bool], title: str) -> Survey:
+        if tests and surveyor.survey.tests:
+            self._progress.stage(title, len(tests))
+            surveyor.run(tests, wanted, self._progress)
+        surveyor.close(gracefully=True)
+        self.surveys.append(surveyor.survey)
+        return surveyor.survey
+
+    def compare(self, before: Surveyor, after: Survey, tests: Iterable[str], scope: set[str] | None) -> Comparison:
+        comparison = Comparison(before.survey, after, scope)
+        title = f"Checking results on the before side ({before.survey.tree.commit[:7]})"
+        self.run(before, list(tests), lambda case: self.wanted(case) and comparison.covers(case), title)
+        comparison.cross_benchmarks(self._pool.runtime.scratch, self._survey_mix)
+        return comparison
+
+    def _survey_mix(self, tree: Tree, tests: list[str], wanted: Callable[[str], bool]) -> Survey:
+        surveyor = self.open(tree, paths=tests)
+        surveyor.collect()
+        title = (
+            "Trying the old benchmarks on the new code" if tree.side == "after" else "Trying new cases on the old code"
+        )
+        return self.run(surveyor, tests, wanted, title)
+
+    def shared_libraries(self) -> list[str]:
+        """The libraries that every tree imports from one place, which a parent can therefore import for all."""
+        used = [survey.shareable.items() for survey in self.surveys if survey.cases]
+        return [name for name, file in used[0] if all((name, file) in others for others in used)] if used else []

@@ -1,0 +1,1 @@
+"""GitHub: the event, the API client, the one comment, and the logic of the action."""

@@ -1,0 +1,1 @@
+"""Statistics and verdicts: pure functions, with no clock and no I/O."""

@@ -1,0 +1,67 @@
+"""Which thresholds and failures apply to a case. Of the two sides' settings, the stricter holds."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, fields, replace
+
+from perfgate.model.config import Config, Rules
+from perfgate.model.result import Failure, MetricName
+
+
+@dataclass(frozen=True)
+class Limits:
+    threshold: float = 0.02
+    call_time_threshold: float = 0.05
+    memory_threshold: float = 0.05
+    first_call_threshold: float | None = None  # None: shown, never failed
+    build_time_threshold: float | None = None
+    fail_on: frozenset[Failure] = frozenset({"slower", "wrong", "incomplete"})
+
+    def of(self, metric: MetricName) -> float:
+        return {"time": self.threshold, "call_time": self.call_time_threshold, "memory": self.memory_threshold}[metric]
+
+
+_THRESHOLDS = [field.name for field in fields(Limits) if field.name != "fail_on"]
+
+
+def _matches(pattern: str, text: str) -> bool:
+    """Only `*` and `?` are special: case ids are full of square brackets."""
+    return bool(re.fullmatch(re.escape(pattern).replace(r"\*", ".*").replace(r"\?", "."), text, re.DOTALL))
+
+
+def _apply(limits: Limits, rules: Rules) -> Limits:
+    limits = replace(limits, **{name: getattr(rules, name) for name in _THRESHOLDS if getattr(rules, name)})
+    return limits if rules.fail_on is None else replace(limits, fail_on=frozenset(rules.fail_on))
+
+
+def limits_for(config: Config, runner: str, case: str | None = None, own_threshold: float | None = None) -> Limits:
+    """One side's limits for a case, or with no case, for the run as a whole."""
+    limits = _apply(Limits(), config)
+    for override in config.overrides:
+        covers = override.cases == "*" or (case is not None and _matches(override.cases, case))
+        if covers and _matches(override.runner, runner):
+            limits = _apply(limits, override)
+    if own_threshold is None:
+        return limits
+    return replace(limits, threshold=own_threshold, call_time_threshold=max(own_threshold, limits.call_time_threshold))
+
+
+def stricter(before: Limits, after: Limits) -> Limits:
+    tightest = {
+        name: min((value for side in (before, after) if (value := getattr(side, name)) is not None), default=None)
+        for name in _THRESHOLDS
+    }
+    return Limits(**tightest, fail_on=before.fail_on | after.fail_on)  # type: ignore[arg-type]
+
+
+def loosenings(before: Limits, after: Limits) -> list[str]:
+    """The ways in which `after` is laxer, in words."""
+    found = []
+    for name in _THRESHOLDS:
+        old, new = getattr(before, name), getattr(after, name)
+        if old is not None and (new is None or new > old):
+            found.append(f"{name} {old * 100:g}% → {'none' if new is None else f'{new * 100:g}%'}")
+    if dropped := sorted(before.fail_on - after.fail_on):
+        found.append(f"fail_on drops {', '.join(dropped)}")
+    return found

@@ -1,0 +1,66 @@
+"""Judging against a baseline entry: its stored numbers, and the slowdown that it accepts."""
+
+from __future__ import annotations
+
+import math
+
+from perfgate.judge.verdicts import judge_memory
+from perfgate.model.baseline import Entry
+from perfgate.model.result import Case, Metric, MetricName, Timer, Verdict
+
+# Times taken on different days differ by about this much with no change in the code.
+_DRIFT: dict[Timer, float] = {"wall": 0.30, "events": 0.15, "cupti": 0.05}
+
+
+def tolerance(entry: Entry, name: MetricName, metric: Metric) -> float:
+    drift = _DRIFT[entry.timer if name == "time" else "wall"]
+    return max(metric.threshold or 0, drift + 3 * math.hypot(entry.spread.get(name, 0), metric.spread or 0))
+
+
+def judge_stored(case: Case, entry: Entry) -> dict[MetricName, Metric]:
+    """Compare a case that was measured alone with the entry's numbers."""
+    judged = dict(case.metrics)
+    for name, metric in case.metrics.items():
+        stored = entry.value(name)
+        if stored is None or metric.after is None:
+            continue
+        if name == "memory":
+            judged[name] = judge_memory(stored, metric.after, metric.threshold or 0)
+        elif stored:
+            allowed = tolerance(entry, name, metric)
+            verdict = _beyond(metric.after / stored, allowed)
+            if name == "time" and verdict != "unchanged" and _reference_moved_too(case, entry, verdict, allowed):
+                verdict = "inconclusive"
+            judged[name] = Metric(
+                verdict,
+                before=stored,
+                after=metric.after,
+                change=metric.after / stored - 1,
+                threshold=allowed,
+                spread=metric.spread,
+                after_rounds=metric.after_rounds,
+            )
+    return judged
+
+
+def _beyond(ratio: float, allowed: float) -> Verdict:
+    return "slower" if ratio > 1 + allowed else "faster" if ratio < 1 / (1 + allowed) else "unchanged"
+
+
+def _reference_moved_too(case: Case, entry: Entry, verdict: Verdict, allowed: float) -> bool:
+    """If the ratio to the reference has held, it is the machine that changed."""
+    if not (case.reference_ratio and entry.reference_ratio):
+        return False
+    return _beyond(entry.reference_ratio / case.reference_ratio, allowed / 2) != verdict
+
+
+def accepts(entry: Entry, name: MetricName, metric: Metric) -> bool:
+    """Whether the measured slowdown is not clearly more than the one that the entry records."""
+    if name not in entry.accepted:
+        return False
+    if name == "memory":
+        return judge_memory(entry.memory or 0, metric.after or 0, metric.threshold or 0).verdict != "slower"
+    # The recorded change is an estimate too, and large changes repeat less exactly than small ones.
+    allowed = 1.1 * math.log1p(max(entry.accepted[name], 0)) + math.log1p(metric.threshold or 0)
+    least = metric.low if metric.low is not None else metric.change or 0
+    return 1 + least <= math.exp(allowed)

@@ -1,0 +1,44 @@
+"""From metrics to a case's verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from perfgate.model.result import Metric, MetricName, Verdict
+
+MEMORY_FLOOR = 64 << 10
+# Worst first: the order of reports, and of "the worse verdict counts".
+SEVERITY: tuple[Verdict, ...] = (
+    "wrong",
+    "slower",
+    "error",
+    "accepted",
+    "incomparable",
+    "removed",
+    "inconclusive",
+    "unchanged",
+    "faster",
+    "new",
+    "skipped",
+)
+
+
+def judge_memory(before: float, after: float, threshold: float) -> Metric:
+    """Peak memory does not vary between runs, so a plain threshold decides."""
+    verdict: Verdict = "unchanged"
+    if abs(after - before) > max(MEMORY_FLOOR, threshold * before):
+        verdict = "slower" if after > before else "faster"
+    change = after / before - 1 if before else None
+    return Metric(verdict, before=before, after=after, change=change, threshold=threshold)
+
+
+def combine(metrics: Mapping[MetricName, Metric]) -> Verdict:
+    """A loss in any metric counts; then a gain in any; then doubt about any."""
+    verdicts = {metric.verdict for metric in metrics.values()}
+    order: tuple[Verdict, ...] = ("slower", "accepted", "faster", "inconclusive", "unchanged")
+    return next((verdict for verdict in order if verdict in verdicts), "new")
+
+
+def looks_much_slower(metric: Metric) -> bool:
+    """Undecided, but too far out to let pass."""
+    return metric.verdict == "inconclusive" and (metric.change or 0) > max(0.10, 2 * (metric.threshold or 0))

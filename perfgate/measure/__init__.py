@@ -1,0 +1,1 @@
+"""Trees, worker pairs, rounds and machine facts."""

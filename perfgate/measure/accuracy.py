@@ -1,0 +1,97 @@
+"""Running the configured accuracy tests on the after side."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perfgate.measure import process
+from perfgate.measure.runtime import Runtime
+from perfgate.measure.trees import Tree
+from perfgate.measure.workers import session_arguments
+from perfgate.model.config import CONFIG_FILE
+from perfgate.model.result import Accuracy, FailedTest
+
+_MOST_CPU_WORKERS = 8
+_KEPT_FAILURES = 50
+# Unlike `-m pytest`, this keeps the current folder from shadowing the worker or what `build` installed.
+_PYTEST = "import sys; sys.path[:] = filter(None, sys.path); import pytest; sys.exit(pytest.main())"
+
+
+@dataclass
+class AccuracyRun:
+    """The outcomes of one or more pytest runs. A test's worst outcome stands."""
+
+    passed: set[str] = field(default_factory=set)
+    skipped: set[str] = field(default_factory=set)
+    failed: dict[str, str] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)  # reasons why the tests did not all run
+
+    def summary(self) -> Accuracy:
+        failures = [FailedTest(test, message) for test, message in sorted(self.failed.items())[:_KEPT_FAILURES]]
+        passed, skipped = self.passed - set(self.failed), self.skipped - self.passed - set(self.failed)
+        return Accuracy(len(passed), len(self.failed), len(skipped), failures, complete=not self.problems)
+
+
+def run_accuracy(
+    runtime: Runtime, tree: Tree, arguments: Sequence[str], gpus: Sequence[str], timeout: float, run: AccuracyRun
+) -> None:
+    """Add one pytest run's outcomes to `run`. `timeout` limits each test, not the whole."""
+    records = runtime.scratch.fresh("accuracy")
+    records.touch()
+    env = runtime.environment(tree, cache=runtime.scratch.fresh("caches"))  # the first calls must find theirs cold
+    env |= {"PERFGATE_ACCURACY_LOG": str(records), "PERFGATE_ACCURACY_GPUS": " ".join(gpus)}
+    command = [runtime.python, "-c", _PYTEST, "-p", "perfgate.worker.plugin", "-p", "perfgate.worker.accuracy"]
+    command += [*arguments, "--maxfail=0", "--tb=short", *session_arguments(tree, runtime.scratch.fresh("sessions"))]
+    if runtime.has_xdist:
+        command += ["-n", str(len(gpus) or min(len(os.sched_getaffinity(0)), _MOST_CPU_WORKERS))]
+
+    size = 0
+
+    def progressed() -> bool:
+        nonlocal size
+        size, previous = records.stat().st_size, size
+        return size > previous
+
+    with contextlib.closing(process.Log(runtime.scratch.fresh("logs"))) as log:
+        status = process.run(command, tree.root, env, log, timeout, progressed)
+        unfinished, problems = _read(records, runtime, run)
+        if status is None:
+            problems.append(
+                f"The accuracy tests timed out after {timeout:g} s in {', '.join(unfinished) or 'collection'}; "
+                f"fix the hang, or raise `timeout` in {CONFIG_FILE}."
+            )
+        elif unfinished:
+            problems += [
+                f"Accuracy test {test} crashed its process; run it under pytest to debug it." for test in unfinished
+            ]
+        elif status == 5:
+            problems.append(f"The `accuracy` paths in {CONFIG_FILE} hold no test; correct them or `accuracy_args`.")
+        elif status and not problems and not (status == 1 and run.failed):
+            problems.append(f"pytest {process.describe_exit(status)} on the accuracy tests:\n{log.tail()}")
+    run.problems += [runtime.readable(problem) for problem in problems if problem not in run.problems]
+
+
+def _read(records: Path, runtime: Runtime, run: AccuracyRun) -> tuple[list[str], list[str]]:
+    """Returns the tests that began and never ended, and other problems."""
+    unfinished: set[str] = set()
+    problems: dict[str, None] = {}
+    for line in records.read_text().split("\n")[:-1]:
+        record = json.loads(line)
+        test, outcome, message = record["id"], record["outcome"], runtime.readable(record["message"])
+        unfinished.discard(test)
+        if outcome == "started":
+            unfinished.add(test)
+        elif outcome == "failed":
+            run.failed.setdefault(test, message)
+        elif outcome == "uncollected":
+            problems[f"Accuracy tests in {test} cannot be collected: {message}"] = None
+        elif outcome == "foreign":
+            problems[f"The accuracy run does not test its own code: {message}"] = None
+        else:
+            (run.passed if outcome == "passed" else run.skipped).add(test)
+    return sorted(unfinished), list(problems)

@@ -1,0 +1,105 @@
+"""Facts about this machine, and the stable name under which its baselines are kept."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import platform
+import re
+import subprocess
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perfgate.model.result import Machine
+
+# Arm Linux gives no model name, only (implementer, part).
+_ARM_PARTS = {
+    (0x41, 0xD03): "Cortex-A53",
+    (0x41, 0xD05): "Cortex-A55",
+    (0x41, 0xD08): "Cortex-A72",
+    (0x41, 0xD0B): "Cortex-A76",
+    (0x41, 0xD0C): "Neoverse-N1",
+    (0x41, 0xD40): "Neoverse-V1",
+    (0x41, 0xD42): "Cortex-A78AE",
+    (0x41, 0xD49): "Neoverse-N2",
+    (0x41, 0xD4F): "Neoverse-V2",
+    (0x41, 0xD84): "Neoverse-V3",
+    (0x46, 0x001): "A64FX",
+    (0xC0, 0xAC3): "AmpereOne",
+}
+
+
+@dataclass
+class Gpus:
+    names: list[str] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)  # as CUDA_VISIBLE_DEVICES takes them
+    settings: dict[str, str] = field(default_factory=dict)
+
+
+def cpu_model(cpuinfo: str) -> str:
+    def values(key: str) -> list[str]:
+        return re.findall(rf"^{key}\s*:[ \t]*(.*\S)", cpuinfo, re.MULTILINE)
+
+    if parts := values("CPU part"):
+        cores = Counter(
+            (int(maker, 0), int(part, 0)) for maker, part in zip(values("CPU implementer"), parts, strict=True)
+        )
+        return " + ".join(_ARM_PARTS.get(core, "Arm {:#x} {:#x}".format(*core)) for core in sorted(cores))
+    name = next(iter(values("model name")), "unknown CPU")
+    name = " ".join(re.sub(r"\((R|TM)\)|\d+-Core|\bCPU\b(?!$)|Processor|@.*", " ", name, flags=re.IGNORECASE).split())
+    if not re.search(r"\d", name) and values("cpu family") and values("model"):  # virtual machines hide the model
+        name += f" family {values('cpu family')[0]} model {values('model')[0]}"
+    return name
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9_]+", "-", text.lower()).strip("-")
+
+
+def describe_machine(gpus: Gpus, name: str | None) -> Machine:
+    cpu = f"{cpu_model(_read('/proc/cpuinfo'))} {platform.machine()}"
+    gpu = gpus.names[0] if gpus.names else None
+    return Machine(name or slug(gpu or cpu), cpu, gpu)
+
+
+def find_gpus() -> Gpus:
+    """The NVIDIA GPUs that the benchmarks can see. This creates no CUDA context."""
+    import pynvml
+
+    gpus = Gpus()
+    with contextlib.suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        every = ",".join(map(str, range(pynvml.nvmlDeviceGetCount())))
+        for device in os.environ.get("CUDA_VISIBLE_DEVICES", every).replace(" ", "").split(","):
+            by_index = device.isdigit()
+            handle = (
+                pynvml.nvmlDeviceGetHandleByIndex(int(device)) if by_index else pynvml.nvmlDeviceGetHandleByUUID(device)
+            )
+            gpus.names.append(pynvml.nvmlDeviceGetName(handle))
+            gpus.ids.append(device)
+            if not gpus.settings:
+                gpus.settings["driver"] = pynvml.nvmlSystemGetDriverVersion()
+                with contextlib.suppress(pynvml.NVMLError):
+                    gpus.settings["gpu_power_limit"] = f"{pynvml.nvmlDeviceGetEnforcedPowerLimit(handle) // 1000} W"
+                    clock = pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_SM)
+                    gpus.settings["gpu_max_clock"] = f"{clock} MHz"
+    return gpus
+
+
+def host_settings(builds: bool) -> dict[str, str]:
+    settings = {"cores": str(len(os.sched_getaffinity(0)))}
+    if governor := _read("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor").strip():
+        settings["governor"] = governor
+    if builds:
+        with contextlib.suppress(OSError, IndexError):
+            version = subprocess.run([*os.environ.get("CC", "cc").split(), "--version"], capture_output=True, text=True)
+            settings["compiler"] = version.stdout.splitlines()[0]
+    return settings
+
+
+def _read(path: str) -> str:
+    try:
+        return Path(path).read_text(errors="replace")
+    except OSError:
+        return ""

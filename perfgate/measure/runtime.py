@@ -1,0 +1,159 @@
+"""The benchmarks' Python, and the environment in which each side runs."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import json
+import os
+import re
+import shutil
+import string
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import perfgate
+from perfgate.errors import PerfgateError
+from perfgate.measure.git import GIT_LOCATION_VARIABLES, Repository
+from perfgate.measure.scratch import RUN_VARIABLE, Scratch
+from perfgate.measure.trees import Tree
+from perfgate.worker.isolation import SIDE_VARIABLE, Side
+
+_PACKAGE = Path(perfgate.__file__).parent
+_WITHHELD = (
+    *GIT_LOCATION_VARIABLES,
+    # Credentials, and the files through which a step can steer the later steps of its job.
+    *("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"),
+    *("GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"),
+    # Left by a pytest run around the gate.
+    *("PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT", "PYTEST_XDIST_TESTRUNUID"),
+    *("COVERAGE_PROCESS_START", "COV_CORE_SOURCE"),
+)
+_CACHES = {
+    "TRITON_CACHE_DIR": "triton",
+    "TORCHINDUCTOR_CACHE_DIR": "inductor",
+    "TORCH_EXTENSIONS_DIR": "extensions",
+    "CUPY_CACHE_DIR": "cupy",
+    "NUMBA_CACHE_DIR": "numba",
+}
+_PYTEST_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
+_PYTEST_MODULES_ON_3_10 = ("exceptiongroup", "tomli", "typing_extensions")
+_PROJECT_NAME = re.compile(r"""^\s*(?:setup\()?name\s*=\s*["']?([A-Za-z0-9._-]+)""", re.MULTILINE)
+
+
+class Runtime:
+    def __init__(self, python: str | None, repository: Repository, scratch: Scratch, after: Tree) -> None:
+        self.scratch = scratch
+        self.python = _locate(python)
+        self._repository = repository
+        self._variables = after.config.env  # the same on both sides, or the comparison would be unfair
+        self._external = after.config.external
+
+        # A copy of the worker goes first on the path, so the benchmarks' Python needs no perfgate of its own.
+        self.worker_home = scratch.root / "worker"
+        shutil.copytree(_PACKAGE / "worker", self.worker_home / "perfgate" / "worker")
+        shutil.copy(_PACKAGE / "__init__.py", self.worker_home / "perfgate")
+
+        found = self._probe(after)
+        self.has_xdist = "xdist" in found["modules"]
+        self._installed = found["installed"]
+        self._environments = sorted({*found["prefixes"], os.path.realpath(sys.prefix)})
+        if "pytest" not in found["modules"]:
+            self._lend_pytest()
+
+    def _probe(self, after: Tree) -> dict[str, list[str]]:
+        script = self.worker_home / "perfgate" / "worker" / "probe.py"
+        command = [self.python, str(script), str(self._repository.root), *_project_names(after)]
+        try:
+            done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=120)
+            found: dict[str, list[str]] = json.loads(done.stdout.splitlines()[-1])
+            version = tuple(map(int, found["version"]))
+        except (OSError, subprocess.TimeoutExpired, ValueError, LookupError, TypeError):
+            raise PerfgateError(f"{self.python} does not run as Python 3; give --python an interpreter") from None
+        if version < (3, 10):
+            raise PerfgateError(f"{self.python} is Python {version[0]}.{version[1]}; give --python 3.10 or newer")
+        return found
+
+    def _lend_pytest(self) -> None:
+        """pytest is pure Python, so the gate's own serves a project that has none."""
+        for name in (*_PYTEST_MODULES, *_PYTEST_MODULES_ON_3_10):
+            spec = importlib.util.find_spec(name)
+            if spec and spec.origin:
+                source = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+                (self.worker_home / source.name).symlink_to(source)
+
+    def shared_environment(self) -> dict[str, str]:
+        env = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+        env[RUN_VARIABLE] = str(self.scratch.root)
+        env["GIT_CEILING_DIRECTORIES"] = str(self.scratch.root)
+        env["PATH"] = os.pathsep.join([os.path.dirname(self.python), env.get("PATH", os.defpath)])  # for `build`
+        inherited = [os.path.abspath(entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
+        env["PYTHONPATH"] = os.pathsep.join(inherited)
+        return env
+
+    def environment(self, tree: Tree, cache: Path | None = None) -> dict[str, str]:
+        """Everything that a process of this side sees."""
+        env = self.shared_environment()
+        env |= {name: str((cache or tree.cache) / folder) for name, folder in _CACHES.items()}
+        env |= {"PERFGATE_ROOT": str(tree.root), "PERFGATE_SITE": str(tree.site), "PERFGATE_PYTHON": self.python}
+        env |= {"PERFGATE_CACHE": str(cache or tree.cache), "PWD": str(tree.root)}
+        side = self._side(tree)
+        for name in ("PYTHONPATH", "LD_LIBRARY_PATH"):
+            if env.get(name):
+                entries = env[name].split(os.pathsep)
+                env[name] = os.pathsep.join(side.translate(e) if os.path.isabs(e) else e for e in entries)
+        for name, value in self._variables.items():
+            env[name] = string.Template(value).safe_substitute(env)
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(self.worker_home), env["PYTHONPATH"]]))
+        env[SIDE_VARIABLE] = json.dumps(asdict(side))
+        return env
+
+    def parent_environment(self, tree: Tree) -> dict[str, str]:
+        """The part that must be set before the interpreter starts, with nothing of the side's on the import path."""
+        side, shared = self.environment(tree), self.shared_environment()
+        for name in {*self._variables, "LD_LIBRARY_PATH"} & set(side):
+            # A value that names the side's own folders can wait until after the fork, unless the loader reads it.
+            if name.startswith("LD_") or str(self.scratch.root) not in side[name]:
+                shared[name] = side[name]
+        outside = [entry for entry in side["PYTHONPATH"].split(os.pathsep) if os.path.isabs(entry)]
+        shared["PYTHONPATH"] = os.pathsep.join(e for e in outside if not e.startswith(str(self.scratch.root / "trees")))
+        return shared
+
+    def _side(self, tree: Tree) -> Side:
+        path = [tree.site, *(tree.root / folder for folder in tree.config.python_path), tree.root, tree.root / "src"]
+        built = {entry.name.partition(".")[0] for entry in tree.site.iterdir()}
+        return Side(
+            root=str(tree.root),
+            import_path=[str(folder) for folder in path],
+            folders=sorted({str(tree.folder), str(tree.built_in)}),
+            repository=str(self._repository.root),
+            scratch=str(self.scratch.root),
+            packages={name: parents for name, parents in tree.packages().items() if name not in built},
+            installed=self._installed,
+            environments=self._environments,
+            external=self._external,
+        )
+
+    def readable(self, text: str) -> str:
+        """Text with the scratch folders taken out of its paths."""
+        return re.sub(re.escape(str(self.scratch.root)) + r"/trees/\d+/(code|site)/", "", text)
+
+
+def _locate(python: str | None) -> str:
+    found = shutil.which(python) if python else sys.executable
+    if not found:
+        raise PerfgateError(f"--python {python}: no such executable; give a path, or a name on the PATH")
+    return os.path.abspath(found)  # not resolved: a virtual environment is known by the link's own place
+
+
+def _project_names(tree: Tree) -> list[str]:
+    names = []
+    for file in ("pyproject.toml", "setup.cfg", "setup.py"):
+        with contextlib.suppress(OSError):
+            text = (tree.root / file).read_text(errors="replace")
+            section = re.search(r"^\[(?:project|tool\.poetry|metadata)\]|\bsetup\(", text, re.MULTILINE)
+            if section and (match := _PROJECT_NAME.search(text[section.start() :])):
+                names.append(re.sub(r"[-_.]+", "-", match[1]).lower())
+    return names

@@ -1,0 +1,102 @@
+"""One round of one case: the sides warm up, then take turns."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Sequence
+from statistics import median
+from typing import Any, NamedTuple
+
+from perfgate.judge.paired import summarise_round
+from perfgate.measure.trial import RESOLUTION, Trial, TrialFailure
+from perfgate.measure.workers import Worker
+from perfgate.model.result import MetricName
+from perfgate.worker.channel import Message
+
+_SLICE_SECONDS = 0.001
+_TURNS = {"wall": 24, "call": 12, "cupti": 6, "events": 12}
+# A side's turns in one round stop at about this long, if there are at least two.
+_ROUND_SECONDS = 0.12
+# With each slice's lead-in call, 24 turns of this many pass a hundred calls, and so meet a cost paid that rarely.
+_FEWEST_CALLS = 4
+_MOST_DEVICE_CALLS = 6
+_REFERENCE_ROUNDS = 2
+
+
+class Plan(NamedTuple):
+    calls: list[int]  # in one slice, for each participant
+    turns: int
+
+
+def plan_slices(costs: Sequence[float], timer: str, stretch: int = 1) -> Plan:
+    """Both sides make the same number of calls, unless one is so much slower that their slices would be unalike."""
+    slowest = max(costs)
+    if slowest < 2 * min(costs):
+        costs = [slowest] * len(costs)
+    calls = [max(1, round(_SLICE_SECONDS / max(cost, 1e-8))) for cost in costs]
+    if timer in ("cupti", "events"):
+        calls = [min(count, _MOST_DEVICE_CALLS) for count in calls]
+    elif timer == "wall" and slowest * _FEWEST_CALLS * _TURNS[timer] <= _ROUND_SECONDS:
+        calls = [max(count, _FEWEST_CALLS) for count in calls]
+    longest = max(count * cost for count, cost in zip(calls, costs, strict=True))
+    pairs_of_turns = min(_TURNS[timer] // 2, max(1, int(_ROUND_SECONDS / longest / 2)))
+    return Plan([count * stretch for count in calls], 2 * pairs_of_turns)
+
+
+def ask(worker: Worker, command: str, **arguments: Any) -> Message:
+    reply = worker.ask(command, **arguments)
+    if "event" in reply:
+        raise TrialFailure(worker.tree, reply["message"] or "the test ended while it was being timed")
+    return reply
+
+
+def measure_round(trial: Trial, metric: MetricName, workers: Sequence[Worker], draw: random.Random) -> None:
+    """Add a round to the metric's series. The workers are being held at the trial's case."""
+    series, timer = trial.series[metric], trial.timer_for(metric)
+    first_round = not series.rounds
+    warmed = {w: ask(w, "warm", reference=False, expected=trial.call_seconds) for w in _shuffled(workers, draw)}
+    costs = [warmed[worker]["cost"] for worker in workers]
+    trial.call_seconds = max(costs)
+    # Cores differ in speed from moment to moment, so both sides use one, unless the call spreads over several.
+    core = None if any(reply["threaded"] for reply in warmed.values()) else draw.randrange(1 << 16)
+
+    plan = plan_slices(costs, timer, stretch=4 if series.watch_sums else 1)
+    printed = workers[-1].log.drain()
+    for worker in _shuffled(workers, draw):
+        ask(worker, "begin", timer=timer, core=core)
+    sides = list(zip(workers, plan.calls, costs, strict=True))
+    for reverse in _shuffled([False, True] * (plan.turns // 2), draw):
+        for worker, calls, cost in reversed(sides) if reverse else sides:
+            ask(worker, "slice", reference=False, calls=calls, cost=cost)
+    samples = [ask(worker, "end")["samples"] for worker in workers]
+    trial.printed += workers[-1].log.drain() - printed
+    series.rounds.append(summarise_round(samples[0], samples[-1], RESOLUTION[timer]))
+
+    if metric == "time" and trial.trees[-1] in trial.with_reference and len(series.rounds) <= _REFERENCE_ROUNDS:
+        # On both sides, though only the after side's is kept: the two processes must share their history.
+        ratios = [_reference_ratio(w, timer, cost, core) for w, _, cost in sides if w.tree in trial.with_reference]
+        trial.reference_ratios += filter(None, ratios[-1:])
+    if metric == "time" and trial.checked and first_round:
+        mismatches = [ask(worker, "check")["mismatch"] for worker in workers]
+        if mismatches[-1]:
+            hint = "right on the first call, wrong after many; if the call changes its input, restore that with setup="
+            raise TrialFailure(workers[-1].tree, f"{mismatches[-1]} ({hint})", wrong=True)
+
+
+def _reference_ratio(worker: Worker, timer: str, cost: float, core: int | None) -> float | None:
+    """The reference's time over the function's, taken in turns inside one worker."""
+    warmed = ask(worker, "warm", reference=True, expected=cost)
+    plan = plan_slices([warmed["cost"], cost], timer)
+    ask(worker, "begin", timer=timer, core=None if warmed["threaded"] else core)
+    for _ in range(math.ceil(plan.turns / 4)):
+        ask(worker, "slice", reference=True, calls=plan.calls[0], cost=warmed["cost"])
+        ask(worker, "slice", reference=False, calls=plan.calls[1], cost=cost)
+    times = [sample[0] for sample in ask(worker, "end")["samples"]]
+    if not all(times):  # a reference that runs on the CPU has no device time
+        return None
+    return float(median(reference / own for reference, own in zip(times[::2], times[1::2], strict=True)))
+
+
+def _shuffled(items: Sequence[Any], draw: random.Random) -> list[Any]:
+    return draw.sample(items, len(items))

@@ -1,0 +1,162 @@
+"""Snapshots of the sides, in sibling scratch folders with names of equal length."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+
+from perfgate.errors import PerfgateError
+from perfgate.measure.git import Repository
+from perfgate.measure.scratch import Scratch
+from perfgate.model.config import Config
+
+_VENDORED = {"third_party", "third-party", "thirdparty", "3rdparty", "vendor", "external", "extern", "deps", "build"}
+
+
+@dataclass(eq=False)
+class Tree:
+    side: str  # "before" or "after": whose code it holds
+    commit: str
+    folder: Path
+    files: dict[str, bytes]  # a digest of each, as snapshotted before any build
+    config: Config
+    built_in: Path  # the folder whose build this tree uses: its own, unless it is a mix
+    build_seconds: float | None = None
+    _packages: dict[str, list[str]] | None = field(default=None, repr=False)
+
+    @property
+    def root(self) -> Path:
+        return self.folder / "code"
+
+    @property
+    def site(self) -> Path:
+        return self.built_in / "site"
+
+    @property
+    def cache(self) -> Path:
+        return self.built_in / "cache"
+
+    def packages(self) -> dict[str, list[str]]:
+        """The top-level packages anywhere in the tree, each with the folders that hold one of that name."""
+        if self._packages is None:
+            folders = {os.path.dirname(file) for file in self.files if file.endswith("/__init__.py")}
+            self._packages = {}
+            for parent, name in sorted(map(os.path.split, folders)):
+                if parent not in folders and not _VENDORED & set(parent.split("/")):
+                    self._packages.setdefault(name, []).append(str(self.root / parent))
+        return self._packages
+
+
+def _new_tree(scratch: Scratch, side: str, commit: str, config: Config) -> Tree:
+    folder = scratch.fresh("trees")
+    tree = Tree(side, commit, folder, {}, config, built_in=folder)
+    for path in (tree.root, tree.site, tree.cache):
+        path.mkdir(parents=True)
+    return tree
+
+
+def snapshot_working_tree(repository: Repository, scratch: Scratch, config: Config) -> Tree:
+    tree = _new_tree(scratch, "after", repository.commit("HEAD"), config)
+    _copy_working_files(repository, tree.root, scratch)
+    return _indexed(tree, repository)
+
+
+def snapshot_commit(repository: Repository, scratch: Scratch, commit: str, config: Config) -> Tree:
+    tree = _new_tree(scratch, "before", commit, config)
+    _export(repository, commit, tree.root, scratch)
+    return _indexed(tree, repository)
+
+
+def _copy_working_files(repository: Repository, destination: Path, scratch: Scratch) -> None:
+    for name in repository.working_files():
+        source = repository.root / name
+        if source.is_relative_to(scratch.root):
+            continue
+        if source.is_symlink() or source.is_file():
+            _copy(source, destination / name)
+        elif (source / ".git").exists():
+            _copy_working_files(Repository(source), destination / name, scratch)
+
+
+def _export(repository: Repository, commit: str, destination: Path, scratch: Scratch) -> None:
+    """Check the commit out through a private index, which leaves no trace in the repository."""
+    destination.mkdir(parents=True, exist_ok=True)
+    index = {"GIT_INDEX_FILE": str(scratch.fresh("indexes"))}
+    plain = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.hooksPath=/dev/null")
+    repository.run(*plain, "read-tree", "--no-recurse-submodules", commit, env=index)
+    repository.run(*plain, "checkout-index", "--all", "--force", f"--prefix={destination}/", env=index)
+    for row in repository.names("ls-tree", "-r", commit):
+        details, _, name = row.partition("\t")
+        _, kind, pinned = details.split()
+        if kind == "commit" and (repository.root / name / ".git").exists():
+            submodule = Repository(repository.root / name)
+            if not submodule.find_commit(pinned):
+                raise PerfgateError(
+                    f"commit {commit[:7]} needs submodule {name} at {pinned[:7]}, which is not here; "
+                    f"run `git -C {name} fetch origin {pinned}`"
+                )
+            _export(submodule, pinned, destination / name, scratch)
+
+
+def _indexed(tree: Tree, repository: Repository) -> Tree:
+    """List the files, and turn links into the working tree towards the snapshot."""
+    for folder, folders, files in os.walk(tree.root):
+        for path in (Path(folder, name) for name in [*folders, *files]):
+            if path.is_symlink():
+                _relink(path, tree.root, repository.root)
+            if path.is_symlink() or not path.is_dir():
+                tree.files[str(path.relative_to(tree.root))] = _digest(path)
+    return tree
+
+
+def _relink(link: Path, root: Path, repository: Path) -> None:
+    target = Path(os.path.normpath(repository / link.parent.relative_to(root) / os.readlink(link)))
+    if target.is_relative_to(repository):
+        target = Path(os.path.relpath(root / target.relative_to(repository), link.parent))
+    link.unlink()
+    link.symlink_to(target)
+
+
+def _copy(source: Path, destination: Path) -> None:
+    try:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        destination.unlink(missing_ok=True)
+        shutil.copy2(source, destination, follow_symlinks=False)
+    except OSError as error:
+        raise PerfgateError(
+            f"cannot copy {source} to the scratch folder: {error.strerror}; "
+            "have git ignore it, or point TMPDIR at a disk with room"
+        ) from None
+
+
+def differing_files(one: Tree, other: Tree) -> list[str]:
+    return sorted({name for name, _ in one.files.items() ^ other.files.items()})
+
+
+def _digest(path: Path) -> bytes:
+    if path.is_symlink():
+        return os.fsencode(os.readlink(path))
+    digest = hashlib.blake2b(digest_size=16)
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.digest()
+
+
+def mix(scratch: Scratch, code: Tree, benchmarks: Tree, files: Iterable[str]) -> Tree:
+    """A built tree with one side's code, and `files` as the other side has them."""
+    config = msgspec.structs.replace(code.config, benchmark_args=benchmarks.config.benchmark_args)
+    tree = replace(code, folder=scratch.fresh("trees"), config=config, _packages=None)
+    shutil.copytree(code.root, tree.root, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in files:
+        if os.path.lexists(benchmarks.root / name):
+            _copy(benchmarks.root / name, tree.root / name)
+        else:
+            (tree.root / name).unlink(missing_ok=True)
+    return tree

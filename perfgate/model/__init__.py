@@ -1,0 +1,1 @@
+"""Results, baselines and configuration: typed records and their files."""

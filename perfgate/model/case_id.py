@@ -1,0 +1,27 @@
+"""Case ids: a pytest node id, followed by `::name` when one test measures several cases."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+def join(test: str, name: str | None) -> str:
+    return test if name is None else f"{test}::{name}"
+
+
+def module_of(case: str) -> str:
+    return case.partition("::")[0]
+
+
+def contains(selector: str, case: str) -> bool:
+    """Whether a folder, file, test or case selector covers the case."""
+    return selector in (".", case) or case.startswith((f"{selector}::", f"{selector}[", f"{selector}/"))
+
+
+def selected(selectors: Iterable[str], case: str) -> bool:
+    return any(contains(selector, case) for selector in selectors)
+
+
+def overlaps(selectors: Iterable[str], test: str) -> bool:
+    """Whether the selectors cover the test, or a named case inside it."""
+    return any(contains(selector, test) or selector.startswith(f"{test}::") for selector in selectors)

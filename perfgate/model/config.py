@@ -1,0 +1,136 @@
+"""`.github/perfgate.yml`."""
+
+from __future__ import annotations
+
+import difflib
+import posixpath
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import yaml
+
+from perfgate.errors import PerfgateError
+from perfgate.model.files import read_text
+from perfgate.model.result import Failure
+from perfgate.worker.percent import parse_percent
+
+CONFIG_FILE = ".github/perfgate.yml"
+MACHINE_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z"
+
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e7)]
+
+
+class Rules(msgspec.Struct, kw_only=True):
+    """The settings that decide verdicts and failure. None means: not set here."""
+
+    threshold: float | None = None
+    call_time_threshold: float | None = None
+    memory_threshold: float | None = None
+    first_call_threshold: float | None = None
+    build_time_threshold: float | None = None
+    fail_on: list[Failure] | None = None
+
+
+class Override(Rules, kw_only=True):
+    runner: str = "*"
+    cases: str = "*"
+
+
+class Config(Rules, kw_only=True):
+    benchmarks: list[str] | None = None  # None: wherever the `perf` fixture is used
+    benchmark_args: list[str] = []
+    accuracy: list[str] = []
+    accuracy_args: list[str] = []
+    build: str | None = None
+    env: dict[str, str] = {}
+    python_path: list[str] = []
+    external: list[str] = []
+    machine: Annotated[str, msgspec.Meta(pattern=MACHINE_NAME)] | None = None
+    gpu_timer: Literal["auto", "events"] = "auto"
+    budget: Seconds | None = None
+    timeout: Seconds = 300
+    build_timeout: Seconds = 3600
+    overrides: list[Override] = []
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses repeated keys, of which YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"`{key.value}` is set twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_config(root: Path) -> Config:
+    path = root / CONFIG_FILE
+    if not path.exists() and path.with_suffix(".yaml").exists():
+        raise PerfgateError(f"perfgate does not read .github/perfgate.yaml; rename it to {CONFIG_FILE}")
+    return parse_config(read_text(path), CONFIG_FILE) if path.exists() else Config()
+
+
+def parse_config(text: str, name: str) -> Config:
+    try:
+        data = yaml.load(text, _Loader)
+        return msgspec.convert(_normalised({} if data is None else data, Config), Config)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise PerfgateError(f"{name}{line}: {error.problem}; correct the YAML") from None
+    except (yaml.YAMLError, msgspec.ValidationError, ValueError, RecursionError) as error:
+        raise PerfgateError(f"{name}: {str(error).replace('`$.', '`')} (see docs/configuration.md)") from None
+
+
+def _normalised(data: object, kind: type[Rules]) -> dict[str, Any]:
+    if not isinstance(data, dict):
+        raise ValueError(f"expected `key: value` lines, not {data!r}")
+    settings = {}
+    for key, value in data.items():
+        if key not in kind.__struct_fields__:
+            nearest = difflib.get_close_matches(str(key), kind.__struct_fields__, n=1, cutoff=0)[0]
+            raise ValueError(f"unknown key `{key}`; did you mean `{nearest}`?")
+        try:
+            if value is not None:
+                settings[key] = _normalised_value(key, value)
+        except ValueError as error:
+            raise ValueError(f"`{key}`: {error}") from None
+    return settings
+
+
+def _normalised_value(key: str, value: Any) -> Any:
+    if key.endswith("threshold"):
+        return parse_percent(value)
+    if key.endswith("_args") and isinstance(value, str):
+        return shlex.split(value)
+    if key.endswith("_args") and isinstance(value, list):
+        return [str(item) if isinstance(item, int | float) else item for item in value]
+    if key in ("benchmarks", "accuracy", "python_path") and isinstance(value, str | list):
+        return [_inside(path) for path in ([value] if isinstance(value, str) else value)]
+    if key in ("external", "fail_on") and isinstance(value, str):
+        return [value]
+    if key == "env" and isinstance(value, dict):
+        return {name: _variable(name, item) for name, item in value.items()}
+    if key == "overrides" and isinstance(value, list):
+        return [_normalised(item, Override) for item in value]
+    return value
+
+
+def _inside(path: object) -> str:
+    if not isinstance(path, str) or not path or path.startswith("/") or posixpath.normpath(path).startswith(".."):
+        raise ValueError(f"{path!r} is not a path inside the repository; give it relative to the root")
+    file, separator, rest = path.partition("::")
+    return posixpath.normpath(file) + separator + rest
+
+
+def _variable(name: object, value: object) -> str:
+    if not re.fullmatch(r"[^=\0]+", str(name)):
+        raise ValueError(f"{name!r} is not a variable name")
+    if isinstance(value, bool) or not isinstance(value, str | int) or "\0" in str(value):
+        raise ValueError(f"YAML reads the value of {name} as {value!r}; put it in quotes")
+    return str(value)

@@ -1,0 +1,77 @@
+"""Reading and writing the gate's files."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from perfgate.errors import PerfgateError
+
+T = TypeVar("T")
+
+FORMAT = 1
+MAX_FILE_BYTES = 256 << 20
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def decode_text(data: bytes, name: str) -> str:
+    try:
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise PerfgateError(f"{name} is not text (bad byte at offset {error.start}); save it as UTF-8") from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise PerfgateError(f"cannot read {path}: {error.strerror}; check the path") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise PerfgateError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB, the most that perfgate reads")
+    return decode_text(data, str(path))
+
+
+def decode_json(text: str, kind: type[T], name: str, remedy: str) -> T:
+    """Decode and validate a file that carries a format version."""
+    try:
+        version = msgspec.json.decode(text, type=_Versioned).format
+        if version != FORMAT:
+            raise PerfgateError(f"{name} has format {version}, and this perfgate reads {FORMAT}; upgrade perfgate")
+        return msgspec.json.decode(text, type=kind)
+    except msgspec.DecodeError as error:
+        cause = "it holds merge conflict markers" if "\n<<<<<<< " in f"\n{text}" else str(error)
+    except RecursionError:
+        cause = "it is nested too deeply"
+    raise PerfgateError(f"{name} is broken: {cause if text.strip() else 'it is empty'}; {remedy}")
+
+
+def require_writable(path: Path) -> None:
+    """Fail now, not after a long measurement."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(path if path.exists() else folder, os.W_OK):
+        raise PerfgateError(f"cannot write {path}; name a file in a writable folder")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace the file in one step, so that an interruption leaves either the old or the new one."""
+    data = text.encode(errors="backslashreplace")
+    try:
+        if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
+            path.write_bytes(data)
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+        try:
+            draft.write_bytes(data)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise PerfgateError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,143 @@
+"""What one runner found. Reports and baselines are made from these records alone."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from perfgate.model.files import FORMAT, decode_json, read_text, write_text
+
+Verdict = Literal[
+    "slower",
+    "faster",
+    "unchanged",
+    "inconclusive",
+    "accepted",
+    "new",
+    "removed",
+    "wrong",
+    "error",
+    "skipped",
+    "incomparable",
+]
+MetricName = Literal["time", "call_time", "memory"]
+Timer = Literal["wall", "cupti", "events"]
+Mode = Literal["base", "baselines", "stored"]
+Failure = Literal["slower", "wrong", "incomplete"]
+
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
+Change = Annotated[float, msgspec.Meta(ge=-1, le=1e30)]
+LogRatio = Annotated[float, msgspec.Meta(ge=-100, le=100)]
+
+
+class Record(msgspec.Struct, omit_defaults=True):
+    pass
+
+
+class Metric(Record):
+    """One quantity of one case: seconds, or bytes for memory. Changes are after over before, minus one."""
+
+    verdict: Verdict
+    before: Amount | None = None
+    after: Amount | None = None
+    change: Change | None = None
+    low: Change | None = None  # the 95% interval of the change
+    high: Change | None = None
+    threshold: Amount | None = None
+    spread: Amount | None = None  # of the after side between rounds, relative
+    rounds: list[LogRatio] = []  # each round's natural log of after over before
+    before_rounds: list[Amount] = []
+    after_rounds: list[Amount] = []
+
+
+class Case(Record):
+    id: str
+    verdict: Verdict
+    change: Change | None
+    metrics: dict[MetricName, Metric] = {}
+    own_metrics: dict[MetricName, Metric] = {}  # the edited benchmark's, when `metrics` are the old benchmark's
+    message: str = ""  # why the verdict is not a plain comparison
+    notes: list[str] = []
+    incomplete: bool = False  # the gate could not do its job on this case
+    report_only: bool = False  # the configuration keeps this case's failure from failing the gate
+    edit: Literal["added", "edited", "removed"] | None = None  # what the change did to the benchmark itself
+    checked: bool = True  # it has a reference or a check
+    timer: Timer = "wall"
+    before_commit: str | None = None  # when it is not the result's
+    reference_ratio: Amount | None = None  # the reference's time over the after side's
+    baseline: Amount | None = None  # the committed time
+    bytes: Amount | None = None
+    flops: Amount | None = None
+    items: Amount | None = None
+    first_call_before: Amount | None = None  # with cold compile caches
+    first_call_after: Amount | None = None
+    duration: Amount | None = None  # seconds that one round of this case takes
+
+
+class Problem(Record):
+    """A failure that belongs to no single case."""
+
+    message: str
+    kind: Failure
+    report_only: bool = False
+
+
+class FailedTest(Record):
+    id: str
+    message: str
+
+
+class Accuracy(Record):
+    passed: int
+    failed: int
+    skipped: int
+    failures: list[FailedTest] = []  # the first few
+    complete: bool = True  # False after a crash, a time-out or a file that does not collect
+    report_only: bool = False
+
+
+class Machine(Record):
+    name: str
+    cpu: str
+    gpu: str | None = None
+
+    def hardware(self, timer: Timer) -> str:
+        """The part that a case's numbers depend on."""
+        return self.cpu if timer == "wall" else self.gpu or "unknown GPU"
+
+
+class Result(Record):
+    format: int
+    runner: str
+    cases: list[Case]
+    mode: Mode | None = None
+    machine: Machine | None = None
+    before_commit: str | None = None
+    after_commit: str | None = None
+    clean: bool = False  # the working tree was exactly `after_commit`, baselines aside
+    started: str | None = None  # UTC, ISO 8601
+    seconds: Amount | None = None
+    level: Literal["core", "comprehensive"] = "core"
+    jobs: int = 1  # how many jobs share the error budget
+    environment: dict[str, str] = {}
+    accuracy: Accuracy | None = None
+    build_before: Amount | None = None
+    build_after: Amount | None = None
+    own_files: int = 0  # modules and libraries that the after side was seen to load from its own tree
+    problems: list[Problem] = []
+    loosened: list[str] = []  # ways in which the change relaxes its own gate
+    warnings: list[str] = []
+
+
+def new_result(runner: str) -> Result:
+    return Result(format=FORMAT, runner=runner, cases=[])
+
+
+def read_result(path: Path | str) -> Result:
+    return decode_json(read_text(Path(path)), Result, str(path), "pass a file written by `perfgate check --json`")
+
+
+def write_result(result: Result, path: Path) -> None:
+    write_text(path, msgspec.json.encode(result).decode() + "\n")

@@ -1,0 +1,11 @@
+"""How a run tells its caller what it is doing. This base class says nothing."""
+
+from __future__ import annotations
+
+
+class Progress:
+    def stage(self, title: str, steps: int | None = None) -> None:
+        """A new stage has begun; `steps` calls of `advance` will follow, if that is known."""
+
+    def advance(self) -> None:
+        """One step of the stage is done. Never called during a timed slice."""

@@ -1,0 +1,158 @@
+"""The pull request comment."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+
+import jinja2
+
+from perfgate.judge.status import Status, status_of
+from perfgate.model.result import Result, Verdict
+from perfgate.report import escape, units
+from perfgate.report.rows import METRIC_LABELS, Row
+from perfgate.report.summary import Summary, accuracy, counts, runner_facts
+
+# GitHub's limit is 65,536 characters. Counting bytes is safe however it counts, and the marker needs room too.
+COMMENT_BYTES = 65_000
+_STATUS_ICONS = {Status.PASSED: "✅", Status.FAILED: "❌", Status.INCOMPLETE: "⚠️"}
+_ICONS: dict[Verdict, str] = {
+    "wrong": "❌",
+    "slower": "🔴",
+    "error": "💥",
+    "accepted": "🟠",
+    "incomparable": "❔",
+    "removed": "🗑️",
+    "inconclusive": "🟡",
+    "unchanged": "⚪",
+    "faster": "🟢",
+    "new": "🆕",
+    "skipped": "⏭️",
+}
+Column = tuple[str, bool, Callable[[Row], str]]  # heading, right-aligned, cell
+
+
+def render_markdown(
+    results: Result | Sequence[Result], expected: Iterable[str] = (), limit: int = COMMENT_BYTES
+) -> str:
+    """The report in at most `limit` bytes. What does not fit is left out, least important first."""
+    summary = Summary([results] if isinstance(results, Result) else results, expected)
+    facts = {name: getattr(summary, name) for name in ("problems", "loosened", "warnings", "means", "commands")}
+    folded = len(summary.rows) if len(summary.rows) < limit // 60 else 0
+    most = 60
+    while True:
+        text = _template().render(summary=summary, most=most, groups=_groups(summary) if folded else None, **facts)
+        if len(text.encode(errors="replace")) <= limit or most == 0:
+            return text
+        folded, most = 0, most if folded else most // 2
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("perfgate.report"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        text=escape.text, prose=escape.prose, html=escape.html, code=escape.code, block=escape.block
+    )
+    environment.globals.update(
+        icons=_ICONS,
+        status_icon=_STATUS_ICONS.get,
+        status_of=status_of,
+        counts=counts,
+        accuracy=accuracy,
+        runner_facts=runner_facts,
+        changes_table=_changes_table,
+        full_table=_full_table,
+    )
+    return environment.get_template("comment.md.j2")
+
+
+def _groups(summary: Summary) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in summary.rows:
+        groups.setdefault(f"{row.operator} {row.dtype}".strip(), []).append(row)
+    return dict(sorted(groups.items()))
+
+
+def _table(rows: Sequence[Row], columns: Sequence[Column]) -> str:
+    """Columns that are empty in every row are left out."""
+    filled = [(title, right, cells) for title, right, cell in columns if any(cells := [cell(row) for row in rows])]
+    lines = [[title for title, _, _ in filled], ["---:" if right else "---" for _, right, _ in filled]]
+    lines += [list(line) for line in zip(*(cells for _, _, cells in filled), strict=True)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _runner(several: bool) -> Column:
+    return "runner", False, lambda row: escape.text(row.result.runner, 60) if several else ""
+
+
+def _verdict(row: Row) -> str:
+    return f"{_ICONS[row.case.verdict]}&nbsp;{row.case.verdict}"
+
+
+def _changes_table(rows: Sequence[Row], several: bool) -> str:
+    def name(row: Row) -> str:
+        metric = METRIC_LABELS[row.headline[0]]
+        return escape.text(row.label, 150) + (f" ({metric})" if metric else "")
+
+    return _table(
+        rows,
+        [
+            ("", False, _verdict),
+            ("case", False, name),
+            _runner(several),
+            ("before", True, lambda row: row.before),
+            ("after", True, lambda row: row.after),
+            ("change", True, lambda row: f"**{row.change}** {row.margin}".strip() if row.change else ""),
+            ("vs reference", True, lambda row: row.speed_up),
+            ("throughput", True, lambda row: row.throughput),
+        ],
+    )
+
+
+def _full_table(rows: Sequence[Row], several: bool) -> str:
+    def secondary(row: Row, name: str) -> str:
+        for key, metric in row.case.metrics.items():
+            if key == name:
+                change = f" ({units.percent(metric.change)})" if metric.change else ""
+                return units.amount(key, metric.after) + change
+        return ""
+
+    def remarks(row: Row) -> str:
+        resolved = row.case.verdict == "inconclusive" and units.interval(row.headline[1])
+        unresolved = [f"{METRIC_LABELS[row.headline[0]]} within {resolved}"] if resolved else []
+        return "" if row.needs_attention else escape.text("; ".join([*unresolved, *row.remarks]), 200)
+
+    return _table(
+        rows,
+        [
+            ("", False, _verdict),
+            ("case", False, lambda row: escape.text(row.label, 150)),
+            _runner(several),
+            ("before", True, lambda row: units.seconds(row.time.before)),
+            ("after", True, lambda row: units.seconds(row.time.after)),
+            (
+                "change",
+                True,
+                lambda row: f"{units.percent(row.time.change)} {units.margin(row.time.low, row.time.high)}".strip(),
+            ),
+            ("throughput", True, lambda row: row.throughput),
+            ("call time", True, lambda row: secondary(row, "call_time")),
+            ("peak memory", True, lambda row: secondary(row, "memory")),
+            (
+                "reference",
+                True,
+                lambda row: ", ".join(
+                    filter(None, [units.seconds(row.reference_time), units.throughput(row.case, row.reference_time)])
+                ),
+            ),
+            ("vs reference", True, lambda row: units.times(row.case.reference_ratio)),
+            ("baseline", True, lambda row: units.seconds(row.case.baseline)),
+            ("note", False, remarks),
+        ],
+    )

@@ -1,0 +1,126 @@
+"""A case as a table row, the same for every kind of report."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from perfgate.judge.status import failure_of
+from perfgate.judge.verdicts import SEVERITY
+from perfgate.model.result import Case, Metric, MetricName, Result
+from perfgate.report import units
+
+METRIC_LABELS: dict[MetricName, str] = {"time": "", "call_time": "call time", "memory": "peak memory"}
+_DTYPE = re.compile(r"(?<![a-z0-9])(b?float\d+\w*|u?int\d+|complex\d+|bool|bf16|fp\d+)(?![a-z0-9])")
+
+
+@dataclass
+class Row:
+    case: Case
+    result: Result
+    label: str = ""  # short, and unique among the report's cases
+
+    @cached_property
+    def _parts(self) -> tuple[str, str]:
+        """The operator (the test's name), and what tells its cases apart."""
+        module, separator, rest = self.case.id.partition("::")
+        if not separator:
+            return module, ""
+        path, _, parameters = rest.partition("[")
+        parts = path.split("::")
+        test = next((index for index, part in enumerate(parts) if part.startswith(("test", "bench"))), 0)
+        operator = ".".join([*parts[:test], re.sub(r"^(test|bench)_(?=.)", "", parts[test])])
+        parameters = re.sub(r"\](::|$)", " ", parameters, count=1)
+        return operator, " ".join([*parts[test + 1 :], parameters]).strip()
+
+    @property
+    def operator(self) -> str:
+        return self._parts[0]
+
+    @property
+    def short_name(self) -> str:
+        variant = re.sub(r"(?<=\d)x(?=\d)", "×", re.sub(r"(?<=\w)-(?=[\w-])", " ", self._parts[1]))
+        return f"{self.operator} {variant}".strip()
+
+    @property
+    def dtype(self) -> str:
+        match = _DTYPE.search(self._parts[1])
+        return match[0] if match else ""
+
+    @property
+    def time(self) -> Metric:
+        return self.case.metrics.get("time") or Metric(self.case.verdict, change=self.case.change)
+
+    @cached_property
+    def headline(self) -> tuple[MetricName, Metric]:
+        """The metric that gave the case its verdict."""
+        deciding = ((n, m) for n in METRIC_LABELS if (m := self.case.metrics.get(n)) and m.verdict == self.case.verdict)
+        return next(deciding, ("time", self.time))
+
+    @property
+    def other_changes(self) -> list[str]:
+        """What moved besides the headline, and always the time."""
+        return [
+            f"{METRIC_LABELS[name] or 'device time'} {units.amount(name, m.before)} → {units.amount(name, m.after)}"
+            f"{f' ({units.percent(m.change)})' if m.change is not None else ''}"
+            for name, m in self.case.metrics.items()
+            if name != self.headline[0] and m.verdict in ("slower", "accepted", "faster") and not self._follows(name, m)
+        ]
+
+    def _follows(self, name: MetricName, metric: Metric) -> bool:
+        """Call time includes device time, so it says nothing new when it merely moves along."""
+        return name == "call_time" and metric.verdict == self.time.verdict
+
+    @property
+    def before(self) -> str:
+        return units.amount(self.headline[0], self.headline[1].before)
+
+    @property
+    def after(self) -> str:
+        return units.amount(self.headline[0], self.headline[1].after)
+
+    @property
+    def change(self) -> str:
+        return units.percent(self.headline[1].change)
+
+    @property
+    def margin(self) -> str:
+        return units.margin(self.headline[1].low, self.headline[1].high)
+
+    @property
+    def speed_up(self) -> str:
+        """Over the reference; before and after, if the time changed."""
+        ratio, time = self.case.reference_ratio, self.time
+        if ratio and time.change is not None and time.verdict in ("slower", "accepted", "faster"):
+            return f"{units.times(ratio * (1 + time.change))} → {units.times(ratio)}"
+        return units.times(ratio)
+
+    @property
+    def throughput(self) -> str:
+        return units.throughput(self.case, self.time.after)
+
+    @property
+    def reference_time(self) -> float | None:
+        return self.case.reference_ratio * self.time.after if self.case.reference_ratio and self.time.after else None
+
+    @property
+    def remarks(self) -> list[str]:
+        ungated = ["report-only: the configuration keeps this from failing the gate"] * self.case.report_only
+        return [*filter(None, [self.case.message]), *self.other_changes, *self.case.notes, *ungated]
+
+    @property
+    def needs_attention(self) -> bool:
+        """It belongs above the fold."""
+        quiet = self.case.verdict in ("unchanged", "inconclusive", "skipped", "new")
+        suspicious = self.case.verdict == "inconclusive" and (self.headline[1].change or 0) > (
+            self.headline[1].threshold or 0
+        )
+        return not quiet or suspicious or bool(failure_of(self.case))
+
+    @property
+    def rank(self) -> tuple[bool, int, float]:
+        """Worst first."""
+        change = self.headline[1].change
+        gates = bool(failure_of(self.case)) and not self.case.report_only
+        return not gates, SEVERITY.index(self.case.verdict), -abs(1e30 if change is None else change)

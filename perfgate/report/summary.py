@@ -1,0 +1,187 @@
+"""Merging runners' results into what a report says. No verdict changes here."""
+
+from __future__ import annotations
+
+import math
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from perfgate.judge.paired import SCREENING_ROUNDS
+from perfgate.judge.stats import estimate
+from perfgate.judge.status import Status, emptiness, failure_of, status_of
+from perfgate.judge.verdicts import SEVERITY
+from perfgate.model.result import Case, Result
+from perfgate.report import units
+from perfgate.report.rows import Row
+
+_COUNT_ORDER = [*SEVERITY[:4], "faster", *(verdict for verdict in SEVERITY[4:] if verdict != "faster")]
+_SLOW_FIRST_CALL = 0.1  # seconds beyond a warm call: something was compiled
+
+
+@dataclass(frozen=True)
+class OperatorMean:
+    operator: str
+    runner: str
+    cases: int
+    change: str
+    margin: str
+    speed_up: str
+
+
+class Summary:
+    def __init__(self, results: Sequence[Result], expected: Iterable[str] = ()) -> None:
+        self.results = results
+        self.missing = sorted(set(expected) - {result.runner for result in results})
+        self.status = status_of(results, self.missing)
+        self.several = len(results) + len(self.missing) > 1
+        self.rows = [Row(case, result) for result in results for case in result.cases]
+        names = [row.short_name for row in self.rows]
+        uses = Counter(name for name, _ in {(name, row.case.id) for name, row in zip(names, self.rows, strict=True)})
+        for name, row in zip(names, self.rows, strict=True):
+            row.label = name if uses[name] == 1 else row.case.id
+        self.notable = sorted((row for row in self.rows if row.needs_attention), key=lambda row: row.rank)
+
+    @property
+    def headline(self) -> str:
+        parts = [counts(row.case for row in self.rows) or "nothing measured"]
+        if self.several:
+            parts[0] += f" on {units.count(len(self.results), 'runner')}"
+        if self.missing:
+            parts.append(f"{units.count(len(self.missing), 'runner')} missing")
+        return " · ".join([*parts, *filter(None, [accuracy(self.results)])])
+
+    @property
+    def verdict(self) -> str:
+        if self.status is Status.PASSED and self.excused:
+            return "Passed, report-only"
+        return self.status.name.capitalize()
+
+    @property
+    def excused(self) -> bool:
+        """Something failed that the configuration does not let fail the gate."""
+        return any(
+            any(case.report_only and failure_of(case) for case in result.cases)
+            or any(problem.report_only for problem in result.problems)
+            or bool(result.accuracy and result.accuracy.failed and result.accuracy.report_only)
+            for result in self.results
+        )
+
+    def _on(self, result: Result, text: str) -> str:
+        return f"{result.runner}: {text}" if self.several else text
+
+    @property
+    def problems(self) -> list[str]:
+        found = [f"Runner {name} sent no result; see its job's log, and run it again." for name in self.missing]
+        for result in self.results:
+            messages = [problem.message for problem in result.problems]
+            if not messages and (reason := emptiness(result)) and not any(map(failure_of, result.cases)):
+                messages.append(f"{reason} Such a run never passes.")
+            if result.accuracy:
+                messages += [f"Accuracy test {test.id} failed:\n{test.message}" for test in result.accuracy.failures]
+            found += (self._on(result, message) for message in messages)
+        return found
+
+    @property
+    def loosened(self) -> list[str]:
+        """What the change does to its own gate."""
+        found = list(dict.fromkeys(item for result in self.results for item in result.loosened))
+        for edit, remark in (("removed", ""), ("edited", ", so the old versions also ran on the new code")):
+            labels = list(dict.fromkeys(r.label for r in self.rows if r.case.edit == edit and r.result.mode == "base"))
+            if labels:
+                more = f" and {len(labels) - 5:,} more" if len(labels) > 5 else ""
+                found.append(f"benchmarks {edit}{remark}: {', '.join(labels[:5])}{more}")
+        return found
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [self._on(result, warning) for result in self.results for warning in result.warnings]
+        if unchecked := sum(not row.case.checked for row in self.rows):
+            found.append(f"Nothing checks the result of {units.count(unchecked, 'case')}; add reference= or check=.")
+        if by_events := sum(row.case.timer == "events" for row in self.rows):
+            found.append(f"{units.count(by_events, 'GPU case')} timed with CUDA events, which are coarser than CUPTI.")
+        return found
+
+    @property
+    def means(self) -> list[OperatorMean]:
+        groups: dict[tuple[str, str], list[Row]] = {}
+        for row in self.rows:
+            if row.time.change is not None and row.time.change > -1:
+                groups.setdefault((row.operator, row.result.runner), []).append(row)
+        return [_mean(*key, rows) for key, rows in sorted(groups.items()) if len(rows) > 1]
+
+    @property
+    def commands(self) -> dict[str, str]:
+        """How to reproduce the worst failure, and how to accept the slowdowns."""
+        failing = [row for row in self.notable if failure_of(row.case) and row.case.verdict != "removed"]
+        if not failing:
+            return {}
+        commands = {"Reproduce": _command("check", failing[0].result, [failing[0].case.id])}
+        if slower := [row for row in failing if row.case.verdict == "slower"]:
+            same_runner = [row.case.id for row in slower if row.result is slower[0].result]
+            modules = sorted({case.partition("::")[0] for case in same_runner})
+            selection = same_runner if len(same_runner) <= 2 else modules if len(modules) <= 3 else []
+            commands["Intended? Commit the result of"] = _command("update-baselines", slower[0].result, selection)
+        return commands
+
+
+def counts(cases: Iterable[Case]) -> str:
+    found = Counter[str](case.verdict for case in cases)
+    return ", ".join(f"{found[verdict]:,} {verdict}" for verdict in _COUNT_ORDER if found[verdict])
+
+
+def accuracy(results: Iterable[Result]) -> str:
+    runs = [result.accuracy for result in results if result.accuracy]
+    totals = {name: sum(getattr(run, name) for run in runs) for name in ("failed", "passed", "skipped")}
+    shown = [f"{total:,} {name}" for name, total in totals.items() if total or name == "passed"]
+    return f"accuracy {', '.join(shown)}" if runs else ""
+
+
+def runner_facts(result: Result) -> list[str]:
+    """What a runner compared, on what, and how long its builds and compiles took."""
+    facts = [result.machine.gpu or result.machine.cpu] if result.machine else []
+    if result.after_commit:
+        after = result.after_commit[:7] + ("" if result.clean else " with uncommitted edits")
+        before = {"stored": "stored numbers", "baselines": "baselines"}.get(result.mode or "", "")
+        before = " at ".join(filter(None, [before, (result.before_commit or "")[:7]]))
+        facts.append(f"{before} → {after}")
+    compiled = [c for c in result.cases if "time" in c.metrics and _compiles(c)]
+    first_calls = [
+        sum(filter(None, (getattr(c, f"first_call_{side}") for c in compiled))) for side in ("before", "after")
+    ]
+    for name, sides in {"build": [result.build_before, result.build_after], "first calls": first_calls}.items():
+        if any(sides):
+            facts.append(f"{name} {' → '.join(units.seconds(side) for side in sides if side)}")
+    if result.seconds is not None:
+        facts.append(f"took {result.seconds:,.0f} s")
+    return facts
+
+
+def _compiles(case: Case) -> bool:
+    first = max(case.first_call_before or 0, case.first_call_after or 0)
+    return first - 3 * max(case.metrics["time"].before or 0, case.metrics["time"].after or 0) > _SLOW_FIRST_CALL
+
+
+def _mean(operator: str, runner: str, rows: Sequence[Row]) -> OperatorMean:
+    centre = fmean(math.log1p(row.time.change or 0) for row in rows)
+    margin = ""
+    if all(len(row.time.rounds) >= SCREENING_ROUNDS for row in rows):
+        # Cases share their processes, so their errors are not independent: average within each round first.
+        _, low, high = estimate([fmean(row.time.rounds[i] for row in rows) for i in range(SCREENING_ROUNDS)])
+        margin = units.margin(math.expm1(low), math.expm1(high))
+    ratios = [row.case.reference_ratio for row in rows if row.case.reference_ratio]
+    speed_up = math.exp(fmean(map(math.log, ratios))) if len(ratios) == len(rows) else None
+    return OperatorMean(operator, runner, len(rows), units.percent(math.expm1(centre)), margin, units.times(speed_up))
+
+
+def _command(name: str, result: Result, selection: Sequence[str]) -> str:
+    against = []
+    if result.mode == "base" and result.before_commit:
+        against = ["--base", result.before_commit[:10]]
+    elif result.mode == "stored" and name == "check":
+        against = ["--stored"]
+    named = bool(selection) and all("::" in item for item in selection)
+    level = ["--level", result.level] if result.level != "core" and not named else []
+    return shlex.join(["perfgate", name, *against, *level, *selection])

@@ -1,0 +1,89 @@
+"""The report for a terminal or a CI log. The verdict comes last, where the eye lands."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from perfgate.judge.status import Status
+from perfgate.report.rows import METRIC_LABELS, Row
+from perfgate.report.summary import Summary, runner_facts
+
+_STYLES = {"wrong": "bold red", "slower": "red", "error": "red", "accepted": "yellow", "faster": "green"}
+_STATUS_STYLES = {Status.PASSED: "bold green", Status.FAILED: "bold red", Status.INCOMPLETE: "bold yellow"}
+_MOST_ROWS = 200
+
+
+def plain(text: str) -> str:
+    """Names and error text, with nothing left that a terminal or GitHub's runner would obey."""
+    text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text).replace("##[", "## [")
+    return re.sub(r"^(\s*):(?=:)", r"\1: ", text, flags=re.MULTILINE)
+
+
+def make_console() -> Console:
+    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+    if not console.is_terminal:
+        console.width = 400
+    return console
+
+
+def print_report(summary: Summary, console: Console) -> None:
+    def say(text: str, style: str = "") -> None:
+        first, _, rest = text.partition("\n")
+        console.print(Text(plain(first + (f"\n{textwrap.indent(rest, '    ')}" if rest else "")), style))
+
+    for result in summary.results:
+        say(f"{result.runner}: {' · '.join(runner_facts(result))}", "dim")
+    rows = [*summary.notable, *(row for row in summary.rows if not row.needs_attention)]
+    if rows:
+        console.print()
+        console.print(_table(rows[:_MOST_ROWS], summary.several), soft_wrap=False)
+        if len(rows) > _MOST_ROWS:
+            say(f"… and {len(rows) - _MOST_ROWS:,} more; --json has them all")
+    for mean in summary.means:
+        where = f" on {mean.runner}" if summary.several else ""
+        say(f"{mean.operator}{where}: geometric mean {mean.change} {mean.margin} over {mean.cases} cases", "dim")
+
+    console.print()
+    said: dict[str, list[Row]] = {}
+    for row in rows[:_MOST_ROWS]:
+        if row.remarks:
+            said.setdefault("; ".join(row.remarks), []).append(row)
+    for remark, (row, *others) in said.items():
+        say(f"{row.case.id}{f' and {len(others)} more' if others else ''}: {remark}", _STYLES.get(row.case.verdict, ""))
+    for prefix, messages, style in (
+        ("gate changed", summary.loosened, "yellow"),
+        ("note", summary.warnings, "yellow"),
+        ("problem", summary.problems, "red"),
+    ):
+        for message in messages:
+            say(f"{prefix}: {message}", style)
+    for title, command in summary.commands.items():
+        say(f"{title}: {command}")
+    say(f"{summary.verdict}: {summary.headline}", _STATUS_STYLES[summary.status])
+
+
+def _table(rows: Sequence[Row], several: bool) -> Table:
+    columns: dict[str, Sequence[str]] = {
+        "verdict": [row.case.verdict for row in rows],
+        "case": [f"{r.label} ({m})" if (m := METRIC_LABELS[r.headline[0]]) else r.label for r in rows],
+        "runner": [row.result.runner if several else "" for row in rows],
+        "before": [row.before for row in rows],
+        "after": [row.after for row in rows],
+        "change": [f"{row.change} {row.margin}".strip() for row in rows],
+        "vs reference": [row.speed_up for row in rows],
+        "throughput": [row.throughput for row in rows],
+    }
+    columns = {title: cells for title, cells in columns.items() if any(cells)}
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for title in columns:
+        words = title in ("verdict", "case", "runner")
+        table.add_column(title, justify="left" if words else "right", no_wrap=title != "case", overflow="fold")
+    for row, cells in zip(rows, zip(*columns.values(), strict=True), strict=True):
+        table.add_row(*(Text(plain(" ".join(cell.split()))) for cell in cells), style=_STYLES.get(row.case.verdict))
+    return table

@@ -1,0 +1,73 @@
+"""Numbers as reports show them."""
+
+from __future__ import annotations
+
+import math
+
+from perfgate.model.result import Case, Metric, MetricName
+
+
+def _three_digits(value: float) -> str:
+    rounded = float(f"{value:.3g}")
+    decimals = max(0, 2 - math.floor(math.log10(rounded))) if rounded > 0 else 0
+    return f"{value:,.{min(decimals, 6)}f}"
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return ""
+    scale, unit = next(
+        (s, u) for s, u in ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")) if value >= 0.9995 * s or u == "ns"
+    )
+    return f"{_three_digits(value / scale)} {unit}"
+
+
+def size(value: float | None) -> str:
+    if value is None:
+        return ""
+    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if value >= 1 << power:
+            return f"{_three_digits(value / (1 << power))} {unit}"
+    return f"{value:.0f} B"
+
+
+def amount(name: MetricName, value: float | None) -> str:
+    return size(value) if name == "memory" else seconds(value)
+
+
+def percent(change: float | None) -> str:
+    if change is None:
+        return ""
+    return "0.0%" if abs(change) < 0.0005 else f"{change:+,.1%}".replace("-", "−")
+
+
+def margin(low: float | None, high: float | None) -> str:
+    """Half the 95% interval, in percentage points."""
+    return "" if low is None or high is None else f"±{max((high - low) * 50, 0.1):,.1f}"
+
+
+def interval(metric: Metric) -> str:
+    return "" if metric.low is None else f"{percent(metric.low)} to {percent(metric.high)}"
+
+
+def times(ratio: float | None) -> str:
+    return "" if ratio is None else f"{ratio:,.2f}×" if ratio >= 0.1 else f"{ratio:.2g}×"
+
+
+def throughput(case: Case, time: float | None) -> str:
+    rates = []
+    if time and case.bytes:
+        rates.append(f"{_three_digits(case.bytes / time / 1e9)} GB/s")
+    if time and case.flops:
+        rates.append(f"{_three_digits(case.flops / time / 1e12)} TFLOP/s")
+    if time and case.items:
+        rate = case.items / time
+        scale, prefix = next(
+            (s, p) for s, p in ((1e9, "G "), (1e6, "M "), (1e3, "k "), (1, " ")) if rate >= s or s == 1
+        )
+        rates.append(f"{_three_digits(rate / scale)}{prefix}items/s")
+    return ", ".join(rates)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

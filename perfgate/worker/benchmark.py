@@ -1,0 +1,59 @@
+"""One call of `perf(...)`: what to run and how."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+Context = AbstractContextManager[Any] | Callable[[], AbstractContextManager[Any]]
+
+
+class BenchmarkError(Exception):
+    """The benchmark is written in a way that cannot be measured or checked."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """Something to time: the benchmark's function or its reference."""
+
+    fn: Callable[[], Any]
+    setup: Callable[[], object] | None
+    context: Context | None
+
+    def entered(self) -> AbstractContextManager[Any]:
+        """A context manager that is fresh, or at least safe to enter again."""
+        context: Any = self.context
+        if context is None:
+            return contextlib.nullcontext()
+        if not hasattr(type(context), "__enter__"):
+            context = context()
+        elif hasattr(context, "_recreate_cm"):  # one made by @contextmanager can be entered only once
+            context = context._recreate_cm()
+        return context  # type: ignore[no-any-return]
+
+    def prepare(self) -> None:
+        if self.setup:
+            self.setup()
+
+    def call(self) -> Any:
+        self.prepare()
+        with self.entered():
+            return self.fn()
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    subject: Target
+    reference: Target | None = None
+    name: str | None = None
+    rtol: float | None = None
+    atol: float | None = None
+    check: Callable[..., object] | None = None
+    bytes: float | None = None
+    flops: float | None = None
+    items: float | None = None
+    threshold: float | None = None
+    cache: str | None = None

@@ -1,0 +1,118 @@
+"""What a worker can do with the case that it has reached. Each public method is a command of the coordinator."""
+
+from __future__ import annotations
+
+import os
+import resource
+import time
+from typing import Any
+
+from perfgate.worker import cuda, values
+from perfgate.worker.benchmark import Benchmark, BenchmarkError, Target
+from perfgate.worker.checking import checked_call
+from perfgate.worker.device_timer import CuptiTimer, EventTimer, L2Flush
+from perfgate.worker.wall_timer import WallTimer, flush_cpu_caches
+
+_WARM_UP_SECONDS = 0.003
+_NOT_CALLED = object()
+
+
+class OpenCase:
+    def __init__(self, benchmark: Benchmark) -> None:
+        self._benchmark = benchmark
+        self._result: Any = _NOT_CALLED
+        self._timer: WallTimer | CuptiTimer | EventTimer
+        self._cores: set[int] | None = None
+
+    def describe(self) -> dict[str, Any]:
+        b = self._benchmark
+        return {
+            "name": b.name,
+            "has_reference": b.reference is not None,
+            "checked": b.reference is not None or b.check is not None,
+            "threshold": b.threshold,
+            "bytes": b.bytes,
+            "flops": b.flops,
+            "items": b.items,
+        }
+
+    def result(self) -> Any:
+        """What `perf` returns to the test."""
+        return self._benchmark.subject.call() if self._result is _NOT_CALLED else self._result
+
+    def check(self) -> dict[str, Any]:
+        outcome = checked_call(self._benchmark)
+        self._result = outcome.result
+        return {"mismatch": outcome.mismatch, "seconds": outcome.seconds}
+
+    def inspect(self, gpu_timer: str) -> dict[str, Any]:
+        """Find out whether the call launches GPU work, which timer can see it, and its peak memory."""
+        for leaf in values.leaves(self._result):
+            if values.is_tensor(leaf) and leaf.device.type not in ("cpu", "cuda", "meta"):
+                raise BenchmarkError(f"perfgate times CPU and CUDA work only, and this result is on {leaf.device}")
+        if not cuda.has_context():
+            return {"timer": "wall"}
+        torch, subject = cuda.start(), self._benchmark.subject
+        memory = cuda.peak_memory(torch, subject)
+        if gpu_timer == "events" or not CuptiTimer.works(torch):
+            # Events cannot see whether anything was launched: only a result that is all on the host says no.
+            tensors = [leaf for leaf in values.leaves(self._result) if values.is_tensor(leaf)]
+            on_host = bool(tensors) and not memory and not any(tensor.is_cuda for tensor in tensors)
+            return {"timer": "wall" if on_host else "events", "memory": memory}
+        timer = CuptiTimer(torch, None)
+        timer.slice(subject, 1, 0.0)
+        return {"timer": "cupti" if timer.finish()[0].time else "wall", "memory": memory}
+
+    def warm(self, reference: bool, expected: float) -> dict[str, Any]:
+        """Call until first-use costs are paid. Returns a call's cost, and whether other threads share the work."""
+        target = self._target(reference)
+        if expected < 0.1:  # a longer call warms up by itself in the loop below
+            target.call()
+            cuda.synchronize()
+        costs: list[float] = []
+        others, start = _other_threads_time(), time.perf_counter()
+        while not costs or time.perf_counter() - start < _WARM_UP_SECONDS:
+            began = time.perf_counter()
+            target.call()
+            cuda.synchronize()
+            costs.append(time.perf_counter() - began)
+        threaded = _other_threads_time() - others > 0.02 * (time.perf_counter() - start)
+        return {"cost": sorted(costs)[len(costs) // 2], "threaded": threaded}
+
+    def begin(self, timer: str, core: int | None) -> dict[str, Any]:
+        cache = self._benchmark.cache
+        if timer == "wall":
+            self._timer = WallTimer(None, flush_cpu_caches if cache == "cold" else None)
+        elif timer == "call":
+            self._timer = WallTimer(cuda.start().cuda.synchronize, None)
+        else:
+            torch = cuda.start()
+            kind = CuptiTimer if timer == "cupti" else EventTimer
+            self._timer = kind(torch, None if cache == "warm" else L2Flush(torch))
+        if core is not None:
+            self._cores = os.sched_getaffinity(0)
+            allowed = sorted(self._cores)
+            os.sched_setaffinity(0, {allowed[core % len(allowed)]})
+        return {}
+
+    def slice(self, reference: bool, calls: int, cost: float) -> dict[str, Any]:
+        self._timer.slice(self._target(reference), calls, cost)
+        return {}
+
+    def end(self) -> dict[str, Any]:
+        if self._cores:
+            os.sched_setaffinity(0, self._cores)
+            self._cores = None
+        timer = self._timer
+        del self._timer
+        return {"samples": timer.finish()}
+
+    def _target(self, reference: bool) -> Target:
+        target = self._benchmark.reference if reference else self._benchmark.subject
+        assert target is not None
+        return target
+
+
+def _other_threads_time() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() - time.thread_time() + children.ru_utime + children.ru_stime

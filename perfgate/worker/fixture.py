@@ -1,0 +1,94 @@
+"""The object behind the `perf` fixture."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+from perfgate.worker.benchmark import Benchmark, BenchmarkError, Context, Target
+from perfgate.worker.checking import checked_call
+from perfgate.worker.percent import parse_percent
+
+T = TypeVar("T")
+
+
+def _call_once(benchmark: Benchmark) -> Any:
+    __tracebackhide__ = True
+    outcome = checked_call(benchmark)
+    if outcome.mismatch:
+        raise AssertionError(f"wrong result: {outcome.mismatch}")
+    return outcome.result
+
+
+class Perf:
+    """Call it with the function to measure. See docs/benchmarks.md for the keywords."""
+
+    def __init__(self, run: Callable[[Benchmark], Any] = _call_once) -> None:
+        self._run = run
+        self._names: set[str | None] = set()
+
+    def __call__(
+        self,
+        fn: Callable[[], T],
+        *,
+        reference: Callable[[], Any] | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        check: Callable[..., object] | None = None,
+        name: str | None = None,
+        setup: Callable[[], object] | None = None,
+        context: Context | None = None,
+        bytes: float | None = None,
+        flops: float | None = None,
+        items: float | None = None,
+        threshold: str | float | None = None,
+        cache: Literal["cold", "warm"] | None = None,
+    ) -> T:
+        __tracebackhide__ = True
+        for keyword, value in {"fn": fn, "reference": reference, "check": check, "setup": setup}.items():
+            if not callable(value) and (value is not None or keyword == "fn"):
+                raise BenchmarkError(f"{keyword} must be callable, not {type(value).__name__}; wrap it in a lambda")
+        if cache not in (None, "cold", "warm"):
+            raise BenchmarkError(f"cache must be 'cold' or 'warm', not {cache!r}")
+        benchmark = Benchmark(
+            subject=Target(fn, setup, context),
+            reference=Target(reference, setup, None) if reference is not None else None,
+            name=self._claim(name),
+            rtol=_amount("rtol", rtol),
+            atol=_amount("atol", atol),
+            check=check,
+            bytes=_amount("bytes", bytes),
+            flops=_amount("flops", flops),
+            items=_amount("items", items),
+            threshold=_threshold(threshold),
+            cache=cache,
+        )
+        result: T = self._run(benchmark)
+        return result
+
+    def _claim(self, name: object) -> str | None:
+        text = None if name is None else str(name)
+        if text in self._names:
+            again = "without a name" if text is None else f"with name={text!r}"
+            raise BenchmarkError(f"this test calls perf twice {again}; give each call its own name=")
+        self._names.add(text)
+        return text
+
+
+def _amount(keyword: str, value: object) -> float | None:
+    if value is None:
+        return None
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+        raise BenchmarkError(f"{keyword} must be a finite number, zero or more, not {value!r}")
+    return float(value)
+
+
+def _threshold(value: object) -> float | None:
+    if value is None or (isinstance(value, float) and 0 < value < 1):
+        return value
+    try:
+        return parse_percent(value)
+    except ValueError as error:
+        raise BenchmarkError(f"threshold: {error}") from None

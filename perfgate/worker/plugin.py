@@ -1,0 +1,40 @@
+"""The pytest plugin: the `perf` fixture and the `comprehensive` marker."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from perfgate.worker.fixture import Perf
+
+DRIVER = "perfgate-driver"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("perfgate").addoption(
+        "--perfgate-level",
+        choices=["core", "comprehensive"],
+        default="comprehensive",
+        help="'core' leaves out the tests marked comprehensive (default: run all)",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "comprehensive: keeps a perfgate case out of the core level")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if config.getoption("perfgate_level") == "core":
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("comprehensive")])
+        items[:] = [item for item in items if not item.get_closest_marker("comprehensive")]
+
+
+@pytest.fixture
+def perf(request: pytest.FixtureRequest) -> Perf:
+    """Measure a callable under `perfgate check`; under plain pytest, call it once and check its result."""
+    from perfgate.worker.fixture import Perf
+
+    driver = request.config.pluginmanager.get_plugin(DRIVER)
+    return Perf(driver.serve) if driver else Perf()

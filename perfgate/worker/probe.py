@@ -1,0 +1,41 @@
+"""Describes the benchmarks' Python. Runs as a script, on any Python 3, before anything is known about it."""
+
+import json
+import os
+import sys
+
+
+def installed_from_project(repository: str, project_names: "list[str]") -> "list[str]":
+    """Top-level modules of the distributions that were installed from this repository or bear its name."""
+    import importlib.metadata
+    import re
+    import urllib.parse
+
+    names = set()
+    for distribution in importlib.metadata.distributions():
+        url = json.loads(distribution.read_text("direct_url.json") or "{}")
+        source = os.path.realpath(urllib.parse.unquote(urllib.parse.urlparse(url.get("url", "")).path) or "/")
+        from_here = "archive_info" not in url and (source + os.sep).startswith(repository + os.sep)
+        name = re.search(r"^Name: (.*)$", distribution.read_text("METADATA") or "", re.MULTILINE)
+        if from_here or (name and re.sub(r"[-_.]+", "-", name[1].strip()).lower() in project_names):
+            names.update((distribution.read_text("top_level.txt") or "").split())
+            names.update(file.parts[0].partition(".")[0] for file in distribution.files or ())
+    return sorted(name for name in names if name.isidentifier() and not name.startswith(("__", "_editable")))
+
+
+def main() -> None:
+    import importlib.util
+
+    del sys.path[0]  # this folder
+    supported = sys.version_info[:2] >= (3, 10)
+    found = {
+        "version": list(sys.version_info[:2]),
+        "prefixes": [os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix)],
+        "modules": [name for name in ("pytest", "xdist") if importlib.util.find_spec(name)],
+        "installed": installed_from_project(sys.argv[1], sys.argv[2:]) if supported else [],
+    }
+    print(json.dumps(found))
+
+
+if __name__ == "__main__":
+    main()
