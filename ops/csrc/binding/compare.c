@@ -1,0 +1,101 @@
+#include "binding/convert.h"
+#include "binding/module.h"
+#include "binding/walk.h"
+
+enum { GRAIN = 32768 };
+
+typedef struct {
+    const Kernels *kernels;
+    Relation relation;
+    Dtype common, left, right;
+} Comparison;
+
+static void compare_run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context) {
+    const Comparison *c = context;
+    Compare *kernel = c->kernels->compare[c->common];
+    int64_t size = (int64_t)dtype_size(c->common);
+    if (c->left == c->common && c->right == c->common && step[0] == 1 && step[1] == size && step[2] == size) {
+        kernel(c->relation, at[1], at[2], (uint8_t *)at[0], n);
+        return;
+    }
+    _Alignas(64) char left_buffer[CHUNK * 8], right_buffer[CHUNK * 8];
+    uint8_t results[CHUNK];
+    const void *left = NULL, *right = NULL;
+    for (int64_t done = 0; done < n; done += CHUNK) {
+        size_t m = chunk_at(done, n);
+        // A broadcast operand is staged once.
+        if (!left || step[1]) left = staged(c->kernels, left_buffer, c->common, at[1] + done * step[1], step[1], c->left, m);
+        if (!right || step[2]) right = staged(c->kernels, right_buffer, c->common, at[2] + done * step[2], step[2], c->right, m);
+        kernel(c->relation, left, right, step[0] == 1 ? (uint8_t *)at[0] + done : results, m);
+        if (step[0] != 1) copy_strided(at[0] + done * step[0], step[0], results, 1, m, 1);
+    }
+}
+
+static bool broadcast(const Tensor *a, const Tensor *b, int rank, int64_t *shape) {
+    for (int d = 0; d < rank; d++) {
+        int in_a = d - (rank - a->rank), in_b = d - (rank - b->rank);
+        int64_t of_a = in_a < 0 ? 1 : a->shape[in_a], of_b = in_b < 0 ? 1 : b->shape[in_b];
+        if (of_a != of_b && of_a != 1 && of_b != 1) return false;
+        shape[d] = of_a == 1 ? of_b : of_a;
+    }
+    return true;
+}
+
+// Dense strides that order the dimensions as the first operand with an opinion does, so channels-last stays so.
+static void strides_like_operands(const Walk *walk, int64_t *strides) {
+    int order[MAX_RANK];  // innermost first
+    for (int i = 0; i < walk->rank; i++) order[i] = walk->rank - 1 - i;
+    for (int i = 1; i < walk->rank; i++) {
+        for (int moving = i, inner = i - 1; inner >= 0; inner--) {
+            const int64_t *here = walk->steps[order[moving]], *there = walk->steps[order[inner]];
+            int k = 1;
+            while (k < OPERANDS && (!here[k] || !there[k] || here[k] == there[k])) k++;
+            if (k == OPERANDS) continue;
+            if (there[k] < here[k]) break;
+            int swapped = order[inner];
+            order[inner] = order[moving], order[moving] = swapped, moving = inner;
+        }
+    }
+    uint64_t step = 1;
+    for (int i = 0; i < walk->rank; i++) strides[order[i]] = (int64_t)step, step *= walk->shape[order[i]] ? walk->shape[order[i]] : 1;
+}
+
+METHOD(compare) {
+    EXPECT_ARGUMENTS(5);
+    long relation = PyLong_AsLong(args[0]);
+    if (relation < 0 || relation >= RELATION_COUNT) return PyErr_Format(PyExc_ValueError, "unknown relation");
+    Tensor a, b, out;
+    uint64_t scalar;
+    if (!view_cpu_tensor(args[2], &a) || torch_is_watching()) Py_RETURN_NONE;
+    Dtype common = a.dtype;
+    if (view_cpu_tensor(args[3], &b)) {
+        if (a.dtype != b.dtype && !promoted_dtype(args[2], args[3], &common)) Py_RETURN_NONE;
+    } else {
+        bool keeps_dtype = is_float(a.dtype) || (a.dtype != BOOL && PyLong_Check(args[3]));
+        if (relation == XOR || (!keeps_dtype && !promoted_dtype(args[2], args[3], &common))) Py_RETURN_NONE;
+        if (!scalar_pattern(args[3], common, &scalar)) Py_RETURN_NONE;
+        b = (Tensor){.data = (char *)&scalar, .dtype = common};
+    }
+
+    int rank = a.rank > b.rank ? a.rank : b.rank;
+    int64_t shape[MAX_RANK], strides[MAX_RANK];
+    if (!broadcast(&a, &b, rank, shape)) Py_RETURN_NONE;
+    Walk walk;
+    walk_begin(&walk, rank, shape);
+    walk_operand(&walk, 1, &a);
+    walk_operand(&walk, 2, &b);
+    strides_like_operands(&walk, strides);
+    PyObject *result = output_for(args[4], rank, shape, strides, BOOL, &out);
+    if (!result || result == Py_None) return result;
+
+    bool swap = args[1] == Py_True;
+    if (swap) {
+        walk_begin(&walk, rank, shape);
+        walk_operand(&walk, 1, &b);
+        walk_operand(&walk, 2, &a);
+    }
+    walk_operand(&walk, 0, &out);
+    Comparison comparison = {active_kernels, (Relation)relation, common, swap ? b.dtype : a.dtype, swap ? a.dtype : b.dtype};
+    walk_all(&walk, GRAIN, compare_run, &comparison);
+    return result;
+}

@@ -1,0 +1,92 @@
+#include <stdatomic.h>
+
+#include "binding/convert.h"
+#include "binding/module.h"
+#include "binding/walk.h"
+
+enum { GRAIN = 16384 };
+enum { OUT, INDEX, INPUT };
+
+typedef struct {
+    const Kernels *kernels;
+    Dtype index_dtype;
+    size_t size, width;
+    int64_t dim_step;
+    atomic_bool out_of_range;
+} Gather;
+
+SPECIALISED bool gather_sized(const Gather *g, char *out, const char *input, const int64_t step[OPERANDS],
+                              const int64_t *index, int64_t n, size_t size) {
+    int64_t out_step = step[OUT], input_step = step[INPUT], dim_step = g->dim_step;
+    size_t width = g->width;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < n; i++) {
+        int64_t position = index[i];
+        if ((uint64_t)position >= width) return false;
+        memcpy(out + i * out_step, input + i * input_step + position * dim_step, size);
+    }
+    return true;
+}
+
+static bool gather_piece(const Gather *g, char *out, const char *input, const int64_t step[OPERANDS],
+                         const int64_t *index, int64_t n) {
+    if (step[OUT] == (int64_t)g->size && step[INPUT] == 0 && g->dim_step == (int64_t)g->size)
+        return g->kernels->gather(out, input, g->width, index, n, g->size);
+    switch (g->size) {
+    case 1: return gather_sized(g, out, input, step, index, n, 1);
+    case 2: return gather_sized(g, out, input, step, index, n, 2);
+    case 4: return gather_sized(g, out, input, step, index, n, 4);
+    default: return gather_sized(g, out, input, step, index, n, 8);
+    }
+}
+
+static void gather_run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context) {
+    Gather *g = context;
+    bool fine = true;
+    if (g->index_dtype == I64 && step[INDEX] == 8) {
+        fine = gather_piece(g, at[OUT], at[INPUT], step, (const int64_t *)at[INDEX], n);
+    } else {
+        int64_t buffer[CHUNK];
+        for (int64_t done = 0; fine && done < n; done += CHUNK) {
+            size_t m = chunk_at(done, n);
+            const int64_t *index = staged(g->kernels, buffer, I64, at[INDEX] + done * step[INDEX], step[INDEX], g->index_dtype, m);
+            fine = gather_piece(g, at[OUT] + done * step[OUT], at[INPUT] + done * step[INPUT], step, index, m);
+        }
+    }
+    if (!fine) g->out_of_range = true;
+}
+
+// torch treats a 0-d tensor as one of a single element here.
+static Tensor at_least_1d(Tensor tensor) {
+    static const int64_t one = 1;
+    if (tensor.rank == 0) tensor.rank = 1, tensor.shape = tensor.strides = &one;
+    return tensor;
+}
+
+METHOD(gather) {
+    EXPECT_ARGUMENTS(4);
+    Tensor input, index, out;
+    if (!view_cpu_tensor(args[0], &input) || !view_cpu_tensor(args[2], &index) || !PyLong_CheckExact(args[1])) Py_RETURN_NONE;
+    int overflow;
+    long dim = PyLong_AsLongAndOverflow(args[1], &overflow);
+    input = at_least_1d(input);
+    Tensor positions = at_least_1d(index);
+    if (overflow || dim < -input.rank || dim >= input.rank || positions.rank != input.rank) Py_RETURN_NONE;
+    if ((index.dtype != I64 && index.dtype != I32) || torch_is_watching()) Py_RETURN_NONE;
+    dim += dim < 0 ? input.rank : 0;
+    for (int d = 0; d < input.rank; d++)
+        if (d != dim && positions.shape[d] > input.shape[d]) Py_RETURN_NONE;
+
+    PyObject *result = output_for(args[3], index.rank, index.shape, NULL, input.dtype, &out);
+    if (!result || result == Py_None) return result;
+    Walk walk;
+    walk_begin(&walk, positions.rank, positions.shape);
+    walk_operand(&walk, OUT, &out);
+    walk_operand(&walk, INDEX, &positions);
+    walk_operand(&walk, INPUT, &input);
+    Gather gather = {active_kernels, index.dtype, dtype_size(input.dtype), input.shape[dim], walk.steps[dim][INPUT], false};
+    walk.steps[dim][INPUT] = 0;
+    walk_all(&walk, GRAIN, gather_run, &gather);
+    if (gather.out_of_range) Py_SETREF(result, Py_NewRef(Py_None));  // torch will name the index
+    return result;
+}

@@ -1,0 +1,23 @@
+// Visiting the elements of up to three strided operands in step, as runs along the innermost dimension.
+#pragma once
+
+#include "binding/torch.h"
+
+enum { OPERANDS = 3 };
+
+// Handles `n` elements, of which the first is at `at[operand]`; the steps are in bytes.
+typedef void Run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context);
+
+typedef struct {
+    int rank;
+    int64_t shape[MAX_RANK];
+    int64_t steps[MAX_RANK][OPERANDS];
+    char *data[OPERANDS];
+} Walk;
+
+// Operands that are never set stand still at NULL.
+void walk_begin(Walk *walk, int rank, const int64_t *shape);
+// Aligns the tensor's last dimensions with the walk's, and broadcasts it along the others and those of size 1.
+void walk_operand(Walk *walk, int operand, const Tensor *tensor);
+// Goes through operand 0 in memory order. `grain` is the number of elements that is worth a thread.
+void walk_all(Walk *walk, int64_t grain, Run *run, void *context);

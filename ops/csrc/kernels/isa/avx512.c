@@ -1,0 +1,58 @@
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx512f,avx512bw,avx512dq,avx512vl"))), apply_to = function)
+#else
+#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl")
+#endif
+
+#define VECTOR_BYTES 64
+#define NARROWER avx2_kernels
+#include "kernels/isa/vector.h"
+
+SPECIALISED void store_uncached(void *aligned, vu8 value) { _mm512_stream_si512(aligned, (__m512i)value); }
+SPECIALISED void finish_uncached(void) { _mm_sfence(); }
+
+SPECIALISED vu8 halve_masks(vu8 first, vu8 second) {
+    __m512i packed = _mm512_packs_epi16((__m512i)first, (__m512i)second);
+    return (vu8)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed);
+}
+
+SPECIALISED vf32 fused(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_ps(a, b, c); }
+SPECIALISED vf32 square_root(vf32 a) { return _mm512_sqrt_ps(a); }
+SPECIALISED vf32 smaller(vf32 a, vf32 b) { return _mm512_min_ps(a, b); }
+SPECIALISED vf32 larger(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
+
+SPECIALISED void multiply_wide(vu32 a, uint32_t b, vu32 *high, vu32 *low) {
+    __m512i factor = _mm512_set1_epi32((int)b);
+    __m512i even = _mm512_mul_epu32((__m512i)a, factor);
+    __m512i odd = _mm512_mul_epu32(_mm512_srli_epi64((__m512i)a, 32), factor);
+    *high = (vu32)_mm512_mask_shuffle_epi32(odd, 0x5555, even, _MM_PERM_CDAB);
+    *low = (vu32)_mm512_mask_shuffle_epi32(even, 0xaaaa, odd, _MM_PERM_CDAB);
+}
+
+SPECIALISED void store_interleaved(float *to, vf32 a, vf32 b, vf32 c, vf32 d) {
+    __m512i front = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    __m512i back = _mm512_add_epi32(front, _mm512_set1_epi32(8));
+    __m512 ac_front = _mm512_permutex2var_ps(a, front, c), ac_back = _mm512_permutex2var_ps(a, back, c);
+    __m512 bd_front = _mm512_permutex2var_ps(b, front, d), bd_back = _mm512_permutex2var_ps(b, back, d);
+    _mm512_storeu_ps(to, _mm512_permutex2var_ps(ac_front, front, bd_front));
+    _mm512_storeu_ps(to + 16, _mm512_permutex2var_ps(ac_front, back, bd_front));
+    _mm512_storeu_ps(to + 32, _mm512_permutex2var_ps(ac_back, front, bd_back));
+    _mm512_storeu_ps(to + 48, _mm512_permutex2var_ps(ac_back, back, bd_back));
+}
+
+SPECIALISED vi32 load_u8(const uint8_t *from) { return (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from)); }
+SPECIALISED vu32 load_u16(const void *from) { return (vu32)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)); }
+SPECIALISED vf32 load_f16(const void *from) { return _mm512_cvtph_ps(_mm256_loadu_si256(from)); }
+SPECIALISED void store_u8(uint8_t *to, vu32 v) { _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)v)); }
+SPECIALISED void store_u16(void *to, vu32 v) { _mm256_storeu_si256(to, _mm512_cvtepi32_epi16((__m512i)v)); }
+SPECIALISED void store_f16(void *to, vf32 v) { _mm256_storeu_si256(to, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)); }
+
+const Kernels avx512_kernels = KERNEL_TABLE("avx512");
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#endif

@@ -1,0 +1,50 @@
+#if defined(__aarch64__)
+#include <arm_neon.h>
+
+#define VECTOR_BYTES 16
+#define NARROWER serial_kernels
+#include "kernels/isa/vector.h"
+
+// Arm cores notice a long run of stores and bypass the cache by themselves.
+SPECIALISED void store_uncached(void *aligned, vu8 value) { store(aligned, value); }
+SPECIALISED void finish_uncached(void) {}
+
+SPECIALISED vu8 halve_masks(vu8 first, vu8 second) { return (vu8)vuzp1q_u8((uint8x16_t)first, (uint8x16_t)second); }
+
+SPECIALISED vf32 fused(vf32 a, vf32 b, vf32 c) { return vfmaq_f32(c, a, b); }
+SPECIALISED vf32 square_root(vf32 a) { return vsqrtq_f32(a); }
+// Not fminnm and fmaxnm: they pass over a quiet NaN only.
+SPECIALISED vf32 smaller(vf32 a, vf32 b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
+SPECIALISED vf32 larger(vf32 a, vf32 b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
+
+SPECIALISED void multiply_wide(vu32 a, uint32_t b, vu32 *high, vu32 *low) {
+    uint32x4_t front = (uint32x4_t)vmull_n_u32(vget_low_u32(a), b), back = (uint32x4_t)vmull_high_n_u32(a, b);
+    *high = vuzp2q_u32(front, back);
+    *low = vuzp1q_u32(front, back);
+}
+
+SPECIALISED void store_interleaved(float *to, vf32 a, vf32 b, vf32 c, vf32 d) {
+    vst4q_f32(to, (float32x4x4_t){{a, b, c, d}});
+}
+
+SPECIALISED vi32 load_u8(const uint8_t *from) {
+    uint32_t word;
+    memcpy(&word, from, sizeof word);
+    const uint8x16_t spread = {0, 255, 255, 255, 1, 255, 255, 255, 2, 255, 255, 255, 3, 255, 255, 255};
+    return (vi32)vqtbl1q_u8((uint8x16_t)vdupq_n_u32(word), spread);
+}
+
+SPECIALISED vu32 load_u16(const void *from) { return vmovl_u16(vld1_u16(from)); }
+SPECIALISED vf32 load_f16(const void *from) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from))); }
+
+SPECIALISED void store_u8(uint8_t *to, vu32 values) {
+    const uint8x8_t low_bytes = {0, 4, 8, 12, 0, 0, 0, 0};
+    uint32_t word = vget_lane_u32(vreinterpret_u32_u8(vqtbl1_u8((uint8x16_t)values, low_bytes)), 0);
+    memcpy(to, &word, sizeof word);
+}
+
+SPECIALISED void store_u16(void *to, vu32 values) { vst1_u16(to, vmovn_u32(values)); }
+SPECIALISED void store_f16(void *to, vf32 values) { vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(values))); }
+
+const Kernels neon_kernels = KERNEL_TABLE("neon");
+#endif

@@ -1,0 +1,62 @@
+// Vector types of VECTOR_BYTES bytes. The compiler supplies their arithmetic; each instruction set's file supplies
+// the primitives declared here, and NARROWER, the kernels that take what is too short for one vector.
+#pragma once
+
+#include <string.h>
+
+#include "kernels/kernels.h"
+
+#define VECTOR(type, name) typedef type name __attribute__((vector_size(VECTOR_BYTES)))
+VECTOR(uint8_t, vu8);
+VECTOR(int8_t, vi8);
+VECTOR(int16_t, vi16);
+VECTOR(int32_t, vi32);
+VECTOR(uint32_t, vu32);
+VECTOR(int64_t, vi64);
+VECTOR(uint64_t, vu64);
+VECTOR(float, vf32);
+VECTOR(double, vf64);
+
+enum { LANES = VECTOR_BYTES / 4 };
+
+SPECIALISED vu8 load(const void *from) {
+    vu8 value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+SPECIALISED void store(void *to, vu8 value) { memcpy(to, &value, sizeof value); }
+
+SPECIALISED vf32 splat(float value) { return value - (vf32){0}; }  // unlike adding zero, this keeps -0.0
+
+SPECIALISED vu32 choose(vi32 mask, vu32 yes, vu32 no) { return ((vu32)mask & yes) | (~(vu32)mask & no); }
+
+// The start of the vector that covers position `i`: the last one overlaps its neighbour, so there is no tail.
+SPECIALISED size_t covering(size_t i, size_t n, size_t step) { return i + step <= n ? i : n - step; }
+
+SPECIALISED void store_uncached(void *aligned, vu8 value);
+SPECIALISED void finish_uncached(void);
+// Two vectors of all-ones or all-zeros lanes, as one vector of lanes half as wide.
+SPECIALISED vu8 halve_masks(vu8 first, vu8 second);
+SPECIALISED vf32 fused(vf32 a, vf32 b, vf32 c);
+SPECIALISED vf32 square_root(vf32 a);
+// Where `a` is NaN these return `b`.
+SPECIALISED vf32 smaller(vf32 a, vf32 b);
+SPECIALISED vf32 larger(vf32 a, vf32 b);
+SPECIALISED void multiply_wide(vu32 a, uint32_t b, vu32 *high, vu32 *low);
+// Writes a0 b0 c0 d0 a1 b1 ...
+SPECIALISED void store_interleaved(float *to, vf32 a, vf32 b, vf32 c, vf32 d);
+// Each of these moves LANES narrow values. The integers to be stored must fit.
+SPECIALISED vi32 load_u8(const uint8_t *from);
+SPECIALISED vu32 load_u16(const void *from);
+SPECIALISED vf32 load_f16(const void *from);
+SPECIALISED void store_u8(uint8_t *to, vu32 values);
+SPECIALISED void store_u16(void *to, vu32 values);
+SPECIALISED void store_f16(void *to, vf32 values);
+
+#include "kernels/compare/vector.h"
+#include "kernels/fill/vector.h"
+#include "kernels/gather/vector.h"
+#include "kernels/isa/table.h"
+#include "kernels/randn/vector.h"
+#include "kernels/rowwise/vector.h"

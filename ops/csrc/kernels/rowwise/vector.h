@@ -1,0 +1,93 @@
+#pragma once
+
+#include <math.h>
+
+#include "kernels/half.h"
+
+// Writes LANES values as elements i and onwards. With `finite`, the caller knows that none is NaN.
+SPECIALISED void store_as(Dtype dtype, void *out, size_t i, vf32 values, bool finite) {
+    if (dtype == F32) {
+        store((float *)out + i, (vu8)values);
+    } else if (dtype == F16) {
+        store_f16((uint16_t *)out + i, values);
+    } else {
+        vu32 bits = (vu32)values, rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+        store_u16((uint16_t *)out + i, finite ? rounded : choose(values != values, BF16_NAN + (vu32){0}, rounded));
+    }
+}
+
+SPECIALISED void dequantize_vector(Dtype dtype, void *out, const uint8_t *codes, size_t i, vf32 scale, vf32 bias) {
+    store_as(dtype, out, i, fused(__builtin_convertvector(load_u8(codes + i), vf32), scale, bias), true);
+}
+
+SPECIALISED void dequantize_as(Dtype dtype, char *out, ptrdiff_t out_step, const uint8_t *packed,
+                               ptrdiff_t packed_step, size_t rows, size_t columns) {
+    for (size_t row = 0; row < rows; row++) {
+        const uint8_t *codes = packed + (ptrdiff_t)row * packed_step;
+        char *to = out + (ptrdiff_t)row * out_step;
+        float scale_value, bias_value;
+        memcpy(&scale_value, codes + columns, 4);
+        memcpy(&bias_value, codes + columns + 4, 4);
+        if (dtype == BF16 && !isfinite(scale_value + bias_value)) {
+            serial_kernels.dequantize(to, 0, codes, 0, 1, columns, dtype);
+            continue;
+        }
+        vf32 scale = splat(scale_value), bias = splat(bias_value);
+        size_t i = 0;
+        for (; i + 4 * LANES <= columns; i += 4 * LANES)
+            for (size_t k = 0; k < 4; k++) dequantize_vector(dtype, to, codes, i + k * LANES, scale, bias);
+        for (; i < columns; i += LANES) dequantize_vector(dtype, to, codes, covering(i, columns, LANES), scale, bias);
+    }
+}
+
+static void dequantize(void *out, ptrdiff_t out_step, const uint8_t *packed, ptrdiff_t packed_step, size_t rows,
+                       size_t columns, Dtype dtype) {
+    if (columns < LANES) NARROWER.dequantize(out, out_step, packed, packed_step, rows, columns, dtype);
+    else if (dtype == F32) dequantize_as(F32, out, out_step, packed, packed_step, rows, columns);
+    else if (dtype == F16) dequantize_as(F16, out, out_step, packed, packed_step, rows, columns);
+    else dequantize_as(BF16, out, out_step, packed, packed_step, rows, columns);
+}
+
+static void extend_range(const float *values, size_t n, float *low, float *high) {
+    if (n < LANES) {
+        NARROWER.extend_range(values, n, low, high);
+        return;
+    }
+    vf32 lows = splat(*low), highs = splat(*high);
+    for (size_t i = 0; i < n; i += LANES) {
+        vf32 next = (vf32)load(values + covering(i, n, LANES));
+        lows = smaller(next, lows), highs = larger(next, highs);
+    }
+    float least = lows[0], most = highs[0];
+    for (int lane = 1; lane < LANES; lane++) {
+        least = lows[lane] < least ? lows[lane] : least;
+        most = highs[lane] > most ? highs[lane] : most;
+    }
+    *low = least, *high = most;
+}
+
+static void quantize(uint8_t *out, const float *values, size_t n, float low, float inverse_scale) {
+    if (n < LANES) {
+        NARROWER.quantize(out, values, n, low, inverse_scale);
+        return;
+    }
+    for (size_t i = 0; i < n; i += LANES) {
+        size_t at = covering(i, n, LANES);
+        vf32 codes = smaller(larger(((vf32)load(values + at) - low) * inverse_scale, splat(0)), splat(255));
+        store_u8(out + at, (vu32)(codes + 0x1p23f) & 0xff);
+    }
+}
+
+static void narrow(uint16_t *out, const float *values, size_t n, Dtype dtype) {
+    size_t i = 0;
+    for (; dtype == F16 && i + LANES <= n; i += LANES) store_as(F16, out, i, (vf32)load(values + i), false);
+    for (; i + LANES <= n; i += LANES) store_as(BF16, out, i, (vf32)load(values + i), false);
+    if (i < n) NARROWER.narrow(out + i, values + i, n - i, dtype);
+}
+
+static void widen(float *out, const uint16_t *values, size_t n, Dtype dtype) {
+    size_t i = 0;
+    for (; dtype == F16 && i + LANES <= n; i += LANES) store(out + i, (vu8)load_f16(values + i));
+    for (; i + LANES <= n; i += LANES) store(out + i, (vu8)(load_u16(values + i) << 16));
+    if (i < n) NARROWER.widen(out + i, values + i, n - i, dtype);
+}

@@ -1,0 +1,30 @@
+"""The C extension: the CPU back end, and quick questions about tensors on any device.
+
+An operator returns None for a call that it does not take. None of them looks at autograd or at version counters.
+"""
+
+import torch
+
+def fill(tensor: torch.Tensor, value: object, /) -> torch.Tensor | None: ...
+def compare(
+    relation: int, swap: bool, input: torch.Tensor, other: object, out: torch.Tensor | None, /
+) -> torch.Tensor | None: ...
+def gather(input: torch.Tensor, dim: int, index: torch.Tensor, out: torch.Tensor | None, /) -> torch.Tensor | None: ...
+def randn(out: torch.Tensor, seed: int, offset: int, /) -> torch.Tensor | None: ...
+def quantize(values: torch.Tensor, /) -> torch.Tensor | None: ...
+def dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor | None, /) -> torch.Tensor | None: ...
+def describe(*tensors: object) -> bytes | None:
+    """The dtypes, device, shapes, strides and alignments, as a key; None unless all are plain and on one device."""
+
+def scalar_bits(value: object, dtype: torch.dtype, /) -> int | None:
+    """A Python number as one element, repeated to 64 bits; None if it does not fit the dtype."""
+
+def tracked(tensor: object, /) -> bool:
+    """Whether autograd must see what is done with the tensor. True for anything that is no tensor."""
+
+def writable(out: object, /, *inputs: object) -> bool:
+    """Whether a kernel may write to `out`; with `inputs`, also whether it overlaps neither them nor itself."""
+
+def instruction_set() -> str: ...
+def instruction_sets() -> list[str]: ...
+def use_instruction_set(name: str, /) -> bool: ...

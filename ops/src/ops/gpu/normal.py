@@ -1,0 +1,96 @@
+"""`randn` in Triton: Philox4x32-10 and Box-Muller. docs/ops.md defines the stream."""
+
+from __future__ import annotations
+
+import torch
+import triton
+import triton.language as tl
+
+from ops._native import describe
+from ops.gpu.floats import INTERPRETED, narrow
+from ops.gpu.launch import Kernel, Plan, Plans, hardware
+
+_WARPS = 4
+_MOST_GROUPS = 1024
+_plans = Plans()
+
+
+@triton.jit
+def _multiply_wide(words, FACTOR: tl.constexpr):
+    product = words.to(tl.uint64) * FACTOR
+    return (product >> 32).to(tl.uint32), product.to(tl.uint32)
+
+
+@triton.jit
+def philox(word_0, word_1, word_2, word_3, key_0, key_1):
+    for _ in tl.static_range(10):
+        high_0, low_0 = _multiply_wide(word_0, 0xD2511F53)
+        high_1, low_1 = _multiply_wide(word_2, 0xCD9E8D57)
+        word_0, word_1, word_2, word_3 = high_1 ^ word_1 ^ key_0, low_1, high_0 ^ word_3 ^ key_1, low_0
+        key_0 += 0x9E3779B9
+        key_1 += 0xBB67AE85
+    return word_0, word_1, word_2, word_3
+
+
+@triton.jit
+def _hardware(INSTRUCTION: tl.constexpr, values):
+    return tl.inline_asm_elementwise(INSTRUCTION + ".approx.ftz.f32 $0, $1;", "=f,f", [values], tl.float32, True, 1)
+
+
+@triton.jit
+def _box_muller(for_radius, for_angle):
+    uniform = for_radius.to(tl.float32) * 2.0**-32 + 2.0**-33
+    # Taken as signed, the angle lies within half a turn of zero, where the hardware's sine is at its best.
+    angle = for_angle.to(tl.int32, bitcast=True).to(tl.float32) * (6.283185307179586 * 2.0**-32)
+    if INTERPRETED:
+        radius, cosine, sine = tl.sqrt(-2 * tl.log(uniform)), tl.cos(angle), tl.sin(angle)
+    else:  # abs, and not a minus sign: next to 1 the approximate logarithm may come out positive
+        radius = _hardware("sqrt", tl.abs(_hardware("lg2", uniform)) * 1.3862943611198906)
+        cosine, sine = _hardware("cos", angle), _hardware("sin", angle)
+    return radius * cosine, radius * sine
+
+
+@triton.jit(do_not_specialize=["seed", "offset"])
+def randn_groups(out, seed: tl.int64, offset: tl.int64, count, GROUPS: tl.constexpr):
+    first = tl.program_id(0).to(tl.int64) * GROUPS
+    seed, offset = seed.to(tl.int64), offset.to(tl.int64)
+    word_0, word_1, word_2, word_3 = philox(
+        offset.to(tl.uint32),
+        (offset >> 32).to(tl.uint32),
+        first.to(tl.uint32) + tl.arange(0, GROUPS).to(tl.uint32),
+        (first >> 32).to(tl.uint32),
+        seed.to(tl.uint32),
+        (seed >> 32).to(tl.uint32),
+    )
+    a, b = _box_muller(word_0, word_1)
+    c, d = _box_muller(word_2, word_3)
+    values = narrow(tl.reshape(tl.join(tl.join(a, c), tl.join(b, d)), [4 * GROUPS]), out.dtype.element_ty)
+    # A thread stores the groups that it made; a wider store would send them through shared memory first.
+    positions, left = tl.max_contiguous(tl.arange(0, 4 * GROUPS), 4), count - 4 * first
+    if left >= 4 * GROUPS:
+        tl.store(out + 4 * first + positions, values)
+    else:
+        tl.store(out + 4 * first + positions, values, positions < left)
+
+
+def plan_randn(out: torch.Tensor) -> Plan:
+    count = out.numel()
+    if count == 0:
+        return Plan(out.device, None, None)
+    # Several groups a thread share the key schedule, once there is work enough to fill the device.
+    per_program = count // (4 * 8 * hardware(out.device).multiprocessors)
+    groups = min(max(triton.next_power_of_2(per_program), 32 * _WARPS), _MOST_GROUPS)
+    options = {"num_warps": _WARPS, "sanitize_overflow": False}
+    return Plan(
+        out.device, None, Kernel(randn_groups, triton.cdiv(count, 4 * groups), [out.dtype], (count, groups), options)
+    )
+
+
+def _signed(word: int) -> int:
+    return word - (1 << 64) if word >= 1 << 63 else word
+
+
+def randn(out: torch.Tensor, seed: int, offset: int) -> torch.Tensor | None:
+    """`out` must be dense."""
+    plan = _plans.get(key := describe(out)) or (key and _plans.keep(key, plan_randn(out))) or None
+    return plan and plan(out, (), _signed(seed), _signed(offset))

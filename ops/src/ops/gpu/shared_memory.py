@@ -1,0 +1,62 @@
+"""Shared memory as a plain array, which Triton does not offer. The kernel's `shared_bytes` reserves it.
+
+In the interpreter, which runs no PTX, a read goes to the global memory that would have been copied.
+"""
+
+import triton
+import triton.language as tl
+
+from ops.gpu.floats import INTERPRETED
+
+
+@triton.jit
+def start_of_shared():
+    """A launch's dynamic shared memory follows the static, and this is all the static there is."""
+    if INTERPRETED:
+        start = tl.zeros([], tl.int32)
+    else:
+        start = tl.inline_asm_elementwise(
+            "{ .shared .align 128 .b8 anchor[128]; mov.u32 $0, anchor; }", "=r", [], tl.int32, False, 1
+        )
+    return start
+
+
+@triton.jit
+def begin_copy(shared, source, byte_count, THREADS: tl.constexpr):
+    """`source` is a pointer to bytes; it and `byte_count` are multiples of 16."""
+    if not INTERPRETED:
+        for start in range(0, byte_count, 16 * THREADS):
+            at = start + 16 * tl.arange(0, THREADS)
+            tl.inline_asm_elementwise(
+                "{ .reg .pred p; setp.lt.s32 p, $3, $4; @p cp.async.cg.shared.global [$1], [$2], 16; mov.u32 $0, 0; }",
+                "=r,r,l,r,r",
+                [shared + at, (source + at).to(tl.int64), at, byte_count],
+                tl.int32,
+                False,
+                1,
+            )
+
+
+@triton.jit
+def finish_copy():
+    if not INTERPRETED:
+        tl.inline_asm_elementwise("cp.async.wait_all; mov.u32 $0, 0;", "=r", [], tl.int32, False, 1)
+        tl.debug_barrier()
+
+
+@triton.jit
+def read(shared, source, at, mask, DTYPE: tl.constexpr):
+    """The elements at byte offsets `at` of the copy. Where `mask` is false the value is arbitrary."""
+    BITS: tl.constexpr = DTYPE.primitive_bitwidth
+    address = shared + tl.where(mask, at, 0)
+    if INTERPRETED:
+        values = tl.load((source + at).to(tl.pointer_type(DTYPE)), mask)
+    elif BITS == 8:
+        values = tl.inline_asm_elementwise("ld.shared.u8 $0, [$1];", "=h,r", [address], tl.int16, False, 1).to(DTYPE)
+    elif BITS == 16:
+        values = tl.inline_asm_elementwise("ld.shared.b16 $0, [$1];", "=h,r", [address], tl.int16, False, 1)
+    elif BITS == 32:
+        values = tl.inline_asm_elementwise("ld.shared.b32 $0, [$1];", "=r,r", [address], tl.int32, False, 1)
+    else:
+        values = tl.inline_asm_elementwise("ld.shared.b64 $0, [$1];", "=l,r", [address], tl.int64, False, 1)
+    return values

@@ -1,0 +1,138 @@
+"""Strided operands of any rank, cut into tiles of rows and columns.
+
+The columns are the output's innermost dimension; all other dimensions together are the rows.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import triton
+import triton.language as tl
+
+Strides = Sequence[int]
+
+
+class Geometry(NamedTuple):
+    """At least two dimensions, outermost first. Strides are in elements, one tuple an operand."""
+
+    sizes: tuple[int, ...]
+    strides: tuple[tuple[int, ...], ...]
+
+    @property
+    def rows(self) -> int:
+        return math.prod(self.sizes[:-1])
+
+    @property
+    def columns(self) -> int:
+        return self.sizes[-1]
+
+    def index_type(self, beyond: int = 0) -> tl.dtype:
+        """int32, unless a position or an offset (plus `beyond`) could overflow it."""
+        reach = (sum((size - 1) * step for size, step in zip(self.sizes, steps, strict=True)) for steps in self.strides)
+        return tl.int32 if max(self.rows, self.columns, *reach) + beyond < (1 << 31) - (1 << 20) else tl.int64
+
+
+def broadcast_strides(tensor: torch.Tensor, rank: int) -> Strides:
+    own = [step if size != 1 else 0 for size, step in zip(tensor.shape, tensor.stride(), strict=True)]
+    return [0] * (rank - tensor.ndim) + own
+
+
+def simplify(shape: Sequence[int], operands: Sequence[Strides], keep_last: bool = False) -> Geometry:
+    """Sort the dimensions by the first operand's strides, and merge neighbours that all operands cross evenly."""
+    dimensions = [(size, tuple(steps[d] for steps in operands)) for d, size in enumerate(shape)]
+    last = [dimensions.pop()] if keep_last else []
+    merged: list[tuple[int, tuple[int, ...]]] = []
+    for size, steps in sorted((d for d in dimensions if d[0] != 1), key=lambda d: -d[1][0]):
+        if merged and merged[-1][1] == tuple(step * size for step in steps):
+            size *= merged.pop()[0]
+        merged.append((size, steps))
+    merged = [(1, (0,) * len(operands))] * (2 - len(merged) - len(last)) + merged + last
+    return Geometry(tuple(size for size, _ in merged), tuple(zip(*(steps for _, steps in merged), strict=True)))
+
+
+class Layout(NamedTuple):
+    """The shape of a tile, as a kernel's compile-time constant."""
+
+    rows: int
+    columns: int
+    index_type: tl.dtype
+    down_first: bool  # consecutive programs take the tile below, not the one to the right
+    ragged: bool  # one long row whose masks would keep Triton from moving 16 bytes at a time
+    flat: bool  # as a 1-d tensor, which leaves Triton no choice of which way the lanes run
+    vector: int  # the most elements that a thread should move at once
+
+
+class Tiling(NamedTuple):
+    programs: int
+    arguments: tuple[object, ...]  # those of `locate`
+
+
+def tiling(
+    geometry: Geometry,
+    elements: int,
+    *,
+    widest: int | None = None,
+    down_first: bool = False,
+    flat: bool = True,
+    vector: int = 16,
+    index_type: tl.dtype | None = None,
+) -> Tiling:
+    """Tiles of `elements` elements, at most `widest` across."""
+    if any(steps[-1] > 1 and steps[-2] == 1 for steps in geometry.strides) and widest is None:
+        # An operand is transposed: a squarish tile reads whole sectors in both directions.
+        widest, flat = max(64, elements // triton.next_power_of_2(geometry.sizes[-2])), False
+    columns = _tile_width(geometry.columns, min(widest or elements, elements))
+    rows = min(elements // columns, triton.next_power_of_2(geometry.rows))
+    down, across = triton.cdiv(geometry.rows, rows), triton.cdiv(geometry.columns, columns)
+    ragged = geometry.rows == 1 and geometry.columns % 16 != 0 and across > 1
+    layout = Layout(
+        rows, columns, index_type or geometry.index_type(), down_first or down == 1, ragged, flat, min(vector, columns)
+    )
+    first_count = down if layout.down_first else across
+    return Tiling(down * across, (geometry.sizes, geometry.rows, first_count, tl.constexpr(layout)))
+
+
+def _tile_width(columns: int, widest: int) -> int:
+    """The widest power of two that leaves at most about a fifth of the lanes idle."""
+    width = min(triton.next_power_of_2(columns), widest)
+    while width > 32 and triton.cdiv(columns, width) * width > 1.25 * columns:
+        width //= 2
+    return width
+
+
+@triton.jit
+def locate(sizes, row_count, first_count, LAYOUT: tl.constexpr):
+    """This program's rows and columns, their mask, and whether the tile is known to be whole."""
+    program = tl.program_id(0)
+    if LAYOUT.down_first:
+        down, across = program % first_count, program // first_count
+    else:
+        down, across = program // first_count, program % first_count
+    if LAYOUT.flat:
+        lanes = tl.arange(0, LAYOUT.rows * LAYOUT.columns)
+        rows, columns = lanes // LAYOUT.columns, tl.max_contiguous(lanes % LAYOUT.columns, tl.constexpr(LAYOUT.vector))
+    else:
+        rows, columns = tl.arange(0, LAYOUT.rows)[:, None], tl.arange(0, LAYOUT.columns)[None, :]
+    if LAYOUT.rows == 1:
+        rows *= 0
+    start, column_count = across.to(LAYOUT.index_type) * LAYOUT.columns, sizes[len(sizes) - 1]
+    rows, columns = down.to(LAYOUT.index_type) * LAYOUT.rows + rows, start + columns
+    return rows, columns, (rows < row_count) & (columns < column_count), start + LAYOUT.columns <= column_count
+
+
+@triton.jit
+def row_offsets(rows, sizes, strides):
+    total = rows * 0
+    for d in tl.static_range(len(sizes) - 2, 0, -1):
+        total += rows % sizes[d] * strides[d]
+        rows //= sizes[d]
+    return total + rows * strides[0]
+
+
+@triton.jit
+def offsets(rows, columns, sizes, strides):
+    return row_offsets(rows, sizes, strides) + columns * strides[len(sizes) - 1]

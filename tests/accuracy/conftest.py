@@ -1,0 +1,71 @@
+import contextlib
+import os
+
+import pytest
+import torch
+
+import ops
+from ops import backends
+
+TRITON = "cuda" if torch.cuda.is_available() else "interpreter"
+if TRITON == "interpreter":
+    os.environ["TRITON_INTERPRET"] = "1"
+
+
+class Backend:
+    """Stands in front of a back end, and fails the test if a call goes to torch unannounced."""
+
+    def __init__(self, name, real):
+        self.name = name
+        self.device = "cuda" if name == "cuda" else "cpu"
+        self.calls = 0
+        self._real = real
+        self._strict = True
+
+    def __getattr__(self, function):
+        def call(*arguments):
+            result = getattr(self._real, function)(*arguments)
+            assert result is not None or not self._strict, f"{function} was handed to torch"
+            self.calls += result is not None
+            return result
+
+        return call
+
+    @contextlib.contextmanager
+    def handing_over(self):
+        self._strict = False
+        yield
+        self._strict = True
+
+
+def _install(name, monkeypatch):
+    if name in ("cuda", "interpreter"):
+        pytest.importorskip("triton")
+        import ops.gpu as real
+    else:
+        real = backends.cpu
+    backend = Backend(name, real)
+    monkeypatch.setattr(backends, "gpu" if name == "cuda" else "cpu", backend)
+    usual = backends.instruction_set()
+    backends.use_instruction_set(usual if name == TRITON else name)
+    yield backend
+    backends.use_instruction_set(usual)
+
+
+@pytest.fixture(params=[*ops.instruction_sets(), TRITON])
+def backend(request, monkeypatch):
+    """Every back end that this machine can run."""
+    yield from _install(request.param, monkeypatch)
+
+
+@pytest.fixture(params=[ops.instruction_set(), *(["cuda"] if TRITON == "cuda" else [])])
+def fast_backend(request, monkeypatch):
+    """Those that users get, for tests too large for the others."""
+    yield from _install(request.param, monkeypatch)
+
+
+@pytest.fixture
+def threads():
+    usual = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(usual)

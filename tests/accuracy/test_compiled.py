@@ -1,0 +1,40 @@
+"""Every kernel compiles for real GPUs, on any machine."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("triton")
+KERNELS = {
+    "compare_scalar",
+    "compare_tensors",
+    "dequantize_bytes",
+    "dequantize_words",
+    "fill_tiles",
+    "gather_rows",
+    "gather_tiles",
+    "quantize_rows",
+    "randn_groups",
+}
+
+
+@pytest.mark.parametrize("architecture", [80, 90])
+def test_kernels_compile_with_their_checks_and_wide_accesses(architecture):
+    script = Path(__file__).parents[1] / "support" / "compiling.py"
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    done = subprocess.run([sys.executable, script, str(architecture)], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    compiled = {row["name"]: row for row in map(json.loads, done.stdout.splitlines())}
+    assert {row["kernel"] for row in compiled.values()} == KERNELS
+    for name, row in compiled.items():
+        assert f".target sm_{architecture}" in row["ptx"]
+        assert row["cubin_bytes"]
+        assert ("__assertfail" in row["ptx"]) == name.startswith("gather"), name
+        if not name.startswith(("quantize", "compare-mixed")):
+            assert row["shared"] == 0, f"{name} sends values through shared memory"
+    for name in ("fill-float16", "compare-bool", "randn-float32", "dequantize-float32", "dequantize-bfloat16"):
+        assert "st.global.v4.b32" in compiled[name]["ptx"], name

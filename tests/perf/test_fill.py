@@ -1,0 +1,6 @@
+from support.grids import cases, measure
+
+
+@cases("fill")
+def test_fill(perf, device, point):
+    measure(perf, device, point)

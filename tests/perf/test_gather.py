@@ -1,0 +1,6 @@
+from support.grids import cases, measure
+
+
+@cases("gather")
+def test_gather(perf, device, point):
+    measure(perf, device, point)
