@@ -37,7 +37,7 @@ TURNS = 15
 
 def take_turns(functions: Sequence[Callable[[], object]], timer: str) -> list[list[float]]:
     """Each function's time in each turn."""
-    synchronize = (lambda: None) if timer == "wall" else torch.cuda.synchronize
+    synchronize: Callable[[], object] = (lambda: None) if timer == "wall" else torch.cuda.synchronize
     costs = []
     for function in functions:
         for _ in range(3):

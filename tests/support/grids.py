@@ -118,8 +118,13 @@ def fill_point(dtype, count, core=False):
 def _dequantize(dtype, rows, row_bytes, device):
     packed = ops.quantize_rowwise(torch.randn(min(rows, 1000), row_bytes - 8, device=device))
     packed = packed.repeat(-(-rows // len(packed)), 1)[:rows]
+    if device == "cuda":  # torch has no unpack kernel there; its best is one fused multiply-add
+        codes, (scale, bias) = packed[:, :-8], packed[:, -8:].clone().view(torch.float32).split(1, dim=1)
+        return Work(
+            lambda: ops.dequantize_rowwise(packed, dtype),
+            lambda: torch.addcmul(bias, codes, scale, out=torch.empty_like(codes, dtype=dtype)),
+        )
     unpack = torch.ops.quantized.embedding_bag_byte_unpack
-
     if dtype == torch.float32:
         return Work(lambda: ops.dequantize_rowwise(packed), lambda: unpack(packed))
     return Work(lambda: ops.dequantize_rowwise(packed, dtype), lambda: unpack(packed).to(dtype))
@@ -166,7 +171,11 @@ GRIDS = {
             dtype, rows, row_bytes, core=(rows, row_bytes) in [(100, 16), (1000, 512)] and dtype != torch.bfloat16
         )
         for dtype in FLOATS
-        for rows, row_bytes in [*((rows, size) for rows in (100, 120, 1000) for size in _ROW_BYTES), (2**21, 512)]
+        for rows, row_bytes in [
+            *((rows, size) for rows in (100, 120, 1000) for size in _ROW_BYTES),
+            (200_000, 512),
+            (2**21, 512),
+        ]
     ],
 }
 
@@ -210,7 +219,7 @@ OFF_GRID = [
     ),
     _named("fill", fill_point(torch.float32, 30_000_001)),
     Point("fill float16-5000x4999, sliced", 49_990_000, False, functools.partial(_fill_view, lambda x: x[:, 1:])),
-    _named("dequantize", dequantize_point(torch.float32, 100_003, 108)),
+    _named("dequantize", dequantize_point(torch.float32, 100_003, 109)),
     _named("dequantize", dequantize_point(torch.float16, 30_011, 1004)),
 ]
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import torch
-import triton
 import triton.language as tl
 
 from ops import comparisons
 from ops._native import describe, scalar_bits
 from ops.gpu.floats import narrow, widen
-from ops.gpu.launch import Kernel, Plan, Plans, output_for
+from ops.gpu.launch import Kernel, Plan, Plans, jit, output_for
 from ops.gpu.tiles import Strides, broadcast_strides, locate, offsets, simplify, tiling
 
 _LT, _LE, _EQ, _NE = map(tl.constexpr, (comparisons.LT, comparisons.LE, comparisons.EQ, comparisons.NE))
@@ -20,8 +19,8 @@ _WARPS = 4
 _plans = Plans()
 
 
-@triton.jit
-def _promoted(values, COMMON: tl.constexpr):
+@jit
+def _promoted(values: tl.tensor, COMMON: tl.constexpr) -> tl.tensor:
     """Rounded to the common dtype, as torch rounds both operands before it compares them."""
     if values.dtype != COMMON:
         if COMMON.is_floating() and COMMON.primitive_bitwidth == 16:
@@ -31,8 +30,10 @@ def _promoted(values, COMMON: tl.constexpr):
     return widen(values)
 
 
-@triton.jit
-def _relate(to, at_a, at_b, pattern, mask, RULE: tl.constexpr):
+@jit
+def _relate(
+    to: tl.tensor, at_a: tl.tensor, at_b: tl.tensor, pattern: tl.tensor, mask: tl.tensor, RULE: tl.constexpr
+) -> None:
     RELATION: tl.constexpr = RULE[0]
     COMMON: tl.constexpr = RULE[2]
     a = _promoted(tl.load(at_a, mask), COMMON)
@@ -55,8 +56,18 @@ def _relate(to, at_a, at_b, pattern, mask, RULE: tl.constexpr):
     tl.store(to, holds.to(tl.uint8), mask)
 
 
-@triton.jit
-def compare_tensors(out, a, b, RULE: tl.constexpr, strides, sizes, row_count, first_count, LAYOUT: tl.constexpr):
+@jit
+def compare_tensors(
+    out: tl.tensor,
+    a: tl.tensor,
+    b: tl.tensor,
+    RULE: tl.constexpr,
+    strides: tl.tuple,
+    sizes: tl.tuple,
+    row_count: tl.tensor,
+    first_count: tl.tensor,
+    LAYOUT: tl.constexpr,
+) -> None:
     rows, columns, mask, whole = locate(sizes, row_count, first_count, LAYOUT)
     to = out + offsets(rows, columns, sizes, strides[0])
     at_a, at_b = a + offsets(rows, columns, sizes, strides[1]), b + offsets(rows, columns, sizes, strides[2])
@@ -66,10 +77,18 @@ def compare_tensors(out, a, b, RULE: tl.constexpr, strides, sizes, row_count, fi
         _relate(to, at_a, at_b, None, mask, RULE)
 
 
-@triton.jit(do_not_specialize=["pattern"])
+@jit
 def compare_scalar(
-    out, a, pattern: tl.int64, RULE: tl.constexpr, strides, sizes, row_count, first_count, LAYOUT: tl.constexpr
-):
+    out: tl.tensor,
+    a: tl.tensor,
+    pattern: tl.int64,
+    RULE: tl.constexpr,
+    strides: tl.tuple,
+    sizes: tl.tuple,
+    row_count: tl.tensor,
+    first_count: tl.tensor,
+    LAYOUT: tl.constexpr,
+) -> None:
     rows, columns, mask, whole = locate(sizes, row_count, first_count, LAYOUT)
     to, at_a = out + offsets(rows, columns, sizes, strides[0]), a + offsets(rows, columns, sizes, strides[1])
     if LAYOUT.ragged and whole:
@@ -133,7 +152,7 @@ def compare(
         plan = plan or _plans.keep(
             key, plan_compare(relation, swap, (input, other), torch.result_type(input, other), out)
         )
-        return plan and plan(out, (input, other))
+        return plan(out, (input, other)) if plan else None
 
     layout = describe(input) if out is None else describe(input, out)
     if layout is None or relation == comparisons.XOR or scalar_bits(other, torch.float64) is None:
@@ -143,4 +162,4 @@ def compare(
         return None
     plan = _plans.get(scalar_key := (layout, relation, swap, common))
     plan = plan or _plans.keep(scalar_key, plan_compare(relation, swap, (input,), common, out))
-    return plan and plan(out, (input,), pattern)
+    return plan(out, (input,), pattern) if plan else None

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import torch
-import triton
 import triton.language as tl
 
 from ops._native import describe, scalar_bits
-from ops.gpu.launch import Kernel, Plan, Plans, as_bits
+from ops.gpu.launch import Kernel, Plan, Plans, as_bits, jit
 from ops.gpu.tiles import locate, offsets, simplify, tiling
 
 _TILE_BYTES = 4096
@@ -15,8 +14,16 @@ _WARPS = 4
 _plans = Plans()
 
 
-@triton.jit(do_not_specialize=["pattern"])
-def fill_tiles(out, pattern: tl.int64, strides, sizes, row_count, first_count, LAYOUT: tl.constexpr):
+@jit
+def fill_tiles(
+    out: tl.tensor,
+    pattern: tl.int64,
+    strides: tl.tuple,
+    sizes: tl.tuple,
+    row_count: tl.tensor,
+    first_count: tl.tensor,
+    LAYOUT: tl.constexpr,
+) -> None:
     rows, columns, mask, whole = locate(sizes, row_count, first_count, LAYOUT)
     to, value = out + offsets(rows, columns, sizes, strides), pattern.to(out.dtype.element_ty)
     if LAYOUT.ragged and whole:
@@ -41,4 +48,4 @@ def fill(tensor: torch.Tensor, value: object) -> torch.Tensor | None:
     if (key := describe(tensor)) is None or (pattern := scalar_bits(value, tensor.dtype)) is None:
         return None
     plan = _plans.get(key) or _plans.keep(key, plan_fill(tensor))
-    return plan and plan(tensor, (), pattern)
+    return plan(tensor, (), pattern) if plan else None

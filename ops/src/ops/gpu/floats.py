@@ -1,15 +1,17 @@
 """Float conversions. Triton's interpreter has no bfloat16 arithmetic and no fused multiply-add, so it gets its own."""
 
-import triton
+from __future__ import annotations
+
 import triton.language as tl
 
 from ops.gpu import launch
+from ops.gpu.launch import jit
 
 INTERPRETED = tl.constexpr(launch.INTERPRETED)
 
 
-@triton.jit
-def widen(values):
+@jit
+def widen(values: tl.tensor) -> tl.tensor:
     """16-bit floats as float32; anything else as it is."""
     if INTERPRETED and values.dtype == tl.bfloat16:
         values = (values.to(tl.uint16, bitcast=True).to(tl.uint32) << 16).to(tl.float32, bitcast=True)
@@ -18,8 +20,8 @@ def widen(values):
     return values
 
 
-@triton.jit
-def narrow(values, DTYPE: tl.constexpr):
+@jit
+def narrow(values: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
     """float32 as DTYPE, rounded to nearest even."""
     if INTERPRETED and tl.bfloat16 == DTYPE:
         bits = values.to(tl.uint32, bitcast=True)
@@ -30,8 +32,8 @@ def narrow(values, DTYPE: tl.constexpr):
     return result
 
 
-@triton.jit
-def fused(a, b, c):
+@jit
+def fused(a: tl.tensor, b: tl.tensor, c: tl.tensor) -> tl.tensor:
     if INTERPRETED:
         # The product is exact. An inexact sum is moved to its odd neighbour, so that rounding it again does no harm.
         product, addend = a.to(tl.float64) * b.to(tl.float64), c.to(tl.float64)

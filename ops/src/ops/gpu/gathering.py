@@ -15,23 +15,32 @@ import triton.language as tl
 
 from ops._native import describe
 from ops.gpu import shared_memory
-from ops.gpu.launch import Hardware, Kernel, Plan, Plans, as_bits, hardware, output_for
+from ops.gpu.launch import Hardware, Kernel, Plan, Plans, as_bits, hardware, jit, output_for
 from ops.gpu.tiles import Geometry, locate, offsets, row_offsets, simplify, tiling
 
 # `debug` keeps the assertions; the overflow checks that come with it are not wanted.
 _CHECKED = {"debug": True, "sanitize_overflow": False}
-# Loads in flight pass through L1, which gets what shared memory leaves.
-_LEFT_FOR_L1 = 32 << 10
 _plans = Plans()
 
 
-@triton.jit
-def _in_range(positions, width):
+@jit
+def _in_range(positions: tl.tensor, width: tl.tensor) -> tl.tensor:
     return positions.to(tl.int64).to(tl.uint64) < width  # a negative index becomes a huge one
 
 
-@triton.jit
-def gather_tiles(out, index, input, width, dim_step, strides, sizes, row_count, first_count, LAYOUT: tl.constexpr):
+@jit
+def gather_tiles(
+    out: tl.tensor,
+    index: tl.tensor,
+    input: tl.tensor,
+    width: tl.tensor,
+    dim_step: tl.tensor,
+    strides: tl.tuple,
+    sizes: tl.tuple,
+    row_count: tl.tensor,
+    first_count: tl.tensor,
+    LAYOUT: tl.constexpr,
+) -> None:
     rows, columns, mask, _ = locate(sizes, row_count, first_count, LAYOUT)
     positions = tl.load(index + offsets(rows, columns, sizes, strides[1]), mask, eviction_policy="evict_first")
     valid = _in_range(positions, width)
@@ -42,21 +51,21 @@ def gather_tiles(out, index, input, width, dim_step, strides, sizes, row_count, 
     tl.device_assert(valid | ~mask, "gather: index out of bounds")
 
 
-@triton.jit
+@jit
 def gather_rows(
-    out,
-    index,
-    input,
-    width,
-    capacity,
-    splits,
-    share,
-    strides,
-    sizes,
+    out: tl.tensor,
+    index: tl.tensor,
+    input: tl.tensor,
+    width: tl.tensor,
+    capacity: tl.tensor,
+    splits: tl.tensor,
+    share: tl.tensor,
+    strides: tl.tuple,
+    sizes: tl.tuple,
     BLOCK: tl.constexpr,
     THREADS: tl.constexpr,
     VECTOR: tl.constexpr,
-):
+) -> None:
     """`splits` programs take `share` columns each of one row. Up to `capacity` bytes of the row go to shared memory."""
     DTYPE: tl.constexpr = input.dtype.element_ty
     SIZE: tl.constexpr = DTYPE.primitive_bitwidth // 8
@@ -94,19 +103,27 @@ def gather_rows(
     tl.device_assert(all_valid, "gather: index out of bounds")
 
 
+def _is_small(geometry: Geometry, device: Hardware) -> bool:
+    """Too little work to fill the device once."""
+    return geometry.rows * geometry.columns < 2048 * device.multiprocessors
+
+
 def _by_rows(
     geometry: Geometry, width: int, dim_step: int, vector: int, pointers: list[torch.dtype], device: Hardware
 ) -> Kernel | None:
     row_bytes, columns = width * pointers[0].itemsize, geometry.columns
-    capacity = min(-(-row_bytes // 16) * 16, (device.shared_bytes - _LEFT_FOR_L1) // 1024 * 1024)
+    capacity = min(-(-row_bytes // 16) * 16, device.shared_bytes)
     along_rows = dim_step == 1 and [steps[-1] for steps in geometry.strides] == [1, 1, 0]
-    if not along_rows or not 512 <= row_bytes <= 3 * capacity or not 256 <= columns < 1 << 30:
+    # Short rows gain nothing from the copy, except in a call so small that it is all latency: the row and the indices
+    # are then fetched side by side, and not one after the other.
+    shortest = 64 if _is_small(geometry, device) else 2048
+    if not along_rows or not shortest <= row_bytes <= 3 * capacity or not 64 <= columns < 1 << 30:
         return None
     # Copying must cost less than the sectors that scattered reads would fetch.
     most_splits = columns * 16 // capacity
     if most_splits == 0:
         return None
-    warps = max(4, min(32, triton.next_power_of_2(capacity // 2048)))
+    warps = min(8 if capacity < 8 << 10 else 16 if capacity < 64 << 10 else 32, triton.next_power_of_2(columns) // 64)
     block = min(4 * 32 * warps, triton.next_power_of_2(columns))
     splits = max(1, min(most_splits, 2 * device.multiprocessors // geometry.rows))
     share = triton.cdiv(columns, splits * block) * block
@@ -118,12 +135,11 @@ def _by_rows(
 def _by_tiles(
     geometry: Geometry, width: int, dim_step: int, vector: int, pointers: list[torch.dtype], device: Hardware
 ) -> Kernel:
-    small = geometry.rows * geometry.columns < 2048 * device.multiprocessors
     # Across the gathered dimension, narrow strips keep the part of the input that is in use within L2.
     across = geometry.strides[2][-1] != 0 and geometry.strides[2][-2] == 0
     tiles = tiling(
         geometry,
-        256 if small else 1024,
+        256 if _is_small(geometry, device) else 512,
         widest=64 if across else None,
         down_first=across,
         vector=vector,
@@ -176,4 +192,4 @@ def gather(input: torch.Tensor, dim: int, index: torch.Tensor, out: torch.Tensor
     ):
         return None
     plan = _plans.get(key := (layout, dim)) or _plans.keep(key, plan_gather(input, dim, index, out))
-    return plan and plan(out, (index, input))
+    return plan(out, (index, input)) if plan else None

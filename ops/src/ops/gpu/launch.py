@@ -18,7 +18,14 @@ import triton.language as tl
 
 INTERPRETED: bool = triton.knobs.runtime.interpret
 _MOST_PLANS = 4096
+_STATIC_SHARED_BYTES = 128  # see shared_memory.start_of_shared
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def jit(function: Callable[..., object]) -> Any:
+    """`triton.jit`. Arguments annotated `tl.int64` vary between calls, so Triton must not specialise on them."""
+    varying = [name for name, kind in function.__annotations__.items() if kind in ("tl.int64", tl.int64)]
+    return triton.jit(function, do_not_specialize=varying)
 
 
 def as_bits(dtype: torch.dtype) -> torch.dtype:
@@ -34,9 +41,9 @@ class Hardware(NamedTuple):
 @functools.cache
 def hardware(device: torch.device) -> Hardware:
     if device.type != "cuda":  # the interpreter, or compiling ahead; small, so that small tests reach every path
-        return Hardware(4, 40 << 10)
-    properties = torch.cuda.get_device_properties(device)
-    return Hardware(properties.multi_processor_count, properties.shared_memory_per_block_optin)
+        return Hardware(4, 8 << 10)
+    properties: Any = torch.cuda.get_device_properties(device)
+    return Hardware(properties.multi_processor_count, properties.shared_memory_per_block_optin - _STATIC_SHARED_BYTES)
 
 
 class Output(NamedTuple):
@@ -114,7 +121,7 @@ def _with_shared_memory(compiled: Any, device: int) -> Any:
     if compiled.metadata.shared:
         raise RuntimeError(f"Triton {triton.__version__} uses shared memory in {compiled.name}, which ops needs whole")
     widened = copy.copy(compiled)
-    widened.metadata = compiled.metadata._replace(shared=hardware(torch.device("cuda", device)).shared_bytes - 1024)
+    widened.metadata = compiled.metadata._replace(shared=hardware(torch.device("cuda", device)).shared_bytes)
     return widened
 
 
@@ -148,4 +155,4 @@ _address = torch.Tensor.data_ptr
 _current_device: Any = getattr(torch._C, "_cuda_getDevice", None)
 _current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 # What torch.compile's own code allocates with: `torch.empty_strided` on the current device, without the dispatcher.
-_allocate: Any = torch._C._dynamo.guards._empty_strided_cuda
+_allocate: Any = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]

@@ -8,21 +8,23 @@ import triton.language as tl
 
 from ops._native import describe
 from ops.gpu.floats import INTERPRETED, narrow
-from ops.gpu.launch import Kernel, Plan, Plans, hardware
+from ops.gpu.launch import Kernel, Plan, Plans, hardware, jit
 
 _WARPS = 4
 _MOST_GROUPS = 1024
 _plans = Plans()
 
 
-@triton.jit
-def _multiply_wide(words, FACTOR: tl.constexpr):
+@jit
+def _multiply_wide(words: tl.tensor, FACTOR: tl.constexpr) -> tuple[tl.tensor, ...]:
     product = words.to(tl.uint64) * FACTOR
     return (product >> 32).to(tl.uint32), product.to(tl.uint32)
 
 
-@triton.jit
-def philox(word_0, word_1, word_2, word_3, key_0, key_1):
+@jit
+def philox(
+    word_0: tl.tensor, word_1: tl.tensor, word_2: tl.tensor, word_3: tl.tensor, key_0: tl.tensor, key_1: tl.tensor
+) -> tuple[tl.tensor, ...]:
     for _ in tl.static_range(10):
         high_0, low_0 = _multiply_wide(word_0, 0xD2511F53)
         high_1, low_1 = _multiply_wide(word_2, 0xCD9E8D57)
@@ -32,13 +34,13 @@ def philox(word_0, word_1, word_2, word_3, key_0, key_1):
     return word_0, word_1, word_2, word_3
 
 
-@triton.jit
-def _hardware(INSTRUCTION: tl.constexpr, values):
+@jit
+def _hardware(INSTRUCTION: tl.constexpr, values: tl.tensor) -> tl.tensor:
     return tl.inline_asm_elementwise(INSTRUCTION + ".approx.ftz.f32 $0, $1;", "=f,f", [values], tl.float32, True, 1)
 
 
-@triton.jit
-def _box_muller(for_radius, for_angle):
+@jit
+def _box_muller(for_radius: tl.tensor, for_angle: tl.tensor) -> tuple[tl.tensor, ...]:
     uniform = for_radius.to(tl.float32) * 2.0**-32 + 2.0**-33
     # Taken as signed, the angle lies within half a turn of zero, where the hardware's sine is at its best.
     angle = for_angle.to(tl.int32, bitcast=True).to(tl.float32) * (6.283185307179586 * 2.0**-32)
@@ -50,8 +52,8 @@ def _box_muller(for_radius, for_angle):
     return radius * cosine, radius * sine
 
 
-@triton.jit(do_not_specialize=["seed", "offset"])
-def randn_groups(out, seed: tl.int64, offset: tl.int64, count, GROUPS: tl.constexpr):
+@jit
+def randn_groups(out: tl.tensor, seed: tl.int64, offset: tl.int64, count: tl.tensor, GROUPS: tl.constexpr) -> None:
     first = tl.program_id(0).to(tl.int64) * GROUPS
     seed, offset = seed.to(tl.int64), offset.to(tl.int64)
     word_0, word_1, word_2, word_3 = philox(
@@ -93,4 +95,4 @@ def _signed(word: int) -> int:
 def randn(out: torch.Tensor, seed: int, offset: int) -> torch.Tensor | None:
     """`out` must be dense."""
     plan = _plans.get(key := describe(out)) or (key and _plans.keep(key, plan_randn(out))) or None
-    return plan and plan(out, (), _signed(seed), _signed(offset))
+    return plan(out, (), _signed(seed), _signed(offset)) if plan else None

@@ -10,7 +10,7 @@ import triton.language as tl
 
 from ops._native import describe
 from ops.gpu.floats import fused, narrow, widen
-from ops.gpu.launch import Kernel, Plan, Plans, output_for
+from ops.gpu.launch import Kernel, Plan, Plans, hardware, jit, output_for
 from ops.gpu.tiles import Geometry, locate, offsets, row_offsets, simplify, tiling
 from ops.rowwise import DTYPES, TRAILER
 
@@ -19,8 +19,17 @@ _WARPS = 4
 _plans = Plans()
 
 
-@triton.jit
-def dequantize_words(out, packed, CODES: tl.constexpr, strides, sizes, row_count, first_count, LAYOUT: tl.constexpr):
+@jit
+def dequantize_words(
+    out: tl.tensor,
+    packed: tl.tensor,
+    CODES: tl.constexpr,
+    strides: tl.tuple,
+    sizes: tl.tuple,
+    row_count: tl.tensor,
+    first_count: tl.tensor,
+    LAYOUT: tl.constexpr,
+) -> None:
     """For aligned rows. A lane reads one word of CODES bytes, and strides and sizes count such words."""
     rows, columns, mask, _ = locate(sizes, row_count, first_count, LAYOUT)
     words = packed.to(tl.pointer_type(tl.uint64 if CODES == 8 else tl.uint32)) + row_offsets(rows, sizes, strides[1])
@@ -35,16 +44,24 @@ def dequantize_words(out, packed, CODES: tl.constexpr, strides, sizes, row_count
     tl.store(to, narrow(fused(codes.to(tl.float32), scale, bias), out.dtype.element_ty), mask[:, None])
 
 
-@triton.jit
-def _load_float(at, step, mask):
+@jit
+def _load_float(at: tl.tensor, step: tl.tensor, mask: tl.tensor) -> tl.tensor:
     bits = tl.load(at, mask).to(tl.uint32)
     for byte in tl.static_range(1, 4):
         bits |= tl.load(at + byte * step, mask).to(tl.uint32) << 8 * byte
     return bits.to(tl.float32, bitcast=True)
 
 
-@triton.jit
-def dequantize_bytes(out, packed, strides, sizes, row_count, first_count, LAYOUT: tl.constexpr):
+@jit
+def dequantize_bytes(
+    out: tl.tensor,
+    packed: tl.tensor,
+    strides: tl.tuple,
+    sizes: tl.tuple,
+    row_count: tl.tensor,
+    first_count: tl.tensor,
+    LAYOUT: tl.constexpr,
+) -> None:
     rows, columns, mask, _ = locate(sizes, row_count, first_count, LAYOUT)
     codes, step = packed + row_offsets(rows, sizes, strides[1]), strides[1][len(sizes) - 1]
     trailer = codes + tl.full([], sizes[len(sizes) - 1], LAYOUT.index_type) * step
@@ -53,15 +70,24 @@ def dequantize_bytes(out, packed, strides, sizes, row_count, first_count, LAYOUT
     tl.store(out + offsets(rows, columns, sizes, strides[0]), narrow(values, out.dtype.element_ty), mask)
 
 
-@triton.jit
-def _store_float(at, value, mask):
+@jit
+def _store_float(at: tl.tensor, value: tl.tensor, mask: tl.tensor) -> None:
     bits = value.to(tl.uint32, bitcast=True)
     for byte in tl.static_range(4):
         tl.store(at + byte, (bits >> 8 * byte).to(tl.uint8), mask)
 
 
-@triton.jit
-def quantize_rows(out, x, strides, sizes, row_count, ROWS: tl.constexpr, COLUMNS: tl.constexpr, INDEX: tl.constexpr):
+@jit
+def quantize_rows(
+    out: tl.tensor,
+    x: tl.tensor,
+    strides: tl.tuple,
+    sizes: tl.tuple,
+    row_count: tl.tensor,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    INDEX: tl.constexpr,
+) -> None:
     LAST: tl.constexpr = len(sizes) - 1
     rows = tl.program_id(0).to(INDEX) * ROWS + tl.arange(0, ROWS)[:, None]
     lanes, real_row = tl.arange(0, COLUMNS)[None, :].to(INDEX), rows < row_count
@@ -112,7 +138,11 @@ def plan_dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor 
         (*geometry.sizes[:-1], geometry.columns // codes),
         tuple((*(step // codes for step in steps[:-1]), 1) for steps in geometry.strides),
     )
-    tiles = tiling(words, _TILE_BYTES // (codes * dtype.itemsize), vector=1, index_type=index_type)
+    # One word a thread until the device is full, so that a small table is spread over all of it.
+    crowded = words.rows * words.columns > 2048 * hardware(packed.device).multiprocessors
+    tiles = tiling(
+        words, _TILE_BYTES // (codes * dtype.itemsize) if crowded else 32 * _WARPS, vector=1, index_type=index_type
+    )
     fixed = (codes, words.strides, *tiles.arguments)
     return Plan(packed.device, output, Kernel(dequantize_words, tiles.programs, pointers, fixed, options))
 
@@ -139,11 +169,11 @@ def dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor | Non
     if dtype not in DTYPES or (layout := describe(packed) if out is None else describe(packed, out)) is None:
         return None
     plan = _plans.get(key := (layout, dtype)) or _plans.keep(key, plan_dequantize(packed, dtype, out))
-    return plan and plan(out, (packed,))
+    return plan(out, (packed,)) if plan else None
 
 
 def quantize(x: torch.Tensor) -> torch.Tensor | None:
     if (key := describe(x)) is None:
         return None
     plan = _plans.get(key) or _plans.keep(key, plan_quantize(x))
-    return plan and plan(None, (x,))
+    return plan(None, (x,)) if plan else None

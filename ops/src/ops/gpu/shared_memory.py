@@ -3,14 +3,16 @@
 In the interpreter, which runs no PTX, a read goes to the global memory that would have been copied.
 """
 
-import triton
+from __future__ import annotations
+
 import triton.language as tl
 
 from ops.gpu.floats import INTERPRETED
+from ops.gpu.launch import jit
 
 
-@triton.jit
-def start_of_shared():
+@jit
+def start_of_shared() -> tl.tensor:
     """A launch's dynamic shared memory follows the static, and this is all the static there is."""
     if INTERPRETED:
         start = tl.zeros([], tl.int32)
@@ -21,8 +23,8 @@ def start_of_shared():
     return start
 
 
-@triton.jit
-def begin_copy(shared, source, byte_count, THREADS: tl.constexpr):
+@jit
+def begin_copy(shared: tl.tensor, source: tl.tensor, byte_count: tl.tensor, THREADS: tl.constexpr) -> None:
     """`source` is a pointer to bytes; it and `byte_count` are multiples of 16."""
     if not INTERPRETED:
         for start in range(0, byte_count, 16 * THREADS):
@@ -37,15 +39,15 @@ def begin_copy(shared, source, byte_count, THREADS: tl.constexpr):
             )
 
 
-@triton.jit
-def finish_copy():
+@jit
+def finish_copy() -> None:
     if not INTERPRETED:
         tl.inline_asm_elementwise("cp.async.wait_all; mov.u32 $0, 0;", "=r", [], tl.int32, False, 1)
         tl.debug_barrier()
 
 
-@triton.jit
-def read(shared, source, at, mask, DTYPE: tl.constexpr):
+@jit
+def read(shared: tl.tensor, source: tl.tensor, at: tl.tensor, mask: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
     """The elements at byte offsets `at` of the copy. Where `mask` is false the value is arbitrary."""
     BITS: tl.constexpr = DTYPE.primitive_bitwidth
     address = shared + tl.where(mask, at, 0)

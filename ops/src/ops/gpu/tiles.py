@@ -13,6 +13,8 @@ import torch
 import triton
 import triton.language as tl
 
+from ops.gpu.launch import jit
+
 Strides = Sequence[int]
 
 
@@ -104,8 +106,10 @@ def _tile_width(columns: int, widest: int) -> int:
     return width
 
 
-@triton.jit
-def locate(sizes, row_count, first_count, LAYOUT: tl.constexpr):
+@jit
+def locate(
+    sizes: tl.tuple, row_count: tl.tensor, first_count: tl.tensor, LAYOUT: tl.constexpr
+) -> tuple[tl.tensor, ...]:
     """This program's rows and columns, their mask, and whether the tile is known to be whole."""
     program = tl.program_id(0)
     if LAYOUT.down_first:
@@ -124,8 +128,8 @@ def locate(sizes, row_count, first_count, LAYOUT: tl.constexpr):
     return rows, columns, (rows < row_count) & (columns < column_count), start + LAYOUT.columns <= column_count
 
 
-@triton.jit
-def row_offsets(rows, sizes, strides):
+@jit
+def row_offsets(rows: tl.tensor, sizes: tl.tuple, strides: tl.tuple) -> tl.tensor:
     total = rows * 0
     for d in tl.static_range(len(sizes) - 2, 0, -1):
         total += rows % sizes[d] * strides[d]
@@ -133,6 +137,6 @@ def row_offsets(rows, sizes, strides):
     return total + rows * strides[0]
 
 
-@triton.jit
-def offsets(rows, columns, sizes, strides):
+@jit
+def offsets(rows: tl.tensor, columns: tl.tensor, sizes: tl.tuple, strides: tl.tuple) -> tl.tensor:
     return row_offsets(rows, sizes, strides) + columns * strides[len(sizes) - 1]

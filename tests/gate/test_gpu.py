@@ -1,0 +1,116 @@
+"""GPU timing. Kernels spin for a set number of cycles, and every difference is tens of percent."""
+
+import time
+
+import pytest
+
+from perfgate.worker.benchmark import Target
+from perfgate.worker.device_timer import CuptiTimer, EventTimer, L2Flush
+from perfgate.worker.fixture import Perf
+
+pytestmark = pytest.mark.gpu
+CYCLES = 2_000_000
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+def device_time(torch, fn, setup=None, kind=CuptiTimer):
+    fn()
+    timer = kind(torch, L2Flush(torch))
+    for _ in range(3):
+        timer.slice(Target(fn, setup, None), 2, 0.01)
+    return min(sample.time for sample in timer.finish())
+
+
+@pytest.mark.parametrize("kind", [CuptiTimer, EventTimer])
+def test_device_time_leaves_out_the_launcher_the_flush_and_setup(torch, kind):
+    def spin():
+        torch.cuda._sleep(CYCLES)
+
+    def slow_launcher():
+        time.sleep(0.004)
+        spin()
+
+    assert device_time(torch, slow_launcher, setup=spin, kind=kind) == pytest.approx(device_time(torch, spin), rel=0.3)
+    assert device_time(torch, lambda: None) == 0
+
+
+def test_work_on_other_streams_counts_and_overlap_counts_once(torch):
+    stream = torch.cuda.Stream()
+
+    def elsewhere():
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(CYCLES)
+
+    one = device_time(torch, lambda: torch.cuda._sleep(CYCLES))
+    assert device_time(torch, elsewhere) == pytest.approx(one, rel=0.3)
+    assert device_time(torch, lambda: (elsewhere(), torch.cuda._sleep(CYCLES))) == pytest.approx(one, rel=0.3)
+
+
+@pytest.mark.parametrize("size", [100, 10_000_000])
+def test_a_stale_right_answer_in_the_allocator_does_not_pass(torch, size):
+    x = torch.rand(size, device="cuda")
+
+    def drops_its_last_element():
+        out = torch.empty_like(x)
+        torch.mul(x[:-1], 2, out=out[:-1])
+        return out
+
+    _ = x * 2
+    del _
+    with pytest.raises(AssertionError, match=rf"1 of {size:,} elements differ.* at \[{size - 1}\]"):
+        Perf()(drops_its_last_element, reference=lambda: x * 2)
+
+
+KERNEL = """
+import time
+import torch
+
+CHANGED = False
+
+
+def run(case, x):
+    if CHANGED and case == "fault":
+        x[torch.tensor([10**9], device="cuda")]
+    if CHANGED and case == "oom":
+        torch.empty(10**13, device="cuda")
+    if CHANGED and case == "launcher":
+        time.sleep(0.001)
+    scratch = torch.empty(10**6 if CHANGED and case == "memory" else 0, device="cuda")
+    if case != "host":
+        torch.cuda._sleep(150_000 if CHANGED and case == "device" else 100_000)
+    return x + 1 if case != "host" else sum(range(1000))
+"""
+
+BENCHMARKS = """
+import pytest, torch, kernel
+
+@pytest.mark.parametrize("case", ["fault", "oom", "device", "launcher", "memory", "same", "host"])
+def test_it(perf, case):
+    x = torch.ones(1000, device="cuda")
+    perf(lambda: kernel.run(case, x), reference=None if case == "host" else lambda: x + 1, threshold="25%")
+"""
+
+
+def test_each_metric_catches_its_own_slowdown_and_a_fault_spoils_no_other_case(empty):
+    empty.write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).commit()
+    empty.edit("kernel.py", "CHANGED = False", "CHANGED = True")
+    run = empty.check()
+    slower = {
+        case[8:-1]: {name for name, metric in found.get("metrics", {}).items() if metric["verdict"] == "slower"}
+        - ({"call_time"} if "device" in case else set())
+        for case, found in run.cases.items()
+    }
+    assert {case: names for case, names in slower.items() if names} == {
+        "device": {"time"},
+        "launcher": {"call_time"},
+        "memory": {"memory"},
+    }
+    assert "device-side assert" in run.cases["test_it[fault]"]["message"]
+    assert "out of memory" in run.cases["test_it[oom]"]["message"]
+    assert run.cases["test_it[same]"]["timer"] == "cupti"
+    assert set(run.cases["test_it[host]"]["metrics"]) == {"time"}
+    assert run.status == 1

@@ -1,0 +1,153 @@
+"""Each side runs its own code, however the project and the gate are installed."""
+
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from support.project import BENCHMARKS, CLOCK, KERNEL
+
+EXACTLY_A = {"test_work[a]": "slower", "test_work[b]": "unchanged"}
+
+
+def package(project, folder):
+    files = {f"{folder}/__init__.py": "from kernel.core import work\n", f"{folder}/clock.py": CLOCK}
+    project.write({**files, f"{folder}/core.py": KERNEL.replace("from clock", "from kernel.clock")})
+    project.write({"tests/test_work.py": BENCHMARKS, ".gitignore": ".venv\n*.egg-info\nbuild\n*.so\n"})
+    return project
+
+
+@pytest.fixture
+def venv(empty):
+    """An environment inside the working tree, with neither perfgate nor pytest."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", empty.root / ".venv"], check=True)
+    return empty.root / ".venv"
+
+
+def install(project, venv, *options):
+    """With this Python's pip and setuptools, so that no package index is needed."""
+    command = [sys.executable, "-m", "pip", "install", "-q", "--no-index", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*command, "--prefix", venv, *options], cwd=project.root, check=True)
+
+
+def site_packages(venv):
+    return Path(sysconfig.get_path("purelib", vars={"base": venv}))
+
+
+PYPROJECT = '[project]\nname = "demo"\nversion = "1"\n[tool.setuptools]\npackages = ["kernel"]\npackage-dir = {{ kernel = "{}" }}\n'
+
+
+@pytest.mark.parametrize(
+    ("folder", "installed"),
+    [
+        ("kernel", None),
+        ("src/kernel", None),
+        ("kernel", "editable"),
+        ("src/kernel", "editable"),
+        ("python/kernel", "editable"),
+        ("lib/renamed", "editable"),
+        ("src/kernel", "copy"),
+        ("python/kernel", "copy"),
+    ],
+)
+def test_layouts(empty, venv, folder, installed):
+    package(empty, folder).write({"pyproject.toml": PYPROJECT.format(folder)}).commit()
+    if installed:
+        install(empty, venv, *(["-e", "."] if installed == "editable" else ["."]))
+    empty.cost(f"{folder}/core.py", a=1.15)
+    assert empty.check("--python", venv / "bin/python").verdicts == EXACTLY_A
+
+
+def test_the_working_tree_on_pythonpath(empty):
+    package(empty, "python/kernel").commit()
+    empty.env["PYTHONPATH"] = "python"
+    empty.cost("python/kernel/core.py", a=1.15)
+    assert empty.check().verdicts == EXACTLY_A
+
+
+def test_a_copy_that_cannot_be_traced_stops_the_run_until_it_is_configured(empty, venv):
+    package(empty, "python/kernel").commit()
+    subprocess.run(["cp", "-r", empty.root / "python/kernel", site_packages(venv)], check=True)
+    empty.cost("python/kernel/core.py", a=1.15)
+    run = empty.check("--python", venv / "bin/python")
+    assert (run.status, run.cases) == (3, {})
+    assert "imported `kernel` from the installed copy" in run.output
+    assert empty.configure("python_path: python").check("--python", venv / "bin/python").verdicts == EXACTLY_A
+
+
+def test_a_path_to_the_working_tree_in_a_benchmark_is_turned_around(project):
+    project.edit("tests/test_work.py", "import kernel", f"import sys\nsys.path.insert(0, {str(project.root)!r})\nimport kernel")
+    project.commit()
+    project.cost(a=1.15)
+    assert project.check().verdicts == EXACTLY_A
+
+
+C_KERNEL = """
+import ctypes, os
+from clock import spend
+
+library = ctypes.CDLL({})
+
+def work(name):
+    spend(1e-6 * library.cost(ord(name)))
+    return name.upper()
+"""
+
+
+@pytest.fixture
+def compiled(project):
+    return project.write({"cost.c": "int cost(int name) { return name == 'a' ? 100 : 100; }", ".gitignore": "*.so"})
+
+
+@pytest.mark.parametrize(
+    ("library", "config"),
+    [
+        ("os.path.dirname(__file__) + '/libcost.so'", "build: cc -shared -fPIC cost.c -o libcost.so"),
+        ("'libcost.so'", 'build: cc -shared -fPIC cost.c -o "$PERFGATE_SITE/libcost.so"\nenv: {LD_LIBRARY_PATH: $PERFGATE_SITE}'),
+    ],
+    ids=["in the tree", "through the loader"],
+)
+def test_each_side_loads_what_it_built(compiled, library, config):
+    compiled.write({"kernel.py": C_KERNEL.format(library)}).configure(config).commit()
+    compiled.edit("cost.c", "? 100", "? 115")
+    assert compiled.check().verdicts == EXACTLY_A
+
+
+def test_a_library_from_the_working_tree_stops_the_run(compiled):
+    subprocess.run(["cc", "-shared", "-fPIC", "cost.c", "-o", "libcost.so"], cwd=compiled.root, check=True)
+    compiled.write({"kernel.py": C_KERNEL.format(repr(str(compiled.root / "libcost.so")))}).commit()
+    run = compiled.check()
+    assert (run.status, "libcost.so from your working tree" in run.output) == (3, True)
+
+
+def test_changed_c_that_nothing_builds_is_pointed_out(compiled):
+    compiled.commit()
+    compiled.edit("cost.c", "? 100", "? 115")
+    assert "cost.c changed, and no side loaded a library of its own" in compiled.check().output
+
+
+def test_child_processes_and_caches_belong_to_their_side(project):
+    project.write({"tests/test_work.py": """
+        import os, subprocess, sys, kernel
+
+        def test_it(perf):
+            child = subprocess.run([sys.executable, "-c", "import kernel; print(kernel.__file__)"], cwd="/", capture_output=True, text=True)
+            assert child.stdout.strip() == kernel.__file__
+            assert os.path.commonpath([os.environ["TRITON_CACHE_DIR"], kernel.__file__]) == os.path.dirname(os.getcwd())
+            perf(lambda: kernel.work("a"))
+        """}).commit()
+    assert project.check().verdicts == {"test_it": "unchanged"}
+
+
+def test_links_submodules_and_deleted_files_follow_their_side(project, tmp_path):
+    library = tmp_path / "library"
+    project.git("clone", "-q", ".", str(library))
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", str(library), "vendor")
+    (project.root / "kernel.py").unlink()
+    (project.root / "kernel.py").symlink_to(project.root / "vendor/kernel.py")
+    project.write({"old.txt": ""}).commit()
+    project.cost("vendor/kernel.py", a=1.15)
+    project.git("-C", "vendor", "commit", "-qam", "slower")
+    (project.root / "old.txt").unlink()
+    assert project.check().verdicts == EXACTLY_A
