@@ -1,4 +1,7 @@
-"""A CI performance gate for GPU and CPU kernels."""
+"""A CI performance gate for GPU and CPU kernels.
+
+PYTEST_DONT_REWRITE: workers import this package before pytest starts, and pytest would warn about that.
+"""
 
 from __future__ import annotations
 

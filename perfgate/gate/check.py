@@ -102,7 +102,7 @@ class _Check:
         if not plans and not self.result.problems:
             self._add_problem(findings.nothing_selected(after, self.options))
 
-        pool.preload(sides.shared_libraries())
+        sides.share_libraries()
         run_trials(pool, [trial for plan in plans for trial in plan.trials], self.options.jobs, self.progress)
         self._record(plans, after, comparisons)
 

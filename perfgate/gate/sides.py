@@ -83,7 +83,8 @@ class Sides:
         )
         return self.run(surveyor, tests, wanted, title)
 
-    def shared_libraries(self) -> list[str]:
-        """The libraries that every tree imports from one place, which a parent can therefore import for all."""
+    def share_libraries(self) -> None:
+        """Have the parents import what every tree imports from one and the same place."""
         used = [survey.shareable.items() for survey in self.surveys if survey.cases]
-        return [name for name, file in used[0] if all((name, file) in others for others in used)] if used else []
+        shared = [name for name, file in used[0] if all((name, file) in others for others in used)] if used else []
+        self._pool.preload(shared, sorted({name for survey in self.surveys for name in survey.own_files.values()}))

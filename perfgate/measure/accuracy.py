@@ -48,7 +48,7 @@ def run_accuracy(
     command = [runtime.python, "-c", _PYTEST, "-p", "perfgate.worker.plugin", "-p", "perfgate.worker.accuracy"]
     command += [*arguments, "--maxfail=0", "--tb=short", *session_arguments(tree, runtime.scratch.fresh("sessions"))]
     if runtime.has_xdist:
-        command += ["-n", str(len(gpus) or min(len(os.sched_getaffinity(0)), _MOST_CPU_WORKERS))]
+        command += ["-p", "xdist", "-n", str(len(gpus) or min(len(os.sched_getaffinity(0)), _MOST_CPU_WORKERS))]
 
     size = 0
 

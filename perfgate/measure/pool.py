@@ -22,11 +22,13 @@ class Pool:
         self.random = random.Random()
         self.broken_cases: set[tuple[Tree, str]] = set()  # passed over, uncalled, on the way to a test's later cases
         self._preload: Sequence[str] = ()
+        self._project_modules: Sequence[str] = ()
         self._parents: dict[frozenset[tuple[str, str]], Parent] = {}
 
-    def preload(self, modules: Sequence[str]) -> None:
+    def preload(self, modules: Sequence[str], project_modules: Sequence[str]) -> None:
+        """Have parents import `modules` from now on, unless that would bring in one of the project's own."""
         self.renew()
-        self._preload = modules
+        self._preload, self._project_modules = modules, project_modules
 
     def renew(self) -> None:
         for parent in self._parents.values():
@@ -45,7 +47,7 @@ class Pool:
         if key in self._parents and not self._parents[key].alive:
             self._parents.pop(key).close()
         if key not in self._parents:
-            self._parents[key] = Parent(self.runtime, env, self._preload)
+            self._parents[key] = Parent(self.runtime, env, self._preload, self._project_modules)
         return self._parents[key]
 
 

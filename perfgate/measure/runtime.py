@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import importlib.util
+import importlib.metadata
 import json
 import os
 import re
@@ -38,8 +38,9 @@ _CACHES = {
     "CUPY_CACHE_DIR": "cupy",
     "NUMBA_CACHE_DIR": "numba",
 }
-_PYTEST_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
-_PYTEST_MODULES_ON_3_10 = ("exceptiongroup", "tomli", "typing_extensions")
+_PYTEST_DISTRIBUTIONS: tuple[str, ...] = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
+if sys.version_info < (3, 11):
+    _PYTEST_DISTRIBUTIONS += ("exceptiongroup", "tomli", "typing_extensions")
 _PROJECT_NAME = re.compile(r"""^\s*(?:setup\()?name\s*=\s*["']?([A-Za-z0-9._-]+)""", re.MULTILINE)
 
 
@@ -78,11 +79,11 @@ class Runtime:
 
     def _lend_pytest(self) -> None:
         """pytest is pure Python, so the gate's own serves a project that has none."""
-        for name in (*_PYTEST_MODULES, *_PYTEST_MODULES_ON_3_10):
-            spec = importlib.util.find_spec(name)
-            if spec and spec.origin:
-                source = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
-                (self.worker_home / source.name).symlink_to(source)
+        for name in _PYTEST_DISTRIBUTIONS:
+            with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+                distribution = importlib.metadata.distribution(name)
+                for entry in {file.parts[0] for file in distribution.files or ()} - {"..", "__pycache__"}:
+                    (self.worker_home / entry).symlink_to(str(distribution.locate_file(entry)))
 
     def shared_environment(self) -> dict[str, str]:
         env = {name: value for name, value in os.environ.items() if name not in _WITHHELD}

@@ -50,7 +50,7 @@ class Survey:
     cases: dict[str, Found] = field(default_factory=dict)
     # Tests that did not run to their end, and so may have more cases than were seen.
     cut_short: dict[str, Found] = field(default_factory=dict)
-    own_files: set[str] = field(default_factory=set)
+    own_files: dict[str, str] = field(default_factory=dict)  # each with its top-level module
     versions: dict[str, str] = field(default_factory=dict)
     shareable: dict[str, str] = field(default_factory=dict)  # libraries that a parent may import for it
 

@@ -32,7 +32,9 @@ class WorkerError(Exception):
 class Parent:
     """A process that has imported the shared libraries, and forks workers on request."""
 
-    def __init__(self, runtime: Runtime, env: Mapping[str, str], preload: Sequence[str]) -> None:
+    def __init__(
+        self, runtime: Runtime, env: Mapping[str, str], preload: Sequence[str], project_modules: Sequence[str]
+    ) -> None:
         ours, theirs = socket.socketpair()
         self._log = process.Log(runtime.scratch.fresh("logs"))
         self._channel = Channel(ours)
@@ -40,7 +42,8 @@ class Parent:
         self.started = time.monotonic()
         self.start_seconds = 0.0
         with theirs:
-            command = [runtime.python, "-m", "perfgate.worker.parent", str(theirs.fileno()), *preload]
+            command = [runtime.python, "-m", "perfgate.worker.parent", str(theirs.fileno())]
+            command += [" ".join(preload), " ".join(project_modules)]
             self._process = process.start(command, runtime.worker_home, env, self._log, [theirs.fileno()])
 
     @property

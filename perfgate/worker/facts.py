@@ -6,7 +6,7 @@ import compileall
 import os
 import platform
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from perfgate.worker.isolation import Side
@@ -19,14 +19,14 @@ _SETTINGS = ("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "NPY_", "TORCH", "PYT
 _OWN_SETTINGS = ("KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK", "CUDA_MODULE_LOADING", "TORCHINDUCTOR_CACHE_DIR")
 
 
-def cache_bytecode(files: list[str]) -> None:
+def cache_bytecode(files: Iterable[str]) -> None:
     """Every round imports these again, and PYTHONDONTWRITEBYTECODE may be set."""
     for file in files:
         if file.endswith(".py"):
             compileall.compile_file(file, quiet=2)
 
 
-def describe_libraries(side: Side, environment_at_start: Mapping[str, str]) -> dict[str, Any]:
+def describe_libraries(side: Side, plugins: list[str], environment_at_start: Mapping[str, str]) -> dict[str, Any]:
     modules = {name: str(getattr(sys.modules[name], "__file__", "")) for name in SHAREABLE if sys.modules.get(name)}
     versions = {"python": platform.python_version()}
     versions |= {name: str(getattr(sys.modules[name], "__version__", "?")) for name in modules}
@@ -37,5 +37,6 @@ def describe_libraries(side: Side, environment_at_start: Mapping[str, str]) -> d
         name.startswith(_SETTINGS) and name not in _OWN_SETTINGS and environment_at_start.get(name) != value
         for name, value in os.environ.items()
     )
+    modules |= {name: str(getattr(sys.modules.get(name), "__file__", "")) for name in plugins}
     shareable = {name: file for name, file in modules.items() if not side.owns(file)}
     return {"versions": versions, "shareable": {} if sets_up_libraries else shareable}

@@ -57,10 +57,11 @@ def enter_side() -> Side:
     os.chdir(side.root)
     # The worker's own folder stays in front: a tree may have a `perfgate` too.
     front = [str(Path(__file__).parents[2]), *side.import_path]
-    inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    front += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     sys.path[:] = dict.fromkeys([*front, *map(side.translate, filter(None, sys.path))])
-    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([*front, *filter(None, inherited)]))
-    sys.meta_path.insert(0, SideFinder(side))
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(front))
+    # Behind pytest's own hook, if that is there already, or assertions would lose their explanations.
+    sys.meta_path.insert(int(type(sys.meta_path[0]).__module__.startswith("_pytest.")), SideFinder(side))
     importlib.invalidate_caches()
     return side
 

@@ -12,19 +12,25 @@ import random
 import signal
 import socket
 import sys
-import traceback
 from typing import NoReturn
+
+from _pytest import config as pytest_config
 
 from perfgate.worker import session
 from perfgate.worker.channel import Channel, Message
+from perfgate.worker.failures import describe_exception
 
 _PR_SET_PDEATHSIG = 1
 _padding: list[object] = []
 
 
-def main(descriptor: int, preload: list[str]) -> None:
+def main(descriptor: int, preload: list[str], project_modules: list[str]) -> None:
     for name in preload:
         importlib.import_module(name)
+    if preload and not sys.modules.keys().isdisjoint(project_modules):
+        # A shared library has imported the installed copy of the project, which no side may run. Start afresh.
+        os.execv(sys.executable, [sys.executable, "-m", __spec__.name, str(descriptor), "", ""])
+    _warm_pytest()
     gc.collect()
     gc.freeze()  # or each worker's first collection would copy every page of the shared heap
     channel = Channel(socket.socket(fileno=descriptor))
@@ -46,6 +52,15 @@ def main(descriptor: int, preload: list[str]) -> None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(pid, signal.SIGKILL)
     os._exit(0)
+
+
+def _warm_pytest() -> None:
+    """Import what pytest would import in every worker."""
+    for name in pytest_config.default_plugins:
+        importlib.import_module(f"_pytest.{name}")
+    for name in ("pdb", "unittest", "importlib.metadata", "tomllib"):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
 
 
 def _fork(channel: Channel, request: Message) -> int:
@@ -73,8 +88,8 @@ def _work(request: Message, connection: int, log: int) -> NoReturn:
         _shift_heap(request["seed"])
         session.run(Channel(socket.socket(fileno=connection)), request)
         status = 0
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        print(describe_exception(error), file=sys.stderr, flush=True)
     finally:
         os._exit(status)
 
@@ -88,4 +103,4 @@ def _shift_heap(seed: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2:])
+    main(int(sys.argv[1]), sys.argv[2].split(), sys.argv[3].split())

@@ -1,4 +1,4 @@
-"""The pytest plugin: the `perf` fixture and the `comprehensive` marker."""
+"""The pytest plugin: the `perf` fixture and the `comprehensive` marker. PYTEST_DONT_REWRITE."""
 
 from __future__ import annotations
 

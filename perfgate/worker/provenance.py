@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.machinery
 import os
 import sys
 from collections.abc import Iterator
@@ -33,15 +34,18 @@ class Provenance:
         self.side = side
         self._cleared: set[str] = set()
 
-    def review(self) -> tuple[str | None, list[str]]:
-        """Of what was loaded since the last review: the first foreign piece of the project, and this side's files."""
-        own: list[str] = []
+    def review(self) -> tuple[str | None, dict[str, str]]:
+        """Of what was loaded since the last review: the first foreign piece of the project, and this side's
+        files, each with its top-level module.
+        """
+        own: dict[str, str] = {}
         for name, file in [*loaded_modules(), *(("", library) for library in sorted(loaded_libraries()))]:
             if file not in self._cleared:
                 if problem := self._judge(name, os.path.realpath(file)):
                     return problem, own
                 self._cleared.add(file)
-                own += [file] if self.side.owns(file) else []
+                if self.side.owns(file):
+                    own[file] = name.partition(".")[0]
         return None, own
 
     def _judge(self, name: str, file: str) -> str | None:
@@ -67,7 +71,12 @@ class Provenance:
 
     def _is_copy(self, name: str, file: str) -> bool:
         """Whether the package at `file` is one of the tree's own, and not a namesake."""
-        if name in sys.stdlib_module_names or os.path.basename(file) != "__init__.py":
+        if name in sys.stdlib_module_names or name.startswith("__"):
+            return False
+        shadowed = importlib.machinery.PathFinder.find_spec(name, self.side.import_path)
+        if shadowed and shadowed.origin:  # pytest itself imported it, before the side was on the path
+            return True
+        if os.path.basename(file) != "__init__.py":
             return False
         theirs = _module_names(Path(file).parent)
         for parent in self.side.packages.get(name, ()):

@@ -8,6 +8,7 @@ import random
 import signal
 import sys
 from collections.abc import Generator, Sequence
+from types import ModuleType
 from typing import Any
 
 import pytest
@@ -119,7 +120,9 @@ class Driver:
             else:
                 foreign, own_files = self._provenance.review()
                 facts.cache_bytecode(own_files)
-                libraries = facts.describe_libraries(self._provenance.side, self._environment)
+                installed = session.config.pluginmanager.list_plugin_distinfo()
+                plugins = [module.__name__ for module, _ in installed if isinstance(module, ModuleType)]
+                libraries = facts.describe_libraries(self._provenance.side, plugins, self._environment)
                 self._reply({"foreign": foreign, "own_files": own_files, **libraries})
         return True
 

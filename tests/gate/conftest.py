@@ -1,5 +1,6 @@
 import pytest
 
+from support.github import GitHub
 from support.project import BENCHMARKS, CLOCK, KERNEL, Project
 
 
@@ -13,3 +14,10 @@ def project(empty):
     """Two cases, `test_work[a]` and `test_work[b]`, committed on main."""
     empty.write({"clock.py": CLOCK, "kernel.py": KERNEL, "tests/test_work.py": BENCHMARKS}).commit()
     return empty
+
+
+@pytest.fixture
+def github():
+    server = GitHub()
+    yield server
+    server.close()

@@ -23,9 +23,15 @@ def entries(project, file=FILE):
 
 def test_the_file_has_one_sorted_case_a_line_and_stays_as_it_is(project):
     text = (project.root / FILE).read_text()
-    assert [json.loads(line.rstrip(","))["id"] for line in text.splitlines()[1:-1]] == [f"tests/test_work.py::{c}" for c in (A, B)]
+    assert [json.loads(line.rstrip(","))["id"] for line in text.splitlines()[1:-1]] == [
+        f"tests/test_work.py::{c}" for c in (A, B)
+    ]
     entry = entries(project)[A]
-    assert (entry["time"], entry["measured"]["commit"], entry["measured"]["clean"]) == (1e-4, project.git("rev-parse", "HEAD~"), True)
+    assert (entry["time"], entry["measured"]["commit"], entry["measured"]["clean"]) == (
+        1e-4,
+        project.git("rev-parse", "HEAD~"),
+        True,
+    )
     project.cost(a=1.01)
     assert "No baseline has changed" in project.perfgate("update-baselines").output
     assert (project.root / FILE).read_text() == text

@@ -3,6 +3,7 @@
 import math
 
 import pytest
+
 from support.project import BENCHMARKS
 
 A, B = "test_work[a]", "test_work[b]"
@@ -32,7 +33,12 @@ def test_a_change_under_the_threshold_is_unchanged(project):
 
 
 def test_a_cost_paid_every_hundredth_call_is_seen(project):
-    project.edit("kernel.py", "def work(name):", "calls = 0\ndef work(name):\n    global calls\n    calls += 1\n    spend(0.002 * (name == 'a' and calls % 100 == 0))")
+    project.edit(
+        "kernel.py",
+        "def work(name):",
+        "calls = 0\ndef work(name):\n    global calls\n    calls += 1\n"
+        "    spend(0.002 * (name == 'a' and calls % 100 == 0))",
+    )
     project.edit("clock.py", "    now += seconds", "    now += seconds\n    __import__('time').sleep(1e-4)")
     run = project.check()
     assert run.verdicts == {A: "slower", B: "unchanged"}
@@ -54,14 +60,20 @@ def test_a_wrong_result_fails_however_fast(project):
 
 
 def test_a_result_that_goes_wrong_with_use_fails(project):
-    project.edit("kernel.py", "return name.upper()", "used.append(name)\n    return name.upper() if len(used) < 50 else ''\nused = []")
+    project.edit(
+        "kernel.py",
+        "return name.upper()",
+        "used.append(name)\n    return name.upper() if len(used) < 50 else ''\nused = []",
+    )
     run = project.check("-k", "a]")
     assert (run.status, run.verdicts) == (1, {A: "wrong"})
     assert "wrong after many" in run.output
 
 
 def test_the_tests_own_assertion_is_an_accuracy_check(project):
-    project.write({"tests/test_work.py": "import kernel\ndef test_it(perf):\n    assert perf(lambda: kernel.work('a')) == 'A'\n"}).commit()
+    project.write(
+        {"tests/test_work.py": "import kernel\ndef test_it(perf):\n    assert perf(lambda: kernel.work('a')) == 'A'\n"}
+    ).commit()
     assert "Nothing checks the result of 1 case" in project.check().output
     project.edit("kernel.py", "name.upper()", "name")
     run = project.check()
@@ -69,7 +81,9 @@ def test_the_tests_own_assertion_is_an_accuracy_check(project):
 
 
 def test_setup_and_context_are_not_timed(project):
-    project.write({"tests/test_work.py": """
+    project.write(
+        {
+            "tests/test_work.py": """
         import contextlib, kernel
 
         @contextlib.contextmanager
@@ -79,11 +93,16 @@ def test_setup_and_context_are_not_timed(project):
 
         def test_it(perf):
             stack = []
-            perf(lambda: kernel.work(stack.pop()), setup=lambda: kernel.spend(1.0) or stack.append("a"), context=costly(), name="both")
+            refill = lambda: kernel.spend(1.0) or stack.append("a")
+            perf(lambda: kernel.work(stack.pop()), setup=refill, context=costly(), name="both")
             perf(lambda: kernel.work("a"), context=costly, name="context")
-        """})
+        """
+        }
+    )
     cases = project.check().cases
-    assert [cases[f"test_it::{name}"]["metrics"]["time"]["after"] for name in ("both", "context")] == pytest.approx([1e-4] * 2)
+    assert [cases[f"test_it::{name}"]["metrics"]["time"]["after"] for name in ("both", "context")] == pytest.approx(
+        [1e-4] * 2
+    )
 
 
 NAMED = """
@@ -99,7 +118,9 @@ def test_named_cases_are_matched_by_name_in_any_order(project):
     project.write({"tests/test_work.py": NAMED + "NAMES = 'abc'\n"}).commit()
     project.edit("tests/test_work.py", "'abc'", "'cdba'")
     project.cost(b=1.2)
-    assert project.check().verdicts == {f"test_all::{name}": "slower" if name == "b" else "unchanged" for name in "abcd"}
+    assert project.check().verdicts == {
+        f"test_all::{name}": "slower" if name == "b" else "unchanged" for name in "abcd"
+    }
     assert list(project.check("tests/test_work.py::test_all::c").cases) == ["test_all::c"]
 
 
@@ -111,31 +132,42 @@ def test_one_broken_named_case_does_not_hide_the_next(project, fault):
 
 
 def test_selection(project):
-    project.write({"tests/test_more.py": BENCHMARKS.replace("def test_work", "@pytest.mark.comprehensive\ndef test_more")}).commit()
+    project.write(
+        {"tests/test_more.py": BENCHMARKS.replace("def test_work", "@pytest.mark.comprehensive\ndef test_more")}
+    ).commit()
     assert set(project.check().cases) == {A, B}
     assert set(project.check("--level", "comprehensive", "-m", "comprehensive", "-k", "b]").cases) == {"test_more[b]"}
-    assert set(project.perfgate("check", "--base=main", "test_more.py::test_more[a]", cwd="tests").cases) == {"test_more[a]"}
+    assert set(project.perfgate("check", "--base=main", "test_more.py::test_more[a]", cwd="tests").cases) == {
+        "test_more[a]"
+    }
 
 
 def test_the_projects_own_pytest_options_do_not_disturb_the_rounds(project):
     del project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
-    project.write({
-        "pytest.ini": "[pytest]\naddopts = -n 2 -x --lf --strict-markers\nfilterwarnings = error\n",
-        "conftest.py": "import random\ndef pytest_collection_modifyitems(items):\n    random.SystemRandom().shuffle(items)\n",
-        "tests/test_broken.py": "def test_first(perf):\n    raise ValueError\n",
-    }).commit()
+    project.write(
+        {
+            "pytest.ini": "[pytest]\naddopts = -n 2 -x --lf --strict-markers\nfilterwarnings = error\n",
+            "conftest.py": "import random\n"
+            "def pytest_collection_modifyitems(items):\n    random.SystemRandom().shuffle(items)\n",
+            "tests/test_broken.py": "def test_first(perf):\n    raise ValueError\n",
+        }
+    ).commit()
     assert project.check().verdicts == {"test_first": "error", A: "unchanged", B: "unchanged"}
 
 
 def test_module_fixtures_are_made_once_a_round_and_cleaned_up(project, tmp_path):
     log = tmp_path / "log"
-    project.edit("tests/test_work.py", "import kernel", f"""import kernel
+    project.edit(
+        "tests/test_work.py",
+        "import kernel",
+        f"""import kernel
 @pytest.fixture(scope="module", autouse=True)
 def resource():
     open({str(log)!r}, "a").write("+")
     yield
     open({str(log)!r}, "a").write("-")
-""")
+""",
+    )
     project.commit()
     project.check()
     assert log.read_text().count("+") == log.read_text().count("-") == 2 * (1 + 6)
@@ -143,7 +175,9 @@ def resource():
 
 def test_the_waiting_side_is_stopped_and_no_token_reaches_a_benchmark(project):
     project.env["GITHUB_TOKEN"] = "secret"
-    project.write({"tests/test_work.py": """
+    project.write(
+        {
+            "tests/test_work.py": """
         import os, pathlib, time, kernel
 
         def running_siblings():
@@ -153,8 +187,11 @@ def test_the_waiting_side_is_stopped_and_no_token_reaches_a_benchmark(project):
 
         def test_it(perf):
             assert "GITHUB_TOKEN" not in os.environ
-            perf(lambda: kernel.work("a"), check=lambda: any(time.sleep(0.05) or not running_siblings() for _ in range(40)))
-        """}).commit()
+            alone = lambda: any(time.sleep(0.05) or not running_siblings() for _ in range(40))
+            perf(lambda: kernel.work("a"), check=alone)
+        """
+        }
+    ).commit()
     assert project.check().verdicts == {"test_it": "unchanged"}
 
 
@@ -167,7 +204,9 @@ def test_a_base_that_has_moved_on_is_pointed_out(project):
 
 def test_accuracy_tests_run_under_xdist_and_fail_the_gate(project):
     del project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
-    project.configure("accuracy: checks").write({"checks/test_right.py": """
+    project.configure("accuracy: checks").write(
+        {
+            "checks/test_right.py": """
         import os, pytest, kernel
 
         def test_distributed():
@@ -179,7 +218,9 @@ def test_accuracy_tests_run_under_xdist_and_fail_the_gate(project):
 
         def test_later():
             pytest.skip("not yet")
-        """})
+        """
+        }
+    )
     run = project.check()
     assert run.status == 1
     assert run.output.splitlines()[-1] == "Failed: 2 unchanged · accuracy 1 failed, 1 passed, 1 skipped"

@@ -1,6 +1,7 @@
 """A change cannot hide a slowdown by editing benchmarks or settings."""
 
 import pytest
+
 from support.project import BENCHMARKS
 
 A, B = "test_work[a]", "test_work[b]"
@@ -123,7 +124,9 @@ def test_a_merged_threshold_applies(project):
 
 @pytest.mark.parametrize("config", ["", "accuracy: checks\naccuracy_args: --deselect checks/test_z.py::test_z"])
 def test_dropped_accuracy_tests_still_run(project, config):
-    checks = "import kernel\ndef test_z():\n    assert kernel.work('z') == 'Z'\ndef test_other():\n    assert kernel.COST\n"
+    checks = (
+        "import kernel\ndef test_z():\n    assert kernel.work('z') == 'Z'\ndef test_other():\n    assert kernel.COST\n"
+    )
     project.configure("accuracy: checks").write({"checks/test_z.py": checks}).commit()
     project.configure(config).edit("kernel.py", "name.upper()", "name.upper().strip('Z')")
     run = project.check()

@@ -86,7 +86,10 @@ FAULTS = {
     "segfaults": ("__import__('ctypes').string_at(0)", "killed by SIGSEGV (Segmentation fault) (at kernel.py:"),
     "hangs": ("__import__('time').sleep(600)", "timed out after 3 s (at kernel.py:"),
     "prints for ever": ("[print('x' * 5000) for _ in iter(int, 1)]", "timed out after 3 s"),
-    "leaves a child": ("__import__('os').fork() and __import__('os').abort(); __import__('time').sleep(600)", "SIGABRT"),
+    "leaves a child": (
+        "__import__('os').fork() and __import__('os').abort(); __import__('time').sleep(600)",
+        "SIGABRT",
+    ),
 }
 
 
@@ -94,7 +97,12 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_faulty_benchmark_is_named_and_the_others_are_kept(project, fault, late):
     code, said = FAULTS[fault]
-    project.edit("kernel.py", "    return name.upper()", f"    calls.append(0)\n    if name == 'a' and len(calls) > {50 * late}: {code}\n    return name.upper()\ncalls = []")
+    project.edit(
+        "kernel.py",
+        "    return name.upper()",
+        f"    calls.append(0)\n    if name == 'a' and len(calls) > {50 * late}: {code}\n"
+        "    return name.upper()\ncalls = []",
+    )
     run = project.check("--timeout", "3")
     assert (run.status, run.verdicts) == (3, {A: "error", B: "unchanged"})
     assert run.cases[A]["message"].startswith("after side: ")
@@ -126,7 +134,10 @@ def test_a_daemon_does_not_outlive_the_run(project):
     [
         ({"kernel.py": "def work(:"}, "SyntaxError"),
         ({"kernel.py": "import missing_library"}, "No module named 'missing_library'"),
-        ({"kernel.py": "import ctypes; ctypes.string_at(0)"}, "The after side does not collect: the process was killed by SIGSEGV"),
+        (
+            {"kernel.py": "import ctypes; ctypes.string_at(0)"},
+            "The after side does not collect: the process was killed by SIGSEGV",
+        ),
         ({"tests/conftest.py": "raise RuntimeError('no licence')"}, "no licence"),
         ({".github/perfgate.yml": "benchmark_args: --no-such-flag"}, "unrecognized arguments: --no-such-flag"),
         ({"tests/test_work.py": "def test_work(perf):\n    pass"}, "never calls it"),

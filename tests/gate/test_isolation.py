@@ -6,6 +6,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+
 from support.project import BENCHMARKS, CLOCK, KERNEL
 
 EXACTLY_A = {"test_work[a]": "slower", "test_work[b]": "unchanged"}
@@ -35,7 +36,14 @@ def site_packages(venv):
     return Path(sysconfig.get_path("purelib", vars={"base": venv}))
 
 
-PYPROJECT = '[project]\nname = "demo"\nversion = "1"\n[tool.setuptools]\npackages = ["kernel"]\npackage-dir = {{ kernel = "{}" }}\n'
+PYPROJECT = """
+[project]
+name = "demo"
+version = "1"
+[tool.setuptools]
+packages = ["kernel"]
+package-dir = {{ kernel = "{}" }}
+"""
 
 
 @pytest.mark.parametrize(
@@ -77,7 +85,9 @@ def test_a_copy_that_cannot_be_traced_stops_the_run_until_it_is_configured(empty
 
 
 def test_a_path_to_the_working_tree_in_a_benchmark_is_turned_around(project):
-    project.edit("tests/test_work.py", "import kernel", f"import sys\nsys.path.insert(0, {str(project.root)!r})\nimport kernel")
+    project.edit(
+        "tests/test_work.py", "import kernel", f"import sys\nsys.path.insert(0, {str(project.root)!r})\nimport kernel"
+    )
     project.commit()
     project.cost(a=1.15)
     assert project.check().verdicts == EXACTLY_A
@@ -104,7 +114,10 @@ def compiled(project):
     ("library", "config"),
     [
         ("os.path.dirname(__file__) + '/libcost.so'", "build: cc -shared -fPIC cost.c -o libcost.so"),
-        ("'libcost.so'", 'build: cc -shared -fPIC cost.c -o "$PERFGATE_SITE/libcost.so"\nenv: {LD_LIBRARY_PATH: $PERFGATE_SITE}'),
+        (
+            "'libcost.so'",
+            'build: cc -shared -fPIC cost.c -o "$PERFGATE_SITE/libcost.so"\nenv: {LD_LIBRARY_PATH: $PERFGATE_SITE}',
+        ),
     ],
     ids=["in the tree", "through the loader"],
 )
@@ -128,15 +141,20 @@ def test_changed_c_that_nothing_builds_is_pointed_out(compiled):
 
 
 def test_child_processes_and_caches_belong_to_their_side(project):
-    project.write({"tests/test_work.py": """
+    project.write(
+        {
+            "tests/test_work.py": """
         import os, subprocess, sys, kernel
 
         def test_it(perf):
-            child = subprocess.run([sys.executable, "-c", "import kernel; print(kernel.__file__)"], cwd="/", capture_output=True, text=True)
+            command = [sys.executable, "-c", "import kernel; print(kernel.__file__)"]
+            child = subprocess.run(command, cwd="/", capture_output=True, text=True)
             assert child.stdout.strip() == kernel.__file__
             assert os.path.commonpath([os.environ["TRITON_CACHE_DIR"], kernel.__file__]) == os.path.dirname(os.getcwd())
             perf(lambda: kernel.work("a"))
-        """}).commit()
+        """
+        }
+    ).commit()
     assert project.check().verdicts == {"test_it": "unchanged"}
 
 
@@ -151,3 +169,20 @@ def test_links_submodules_and_deleted_files_follow_their_side(project, tmp_path)
     project.git("-C", "vendor", "commit", "-qam", "slower")
     (project.root / "old.txt").unlink()
     assert project.check().verdicts == EXACTLY_A
+
+
+def test_a_project_that_a_shared_library_imports_is_still_each_sides_own(project, tmp_path):
+    library = tmp_path / "library"
+    library.mkdir()
+    for name, text in {"triton.py": "import kernel", "kernel.py": KERNEL, "clock.py": CLOCK}.items():
+        (library / name).write_text(text)
+    project.env["PYTHONPATH"] = str(library)
+    project.edit("tests/test_work.py", "import kernel", "import kernel, triton")
+    project.commit()
+    project.cost(a=1.15)
+    assert project.check().verdicts == EXACTLY_A
+
+
+def test_a_project_that_pytest_imports_first_stops_the_run(project):
+    run = project.write({"pluggy.py": ""}).check()
+    assert (run.status, "imported `pluggy` from the installed copy" in run.output) == (3, True)

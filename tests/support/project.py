@@ -74,6 +74,7 @@ class Project:
         self.root = folder / "my project"
         self.scratch = folder / "scratch"
         self.result_file = folder / "result.json"
+        self.python = sys.executable
         self.root.mkdir()
         self.scratch.mkdir()
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("GITHUB_", "TRITON_"))}
@@ -112,7 +113,7 @@ class Project:
         return self.git("rev-parse", "HEAD")
 
     def start(self, *args, cwd=".", **options):
-        command = [sys.executable, "-m", "perfgate", *map(str, args)]
+        command = [self.python, "-m", "perfgate", *map(str, args)]
         return subprocess.Popen(
             command,
             cwd=self.root / cwd,

@@ -1,0 +1,27 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint setup
+
+demo: setup
+	$(BIN)/python examples/demo.py
+
+test: setup
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+setup: $(VENV)/ops.stamp
+
+$(VENV)/gate.stamp: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -r requirements-dev.txt -e .
+	touch $@
+
+$(VENV)/ops.stamp: $(VENV)/gate.stamp ops/setup.py ops/pyproject.toml $(shell find ops/csrc -type f)
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation -e ./ops
+	touch $@

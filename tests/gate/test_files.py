@@ -1,0 +1,128 @@
+"""Configuration, baselines, results and machine names."""
+
+import json
+import re
+from pathlib import PurePosixPath
+
+import pytest
+
+from perfgate.errors import PerfgateError
+from perfgate.judge.policy import limits_for
+from perfgate.measure.machine import cpu_model, slug
+from perfgate.model.baseline import parse_baselines
+from perfgate.model.config import Config, read_config
+from perfgate.model.result import read_result
+
+
+@pytest.fixture
+def config(tmp_path):
+    def config(text, encoding="utf-8"):
+        (tmp_path / ".github").mkdir(exist_ok=True)
+        (tmp_path / ".github/perfgate.yml").write_bytes(text.encode(encoding))
+        return read_config(tmp_path)
+
+    return config
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_configuration_as_people_write_it(config, encoding):
+    text = "threshold: 5 %\r\nbenchmarks: ./tests/perf/\r\naccuracy:\r\n"
+    text += "accuracy_args: -m 'not slow'\r\nenv: {THREADS: 4}\r\n"
+    expected = Config(threshold=0.05, benchmarks=["tests/perf"], accuracy_args=["-m", "not slow"], env={"THREADS": "4"})
+    assert config(text, encoding) == expected
+    assert config("# nothing yet\n", encoding) == Config()
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("threshold: 5", "`threshold`: 5 is not a percentage"),
+        ("threshold: 0.05", "is not a percentage"),
+        ("threshold: -2%", "is not a percentage"),
+        ("threshold: 0%", "can never be met"),
+        ("threshold: 2%\nthreshold: 50%", "line 2: `threshold` is set twice"),
+        ("benchmarks: [a\nbuild: b", "line 2"),
+        ("- a", "expected `key: value` lines"),
+        ("overrides: [{runer: a}]", "unknown key `runer`; did you mean `runner`?"),
+        ("fail_on: [slow]", "'slow' - at `fail_on[0]`"),
+        ("benchmarks: [../other]", "not a path inside the repository"),
+        ("benchmarks: [3]", "not a path inside the repository"),
+        ("machine: ../etc", "at `machine`"),
+        ("timeout: 0", "at `timeout`"),
+        ("build: [make]", "Expected `str | null`, got `array` - at `build`"),
+        ("env: {DEBUG: no}", "put it in quotes"),
+        ("accuracy_args: -k 'a", "No closing quotation"),
+        ("a: \0", "unacceptable character"),
+    ],
+)
+def test_broken_configuration(config, text, said):
+    with pytest.raises(PerfgateError, match=rf"^\.github/perfgate\.yml.*{re.escape(said)}"):
+        config(text)
+
+
+def test_later_overrides_win_and_brackets_in_patterns_are_plain(config):
+    found = config("threshold: 3%\noverrides: [{runner: arm-*, threshold: 4%}, {cases: '*[fp16-*]', threshold: 9%}]")
+    places = [("x86", "t::a[f]"), ("arm-1", "t::a[f]"), ("arm-1", "t::a[fp16-8]"), ("arm-1", None)]
+    assert [limits_for(found, *place).threshold for place in places] == [0.03, 0.04, 0.09, 0.04]
+
+
+ENTRY = {
+    "id": "t/test_a.py::test_a",
+    "time": 1,
+    "measured": {"at": "x", "commit": "a" * 40, "clean": True, "hardware": "x"},
+}
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("", "it is empty"),
+        ('{"format": 1, "cases": [\n<<<<<<< HEAD\n', "merge conflict markers"),
+        ('{"format": 2}', "upgrade perfgate"),
+        (json.dumps({"format": 1, "cases": [ENTRY, ENTRY]}), "a second time"),
+        (json.dumps({"format": 1, "cases": [ENTRY | {"time": 0}]}), "cases[0].time"),
+        (
+            json.dumps({"format": 1, "cases": [ENTRY | {"id": "test_b.py::test_b"}]}),
+            "move that line to baselines/box/test_b.json",
+        ),
+    ],
+)
+def test_broken_baselines(text, said):
+    with pytest.raises(PerfgateError, match=rf"^baselines/box/test_a\.json.*{re.escape(said)}"):
+        parse_baselines([(PurePosixPath("baselines/box/test_a.json"), text)])
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('{"format": 1, "runner": "a", "cases": [{"id": "x", "verdict": "fine", "change": 0}]}', "cases[0].verdict"),
+        ('{"format": 1, "runner": "a", "cases": [{"id": "x", "verdict": "slower", "change": NaN}]}', "malformed"),
+        ('{"format": 1, "runner": "a"', "truncated"),
+        ('{"x": ' + "[" * 100_000, "nested too deeply"),
+        ("[]", "Expected `object`"),
+    ],
+    ids=range(5),
+)
+def test_broken_results(tmp_path, text, said):
+    (tmp_path / "result.json").write_text(text)
+    with pytest.raises(PerfgateError, match=rf"result\.json is broken: .*{re.escape(said)}"):
+        read_result(tmp_path / "result.json")
+
+
+def arm(*parts):
+    return "".join(f"processor\t: 0\nCPU implementer\t: 0x41\nCPU part\t: {part}\n\n" for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("cpuinfo", "name"),
+    [
+        ("model name\t: Intel(R) Xeon(R) Platinum 8375C CPU @ 2.90GHz\n", "intel-xeon-platinum-8375c"),
+        ("model name\t: AMD EPYC 7763 64-Core Processor\n", "amd-epyc-7763"),
+        ("cpu family\t: 25\nmodel\t\t: 1\nmodel name\t: AMD EPYC\n", "amd-epyc-family-25-model-1"),
+        (arm("0xd40", "0xd40"), "neoverse-v1"),
+        (arm("0xd0b", "0xd05", "0xd0b"), "cortex-a55-cortex-a76"),
+        (arm("0xfff"), "arm-0x41-0xfff"),
+    ],
+)
+def test_machine_names(cpuinfo, name):
+    assert slug(cpu_model(cpuinfo)) == name
