@@ -16,6 +16,7 @@ KERNELS = {
     "dequantize_words",
     "fill_tiles",
     "gather_rows",
+    "gather_strips",
     "gather_tiles",
     "quantize_rows",
     "randn_groups",
@@ -34,7 +35,7 @@ def test_kernels_compile_with_their_checks_and_wide_accesses(architecture):
         assert f".target sm_{architecture}" in row["ptx"]
         assert row["cubin_bytes"]
         assert ("__assertfail" in row["ptx"]) == name.startswith("gather"), name
-        if not name.startswith(("quantize", "compare-mixed")):
+        if not name.startswith(("quantize", "compare-mixed", "dequantize-odd")):
             assert row["shared"] == 0, f"{name} sends values through shared memory"
     for name in ("fill-float16", "compare-bool", "randn-float32", "dequantize-float32", "dequantize-bfloat16"):
         assert "st.global.v4.b32" in compiled[name]["ptx"], name

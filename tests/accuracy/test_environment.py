@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -147,3 +148,16 @@ def test_a_tensor_on_another_gpu_is_handled_there():
     for got, expected in zip(one_of_each("cuda:1")(), one_of_each("cuda:0")(), strict=True):
         assert got.device.index == 1
         assert_same(got, expected)
+
+
+def test_without_torchs_exported_shortcuts_everything_still_works():
+    assert ops._native.uses_shortcuts(), "this torch has renamed one: ops works, but its calls are slower"
+    folder = Path(__file__).parent
+    chosen = f"{ops.instruction_set()} and (version or gradients or inference or out_is) or tracers or ordinary"
+    code = f"""
+import sys, ops, pytest
+assert not ops._native.uses_shortcuts()
+sys.exit(pytest.main([{str(folder)!r}, "-q", "-p", "no:cacheprovider", "-k", {chosen!r}]))
+"""
+    done = python(code, OPS_NO_SHORTCUTS="1")
+    assert done.returncode == 0, done.stdout + done.stderr

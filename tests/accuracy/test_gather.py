@@ -58,6 +58,14 @@ def test_rows_longer_than_shared_memory(backend, dtype, offset):
     assert_follows_torch(x, 1, every_element)
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32, torch.int64], ids=name)
+@pytest.mark.parametrize(("batches", "columns"), [(3, 77), (1, 32)])
+def test_tall_matrices_across_their_rows(backend, dtype, batches, columns):
+    scale = 128 if backend.name == "cuda" else 1  # enough for the kernel that holds strips in shared memory
+    x = distinct((batches, 53, columns + 1), dtype, backend.device)[..., 1:]
+    assert_follows_torch(x, 1, positions(53, (batches, 333 * scale, columns), backend.device))
+
+
 def test_one_row_shared_among_programs(backend):
     assert_follows_torch(distinct((700,), torch.float32, backend.device), 0, positions(700, (9001,), backend.device))
 
@@ -119,13 +127,15 @@ def test_an_index_out_of_range_is_never_followed(backend, bad, place):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("width", "bad"), [(40, -1), (40, 40), (4096, 4096), (4096, 2**32)])
-def test_an_index_out_of_range_is_a_device_assertion(width, bad):
+@pytest.mark.parametrize(
+    ("dim", "width", "bad"), [(1, 10, -1), (1, 10, 10), (1, 4096, 4096), (1, 4096, 2**32), (0, 4096, 256)]
+)
+def test_an_index_out_of_range_is_a_device_assertion(dim, width, bad):
     code = f"""
 import torch, ops
-index = torch.zeros(8, {2 * width}, dtype=torch.int64, device="cuda")
-index[5, 77] = {bad}
-ops.gather(torch.zeros(8, {width}, device="cuda"), 1, index)
+index = torch.zeros(256, {width}, dtype=torch.int64, device="cuda")
+index[5, 7] = {bad}
+ops.gather(torch.zeros(256, {width}, device="cuda"), {dim}, index)
 torch.cuda.synchronize()
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

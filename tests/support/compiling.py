@@ -43,9 +43,13 @@ def plans():
             plan_gather(tensor(64, 2048, dtype=dtype), -1, tensor(64, 4096, dtype=torch.int64), None),
         )
         yield f"fill-{name}", plan_fill(tensor(100_001, dtype=dtype))
+        yield (
+            f"gather-strips-{name}",
+            plan_gather(tensor(9, 50, 320, dtype=dtype), 1, tensor(9, 99, 320, dtype=torch.int64), None),
+        )
     yield "gather-rows-odd", plan_gather(tensor(63, 2047), -1, tensor(63, 4093, dtype=torch.int32), None)
     yield "gather-tiles", plan_gather(tensor(64, 64, dtype=torch.float16), -1, tensor(64, 128, dtype=torch.int64), None)
-    yield "gather-tiles-3d", plan_gather(tensor(9, 70, 300), 1, tensor(8, 99, 300, dtype=torch.int64), None)
+    yield "gather-tiles-3d", plan_gather(tensor(9, 700, 300), 1, tensor(8, 99, 300, dtype=torch.int64), None)
     yield "gather-tiles-huge", plan_gather(tensor(huge), 0, tensor(huge, dtype=torch.int64), None)
     yield "fill-strided", plan_fill(tensor(9, 70, 300)[::2, 1:, ::3])
     for relation, dtype in ((LT, torch.float32), (LE, torch.bfloat16), (EQ, torch.int64), (XOR, torch.bool)):

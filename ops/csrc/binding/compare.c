@@ -24,8 +24,10 @@ static void compare_run(char *const at[OPERANDS], const int64_t step[OPERANDS], 
     for (int64_t done = 0; done < n; done += CHUNK) {
         size_t m = chunk_at(done, n);
         // A broadcast operand is staged once.
-        if (!left || step[1]) left = staged(c->kernels, left_buffer, c->common, at[1] + done * step[1], step[1], c->left, m);
-        if (!right || step[2]) right = staged(c->kernels, right_buffer, c->common, at[2] + done * step[2], step[2], c->right, m);
+        if (!left || step[1])
+            left = staged(c->kernels, left_buffer, c->common, at[1] + done * step[1], step[1], c->left, m);
+        if (!right || step[2])
+            right = staged(c->kernels, right_buffer, c->common, at[2] + done * step[2], step[2], c->right, m);
         kernel(c->relation, left, right, step[0] == 1 ? (uint8_t *)at[0] + done : results, m);
         if (step[0] != 1) copy_strided(at[0] + done * step[0], step[0], results, 1, m, 1);
     }
@@ -57,7 +59,8 @@ static void strides_like_operands(const Walk *walk, int64_t *strides) {
         }
     }
     uint64_t step = 1;
-    for (int i = 0; i < walk->rank; i++) strides[order[i]] = (int64_t)step, step *= walk->shape[order[i]] ? walk->shape[order[i]] : 1;
+    for (int i = 0; i < walk->rank; i++)
+        strides[order[i]] = (int64_t)step, step *= walk->shape[order[i]] ? walk->shape[order[i]] : 1;
 }
 
 METHOD(compare) {
@@ -95,7 +98,8 @@ METHOD(compare) {
         walk_operand(&walk, 2, &a);
     }
     walk_operand(&walk, 0, &out);
-    Comparison comparison = {active_kernels, (Relation)relation, common, swap ? b.dtype : a.dtype, swap ? a.dtype : b.dtype};
+    Comparison comparison = {active_kernels, (Relation)relation, common, swap ? b.dtype : a.dtype,
+                             swap ? a.dtype : b.dtype};
     walk_all(&walk, GRAIN, compare_run, &comparison);
     return result;
 }

@@ -14,17 +14,19 @@ bool scalar_pattern(PyObject *value, Dtype dtype, uint64_t *pattern) {
     static const struct {
         double low, high;
     } ranges[DTYPE_COUNT] = {
-        [BOOL] = {-DBL_MAX, DBL_MAX},     [U8] = {0, UINT8_MAX},         [I8] = {INT8_MIN, INT8_MAX},
-        [I16] = {INT16_MIN, INT16_MAX},   [I32] = {INT32_MIN, INT32_MAX}, [I64] = {-0x1p63, 0x1p63},
-        [F16] = {-65504, 65504},          [BF16] = {-0x1.fep127, 0x1.fep127}, [F32] = {-FLT_MAX, FLT_MAX},
-        [F64] = {-DBL_MAX, DBL_MAX},
+        [BOOL] = {-DBL_MAX, DBL_MAX},   [U8] = {0, UINT8_MAX},
+        [I8] = {INT8_MIN, INT8_MAX},    [I16] = {INT16_MIN, INT16_MAX},
+        [I32] = {INT32_MIN, INT32_MAX}, [I64] = {-0x1p63, 0x1p63},
+        [F16] = {-65504, 65504},        [BF16] = {-0x1.fep127, 0x1.fep127},
+        [F32] = {-FLT_MAX, FLT_MAX},    [F64] = {-DBL_MAX, DBL_MAX},
     };
     bool is_integer = PyLong_CheckExact(value) || PyBool_Check(value);
     if (!is_integer && !PyFloat_Check(value)) return false;
     int overflow = 0;
     int64_t integer = is_integer ? PyLong_AsLongLongAndOverflow(value, &overflow) : 0;
     double real = is_integer ? (double)integer : PyFloat_AS_DOUBLE(value);
-    bool in_range = real >= ranges[dtype].low && real <= ranges[dtype].high && !(dtype == I64 && !is_integer && real == 0x1p63);
+    bool in_range =
+        real >= ranges[dtype].low && real <= ranges[dtype].high && !(dtype == I64 && !is_integer && real == 0x1p63);
     if (overflow || !(in_range || (!isfinite(real) && (is_float(dtype) || dtype == BOOL)))) return false;
 
     float single = is_integer ? (float)integer : (float)real;
@@ -52,21 +54,21 @@ void copy_strided(void *to, int64_t to_step, const void *from, int64_t from_step
     }
 }
 
-#define CAST_FROM(from_type, to_type) \
+#define CAST_FROM(from_type, to_type)                                                          \
     for (size_t i = 0; i < n; i++) ((to_type *)to)[i] = (to_type)((const from_type *)from)[i]; \
     break
 
 // Type promotion never turns a float into an integer, so those casts are compiled but not reached.
-#define CAST_TO(type)                     \
-    switch (dtype) {                      \
-    case I8: CAST_FROM(int8_t, type);     \
-    case I16: CAST_FROM(int16_t, type);   \
-    case I32: CAST_FROM(int32_t, type);   \
-    case I64: CAST_FROM(int64_t, type);   \
-    case F32: CAST_FROM(float, type);     \
-    case F64: CAST_FROM(double, type);    \
-    default: CAST_FROM(uint8_t, type);    \
-    }                                     \
+#define CAST_TO(type)                   \
+    switch (dtype) {                    \
+    case I8: CAST_FROM(int8_t, type);   \
+    case I16: CAST_FROM(int16_t, type); \
+    case I32: CAST_FROM(int32_t, type); \
+    case I64: CAST_FROM(int64_t, type); \
+    case F32: CAST_FROM(float, type);   \
+    case F64: CAST_FROM(double, type);  \
+    default: CAST_FROM(uint8_t, type);  \
+    }                                   \
     break
 
 // Neither dtype is a 16-bit float.
@@ -81,24 +83,25 @@ static void cast(void *restrict to, Dtype wanted, const void *restrict from, Dty
     }
 }
 
+static const void *contiguous(const Kernels *kernels, void *buffer, const char *from, int64_t step, size_t size,
+                              size_t n) {
+    if (step == (int64_t)size || n == 1) return from;
+    if (step == 0) {
+        uint64_t element = 0;
+        memcpy(&element, from, size);
+        kernels->fill(buffer, repeated(element, size), n * size, false);
+    } else {
+        copy_strided(buffer, (int64_t)size, from, step, n, size);
+    }
+    return buffer;
+}
+
 const void *staged(const Kernels *kernels, void *buffer, Dtype wanted, const char *from, int64_t step, Dtype dtype,
                    size_t n) {
-    size_t size = dtype_size(dtype);
+    if (dtype == wanted) return contiguous(kernels, buffer, from, step, dtype_size(dtype), n);
     _Alignas(64) char packed[CHUNK * 8];
     _Alignas(64) float singles[CHUNK];
-    const void *values = from;
-    if (step != (int64_t)size && n > 1) {
-        void *to = dtype == wanted ? buffer : packed;
-        if (step == 0) {
-            uint64_t element = 0;
-            memcpy(&element, from, size);
-            kernels->fill(to, repeated(element, size), n * size, false);
-        } else {
-            copy_strided(to, (int64_t)size, from, step, n, size);
-        }
-        values = to;
-    }
-    if (dtype == wanted) return values;
+    const void *values = contiguous(kernels, packed, from, step, dtype_size(dtype), n);
 
     // 16-bit floats come and go by way of float32, as they do in torch.
     if (dtype == F16 || dtype == BF16) {

@@ -15,7 +15,8 @@ typedef struct {
 static void fill_run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context) {
     const Fill *fill = context;
     size_t bytes = n * fill->size;
-    if (step[0] == (int64_t)fill->size) fill->kernels->fill(at[0], fill->pattern, bytes, fill->uncached && bytes >= 4096);
+    if (step[0] == (int64_t)fill->size)
+        fill->kernels->fill(at[0], fill->pattern, bytes, fill->uncached && bytes >= 4096);
     else copy_strided(at[0], step[0], &fill->pattern, 0, n, fill->size);
 }
 
@@ -23,7 +24,8 @@ METHOD(fill) {
     EXPECT_ARGUMENTS(2);
     Tensor tensor;
     Fill fill = {.kernels = active_kernels};
-    if (!view_cpu_tensor(args[0], &tensor) || !scalar_pattern(args[1], tensor.dtype, &fill.pattern) || torch_is_watching())
+    if (!view_cpu_tensor(args[0], &tensor) || !scalar_pattern(args[1], tensor.dtype, &fill.pattern) ||
+        torch_is_watching())
         Py_RETURN_NONE;
     Walk walk;
     walk_begin(&walk, tensor.rank, tensor.shape);

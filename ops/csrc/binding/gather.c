@@ -49,7 +49,8 @@ static void gather_run(char *const at[OPERANDS], const int64_t step[OPERANDS], i
         int64_t buffer[CHUNK];
         for (int64_t done = 0; fine && done < n; done += CHUNK) {
             size_t m = chunk_at(done, n);
-            const int64_t *index = staged(g->kernels, buffer, I64, at[INDEX] + done * step[INDEX], step[INDEX], g->index_dtype, m);
+            const int64_t *index =
+                staged(g->kernels, buffer, I64, at[INDEX] + done * step[INDEX], step[INDEX], g->index_dtype, m);
             fine = gather_piece(g, at[OUT] + done * step[OUT], at[INPUT] + done * step[INPUT], step, index, m);
         }
     }
@@ -66,7 +67,8 @@ static Tensor at_least_1d(Tensor tensor) {
 METHOD(gather) {
     EXPECT_ARGUMENTS(4);
     Tensor input, index, out;
-    if (!view_cpu_tensor(args[0], &input) || !view_cpu_tensor(args[2], &index) || !PyLong_CheckExact(args[1])) Py_RETURN_NONE;
+    if (!view_cpu_tensor(args[0], &input) || !view_cpu_tensor(args[2], &index) || !PyLong_CheckExact(args[1]))
+        Py_RETURN_NONE;
     int overflow;
     long dim = PyLong_AsLongAndOverflow(args[1], &overflow);
     input = at_least_1d(input);
@@ -84,7 +86,8 @@ METHOD(gather) {
     walk_operand(&walk, OUT, &out);
     walk_operand(&walk, INDEX, &positions);
     walk_operand(&walk, INPUT, &input);
-    Gather gather = {active_kernels, index.dtype, dtype_size(input.dtype), input.shape[dim], walk.steps[dim][INPUT], false};
+    Gather gather = {active_kernels,         index.dtype, dtype_size(input.dtype), input.shape[dim],
+                     walk.steps[dim][INPUT], false};
     walk.steps[dim][INPUT] = 0;
     walk_all(&walk, GRAIN, gather_run, &gather);
     if (gather.out_of_range) Py_SETREF(result, Py_NewRef(Py_None));  // torch will name the index

@@ -12,7 +12,8 @@ METHOD(describe) {
     for (Py_ssize_t i = 0; i < count; i++) {
         Tensor *tensor = &tensors[i];
         if (!view_tensor(args[i], tensor)) Py_RETURN_NONE;
-        if (tensor->device_type != tensors[0].device_type || tensor->device_index != tensors[0].device_index) Py_RETURN_NONE;
+        if (tensor->device_type != tensors[0].device_type || tensor->device_index != tensors[0].device_index)
+            Py_RETURN_NONE;
         *next++ = tensor->rank << 16 | tensor->dtype << 8 | (int64_t)((uintptr_t)tensor->data % 16);
         *next++ = (int64_t)tensor->device_type << 32 | (uint32_t)tensor->device_index;
         for (int d = 0; d < tensor->rank; d++) *next++ = tensor->shape[d], *next++ = tensor->strides[d];
@@ -31,6 +32,11 @@ METHOD(scalar_bits) {
 METHOD(tracked) {
     EXPECT_ARGUMENTS(1);
     return PyBool_FromLong(autograd_tracks(args[0]));
+}
+
+METHOD(mark_written) {
+    EXPECT_ARGUMENTS(1);
+    return bump_version(args[0]);
 }
 
 static char *end_of(const Tensor *tensor) {
@@ -59,7 +65,8 @@ METHOD(writable) {
     if (!view_tensor(args[0], &out)) Py_RETURN_FALSE;
     if (element_count(&out) == 0) Py_RETURN_TRUE;
     for (Py_ssize_t i = 1; i < count; i++)
-        if (view_tensor(args[i], &input) && element_count(&input) && input.data < end_of(&out) && out.data < end_of(&input))
+        if (view_tensor(args[i], &input) && element_count(&input) && input.data < end_of(&out) &&
+            out.data < end_of(&input))
             Py_RETURN_FALSE;
     return PyBool_FromLong(!may_overlap_itself(&out));
 }

@@ -20,6 +20,8 @@ static METHOD(instruction_sets) {
 
 static METHOD(instruction_set) { return PyUnicode_FromString(active_kernels->name); }
 
+static METHOD(uses_shortcuts) { return PyBool_FromLong(uses_shortcuts()); }
+
 static METHOD(use_instruction_set) {
     EXPECT_ARGUMENTS(1);
     for (const Kernels *const *set = supported_kernels(); *set; set++) {
@@ -34,12 +36,15 @@ static METHOD(use_instruction_set) {
 #define ENTRY(name) {#name, (PyCFunction)(void (*)(void))ops_##name, METH_FASTCALL, NULL}
 
 static PyMethodDef methods[] = {
-    ENTRY(fill),        ENTRY(compare), ENTRY(gather),   ENTRY(randn),           ENTRY(quantize),
-    ENTRY(dequantize),  ENTRY(describe), ENTRY(scalar_bits), ENTRY(tracked),     ENTRY(writable),
-    ENTRY(instruction_set), ENTRY(instruction_sets), ENTRY(use_instruction_set), {NULL, NULL, 0, NULL},
+    ENTRY(fill),           ENTRY(compare),         ENTRY(gather),           ENTRY(randn),
+    ENTRY(reserve),        ENTRY(quantize),        ENTRY(dequantize),       ENTRY(describe),
+    ENTRY(scalar_bits),    ENTRY(tracked),         ENTRY(writable),         ENTRY(mark_written),
+    ENTRY(uses_shortcuts), ENTRY(instruction_set), ENTRY(instruction_sets), ENTRY(use_instruction_set),
+    {NULL, NULL, 0, NULL},
 };
 
-static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ops._native", .m_size = -1, .m_methods = methods};
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ops._native", .m_size = -1,
+                                        .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__native(void) {
     active_kernels = supported_kernels()[0];

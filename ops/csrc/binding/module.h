@@ -12,12 +12,14 @@ METHOD(fill);
 METHOD(compare);
 METHOD(gather);
 METHOD(randn);
+METHOD(reserve);
 METHOD(quantize);
 METHOD(dequantize);
 METHOD(describe);
 METHOD(scalar_bits);
 METHOD(tracked);
 METHOD(writable);
+METHOD(mark_written);
 
 #define EXPECT_ARGUMENTS(n) \
     if (count != (n)) return PyErr_Format(PyExc_TypeError, "expected %d arguments, got %zd", (n), count)

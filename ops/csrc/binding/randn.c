@@ -42,3 +42,23 @@ METHOD(randn) {
     parallel_for((draw.count + CHUNK - 1) / CHUNK, GRAIN_CHUNKS, draw_chunks, &draw);
     return Py_NewRef(args[0]);
 }
+
+// No Python code runs between reading the offset and moving it, so no other thread can take the same block.
+METHOD(reserve) {
+    EXPECT_ARGUMENTS(1);
+    enum { WORDS = 4 };  // torch counts the offset in 32-bit words
+    static PyObject *get_offset, *set_offset, *initial_seed;
+    if (!get_offset && !(get_offset = PyUnicode_InternFromString("get_offset"))) return NULL;
+    if (!set_offset && !(set_offset = PyUnicode_InternFromString("set_offset"))) return NULL;
+    if (!initial_seed && !(initial_seed = PyUnicode_InternFromString("initial_seed"))) return NULL;
+    PyObject *current = PyObject_CallMethodNoArgs(args[0], get_offset);
+    if (!current) return NULL;
+    unsigned long long offset = PyLong_AsUnsignedLongLongMask(current);
+    Py_DECREF(current);
+    PyObject *next = PyLong_FromUnsignedLongLong(offset + WORDS);
+    PyObject *done = next ? PyObject_CallMethodOneArg(args[0], set_offset, next) : NULL;
+    Py_XDECREF(next);
+    if (!done) return NULL;
+    Py_DECREF(done);
+    return Py_BuildValue("(NK)", PyObject_CallMethodNoArgs(args[0], initial_seed), offset / WORDS);
+}

@@ -58,12 +58,14 @@ METHOD(dequantize) {
     EXPECT_ARGUMENTS(3);
     Tensor packed, out;
     Dtype dtype;
-    if (!view_cpu_tensor(args[0], &packed) || packed.dtype != U8 || packed.rank == 0 || torch_is_watching()) Py_RETURN_NONE;
+    if (!view_cpu_tensor(args[0], &packed) || packed.dtype != U8 || packed.rank == 0 || torch_is_watching())
+        Py_RETURN_NONE;
     int64_t columns = packed.shape[packed.rank - 1] - ROW_TRAILER;
     if (columns < 0 || !dtype_from_object(args[1], &dtype) || !is_float(dtype) || dtype == F64) Py_RETURN_NONE;
     PyObject *result = output_with_columns(args[2], &packed, columns, dtype, &out);
     if (result && result != Py_None && columns)
-        walk_rows(out, packed, dequantize_run, &(Rows){active_kernels, dtype, columns, last_step(&out), last_step(&packed)});
+        walk_rows(out, packed, dequantize_run,
+                  &(Rows){active_kernels, dtype, columns, last_step(&out), last_step(&packed)});
     return result;
 }
 
@@ -85,7 +87,8 @@ static void quantize_run(char *const at[OPERANDS], const int64_t step[OPERANDS],
         float range = high - low, inverse_scale = 255.0f / (range + 1e-8f);
         for (int64_t done = 0; done < r->columns; done += CHUNK) {
             size_t m = chunk_at(done, r->columns);
-            if (r->columns > CHUNK) values = staged(r->kernels, buffer, F32, from + done * r->value_step, r->value_step, r->dtype, m);
+            if (r->columns > CHUNK)
+                values = staged(r->kernels, buffer, F32, from + done * r->value_step, r->value_step, r->dtype, m);
             r->kernels->quantize(codes + done, values, m, low, inverse_scale);
         }
         memcpy(codes + r->columns, (float[]){range / 255.0f, low}, ROW_TRAILER);
@@ -95,10 +98,12 @@ static void quantize_run(char *const at[OPERANDS], const int64_t step[OPERANDS],
 METHOD(quantize) {
     EXPECT_ARGUMENTS(1);
     Tensor input, out;
-    if (!view_cpu_tensor(args[0], &input) || !is_float(input.dtype) || input.dtype == F64 || torch_is_watching()) Py_RETURN_NONE;
+    if (!view_cpu_tensor(args[0], &input) || !is_float(input.dtype) || input.dtype == F64 || torch_is_watching())
+        Py_RETURN_NONE;
     int64_t columns = input.rank ? input.shape[input.rank - 1] : 0;
     if (columns == 0) Py_RETURN_NONE;
     PyObject *result = output_with_columns(Py_None, &input, columns + ROW_TRAILER, U8, &out);
-    if (result) walk_rows(out, input, quantize_run, &(Rows){active_kernels, input.dtype, columns, last_step(&input), 1});
+    if (result)
+        walk_rows(out, input, quantize_run, &(Rows){active_kernels, input.dtype, columns, last_step(&input), 1});
     return result;
 }

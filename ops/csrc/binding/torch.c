@@ -1,7 +1,8 @@
 #include "binding/torch.h"
 
-#include <dlfcn.h>
 #include <sys/mman.h>
+
+#include "binding/shortcuts.h"
 
 // The parts of DLPack 1.x that are used here.
 typedef struct {
@@ -24,22 +25,18 @@ static const struct {
     uint8_t dlpack_code;
     int32_t scalar_type;  // c10::ScalarType
 } DTYPES[DTYPE_COUNT] = {
-    [BOOL] = {"bool", 6, 11}, [U8] = {"uint8", 1, 0},    [I8] = {"int8", 0, 1},     [I16] = {"int16", 0, 2},
-    [I32] = {"int32", 0, 3},  [I64] = {"int64", 0, 4},   [F16] = {"float16", 2, 5}, [BF16] = {"bfloat16", 4, 15},
+    [BOOL] = {"bool", 6, 11},  [U8] = {"uint8", 1, 0},    [I8] = {"int8", 0, 1},     [I16] = {"int16", 0, 2},
+    [I32] = {"int32", 0, 3},   [I64] = {"int64", 0, 4},   [F16] = {"float16", 2, 5}, [BF16] = {"bfloat16", 4, 15},
     [F32] = {"float32", 2, 6}, [F64] = {"float64", 2, 7},
 };
 
 static struct {
     const ExchangeApi *exchange;
     PyObject *tensor_type, *parameter_type, *dtypes[DTYPE_COUNT];
-    PyObject *is_neg, *is_inference, *requires_grad, *result_type, *empty_strided;
+    PyObject *is_neg, *increment_version, *result_type, *empty_strided;
     PyObject *grad_enabled, *inference_mode, *dispatch_modes, *is_tracing, *forward_ad, *dual_level_name;
     int32_t (*parallel_for)(int64_t begin, int64_t end, int64_t grain, Work *work, void *context);
-    // Together these make a tensor in half the time of a Python call. They are optional.
-    int32_t (*allocate)(int64_t rank, const int64_t *shape, const int64_t *strides, int32_t scalar_type,
-                        int32_t device_type, int32_t device_index, void **tensor);
-    int32_t (*release)(void *tensor);
-    PyObject *(*wrap)(const void *tensor);
+    const Shortcuts *shortcuts;
 } torch;
 
 static PyObject *member(const char *module_name, const char *name, const char *inner) {
@@ -50,18 +47,12 @@ static PyObject *member(const char *module_name, const char *name, const char *i
     return found;
 }
 
-static void *symbol(const char *library_name, const char *name) {
-    void *library = dlopen(library_name, RTLD_LAZY | RTLD_NOLOAD);
-    return library ? dlsym(library, name) : NULL;
-}
-
 bool connect_to_torch(void) {
     torch.tensor_type = member("torch", "Tensor", NULL);
     torch.parameter_type = member("torch.nn", "Parameter", NULL);
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++) torch.dtypes[dtype] = member("torch", DTYPES[dtype].name, NULL);
     torch.is_neg = member("torch", "Tensor", "is_neg");
-    torch.is_inference = member("torch", "Tensor", "is_inference");
-    torch.requires_grad = member("torch", "Tensor", "requires_grad");
+    torch.increment_version = member("torch._C", "_increment_version", NULL);
     torch.result_type = member("torch", "result_type", NULL);
     torch.empty_strided = member("torch", "empty_strided", NULL);
     torch.grad_enabled = member("torch", "is_grad_enabled", NULL);
@@ -73,10 +64,11 @@ bool connect_to_torch(void) {
     if (!capsule || !(torch.exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api"))) return false;
     if (!(torch.dual_level_name = PyUnicode_InternFromString("_current_level"))) return false;
 
-    torch.parallel_for = symbol("libtorch_cpu.so", "torch_parallel_for");
-    torch.allocate = symbol("libtorch_cpu.so", "aoti_torch_empty_strided");
-    torch.release = symbol("libtorch_cpu.so", "aoti_torch_delete_tensor_object");
-    torch.wrap = symbol("libtorch_python.so", "_Z16THPVariable_WrapRKN2at10TensorBaseE");
+    PyObject *sample = PyObject_CallNoArgs(torch.tensor_type);
+    if (!sample) return false;
+    torch.shortcuts = find_shortcuts(sample);
+    Py_DECREF(sample);
+    torch.parallel_for = loaded_symbol("libtorch_cpu.so", "torch_parallel_for");
     if (torch.exchange->major == 1 && torch.exchange->tensor_from_object && torch.parallel_for) return true;
     PyErr_SetString(PyExc_ImportError, "ops needs torch 2.11 or newer, on Linux");
     return false;
@@ -90,21 +82,26 @@ static bool yes(PyObject *answer) {
     return truth;
 }
 
+static bool is_plain_type(PyObject *object) {
+    return (PyObject *)Py_TYPE(object) == torch.tensor_type || (PyObject *)Py_TYPE(object) == torch.parameter_type;
+}
+
 bool view_tensor(PyObject *object, Tensor *tensor) {
-    PyObject *type = (PyObject *)Py_TYPE(object);
-    if (type != torch.tensor_type && type != torch.parameter_type) return false;
+    if (!is_plain_type(object)) return false;
     DLTensor found;
     if (torch.exchange->tensor_from_object(object, &found) != 0) {
         PyErr_Clear();
         return false;
     }
     Dtype dtype = 0;
-    while (dtype < DTYPE_COUNT && (DTYPES[dtype].dlpack_code != found.code || 8 * dtype_size(dtype) != found.bits)) dtype++;
+    while (dtype < DTYPE_COUNT && (DTYPES[dtype].dlpack_code != found.code || 8 * dtype_size(dtype) != found.bits))
+        dtype++;
     if (dtype == DTYPE_COUNT || found.lanes != 1 || found.rank > MAX_RANK) return false;
     char *data = found.data ? found.data + found.byte_offset : NULL;
     *tensor = (Tensor){data, found.rank, dtype, found.device_type, found.device_index, found.shape, found.strides};
     if (((uintptr_t)data & (dtype_size(dtype) - 1)) || (!data && element_count(tensor))) return false;
-    return !yes(PyObject_CallOneArg(torch.is_neg, object));
+    return !(torch.shortcuts ? torch.shortcuts->is_neg(unwrap(object))
+                             : yes(PyObject_CallOneArg(torch.is_neg, object)));
 }
 
 bool view_cpu_tensor(PyObject *object, Tensor *tensor) {
@@ -122,19 +119,35 @@ bool same_shape(const Tensor *tensor, int rank, const int64_t *shape) {
 }
 
 bool torch_is_watching(void) {
+    if (torch.shortcuts) return torch.shortcuts->dispatch_modes() || *torch.shortcuts->tracing_state();
     return yes(PyObject_CallNoArgs(torch.dispatch_modes)) || yes(PyObject_CallNoArgs(torch.is_tracing));
 }
 
 bool autograd_tracks(PyObject *tensor) {
     PyObject *dual_level = PyDict_GetItem(torch.forward_ad, torch.dual_level_name);
-    if (!dual_level || PyLong_AsLong(dual_level) >= 0) return true;
-    return yes(Py_TYPE(torch.requires_grad)->tp_descr_get(torch.requires_grad, tensor, NULL)) &&
-           yes(PyObject_CallNoArgs(torch.grad_enabled));
+    if (!is_plain_type(tensor) || !dual_level || PyLong_AsLong(dual_level) >= 0) return true;
+    bool required = torch.shortcuts ? torch.shortcuts->requires_grad(*unwrap(tensor))
+                                    : yes(PyObject_GetAttrString(tensor, "requires_grad"));
+    return required && yes(PyObject_CallNoArgs(torch.grad_enabled));
+}
+
+static bool is_inference(PyObject *tensor) {
+    if (torch.shortcuts) return torch.shortcuts->is_inference(unwrap(tensor));
+    return yes(PyObject_CallMethod(tensor, "is_inference", NULL));
 }
 
 bool refuses_writes(PyObject *tensor) {
-    return yes(PyObject_CallOneArg(torch.is_inference, tensor)) && !yes(PyObject_CallNoArgs(torch.inference_mode));
+    return !is_plain_type(tensor) || (is_inference(tensor) && !yes(PyObject_CallNoArgs(torch.inference_mode)));
 }
+
+PyObject *bump_version(PyObject *tensor) {
+    if (!torch.shortcuts || !is_plain_type(tensor))
+        return PyObject_CallFunction(torch.increment_version, "((O))", tensor);
+    if (!is_inference(tensor)) torch.shortcuts->bump_version(unwrap(tensor));
+    Py_RETURN_NONE;
+}
+
+bool uses_shortcuts(void) { return torch.shortcuts; }
 
 static PyObject *tuple_of(int count, const int64_t *values) {
     PyObject *tuple = PyTuple_New(count);
@@ -170,12 +183,12 @@ PyObject *new_cpu_tensor(int rank, const int64_t *shape, const int64_t *strides,
     for (int d = rank - 1; !strides && d >= 0; d--) contiguous[d] = (int64_t)step, step *= shape[d] ? shape[d] : 1;
     strides = strides ? strides : contiguous;
 
-    void *handle;
+    AtTensor *handle;
     PyObject *tensor;
-    if (torch.allocate && torch.release && torch.wrap &&
-        torch.allocate(rank, shape, strides, DTYPES[dtype].scalar_type, 0, 0, &handle) == 0) {
-        tensor = torch.wrap(handle);
-        torch.release(handle);
+    if (torch.shortcuts &&
+        torch.shortcuts->allocate(rank, shape, strides, DTYPES[dtype].scalar_type, 0, 0, &handle) == 0) {
+        tensor = torch.shortcuts->wrap(handle);
+        torch.shortcuts->release(handle);
     } else {
         tensor = allocate_through_python(rank, shape, strides, dtype);
     }

@@ -31,6 +31,9 @@ bool same_shape(const Tensor *tensor, int rank, const int64_t *shape);
 bool torch_is_watching(void);
 bool autograd_tracks(PyObject *tensor);
 bool refuses_writes(PyObject *tensor);
+// Returns None, or NULL with an exception set.
+PyObject *bump_version(PyObject *tensor);
+bool uses_shortcuts(void);
 
 // Contiguous if `strides` is NULL. Returns NULL, with an exception set, if there is no memory.
 PyObject *new_cpu_tensor(int rank, const int64_t *shape, const int64_t *strides, Dtype dtype, Tensor *view);

@@ -42,6 +42,8 @@ static inline uint16_t float_f16(float value) {
     return (uint16_t)(sign | (magnitude - (112u << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13);
 }
 
-static inline uint16_t narrowed(float value, Dtype dtype) { return dtype == F16 ? float_f16(value) : float_bf16(value); }
+static inline uint16_t narrowed(float value, Dtype dtype) {
+    return dtype == F16 ? float_f16(value) : float_bf16(value);
+}
 
 static inline float widened(uint16_t bits, Dtype dtype) { return dtype == F16 ? f16_float(bits) : bf16_float(bits); }

@@ -19,12 +19,19 @@ def describe(*tensors: object) -> bytes | None:
 def scalar_bits(value: object, dtype: torch.dtype, /) -> int | None:
     """A Python number as one element, repeated to 64 bits; None if it does not fit the dtype."""
 
+def reserve(generator: object, /) -> tuple[int, int]:
+    """A CUDA generator's seed, and a Philox block number that neither ops nor torch will use again."""
+
 def tracked(tensor: object, /) -> bool:
-    """Whether autograd must see what is done with the tensor. True for anything that is no tensor."""
+    """Whether autograd must see what is done with the tensor. True for subclasses and other objects."""
 
 def writable(out: object, /, *inputs: object) -> bool:
     """Whether a kernel may write to `out`; with `inputs`, also whether it overlaps neither them nor itself."""
 
+def mark_written(tensor: torch.Tensor, /) -> None:
+    """Move the version counter."""
+
+def uses_shortcuts() -> bool: ...
 def instruction_set() -> str: ...
 def instruction_sets() -> list[str]: ...
 def use_instruction_set(name: str, /) -> bool: ...

@@ -5,14 +5,11 @@ from __future__ import annotations
 import os
 from typing import Any
 
-import torch
-
 from ops import _native
 
 ISA_VARIABLE = "OPS_ISA"
 
 cpu: Any = _native
-mark_written = torch._C._increment_version
 
 
 class _LazyGpu:

@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 
 from ops import backends
-from ops._native import writable
+from ops._native import mark_written, writable
 
 # The kernels' relations, and whether the operands change places.
 LT, LE, EQ, NE, XOR = range(5)
@@ -39,7 +39,7 @@ def _comparison(name: str) -> Comparison:
         if result is None:
             result = getattr(torch, name)(input, other, **({} if out is None else {"out": out}))
         elif out is not None:
-            backends.mark_written((out,))
+            mark_written(out)
         return result
 
     compare.__name__ = compare.__qualname__ = name

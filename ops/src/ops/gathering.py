@@ -8,7 +8,7 @@ import torch
 from torch.autograd import forward_ad
 
 from ops import backends
-from ops._native import describe, tracked, writable
+from ops._native import describe, mark_written, tracked, writable
 
 
 def gather(input: torch.Tensor, dim: int, index: torch.Tensor, *, out: torch.Tensor | None = None) -> torch.Tensor:
@@ -22,7 +22,7 @@ def gather(input: torch.Tensor, dim: int, index: torch.Tensor, *, out: torch.Ten
     if result is None:
         return torch.gather(input, dim, index) if out is None else torch.gather(input, dim, index, out=out)
     if out is not None:
-        backends.mark_written((out,))
+        mark_written(out)
     return result
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 
 from ops import backends
-from ops._native import writable
+from ops._native import mark_written, writable
 
 TRAILER = 8
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
@@ -35,7 +35,7 @@ def dequantize_rowwise(
     if result is None:
         return _dequantize_with_torch(packed, dtype, out)
     if out is not None:
-        backends.mark_written((out,))
+        mark_written(out)
     return result
 
 

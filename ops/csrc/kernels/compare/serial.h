@@ -2,16 +2,26 @@
 
 #include "kernels/half.h"
 
-#define SERIAL_COMPARE(DTYPE, type, VALUE)                                                                 \
+#define SERIAL_COMPARE(DTYPE, type, VALUE)                                                                        \
     static void compare_##DTYPE(Relation relation, const void *left, const void *right, uint8_t *out, size_t n) { \
-        const type *a = left, *b = right;                                                                  \
-        switch (relation) {                                                                                \
-        case LT: for (size_t i = 0; i < n; i++) out[i] = VALUE(a[i]) < VALUE(b[i]); break;                 \
-        case LE: for (size_t i = 0; i < n; i++) out[i] = VALUE(a[i]) <= VALUE(b[i]); break;                \
-        case EQ: for (size_t i = 0; i < n; i++) out[i] = VALUE(a[i]) == VALUE(b[i]); break;                \
-        case NE: for (size_t i = 0; i < n; i++) out[i] = VALUE(a[i]) != VALUE(b[i]); break;                \
-        default: for (size_t i = 0; i < n; i++) out[i] = (VALUE(a[i]) == 0) != (VALUE(b[i]) == 0); break;  \
-        }                                                                                                  \
+        const type *a = left, *b = right;                                                                         \
+        switch (relation) {                                                                                       \
+        case LT:                                                                                                  \
+            for (size_t i = 0; i < n; i++) out[i] = VALUE(a[i]) < VALUE(b[i]);                                    \
+            break;                                                                                                \
+        case LE:                                                                                                  \
+            for (size_t i = 0; i < n; i++) out[i] = VALUE(a[i]) <= VALUE(b[i]);                                   \
+            break;                                                                                                \
+        case EQ:                                                                                                  \
+            for (size_t i = 0; i < n; i++) out[i] = VALUE(a[i]) == VALUE(b[i]);                                   \
+            break;                                                                                                \
+        case NE:                                                                                                  \
+            for (size_t i = 0; i < n; i++) out[i] = VALUE(a[i]) != VALUE(b[i]);                                   \
+            break;                                                                                                \
+        default:                                                                                                  \
+            for (size_t i = 0; i < n; i++) out[i] = (VALUE(a[i]) == 0) != (VALUE(b[i]) == 0);                     \
+            break;                                                                                                \
+        }                                                                                                         \
     }
 
 SERIAL_COMPARE(U8, uint8_t, )

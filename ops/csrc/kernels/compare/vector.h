@@ -2,7 +2,9 @@
 
 #include "kernels/half.h"
 
-#define RELATE(relation, a, b)             \
+enum { PREFETCH_BYTES = 512 };
+
+#define RELATE(relation, a, b)              \
     ((relation) == LT   ? (vu8)((a) < (b))  \
      : (relation) == LE ? (vu8)((a) <= (b)) \
      : (relation) == EQ ? (vu8)((a) == (b)) \
@@ -34,9 +36,9 @@ SPECIALISED vu8 relate(Relation relation, Dtype dtype, const char *left, const c
 }
 
 // The masks of 2, 4 or 8 vectors of elements, as one vector.
-#define RELATE_SEVERAL(name, half, count)                                                              \
-    SPECIALISED vu8 name(Relation relation, Dtype dtype, const char *a, const char *b) {               \
-        size_t middle = count / 2 * VECTOR_BYTES;                                                      \
+#define RELATE_SEVERAL(name, half, count)                                                               \
+    SPECIALISED vu8 name(Relation relation, Dtype dtype, const char *a, const char *b) {                \
+        size_t middle = count / 2 * VECTOR_BYTES;                                                       \
         return halve_masks(half(relation, dtype, a, b), half(relation, dtype, a + middle, b + middle)); \
     }
 RELATE_SEVERAL(relate_2, relate, 2)
@@ -46,6 +48,10 @@ RELATE_SEVERAL(relate_8, relate_4, 8)
 SPECIALISED void compare_block(Relation relation, Dtype dtype, const char *a, const char *b, uint8_t *out, size_t i) {
     size_t size = dtype_size(dtype);
     a += i * size, b += i * size;
+    for (size_t line = 0; line < size * VECTOR_BYTES; line += 64) {
+        __builtin_prefetch(a + line + PREFETCH_BYTES);
+        __builtin_prefetch(b + line + PREFETCH_BYTES);
+    }
     vu8 mask = size == 1   ? relate(relation, dtype, a, b)
                : size == 2 ? relate_2(relation, dtype, a, b)
                : size == 4 ? relate_4(relation, dtype, a, b)

@@ -1,5 +1,7 @@
 #pragma once
 
+enum { STRING_STORE_BYTES = 512 << 10 };
+
 static void fill(void *out, uint64_t pattern, size_t bytes, bool uncached) {
     if (bytes < VECTOR_BYTES) {
         NARROWER.fill(out, pattern, bytes, false);
@@ -16,6 +18,14 @@ static void fill(void *out, uint64_t pattern, size_t bytes, bool uncached) {
         finish_uncached();
         return;
     }
+#if defined(__x86_64__)
+    // Past the second-level cache, string stores win: they need not read the lines that they replace.
+    if (bytes >= STRING_STORE_BYTES) {
+        size_t words = (size_t)(last - to) / 8 + 1;
+        __asm__ volatile("rep stosq" : "+D"(to), "+c"(words) : "a"(pattern) : "memory");
+        return;
+    }
+#endif
     for (; last - to > 3 * VECTOR_BYTES; to += 4 * VECTOR_BYTES)
         for (int k = 0; k < 4; k++) store(to + k * VECTOR_BYTES, value);
     for (; to < last; to += VECTOR_BYTES) store(to, value);

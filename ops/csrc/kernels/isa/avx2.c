@@ -15,8 +15,16 @@ SPECIALISED void store_uncached(void *aligned, vu8 value) { _mm256_stream_si256(
 SPECIALISED void finish_uncached(void) { _mm_sfence(); }
 
 SPECIALISED vu8 halve_masks(vu8 first, vu8 second) {
-    return (vu8)_mm256_permute4x64_epi64(_mm256_packs_epi16((__m256i)first, (__m256i)second), 0xd8);
+    return (vu8)in_order((vu16)_mm256_packs_epi16((__m256i)first, (__m256i)second));
 }
+
+SPECIALISED void split_halves(vu32 first, vu32 second, vu16 *low, vu16 *high) {
+    __m256i order = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+    __m256i a = _mm256_shuffle_epi8((__m256i)first, order), b = _mm256_shuffle_epi8((__m256i)second, order);
+    *low = (vu16)_mm256_unpacklo_epi64(a, b), *high = (vu16)_mm256_unpackhi_epi64(a, b);
+}
+
+SPECIALISED vu16 in_order(vu16 halves) { return (vu16)_mm256_permute4x64_epi64((__m256i)halves, 0xd8); }
 
 SPECIALISED vf32 fused(vf32 a, vf32 b, vf32 c) { return _mm256_fmadd_ps(a, b, c); }
 SPECIALISED vf32 square_root(vf32 a) { return _mm256_sqrt_ps(a); }

@@ -15,8 +15,17 @@ SPECIALISED void store_uncached(void *aligned, vu8 value) { _mm512_stream_si512(
 SPECIALISED void finish_uncached(void) { _mm_sfence(); }
 
 SPECIALISED vu8 halve_masks(vu8 first, vu8 second) {
-    __m512i packed = _mm512_packs_epi16((__m512i)first, (__m512i)second);
-    return (vu8)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed);
+    return (vu8)in_order((vu16)_mm512_packs_epi16((__m512i)first, (__m512i)second));
+}
+
+SPECIALISED void split_halves(vu32 first, vu32 second, vu16 *low, vu16 *high) {
+    __m512i order = _mm512_broadcast_i32x4(_mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+    __m512i a = _mm512_shuffle_epi8((__m512i)first, order), b = _mm512_shuffle_epi8((__m512i)second, order);
+    *low = (vu16)_mm512_unpacklo_epi64(a, b), *high = (vu16)_mm512_unpackhi_epi64(a, b);
+}
+
+SPECIALISED vu16 in_order(vu16 halves) {
+    return (vu16)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), (__m512i)halves);
 }
 
 SPECIALISED vf32 fused(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_ps(a, b, c); }
@@ -43,7 +52,9 @@ SPECIALISED void store_interleaved(float *to, vf32 a, vf32 b, vf32 c, vf32 d) {
     _mm512_storeu_ps(to + 48, _mm512_permutex2var_ps(ac_back, back, bd_back));
 }
 
-SPECIALISED vi32 load_u8(const uint8_t *from) { return (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from)); }
+SPECIALISED vi32 load_u8(const uint8_t *from) {
+    return (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
+}
 SPECIALISED vu32 load_u16(const void *from) { return (vu32)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)); }
 SPECIALISED vf32 load_f16(const void *from) { return _mm512_cvtph_ps(_mm256_loadu_si256(from)); }
 SPECIALISED void store_u8(uint8_t *to, vu32 v) { _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)v)); }

@@ -11,6 +11,12 @@ SPECIALISED void finish_uncached(void) {}
 
 SPECIALISED vu8 halve_masks(vu8 first, vu8 second) { return (vu8)vuzp1q_u8((uint8x16_t)first, (uint8x16_t)second); }
 
+SPECIALISED void split_halves(vu32 first, vu32 second, vu16 *low, vu16 *high) {
+    *low = vuzp1q_u16((uint16x8_t)first, (uint16x8_t)second), *high = vuzp2q_u16((uint16x8_t)first, (uint16x8_t)second);
+}
+
+SPECIALISED vu16 in_order(vu16 halves) { return halves; }
+
 SPECIALISED vf32 fused(vf32 a, vf32 b, vf32 c) { return vfmaq_f32(c, a, b); }
 SPECIALISED vf32 square_root(vf32 a) { return vsqrtq_f32(a); }
 // Not fminnm and fmaxnm: they pass over a quiet NaN only.

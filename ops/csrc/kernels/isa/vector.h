@@ -10,6 +10,7 @@
 VECTOR(uint8_t, vu8);
 VECTOR(int8_t, vi8);
 VECTOR(int16_t, vi16);
+VECTOR(uint16_t, vu16);
 VECTOR(int32_t, vi32);
 VECTOR(uint32_t, vu32);
 VECTOR(int64_t, vi64);
@@ -38,6 +39,9 @@ SPECIALISED void store_uncached(void *aligned, vu8 value);
 SPECIALISED void finish_uncached(void);
 // Two vectors of all-ones or all-zeros lanes, as one vector of lanes half as wide.
 SPECIALISED vu8 halve_masks(vu8 first, vu8 second);
+// The low and the high 16 bits of the lanes of two vectors, in an order that `in_order` undoes.
+SPECIALISED void split_halves(vu32 first, vu32 second, vu16 *low, vu16 *high);
+SPECIALISED vu16 in_order(vu16 halves);
 SPECIALISED vf32 fused(vf32 a, vf32 b, vf32 c);
 SPECIALISED vf32 square_root(vf32 a);
 // Where `a` is NaN these return `b`.

@@ -16,11 +16,24 @@ SPECIALISED void store_as(Dtype dtype, void *out, size_t i, vf32 values, bool fi
     }
 }
 
-SPECIALISED void dequantize_vector(Dtype dtype, void *out, const uint8_t *codes, size_t i, vf32 scale, vf32 bias) {
-    store_as(dtype, out, i, fused(__builtin_convertvector(load_u8(codes + i), vf32), scale, bias), true);
+SPECIALISED vf32 unpacked(const uint8_t *codes, vf32 scale, vf32 bias) {
+    return fused(__builtin_convertvector(load_u8(codes), vf32), scale, bias);
 }
 
-SPECIALISED void dequantize_as(Dtype dtype, char *out, ptrdiff_t out_step, const uint8_t *packed,
+SPECIALISED void dequantize_pair(Dtype dtype, void *out, const uint8_t *codes, size_t i, vf32 scale, vf32 bias) {
+    vf32 first = unpacked(codes + i, scale, bias), second = unpacked(codes + i + LANES, scale, bias);
+    if (dtype == BF16) {  // rounding takes half as many steps on the 16-bit halves
+        vu16 low, high;
+        split_halves((vu32)first, (vu32)second, &low, &high);
+        store((uint16_t *)out + i, (vu8)in_order(high - (vu16)((vi16)((low | (high & 1)) ^ 0x8000) > 0)));
+    } else {
+        store_as(dtype, out, i, first, true);
+        store_as(dtype, out, i + LANES, second, true);
+    }
+}
+
+// With `single`, a row is exactly one vector.
+SPECIALISED void dequantize_as(Dtype dtype, bool single, char *out, ptrdiff_t out_step, const uint8_t *packed,
                                ptrdiff_t packed_step, size_t rows, size_t columns) {
     for (size_t row = 0; row < rows; row++) {
         const uint8_t *codes = packed + (ptrdiff_t)row * packed_step;
@@ -34,18 +47,26 @@ SPECIALISED void dequantize_as(Dtype dtype, char *out, ptrdiff_t out_step, const
         }
         vf32 scale = splat(scale_value), bias = splat(bias_value);
         size_t i = 0;
-        for (; i + 4 * LANES <= columns; i += 4 * LANES)
-            for (size_t k = 0; k < 4; k++) dequantize_vector(dtype, to, codes, i + k * LANES, scale, bias);
-        for (; i < columns; i += LANES) dequantize_vector(dtype, to, codes, covering(i, columns, LANES), scale, bias);
+        for (; !single && i + 4 * LANES < columns; i += 4 * LANES) {
+            dequantize_pair(dtype, to, codes, i, scale, bias);
+            dequantize_pair(dtype, to, codes, i + 2 * LANES, scale, bias);
+        }
+        if (!single && i + 2 * LANES < columns) dequantize_pair(dtype, to, codes, i, scale, bias), i += 2 * LANES;
+        if (!single && i + LANES < columns) store_as(dtype, to, i, unpacked(codes + i, scale, bias), true);
+        store_as(dtype, to, columns - LANES, unpacked(codes + columns - LANES, scale, bias), true);
     }
 }
 
 static void dequantize(void *out, ptrdiff_t out_step, const uint8_t *packed, ptrdiff_t packed_step, size_t rows,
                        size_t columns, Dtype dtype) {
+#define AS(DTYPE)                                                                                     \
+    (columns == LANES ? dequantize_as(DTYPE, true, out, out_step, packed, packed_step, rows, columns) \
+                      : dequantize_as(DTYPE, false, out, out_step, packed, packed_step, rows, columns))
     if (columns < LANES) NARROWER.dequantize(out, out_step, packed, packed_step, rows, columns, dtype);
-    else if (dtype == F32) dequantize_as(F32, out, out_step, packed, packed_step, rows, columns);
-    else if (dtype == F16) dequantize_as(F16, out, out_step, packed, packed_step, rows, columns);
-    else dequantize_as(BF16, out, out_step, packed, packed_step, rows, columns);
+    else if (dtype == F32) AS(F32);
+    else if (dtype == F16) AS(F16);
+    else AS(BF16);
+#undef AS
 }
 
 static void extend_range(const float *values, size_t n, float *low, float *high) {

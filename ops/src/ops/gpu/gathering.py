@@ -1,9 +1,4 @@
-"""`gather` in Triton.
-
-A random read through L1 costs a cycle for each cache line that a warp touches, and one that misses L1 moves a whole
-sector. So where a row is read many times over, `gather_rows` first copies it to shared memory. `gather_tiles` takes
-every other case.
-"""
+"""`gather` on the GPU: choosing a kernel and its shape."""
 
 from __future__ import annotations
 
@@ -11,96 +6,15 @@ import math
 
 import torch
 import triton
-import triton.language as tl
 
 from ops._native import describe
-from ops.gpu import shared_memory
-from ops.gpu.launch import Hardware, Kernel, Plan, Plans, as_bits, hardware, jit, output_for
-from ops.gpu.tiles import Geometry, locate, offsets, row_offsets, simplify, tiling
+from ops.gpu.gather_kernels import gather_rows, gather_strips, gather_tiles
+from ops.gpu.launch import Hardware, Kernel, Plan, Plans, as_bits, hardware, output_for
+from ops.gpu.tiles import Geometry, simplify, tiling
 
 # `debug` keeps the assertions; the overflow checks that come with it are not wanted.
 _CHECKED = {"debug": True, "sanitize_overflow": False}
 _plans = Plans()
-
-
-@jit
-def _in_range(positions: tl.tensor, width: tl.tensor) -> tl.tensor:
-    return positions.to(tl.int64).to(tl.uint64) < width  # a negative index becomes a huge one
-
-
-@jit
-def gather_tiles(
-    out: tl.tensor,
-    index: tl.tensor,
-    input: tl.tensor,
-    width: tl.tensor,
-    dim_step: tl.tensor,
-    strides: tl.tuple,
-    sizes: tl.tuple,
-    row_count: tl.tensor,
-    first_count: tl.tensor,
-    LAYOUT: tl.constexpr,
-) -> None:
-    rows, columns, mask, _ = locate(sizes, row_count, first_count, LAYOUT)
-    positions = tl.load(index + offsets(rows, columns, sizes, strides[1]), mask, eviction_policy="evict_first")
-    valid = _in_range(positions, width)
-    values = tl.load(
-        input + offsets(rows, columns, sizes, strides[2]) + positions.to(LAYOUT.index_type) * dim_step, mask & valid
-    )
-    tl.store(out + offsets(rows, columns, sizes, strides[0]), values, mask)
-    tl.device_assert(valid | ~mask, "gather: index out of bounds")
-
-
-@jit
-def gather_rows(
-    out: tl.tensor,
-    index: tl.tensor,
-    input: tl.tensor,
-    width: tl.tensor,
-    capacity: tl.tensor,
-    splits: tl.tensor,
-    share: tl.tensor,
-    strides: tl.tuple,
-    sizes: tl.tuple,
-    BLOCK: tl.constexpr,
-    THREADS: tl.constexpr,
-    VECTOR: tl.constexpr,
-) -> None:
-    """`splits` programs take `share` columns each of one row. Up to `capacity` bytes of the row go to shared memory."""
-    DTYPE: tl.constexpr = input.dtype.element_ty
-    SIZE: tl.constexpr = DTYPE.primitive_bitwidth // 8
-    row = (tl.program_id(0) // splits).to(tl.int64)
-    begin = tl.program_id(0) % splits * share
-    end = tl.minimum(begin + share, sizes[len(sizes) - 1])
-    out += row_offsets(row, sizes, strides[0])
-    index += row_offsets(row, sizes, strides[1])
-    input += row_offsets(row, sizes, strides[2])
-
-    # Copies go 16 aligned bytes at a time. The row's ragged ends, and what does not fit, are read where they are.
-    skipped = (-input.to(tl.int64) & 15).to(tl.int32)
-    copied = tl.minimum(width * SIZE - skipped, capacity) & -16
-    source = input.to(tl.pointer_type(tl.uint8)) + skipped
-    shared = shared_memory.start_of_shared()
-    shared_memory.begin_copy(shared, source, copied, THREADS)
-
-    lanes = tl.max_contiguous(tl.arange(0, BLOCK), VECTOR)
-    positions = tl.load(index + begin + lanes, begin + lanes < end, other=0, eviction_policy="evict_first")
-    shared_memory.finish_copy()
-    all_valid = lanes >= 0
-    start = begin
-    while start < end:
-        columns = start + lanes
-        upcoming = tl.load(index + columns + BLOCK, columns + BLOCK < end, other=0, eviction_policy="evict_first")
-        valid = _in_range(positions, width)
-        at = positions.to(tl.int32) * SIZE - skipped
-        held = at.to(tl.uint32) < copied
-        values = shared_memory.read(shared, source, at, held, DTYPE)
-        values = tl.load(input + positions.to(tl.int32), valid & ~held, other=values)
-        tl.store(out + columns, values, columns < end, cache_modifier=".cs")
-        all_valid &= valid
-        positions = upcoming
-        start += BLOCK
-    tl.device_assert(all_valid, "gather: index out of bounds")
 
 
 def _is_small(geometry: Geometry, device: Hardware) -> bool:
@@ -130,6 +44,33 @@ def _by_rows(
     splits = triton.cdiv(columns, share)
     fixed = (width, capacity, splits, share, geometry.strides, geometry.sizes, block, 32 * warps, vector)
     return Kernel(gather_rows, geometry.rows * splits, pointers, fixed, {"num_warps": warps, **_CHECKED}, capacity)
+
+
+def _by_strips(
+    geometry: Geometry, width: int, dim_step: int, vector: int, pointers: list[torch.dtype], device: Hardware
+) -> Kernel | None:
+    size, height = pointers[0].itemsize, geometry.sizes[-2]
+    across = geometry.strides[2][-2] == 0 and all(steps[-1] == 1 for steps in geometry.strides)
+    reach = max(width * dim_step, *((height + 1024) * steps[-2] for steps in geometry.strides)) + geometry.columns
+    if not across or _is_small(geometry, device) or reach >= 1 << 31 or 4 * height < width:
+        return None
+    # The widest strip that leaves room for several programs, or failing that, one that is still whole sectors wide.
+    columns = min(64, triton.next_power_of_2(geometry.columns))
+    while columns > 16 and width * columns * size > device.shared_bytes // 4:
+        columns //= 2
+    capacity = width * columns * size
+    if columns < 16 or capacity > device.shared_bytes:
+        return None
+    warps = 8 if capacity < 32 << 10 else 16 if capacity < 64 << 10 else 32
+    rows = 4 * 32 * warps // columns
+    strips = geometry.rows // height * triton.cdiv(geometry.columns, columns)
+    splits = max(1, min(2 * height // width, device.multiprocessors // strips))
+    share = triton.cdiv(height, splits * rows) * rows
+    splits = triton.cdiv(height, share)
+    if height < rows or 2 * strips * splits < device.multiprocessors:
+        return None
+    fixed = (width, dim_step, splits, share, geometry.strides, geometry.sizes, rows, columns)
+    return Kernel(gather_strips, strips * splits, pointers, fixed, {"num_warps": warps, **_CHECKED}, capacity)
 
 
 def _by_tiles(
@@ -182,7 +123,7 @@ def plan_gather(input: torch.Tensor, dim: int, index: torch.Tensor, out: torch.T
         [as_bits(input.dtype), index.dtype, as_bits(input.dtype)],
         hardware(input.device),
     )
-    return Plan(input.device, output, _by_rows(*problem) or _by_tiles(*problem))
+    return Plan(input.device, output, _by_rows(*problem) or _by_strips(*problem) or _by_tiles(*problem))
 
 
 def gather(input: torch.Tensor, dim: int, index: torch.Tensor, out: torch.Tensor | None) -> torch.Tensor | None:

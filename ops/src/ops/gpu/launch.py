@@ -77,8 +77,8 @@ class Plan:
             return self._call_slowly(out, inputs, scalars)
         if out is None:
             out = _allocate(*self._output)  # type: ignore[misc]
-        stream = _current_stream(self._index)
-        launch(stream, *self._head, out.data_ptr(), *map(_address, inputs), *scalars, *self._fixed)
+        addresses = map(_address, inputs) if inputs else ()
+        launch(_current_stream(self._index), *self._head, _address(out), *addresses, *scalars, *self._fixed)
         return out
 
     def _call_slowly(

@@ -88,11 +88,9 @@ def plan_randn(out: torch.Tensor) -> Plan:
     )
 
 
-def _signed(word: int) -> int:
-    return word - (1 << 64) if word >= 1 << 63 else word
-
-
 def randn(out: torch.Tensor, seed: int, offset: int) -> torch.Tensor | None:
-    """`out` must be dense."""
-    plan = _plans.get(key := describe(out)) or (key and _plans.keep(key, plan_randn(out))) or None
-    return plan(out, (), _signed(seed), _signed(offset)) if plan else None
+    """`out` must be dense. `seed` and `offset` are unsigned, and go to the kernel as the signed words they spell."""
+    if (key := describe(out)) is None:
+        return None
+    plan = _plans.get(key) or _plans.keep(key, plan_randn(out))
+    return plan(out, (), seed - (seed >> 63 << 64), offset - (offset >> 63 << 64)) if plan else None

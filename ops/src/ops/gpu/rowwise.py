@@ -14,8 +14,9 @@ from ops.gpu.launch import Kernel, Plan, Plans, hardware, jit, output_for
 from ops.gpu.tiles import Geometry, locate, offsets, row_offsets, simplify, tiling
 from ops.rowwise import DTYPES, TRAILER
 
-_TILE_BYTES = 8192  # of values
+_TILE_BYTES = 4096  # of values
 _WARPS = 4
+_STORE = ""
 _plans = Plans()
 
 
@@ -24,6 +25,7 @@ def dequantize_words(
     out: tl.tensor,
     packed: tl.tensor,
     CODES: tl.constexpr,
+    STORE: tl.constexpr,
     strides: tl.tuple,
     sizes: tl.tuple,
     row_count: tl.tensor,
@@ -41,15 +43,9 @@ def dequantize_words(
     byte = tl.arange(0, CODES)[None, :]
     codes = (word[:, None] >> (8 * byte).to(word.dtype)).to(tl.uint32) & 0xFF
     to = out + (row_offsets(rows, sizes, strides[0]) + columns)[:, None] * CODES + byte
-    tl.store(to, narrow(fused(codes.to(tl.float32), scale, bias), out.dtype.element_ty), mask[:, None])
-
-
-@jit
-def _load_float(at: tl.tensor, step: tl.tensor, mask: tl.tensor) -> tl.tensor:
-    bits = tl.load(at, mask).to(tl.uint32)
-    for byte in tl.static_range(1, 4):
-        bits |= tl.load(at + byte * step, mask).to(tl.uint32) << 8 * byte
-    return bits.to(tl.float32, bitcast=True)
+    tl.store(
+        to, narrow(fused(codes.to(tl.float32), scale, bias), out.dtype.element_ty), mask[:, None], cache_modifier=STORE
+    )
 
 
 @jit
@@ -65,7 +61,14 @@ def dequantize_bytes(
     rows, columns, mask, _ = locate(sizes, row_count, first_count, LAYOUT)
     codes, step = packed + row_offsets(rows, sizes, strides[1]), strides[1][len(sizes) - 1]
     trailer = codes + tl.full([], sizes[len(sizes) - 1], LAYOUT.index_type) * step
-    scale, bias = _load_float(trailer, step, rows < row_count), _load_float(trailer + 4 * step, step, rows < row_count)
+    # Eight lanes fetch a row's trailer together, rather than every lane all of it.
+    byte = tl.arange(0, 8)[None, :].to(LAYOUT.index_type)
+    pieces = tl.load(trailer + byte * step, rows < row_count).to(tl.uint64) << (8 * byte).to(tl.uint64)
+    both = tl.sum(pieces, 1, keep_dims=True)
+    scale, bias = (
+        both.to(tl.uint32).to(tl.float32, bitcast=True),
+        (both >> 32).to(tl.uint32).to(tl.float32, bitcast=True),
+    )
     values = fused(tl.load(codes + columns * step, mask).to(tl.float32), scale, bias)
     tl.store(out + offsets(rows, columns, sizes, strides[0]), narrow(values, out.dtype.element_ty), mask)
 
@@ -131,7 +134,7 @@ def plan_dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor 
     row_steps = (step for steps in geometry.strides for step in steps[:-1])
     codes = math.gcd(16 // dtype.itemsize, packed.data_ptr(), geometry.columns, *row_steps)
     if codes < 4 or any(steps[-1] != 1 for steps in geometry.strides):
-        tiles = tiling(geometry, _TILE_BYTES // 4, flat=False, index_type=index_type)
+        tiles = tiling(geometry, _TILE_BYTES // 2, flat=False, index_type=index_type)
         fixed = (geometry.strides, *tiles.arguments)
         return Plan(packed.device, output, Kernel(dequantize_bytes, tiles.programs, pointers, fixed, options))
     words = Geometry(
@@ -143,7 +146,7 @@ def plan_dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor 
     tiles = tiling(
         words, _TILE_BYTES // (codes * dtype.itemsize) if crowded else 32 * _WARPS, vector=1, index_type=index_type
     )
-    fixed = (codes, words.strides, *tiles.arguments)
+    fixed = (codes, _STORE, words.strides, *tiles.arguments)
     return Plan(packed.device, output, Kernel(dequantize_words, tiles.programs, pointers, fixed, options))
 
 

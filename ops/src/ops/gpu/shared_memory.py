@@ -47,14 +47,38 @@ def finish_copy() -> None:
 
 
 @jit
-def read(shared: tl.tensor, source: tl.tensor, at: tl.tensor, mask: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
-    """The elements at byte offsets `at` of the copy. Where `mask` is false the value is arbitrary."""
-    BITS: tl.constexpr = DTYPE.primitive_bitwidth
+def write(address: tl.tensor, values: tl.tensor) -> None:
+    """Call `finish_copy` before reading."""
+    BITS: tl.constexpr = values.dtype.primitive_bitwidth
+    if INTERPRETED:
+        pass
+    elif BITS == 8:
+        tl.inline_asm_elementwise(
+            "st.shared.u8 [$1], $2; mov.u32 $0, 0;", "=r,r,h", [address, values.to(tl.int16)], tl.int32, False, 1
+        )
+    elif BITS == 16:
+        tl.inline_asm_elementwise(
+            "st.shared.b16 [$1], $2; mov.u32 $0, 0;", "=r,r,h", [address, values], tl.int32, False, 1
+        )
+    elif BITS == 32:
+        tl.inline_asm_elementwise(
+            "st.shared.b32 [$1], $2; mov.u32 $0, 0;", "=r,r,r", [address, values], tl.int32, False, 1
+        )
+    else:
+        tl.inline_asm_elementwise(
+            "st.shared.b64 [$1], $2; mov.u32 $0, 0;", "=r,r,l", [address, values], tl.int32, False, 1
+        )
+
+
+@jit
+def read(shared: tl.tensor, at: tl.tensor, mask: tl.tensor, originals: tl.tensor) -> tl.tensor:
+    """The copies, at byte offsets `at`, of what `originals` point to. Where `mask` is false the value is arbitrary."""
+    BITS: tl.constexpr = originals.dtype.element_ty.primitive_bitwidth
     address = shared + tl.where(mask, at, 0)
     if INTERPRETED:
-        values = tl.load((source + at).to(tl.pointer_type(DTYPE)), mask)
+        values = tl.load(originals, mask)
     elif BITS == 8:
-        values = tl.inline_asm_elementwise("ld.shared.u8 $0, [$1];", "=h,r", [address], tl.int16, False, 1).to(DTYPE)
+        values = tl.inline_asm_elementwise("ld.shared.u8 $0, [$1];", "=h,r", [address], tl.int16, False, 1).to(tl.uint8)
     elif BITS == 16:
         values = tl.inline_asm_elementwise("ld.shared.b16 $0, [$1];", "=h,r", [address], tl.int16, False, 1)
     elif BITS == 32:
