@@ -1,6 +1,7 @@
 """`perf` under plain pytest: one call, and the comparison with the reference."""
 
 import contextlib
+import platform
 import re
 
 import numpy as np
@@ -102,6 +103,8 @@ def test_right_results(perf, make):
 
 @pytest.mark.parametrize("library", [torch, np])
 def test_an_element_that_was_never_written_cannot_hold_a_stale_answer(perf, library):
+    if library is torch and platform.machine() == "aarch64":
+        pytest.skip("torch does not use glibc's malloc here")
     x = library.ones(5000)
 
     def drops_its_last_element():

@@ -8,7 +8,7 @@ import triton.language as tl
 
 from ops._native import describe
 from ops.gpu.floats import INTERPRETED, narrow
-from ops.gpu.launch import Kernel, Plan, Plans, hardware, jit
+from ops.gpu.launch import Kernel, Output, Plan, Plans, hardware, jit
 
 _WARPS = 4
 _MOST_GROUPS = 1024
@@ -75,22 +75,27 @@ def randn_groups(out: tl.tensor, seed: tl.int64, offset: tl.int64, count: tl.ten
         tl.store(out + 4 * first + positions, values, positions < left)
 
 
-def plan_randn(out: torch.Tensor) -> Plan:
-    count = out.numel()
+def plan_randn(like: torch.Tensor) -> Plan:
+    count = like.numel()
+    output = Output(tuple(like.shape), torch.empty_like(like, device="meta").stride(), like.dtype)
     if count == 0:
-        return Plan(out.device, None, None)
+        return Plan(like.device, output, None)
     # Several groups a thread share the key schedule, once there is work enough to fill the device.
-    per_program = count // (4 * 8 * hardware(out.device).multiprocessors)
+    per_program = count // (4 * 8 * hardware(like.device).multiprocessors)
     groups = min(max(triton.next_power_of_2(per_program), 32 * _WARPS), _MOST_GROUPS)
     options = {"num_warps": _WARPS, "sanitize_overflow": False}
     return Plan(
-        out.device, None, Kernel(randn_groups, triton.cdiv(count, 4 * groups), [out.dtype], (count, groups), options)
+        like.device,
+        output,
+        Kernel(randn_groups, triton.cdiv(count, 4 * groups), [like.dtype], (count, groups), options),
     )
 
 
-def randn(out: torch.Tensor, seed: int, offset: int) -> torch.Tensor | None:
-    """`out` must be dense. `seed` and `offset` are unsigned, and go to the kernel as the signed words they spell."""
+def randn(out: torch.Tensor, seed: int, offset: int, allocate: bool = False) -> torch.Tensor | None:
+    """Fill `out`, which must be dense; or with `allocate`, a new tensor like it."""
     if (key := describe(out)) is None:
         return None
     plan = _plans.get(key) or _plans.keep(key, plan_randn(out))
-    return plan(out, (), seed - (seed >> 63 << 64), offset - (offset >> 63 << 64)) if plan else None
+    # The kernel takes the two unsigned words as the signed ones that their bits spell.
+    seed, offset = seed - (seed >> 63 << 64), offset - (offset >> 63 << 64)
+    return plan(None if allocate else out, (), seed, offset) if plan else None

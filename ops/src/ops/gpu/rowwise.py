@@ -16,7 +16,6 @@ from ops.rowwise import DTYPES, TRAILER
 
 _TILE_BYTES = 4096  # of values
 _WARPS = 4
-_STORE = ""
 _plans = Plans()
 
 
@@ -25,7 +24,6 @@ def dequantize_words(
     out: tl.tensor,
     packed: tl.tensor,
     CODES: tl.constexpr,
-    STORE: tl.constexpr,
     strides: tl.tuple,
     sizes: tl.tuple,
     row_count: tl.tensor,
@@ -43,9 +41,7 @@ def dequantize_words(
     byte = tl.arange(0, CODES)[None, :]
     codes = (word[:, None] >> (8 * byte).to(word.dtype)).to(tl.uint32) & 0xFF
     to = out + (row_offsets(rows, sizes, strides[0]) + columns)[:, None] * CODES + byte
-    tl.store(
-        to, narrow(fused(codes.to(tl.float32), scale, bias), out.dtype.element_ty), mask[:, None], cache_modifier=STORE
-    )
+    tl.store(to, narrow(fused(codes.to(tl.float32), scale, bias), out.dtype.element_ty), mask[:, None])
 
 
 @jit
@@ -146,7 +142,7 @@ def plan_dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor 
     tiles = tiling(
         words, _TILE_BYTES // (codes * dtype.itemsize) if crowded else 32 * _WARPS, vector=1, index_type=index_type
     )
-    fixed = (codes, _STORE, words.strides, *tiles.arguments)
+    fixed = (codes, words.strides, *tiles.arguments)
     return Plan(packed.device, output, Kernel(dequantize_words, tiles.programs, pointers, fixed, options))
 
 

@@ -1,0 +1,52 @@
+"""The manual's examples run, and it names what the product has."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import msgspec
+import yaml
+
+from perfgate.model.config import Config, parse_config
+from perfgate.model.result import Result
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_benchmark_and_ops_examples(tmp_path):
+    examples = [
+        block for page in ("README.md", "docs/benchmarks.md", "docs/ops.md") for block in blocks(page, "python")
+    ]
+    for number, example in enumerate(examples):
+        (tmp_path / f"test_{number}.py").write_text(example)
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)
+    assert "3 passed" in done.stdout, done.stdout
+
+
+def test_the_library_example(project):
+    project.edit("tests/test_work.py", "test_work", "test_gather")
+    project.commit()
+    [example] = blocks("docs/configuration.md", "python")
+    output = subprocess.check_output([sys.executable, "-c", example], cwd=project.root, env=project.env, text=True)
+    assert output.startswith("### ✅ Passed: 2 unchanged")
+
+
+def test_the_file_examples_and_every_key_and_input():
+    assert len(parse_config(blocks("docs/configuration.md", "yaml")[0], "example").overrides) == 2
+    assert msgspec.json.decode(blocks("docs/formats.md", "json")[0], type=Result).runner == "h200"
+    inputs = yaml.safe_load((ROOT / "action.yml").read_text())["inputs"]
+    for page, names in {"configuration.md": Config.__struct_fields__, "action.md": inputs}.items():
+        assert [name for name in names if f"`{name}`" not in (ROOT / "docs" / page).read_text()] == []
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for file, heading in re.findall(r"\]\(([\w./-]+\.md)(?:#([\w-]+))?\)", page.read_text()):
+            titles = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
+            assert not heading or heading in [title.lower().replace(" ", "-") for title in titles], (page, heading)
