@@ -20,6 +20,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
 
+import pynvml
 import torch
 
 import ops
@@ -63,6 +64,13 @@ def copy_bandwidth(device: str, timer: str) -> float:
     return 2 * len(source) / median(take_turns([lambda: destination.copy_(source)], timer)[0])
 
 
+def gpu_is_overheated() -> bool:
+    """Then its clocks fall with use, and its times say little about the kernels."""
+    pynvml.nvmlInit()
+    reasons = pynvml.nvmlDeviceGetCurrentClocksEventReasons(pynvml.nvmlDeviceGetHandleByIndex(0))
+    return bool(reasons & (pynvml.nvmlClocksEventReasonSwThermalSlowdown | pynvml.nvmlClocksEventReasonHwSlowdown))
+
+
 def load_flaggems() -> Any:
     os.environ.setdefault("GEMS_VENDOR", "nvidia")
     os.environ.setdefault("FLAGGEMS_CACHE_DIR", tempfile.mkdtemp())
@@ -94,7 +102,8 @@ def table(title: str, points: Sequence[Any], device: str, timer: str, bandwidth:
         cells += [seconds(median(ours)), f"{speed_ups['ops'][-1]:.2f}×"]
         if bandwidth:
             cells += [seconds(point.bytes / bandwidth), f"{point.bytes / bandwidth / median(ours):.0%}"]
-        yield f"| {point.label} | {' | '.join(cells)} |"
+        remark = " (GPU throttled)" if device == "cuda" and gpu_is_overheated() else ""
+        yield f"| {point.label}{remark} | {' | '.join(cells)} |"
         del work, peers
     means = [f"{name} {geometric_mean(ratios):.2f}×" for name, ratios in speed_ups.items() if ratios]
     yield f"\nGeometric mean against torch: {', '.join(means)}."
@@ -105,14 +114,18 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--threads", type=int, default=1, help="torch's CPU threads (default: 1)")
     parser.add_argument("--only", default="", metavar="REGEX", help="cases whose 'table label' matches")
+    parser.add_argument("--most-gb", type=float, default=math.inf, help="leave out cases that move more")
     parser.add_argument("--no-peer", action="store_true", help="leave FlagGems out")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     device, on_gpu = options.device, options.device == "cuda"
     peer = load_flaggems() if on_gpu and not options.no_peer else None
 
+    def is_wanted(title: str, point: Any) -> bool:
+        return point.bytes <= options.most_gb * 1e9 and bool(re.search(options.only, f"{title} {point.label}"))
+
     def show(title: str, points: Sequence[Any], timer: str, bandwidth: float) -> None:
-        if chosen := [point for point in points if re.search(options.only, f"{title} {point.label}")]:
+        if chosen := [point for point in points if is_wanted(title, point)]:
             for line in table(title, chosen, device, timer, bandwidth, peer):
                 print(line, flush=True)
 

@@ -126,6 +126,12 @@ def test_out_is_written_and_nothing_around_it(backend, layout):
     assert (backend.calls, got._version) == (1, version + 1)
 
 
+@pytest.mark.parametrize("columns", [256, 300])
+def test_a_wide_transposed_operand(backend, columns):
+    a = values((3, 70, columns), torch.float32, backend.device, 1)
+    assert_follows_torch("le", a, laid_out("transposed", a.shape, torch.float32, backend.device, 2))
+
+
 def test_an_out_that_needs_resizing_casting_or_is_an_input_goes_to_torch(backend):
     a, b = (values((100,), torch.bool, backend.device, seed) for seed in (1, 2))
     expected = a ^ b

@@ -66,6 +66,12 @@ def test_tall_matrices_across_their_rows(backend, dtype, batches, columns):
     assert_follows_torch(x, 1, positions(53, (batches, 333 * scale, columns), backend.device))
 
 
+def test_a_large_input_across_its_rows(fast_backend):
+    x = distinct((3, 500, 300), torch.float32, fast_backend.device)
+    for dim in (0, 1):
+        assert_follows_torch(x, dim, positions(x.shape[dim], x.shape, fast_backend.device))
+
+
 def test_one_row_shared_among_programs(backend):
     assert_follows_torch(distinct((700,), torch.float32, backend.device), 0, positions(700, (9001,), backend.device))
 

@@ -46,6 +46,7 @@ def test_work(perf, name):
     perf(lambda: kernel.work(name), reference=name.upper, bytes=1000)
 """
 
+_LEFT_OUT = ("GITHUB_", "TRITON_", "PYTHONDONTWRITEBYTECODE")
 GIT_IDENTITY = {
     f"GIT_{role}_{key}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -77,7 +78,7 @@ class Project:
         self.python = sys.executable
         self.root.mkdir()
         self.scratch.mkdir()
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("GITHUB_", "TRITON_"))}
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_LEFT_OUT)}
         # Other projects' plugins would only slow each round down.
         self.env = inherited | GIT_IDENTITY | {"TMPDIR": str(self.scratch), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         self.git("init", "-q", "-b", "main")

@@ -4,7 +4,7 @@
 #include "binding/module.h"
 #include "binding/walk.h"
 
-enum { GRAIN = 16384 };
+enum { GRAIN = 16384, CACHED_BYTES = 512 << 10 };
 enum { OUT, INDEX, INPUT };
 
 typedef struct {
@@ -89,6 +89,7 @@ METHOD(gather) {
     Gather gather = {active_kernels,         index.dtype, dtype_size(input.dtype), input.shape[dim],
                      walk.steps[dim][INPUT], false};
     walk.steps[dim][INPUT] = 0;
+    walk.in_strips = dim < input.rank - 1 && input.shape[dim] * gather.dim_step > CACHED_BYTES;
     walk_all(&walk, GRAIN, gather_run, &gather);
     if (gather.out_of_range) Py_SETREF(result, Py_NewRef(Py_None));  // torch will name the index
     return result;

@@ -1,7 +1,9 @@
 #include "binding/walk.h"
 
+enum { STRIP = 128, CACHE_LINE = 64 };
+
 void walk_begin(Walk *walk, int rank, const int64_t *shape) {
-    walk->rank = rank;
+    walk->rank = rank, walk->in_strips = false;
     for (int d = 0; d < rank; d++) walk->shape[d] = shape[d];
     memset(walk->steps, 0, rank * sizeof walk->steps[0]);
     memset(walk->data, 0, sizeof walk->data);
@@ -79,10 +81,35 @@ static void walk_range(int64_t begin, int64_t end, void *context) {
     }
 }
 
+// Each of its elements in a run is on a cache line of its own, which the next runs will want again.
+static bool has_transposed_operand(const Walk *walk) {
+    const int64_t *along = walk->steps[walk->rank - 1], *down = walk->steps[walk->rank - 2];
+    for (int k = 0; k < OPERANDS; k++)
+        if (along[k] >= CACHE_LINE && down[k] > 0 && down[k] < CACHE_LINE) return true;
+    return false;
+}
+
 void walk_all(Walk *walk, int64_t grain, Run *run, void *context) {
     int64_t count = 1;
     for (int d = 0; d < walk->rank; d++) count *= walk->shape[d];
     if (count == 0) return;
     simplify(walk);
-    parallel_for(count, grain, walk_range, &(Job){walk, run, context});
+    Job job = {walk, run, context};
+    int inner = walk->rank - 1;
+    int64_t columns = walk->shape[inner], strips = columns / STRIP;
+    if (inner == 0 || strips < 2 || !(walk->in_strips || has_transposed_operand(walk))) {
+        parallel_for(count, grain, walk_range, &job);
+        return;
+    }
+    // The strips become a dimension outside the last two. What is left of the columns is one more, narrower, strip.
+    int64_t across[OPERANDS];
+    for (int k = 0; k < OPERANDS; k++) across[k] = walk->steps[inner][k] * STRIP;
+    move_dimension(walk, inner + 1, STRIP, walk->steps[inner]);
+    move_dimension(walk, inner, walk->shape[inner - 1], walk->steps[inner - 1]);
+    move_dimension(walk, inner - 1, strips, across);
+    walk->rank++;
+    parallel_for(count / columns * strips * STRIP, grain, walk_range, &job);
+    advance(walk->data, across, strips);
+    walk->shape[inner - 1] = 1, walk->shape[inner + 1] = columns % STRIP;
+    parallel_for(count / columns * (columns % STRIP), grain, walk_range, &job);
 }

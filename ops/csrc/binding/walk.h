@@ -10,6 +10,7 @@ typedef void Run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t
 
 typedef struct {
     int rank;
+    bool in_strips;  // finish a strip of columns before the next, because successive runs share memory
     int64_t shape[MAX_RANK];
     int64_t steps[MAX_RANK][OPERANDS];
     char *data[OPERANDS];
