@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Annotated, NoReturn
 
@@ -16,6 +17,7 @@ from perfgate.cli.update_baselines import update_baselines
 from perfgate.errors import PerfgateError
 
 USAGE_ERROR = 2
+INCOMPLETE = 3
 INTERRUPTED = 130
 
 app = typer.Typer(
@@ -72,7 +74,11 @@ def exit_with(action: Callable[[], int]) -> NoReturn:
         print(
             f"perfgate: {error}; check the space and permissions of {os.environ.get('TMPDIR', '/tmp')}", file=sys.stderr
         )
-        sys.exit(3)
+        sys.exit(INCOMPLETE)
+    except Exception:
+        traceback.print_exc()
+        print("perfgate: this is a bug in perfgate, not a verdict; please report it", file=sys.stderr)
+        sys.exit(INCOMPLETE)
 
 
 def main() -> NoReturn:

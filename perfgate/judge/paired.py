@@ -14,8 +14,8 @@ from perfgate.model.result import Metric, Verdict
 ERROR_BUDGET = 0.01
 SCREENING_ROUNDS = FEWEST_FOR_INTERVAL
 MOST_ROUNDS = 40
-# From here on, a case whose estimate is under half its threshold is not worth more rounds.
-_PATIENCE = 14
+# After so many rounds, an estimate under this share of the threshold is not worth more of them.
+_PATIENCE = {14: 0.5, 22: 1.0}
 # A change must be confirmed to exceed this share of the threshold, not merely zero: two checkouts of the same code
 # can differ by a little in every round, for instance by where their libraries lie in physical memory.
 _MARGIN = 0.25
@@ -57,7 +57,8 @@ def decide(ratios: Sequence[float], threshold: float, alpha: float) -> Decision:
         if alpha * evidence_above_zero(excess, SCREENING_ROUNDS) >= 1:
             clear = low > limit or high < -limit
             return Decision("slower" if sign > 0 else "faster", settled=clear or last)
-    return Decision("inconclusive", settled=last or (len(ratios) >= _PATIENCE and abs(centre) < limit / 2))
+    futile = any(len(ratios) >= rounds and abs(centre) < share * limit for rounds, share in _PATIENCE.items())
+    return Decision("inconclusive", settled=last or futile)
 
 
 @dataclass

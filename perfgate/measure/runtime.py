@@ -138,7 +138,8 @@ class Runtime:
         )
 
     def readable(self, text: str) -> str:
-        """Text with the scratch folders taken out of its paths."""
+        """Text with the scratch folders taken out of its paths, and nothing that UTF-8 cannot hold."""
+        text = text.encode(errors="backslashreplace").decode()
         return re.sub(re.escape(str(self.scratch.root)) + r"/trees/\d+/(code|site)/", "", text)
 
 

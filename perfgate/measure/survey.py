@@ -104,6 +104,8 @@ class Surveyor:
             self._verify(worker)
         except WorkerError as error:
             survey.failure = f"does not collect: {error}"
+        except OutOfTime:
+            survey.failure = "was not collected before the time budget ran out; raise --budget"
 
     def run(self, tests: Iterable[str], wanted: Callable[[str], bool], progress: Progress) -> None:
         """Run the tests, and check those of their cases that are wanted."""

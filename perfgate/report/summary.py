@@ -167,10 +167,14 @@ def _compiles(case: Case) -> bool:
 def _mean(operator: str, runner: str, rows: Sequence[Row]) -> OperatorMean:
     centre = fmean(math.log1p(row.time.change or 0) for row in rows)
     margin = ""
-    if all(len(row.time.rounds) >= SCREENING_ROUNDS for row in rows):
+    shared = min(len(row.time.rounds) for row in rows)
+    if shared >= SCREENING_ROUNDS:
         # Cases share their processes, so their errors are not independent: average within each round first.
-        _, low, high = estimate([fmean(row.time.rounds[i] for row in rows) for i in range(SCREENING_ROUNDS)])
-        margin = units.margin(math.expm1(low), math.expm1(high))
+        _, low, high = estimate([fmean(row.time.rounds[i] for row in rows) for i in range(shared)])
+        # However they are related, the mean is no less certain than the cases, which may have had more rounds.
+        own = fmean(each.high - each.low for each in (estimate(row.time.rounds) for row in rows))
+        half = min(high - low, own) / 2
+        margin = units.margin(math.expm1(centre - half), math.expm1(centre + half))
     ratios = [row.case.reference_ratio for row in rows if row.case.reference_ratio]
     speed_up = math.exp(fmean(map(math.log, ratios))) if len(ratios) == len(rows) else None
     return OperatorMean(operator, runner, len(rows), units.percent(math.expm1(centre)), margin, units.times(speed_up))

@@ -69,7 +69,7 @@ class Perf:
         return result
 
     def _claim(self, name: object) -> str | None:
-        text = None if name is None else str(name)
+        text = None if name is None else str(name).encode(errors="backslashreplace").decode()
         if text in self._names:
             again = "without a name" if text is None else f"with name={text!r}"
             raise BenchmarkError(f"this test calls perf twice {again}; give each call its own name=")

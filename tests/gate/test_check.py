@@ -4,6 +4,8 @@ import math
 
 import pytest
 
+from perfgate.worker.benchmark import Target
+from perfgate.worker.wall_timer import WallTimer, flush_cpu_caches
 from support.project import BENCHMARKS
 
 A, B = "test_work[a]", "test_work[b]"
@@ -103,6 +105,13 @@ def test_setup_and_context_are_not_timed(project):
     assert [cases[f"test_it::{name}"]["metrics"]["time"]["after"] for name in ("both", "context")] == pytest.approx(
         [1e-4] * 2
     )
+
+
+def test_a_cold_cache_is_flushed_before_each_call():
+    events = []
+    timer = WallTimer(None, flush=lambda: events.append("flush") or flush_cpu_caches())
+    timer.slice(Target(lambda: events.append("call"), None, None), calls=2, cost=1.0)
+    assert (events, len(timer.finish())) == (["flush", "call"] * 2, 1)
 
 
 NAMED = """

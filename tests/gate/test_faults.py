@@ -184,6 +184,16 @@ def test_the_budget_is_kept_and_what_it_missed_is_incomplete(project):
     assert "time budget did not reach" in run.output
 
 
+def test_a_budget_that_the_build_uses_up(project):
+    run = project.configure("build: sleep 0.5").check("--budget", "0.2")
+    assert (run.status, "before the time budget ran out" in run.output) == (3, True)
+
+
+def test_error_text_that_is_not_unicode(project):
+    project.edit("kernel.py", "    return", "    if name == 'a': raise ValueError(chr(0xDC80))\n    return")
+    assert "ValueError: \\udc80" in project.check().cases[A]["message"]
+
+
 def start_hanging(project, tmp_path):
     started = tmp_path / "started"
     hang = f"    calls.append(0)\n    if len(calls) > 50: open({str(started)!r}, 'w'); __import__('time').sleep(600)\n"

@@ -114,3 +114,10 @@ def test_each_metric_catches_its_own_slowdown_and_a_fault_spoils_no_other_case(e
     assert run.cases["test_it[same]"]["timer"] == "cupti"
     assert set(run.cases["test_it[host]"]["metrics"]) == {"time"}
     assert run.status == 1
+
+
+def test_events_stand_in_for_cupti_and_are_labelled(empty):
+    empty.write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).configure("gpu_timer: events").commit()
+    run = empty.check("test_it.py::test_it[same]")
+    assert (run.status, run.cases["test_it[same]"]["timer"]) == (0, "events")
+    assert "timed with CUDA events" in run.output
