@@ -1,4 +1,4 @@
-"""Times ops beside torch, and beside FlagGems if that is installed, and prints the tables of docs/ops-speed.md.
+"""Times ops beside torch, and beside FlagGems if that is installed, and prints the tables of docs/ops-speed*.md.
 
 The contenders take turns in one process. On a GPU the times are device times with L2 flushed; on a CPU they are those
 of the whole Python call. The limit is the case's bytes at the speed of a large copy.
