@@ -184,8 +184,8 @@ def test_the_budget_is_kept_and_what_it_missed_is_incomplete(project):
     assert "time budget did not reach" in run.output
 
 
-def test_a_budget_that_the_build_uses_up(project):
-    run = project.configure("build: sleep 0.5").check("--budget", "0.2")
+def test_a_budget_that_runs_out_during_collection(project):
+    run = project.write({"conftest.py": "import time; time.sleep(600)"}).check("--budget", "1")
     assert (run.status, "before the time budget ran out" in run.output) == (3, True)
 
 

@@ -143,7 +143,9 @@ class Project:
         return self.perfgate("check", "--base", "main", *args)
 
     def fingerprint(self):
-        return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in self.root.rglob("*") if path.is_file()}
+        """Python's own bytecode for what is installed in an environment is no change to the project."""
+        files = (path for path in self.root.rglob("*") if not {".venv", "__pycache__"} <= set(path.parts))
+        return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in files if path.is_file()}
 
     def processes(self):
         found = []
