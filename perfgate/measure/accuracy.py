@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from perfgate.measure import process
+from perfgate.measure.clock import Clock
 from perfgate.measure.runtime import Runtime
 from perfgate.measure.trees import Tree
 from perfgate.measure.workers import session_arguments
@@ -50,12 +52,12 @@ def run_accuracy(
     if runtime.has_xdist:
         command += ["-p", "xdist", "-n", str(len(gpus) or min(len(os.sched_getaffinity(0)), _MOST_CPU_WORKERS))]
 
-    size = 0
+    size, collected_by = 0, time.monotonic() + Clock.start_timeout
 
     def progressed() -> bool:
         nonlocal size
         size, previous = records.stat().st_size, size
-        return size > previous
+        return size > previous or (not size and time.monotonic() < collected_by)
 
     with contextlib.closing(process.Log(runtime.scratch.fresh("logs"))) as log:
         status = process.run(command, tree.root, env, log, timeout, progressed)
