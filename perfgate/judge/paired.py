@@ -117,6 +117,8 @@ class Series:
         centre, low, high = estimate(ratios)
         # The level of the times drifts between rounds and their ratio does not, so the two are estimated apart.
         level = median(math.sqrt(r.before * r.after) for r in self.rounds)
+        if sums:  # the typical slices do not hold the rare cost, so it is added to the before side's time
+            level = median(r.before for r in self.rounds) * math.exp(centre / 2)
         return Metric(
             verdict=self._decide(sums).verdict,
             before=level * math.exp(-centre / 2),

@@ -45,6 +45,7 @@ def test_a_cost_paid_every_hundredth_call_is_seen(project):
     run = project.check()
     assert run.verdicts == {A: "slower", B: "unchanged"}
     assert run.cases[A]["change"] == pytest.approx(0.2, abs=0.06)
+    assert run.cases[A]["metrics"]["time"]["before"] == pytest.approx(1e-4)
     assert "only on some calls" in run.output
 
 
