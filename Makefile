@@ -5,10 +5,10 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint setup
 
 demo: setup
-	$(BIN)/python examples/demo.py
+	$(BIN)/python examples/replay.py fill
 
 test: setup
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal --perfgate-level=core
 
 lint: setup
 	$(BIN)/ruff check .

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from perfgate.errors import PerfgateError
+    from perfgate.gate.bisect import bisect
+    from perfgate.gate.calibrate import calibrate
     from perfgate.gate.check import check
     from perfgate.gate.options import Options
     from perfgate.gate.update import update_baselines
@@ -24,6 +26,8 @@ __all__ = [
     "PerfgateError",
     "Result",
     "Status",
+    "bisect",
+    "calibrate",
     "check",
     "read_result",
     "render_markdown",
@@ -38,6 +42,8 @@ _HOMES = {
     "PerfgateError": "errors",
     "Result": "model.result",
     "Status": "judge.status",
+    "bisect": "gate.bisect",
+    "calibrate": "gate.calibrate",
     "check": "gate.check",
     "read_result": "model.result",
     "render_markdown": "report.markdown",

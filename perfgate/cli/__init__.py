@@ -11,6 +11,8 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from perfgate.cli.bisect import bisect
+from perfgate.cli.calibrate import calibrate
 from perfgate.cli.check import check
 from perfgate.cli.report import report
 from perfgate.cli.update_baselines import update_baselines
@@ -28,7 +30,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 passed, 1 slower or wrong, 2 bad usage or input, 3 incomplete.",
 )
-for command in (check, update_baselines, report):
+for command in (check, update_baselines, report, calibrate, bisect):
     app.command()(command)
 
 

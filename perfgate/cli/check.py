@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,8 +20,8 @@ def check(
     timeout: flags.Timeout = None,
     python: flags.Python = None,
     runner: flags.Runner = None,
-    jobs: Annotated[int, typer.Option(metavar="N", help="How many jobs share the 1% chance of a false alarm.")] = 1,
-    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result to this file.")] = None,
+    jobs: flags.Jobs = 1,
+    json: flags.Json = None,
     markdown: flags.Markdown = None,
 ) -> None:
     """Test accuracy and speed, before against after."""
@@ -48,8 +47,7 @@ def check(
         runner=runner,
         jobs=jobs,
     )
-    for file in filter(None, [json, markdown]):
-        require_writable(file)
+    require_writable(json, markdown)
     with show_progress() as progress:
         result = run_check(options, progress)
     summary = Summary([result])

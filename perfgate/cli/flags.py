@@ -28,4 +28,6 @@ Timeout = Annotated[
 ]
 Python = Annotated[str | None, typer.Option(metavar="EXE", help="The benchmarks' Python. Default: perfgate's own.")]
 Runner = Annotated[str | None, typer.Option(metavar="NAME", help="This runner's name. Default: the machine's.")]
+Jobs = Annotated[int, typer.Option(metavar="N", help="How many jobs share the 1% chance of a false alarm.")]
+Json = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result to this file.")]
 Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the comment to this file.")]

@@ -2,68 +2,53 @@
 
 from __future__ import annotations
 
-import contextlib
 import datetime
-import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from perfgate.errors import PerfgateError
 from perfgate.gate import findings
 from perfgate.gate.against_baselines import apply_acceptance, apply_entry, baseline_warnings
+from perfgate.gate.bench import Bench
 from perfgate.gate.comparison import Comparison
 from perfgate.gate.conclude import conclude
 from perfgate.gate.options import Options
 from perfgate.gate.pins import Pins, baselines_at
-from perfgate.gate.plan import CasePlan, add_timings, case_ids
-from perfgate.gate.settings import Settings, benchmark_paths, config_at, require_paths
+from perfgate.gate.plan import CasePlan, case_ids, plan_case
+from perfgate.gate.settings import Settings
 from perfgate.gate.sides import Sides
+from perfgate.gate.too_good import too_good
 from perfgate.judge.status import failure_of
 from perfgate.measure import machine
 from perfgate.measure.accuracy import AccuracyRun, run_accuracy
-from perfgate.measure.clock import Clock
-from perfgate.measure.git import Repository
-from perfgate.measure.pool import Pool
-from perfgate.measure.rounds import run_trials
-from perfgate.measure.runtime import Runtime
-from perfgate.measure.scratch import Scratch, open_scratch
+from perfgate.measure.rounds import run_profiles
 from perfgate.measure.survey import Survey
-from perfgate.measure.trees import Tree, snapshot_commit, snapshot_working_tree
+from perfgate.measure.trees import Tree
 from perfgate.model import baseline, case_id
 from perfgate.model.baseline import Baselines, read_baselines
-from perfgate.model.config import read_config
 from perfgate.model.result import Case, Failure, Mode, Problem, Result, new_result
 from perfgate.progress import Progress
 
 
 def check(options: Options | None = None, progress: Progress | None = None) -> Result:
     """Run the gate. Bad input raises PerfgateError; whatever else goes wrong is in the result."""
-    if sys.platform != "linux":
-        raise PerfgateError(f"perfgate measures on Linux only, and this is {sys.platform}; use a Linux runner")
-    return _Check(options or Options(), progress or Progress()).run()
+    return _Check(Bench(options or Options(), progress)).run()
 
 
 class _Check:
-    def __init__(self, options: Options, progress: Progress) -> None:
-        """Reads and validates all input, so that a mistake costs no measuring."""
-        self.options, self.progress = options, progress
-        self.repository = repository = Repository.containing(Path(options.folder))
-        self.head = repository.commit("HEAD")
+    def __init__(self, bench: Bench) -> None:
+        self.bench = bench
+        self.options = options = bench.options
+        self.repository = repository = bench.repository
         self.base = None if options.base is None else repository.commit(options.base)
         self.mode: Mode = "base" if self.base else "stored" if options.stored else "baselines"
-        self.selectors = options.selectors(repository.root)
-        self.config = config = read_config(repository.root)
-        self.clock = Clock(options.budget or config.budget, options.timeout or config.timeout)
-        self.gpus = machine.find_gpus()
-        self.machine = machine.describe_machine(self.gpus, config.machine)
-        self.pins = Pins(repository, read_baselines(repository.root), self.machine.name)
+        self.pins = Pins(repository, read_baselines(repository.root), bench.machine.name)
 
-        self.result = result = new_result(options.runner or self.machine.name)
-        result.mode, result.machine, result.level, result.jobs = self.mode, self.machine, options.level, options.jobs
-        result.before_commit, result.after_commit = self.base, self.head
+        self.result = result = new_result(bench.runner)
+        result.mode, result.machine, result.level, result.jobs = self.mode, bench.machine, options.level, options.jobs
+        result.before_commit, result.after_commit, result.warnings = self.base, bench.head, bench.warnings
         result.clean = all(case_id.contains(baseline.FOLDER, file) for file in repository.uncommitted())
         result.started = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="milliseconds")
-        result.environment = machine.host_settings(builds=bool(config.build)) | self.gpus.settings
+        result.environment = machine.host_settings(builds=bool(bench.config.build)) | bench.gpus.settings
         if self.base and not repository.is_shallow() and not repository.is_ancestor(self.base):
             result.warnings.append(
                 f"{options.base} has commits that this branch lacks, and their effect is counted against it; "
@@ -71,80 +56,62 @@ class _Check:
             )
 
     def run(self) -> Result:
-        with open_scratch() as scratch, contextlib.ExitStack() as stack:
-            self.progress.stage("Copying the sides")
-            after = snapshot_working_tree(self.repository, scratch, self.config)
-            require_paths(after)
-            base = self._snapshot(scratch, self.base) if self.base else None
+        bench = self.bench
+        with bench.open() as after:
+            base = bench.snapshot(self.base, "before") if self.base else None
             self.settings = Settings(after, base, self.result.runner)
-            pool = Pool(Runtime(self.options.python, self.repository, scratch, after), self.clock)
-            stack.callback(pool.renew)
-            selectors = self.selectors or [path for tree in (after, base) if tree for path in benchmark_paths(tree)]
-            sides = Sides(pool, self.options, after, selectors, self.progress, stack)
-
-            if failure := sides.build(after):
+            if failure := bench.build(after):
                 self._add_problem(f"The after side {failure}")
             else:
-                self._measure(pool, sides, after, base)
+                self._measure(after, base)
         self.result.loosened = list(self.settings.loosened())
-        self.result.seconds = self.clock.elapsed()
+        self.result.seconds = bench.clock.elapsed()
         return self.result
 
-    def _measure(self, pool: Pool, sides: Sides, after_tree: Tree, base: Tree | None) -> None:
-        base_failure = sides.build(base) if base else None
-        self._test_accuracy(pool.runtime, after_tree)
-        after, comparisons = self._survey(pool.runtime.scratch, sides, after_tree, base, base_failure)
+    def _measure(self, after_tree: Tree, base: Tree | None) -> None:
+        bench = self.bench
+        base_failure = bench.build(base) if base else None
+        self._test_accuracy(after_tree)
+        sides = Sides(bench, after_tree, base)
+        after, comparisons = sides.survey(base, base_failure)
+        if self.mode == "baselines" and not after.failure:
+            comparisons = [self._compare(sides, after, *pinned) for pinned in self._pinned_commits(after).items()]
         for message in findings.survey_problems(after, comparisons, self.mode):
             self._add_problem(message)
         if after.failure:
             return
-        plans = self._plan(sides, after, comparisons)
+        seen = case_ids([after, *(comparison.before for comparison in comparisons)])
+        cases = dict.fromkeys([*seen, *self._listed_but_unseen(sides, after)])
+        plans = [plan_case(case, after, comparisons, self.settings) for case in cases]
         if not plans and not self.result.problems:
             self._add_problem(findings.nothing_selected(after, self.options))
 
         sides.share_libraries()
-        run_trials(pool, [trial for plan in plans for trial in plan.trials], self.options.jobs, self.progress)
+        trials = [trial for plan in plans for trial in plan.trials]
+        bench.time(trials)
+        run_profiles(bench.pool, trials, bench.progress)
         self._record(plans, after, comparisons)
-
-    def _snapshot(self, scratch: Scratch, commit: str) -> Tree:
-        config = config_at(self.repository, commit, self.config, self.result.warnings)
-        return snapshot_commit(self.repository, scratch, commit, config)
 
     def _add_problem(self, message: str, kind: Failure = "incomplete") -> None:
         self.result.problems.append(Problem(message, kind, kind not in self.settings.run_limits().fail_on))
 
-    def _test_accuracy(self, runtime: Runtime, after: Tree) -> None:
-        run = AccuracyRun()
+    def _test_accuracy(self, after: Tree) -> None:
+        bench, run = self.bench, AccuracyRun()
+        timeout = self.options.timeout or bench.config.timeout
         for arguments in self.settings.accuracy_runs():
-            self.progress.stage("Running the accuracy tests")
-            run_accuracy(runtime, after, arguments, self.gpus.ids, self.options.timeout or self.config.timeout, run)
+            bench.progress.stage("Running the accuracy tests")
+            run_accuracy(bench.pool.runtime, after, arguments, bench.gpus.ids, timeout, run)
             self.result.accuracy = run.summary()
             self.result.accuracy.report_only = "wrong" not in self.settings.run_limits().fail_on
         for message in run.problems:
             self._add_problem(message)
 
-    def _survey(
-        self, scratch: Scratch, sides: Sides, after_tree: Tree, base: Tree | None, base_failure: str | None
-    ) -> tuple[Survey, list[Comparison]]:
-        self.progress.stage("Collecting the benchmarks")
-        surveyor = sides.open(after_tree)
-        before = sides.open(base, base_failure) if base else None
-        # A test that either side selects runs on both, so that a new marker or option cannot hide it.
-        tests = list(dict.fromkeys([*sides.collect(surveyor), *(sides.collect(before) if before else [])]))
-        after = sides.run(surveyor, tests, sides.wanted, "Checking results on the after side")
-        if after.failure or self.mode == "stored":
-            return after, []
-        if before:
-            return after, [sides.compare(before, after, tests, scope=None)]
-
-        comparisons = []
-        for commit, scope in self._pinned_commits(after).items():
-            tree = self._snapshot(scratch, commit)
-            tests = list(dict.fromkeys(found.test for case in sorted(scope) if (found := after.find(case))))
-            before = sides.open(tree, sides.build(tree), paths=tests)
-            sides.collect(before)
-            comparisons.append(sides.compare(before, after, tests, scope))
-        return after, comparisons
+    def _compare(self, sides: Sides, after: Survey, commit: str, scope: set[str]) -> Comparison:
+        tree = self.bench.snapshot(commit, "before")
+        tests = list(dict.fromkeys(found.test for case in sorted(scope) if (found := after.find(case))))
+        before = sides.open(tree, self.bench.build(tree), paths=tests)
+        sides.collect(before)
+        return sides.compare(before, after, tests, scope)
 
     def _pinned_commits(self, after: Survey) -> dict[str, set[str]]:
         """The cases to compare with each commit."""
@@ -153,18 +120,8 @@ class _Check:
             found = after.find(case)
             # A borrowed case that is skipped here needs other hardware, and its commit need not be built.
             if found and (found.outcome == "ok" or (found.outcome == "skipped" and case in self.pins.own)):
-                scopes.setdefault(self.pins.commit_of(case) or self.head, set()).add(case)
+                scopes.setdefault(self.pins.commit_of(case) or self.bench.head, set()).add(case)
         return scopes
-
-    def _plan(self, sides: Sides, after: Survey, comparisons: Sequence[Comparison]) -> list[CasePlan]:
-        plans = []
-        seen = case_ids([after, *(comparison.before for comparison in comparisons)])
-        for case in dict.fromkeys([*seen, *self._listed_but_unseen(sides, after)]):
-            comparison = next((comparison for comparison in comparisons if comparison.covers(case)), None)
-            old, new = comparison.before.find(case) if comparison else None, after.find(case)
-            plans.append(CasePlan(case, comparison, old, new, self.settings.case_limits(case, old, new)))
-            add_timings(plans[-1], after)
-        return plans
 
     def _listed_but_unseen(self, sides: Sides, after: Survey) -> list[str]:
         """This machine's baselines whose cases did not run, though no option left them out."""
@@ -175,7 +132,7 @@ class _Check:
             case
             for case in self.pins.own
             if case not in after.cases
-            and (sides.wanted(case) or not self.selectors)
+            and (sides.wanted(case) or not self.bench.selectors)
             and not case_id.selected(left_out, case)
         ]
 
@@ -199,14 +156,14 @@ class _Check:
         result.warnings += baseline_warnings(result, self.pins.own)
         if self.mode != "base" and not (self.pins.own if self.mode == "stored" else comparisons) and plans:
             result.warnings.append(
-                f"No baseline of these cases applies to {self.machine.name}. "
+                f"No baseline of these cases applies to {self.bench.machine.name}. "
                 "Compare with a commit by --base REF, or record them with `perfgate update-baselines`."
             )
 
     def _earlier_baselines(self) -> Baselines:
         """The baselines as they were before this change. What differs from them can accept a slowdown."""
         try:
-            return baselines_at(self.repository, self.base or self.head)
+            return baselines_at(self.repository, self.base or self.bench.head)
         except PerfgateError as error:
             self.result.warnings.append(f"No slowdown can be accepted in this change, because {error}.")
             return read_baselines(self.repository.root)
@@ -215,8 +172,10 @@ class _Check:
         case = conclude(plan, trust_old_checks=self.mode == "base")
         if plan.comparison and plan.comparison.before.tree.commit != self.result.before_commit:
             case.before_commit = plan.comparison.before.tree.commit
+        if plan.timing:
+            case.too_good = too_good(case, plan.timing, self.bench.gpus.bandwidth)
         apply_acceptance(case, self.pins.changed_since(earlier, case.id))
-        apply_entry(case, self.pins.own.get(case.id), self.machine, stored=self.mode == "stored")
+        apply_entry(case, self.pins.own.get(case.id), self.bench.machine, stored=self.mode == "stored")
         if rise := findings.one_shot_slowdown(
             f"The first call of {case.id}",
             case.first_call_before,

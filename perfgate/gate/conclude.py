@@ -98,6 +98,7 @@ def _measured(plan: CasePlan, timing: Timing) -> Case:
         first_call_before=first.first_call if paired else None,
         first_call_after=last.first_call,
         duration=trial.round_seconds,
+        profile=trial.profile,
     )
 
     for name, metric in metrics.items():
@@ -108,8 +109,6 @@ def _measured(plan: CasePlan, timing: Timing) -> Case:
             case.message = f"its {name.replace('_', ' ')} looks {metric.change:.1%} worse, unconfirmed: {remedy}"
     if paired and trial.series["time"].judged_by_sums:
         case.notes.append("judged by total time, because part of the cost is paid only on some calls")
-    if trial.timer != "wall" and last.timer == "wall":
-        case.notes.append("the after side launches no GPU work, so only its call time means anything")
     if trial.printed > _TALKATIVE_BYTES:
         case.notes.append(f"it printed {trial.printed:,} bytes while being timed, which counts; remove the output")
     return case
@@ -136,6 +135,7 @@ def _weigh_old_benchmark(plan: CasePlan, case: Case, trust_old_checks: bool) -> 
         case.own_metrics = case.metrics if plan.timing else {}
         case.verdict, case.change, case.metrics, case.timer = old.verdict, old.change, old.metrics, old.timer
         case.bytes, case.flops, case.items, case.reference_ratio = old.bytes, old.flops, old.items, old.reference_ratio
+        case.profile = old.profile
     if old.incomplete and not case.incomplete:
         case.incomplete, case.message = True, f"by the benchmark as it was before this change: {old.message}"
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perfgate.gate.comparison import Comparison
+from perfgate.gate.settings import Settings
 from perfgate.judge.paired import Series
 from perfgate.judge.policy import Limits
 from perfgate.measure.survey import Found, Survey
@@ -70,7 +71,15 @@ def differing_parameters(before: Found, after: Found) -> str | None:
     return None
 
 
-def add_timings(plan: CasePlan, after: Survey) -> None:
+def plan_case(case: str, after: Survey, comparisons: Sequence[Comparison], settings: Settings) -> CasePlan:
+    comparison = next((comparison for comparison in comparisons if comparison.covers(case)), None)
+    old, new = comparison.before.find(case) if comparison else None, after.find(case)
+    plan = CasePlan(case, comparison, old, new, settings.case_limits(case, old, new))
+    _add_timings(plan, after)
+    return plan
+
+
+def _add_timings(plan: CasePlan, after: Survey) -> None:
     comparison = plan.comparison
     if plan.after and plan.after.outcome not in ("ok", "skipped"):
         return

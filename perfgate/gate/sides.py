@@ -1,50 +1,44 @@
-"""Building each tree, and surveying it for the cases that the run selects."""
+"""Surveying each tree for the cases that the run selects."""
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Iterable, Sequence
 
 from perfgate.errors import PerfgateError
+from perfgate.gate.bench import Bench
 from perfgate.gate.comparison import Comparison
-from perfgate.gate.options import Options
 from perfgate.gate.settings import benchmark_paths
-from perfgate.measure.build import build
-from perfgate.measure.pool import Pool
 from perfgate.measure.survey import Survey, Surveyor
 from perfgate.measure.trees import Tree
 from perfgate.model import case_id
-from perfgate.progress import Progress
 
 
 class Sides:
-    def __init__(
-        self,
-        pool: Pool,
-        options: Options,
-        after: Tree,
-        selectors: Sequence[str],
-        progress: Progress,
-        stack: contextlib.ExitStack,
-    ) -> None:
-        self._pool, self._options, self._after = pool, options, after
-        self._progress, self._stack = progress, stack
-        self.selectors = selectors
+    def __init__(self, bench: Bench, after: Tree, base: Tree | None) -> None:
+        self._bench, self._pool, self._options, self._after = bench, bench.pool, bench.options, after
+        self.selectors = bench.selectors or [path for tree in (after, base) if tree for path in benchmark_paths(tree)]
         self.surveys: list[Survey] = []
 
-    def build(self, tree: Tree) -> str | None:
-        if tree.config.build:
-            self._progress.stage(f"Building the {tree.side} side")
-        return build(self._pool.runtime, tree)
+    def survey(self, base: Tree | None, base_failure: str | None = None) -> tuple[Survey, list[Comparison]]:
+        """Of the after side, and of the base if there is one."""
+        self._bench.progress.stage("Collecting the benchmarks")
+        surveyor = self.open(self._after)
+        before = self.open(base, base_failure) if base else None
+        # A test that either side selects runs on both, so that a new marker or option cannot hide it.
+        tests = list(dict.fromkeys([*self.collect(surveyor), *(self.collect(before) if before else [])]))
+        after = self.run(surveyor, tests, self.wanted, "Checking results on the after side")
+        if before and after.failure:
+            before.close()
+        return after, [self.compare(before, after, tests, scope=None)] if before and not after.failure else []
 
     def open(self, tree: Tree, failure: str | None = None, paths: Sequence[str] | None = None) -> Surveyor:
         """Start collecting the tree in the background, unless it has failed already."""
         if paths is None:
-            paths = [*self.selectors, *([] if self._options.paths else benchmark_paths(tree))]
+            paths = [*self.selectors, *([] if self._bench.selectors else benchmark_paths(tree))]
         surveyor = Surveyor(
             self._pool, tree, [] if failure else paths, self._options.filters, self._after.config.gpu_timer
         )
-        self._stack.callback(surveyor.close)
+        self._bench.cleanup.callback(surveyor.close)
         surveyor.survey.failure = failure
         surveyor.start()
         return surveyor
@@ -62,8 +56,8 @@ class Sides:
 
     def run(self, surveyor: Surveyor, tests: Sequence[str], wanted: Callable[[str], bool], title: str) -> Survey:
         if tests and surveyor.survey.tests:
-            self._progress.stage(title, len(tests))
-            surveyor.run(tests, wanted, self._progress)
+            self._bench.progress.stage(title, len(tests))
+            surveyor.run(tests, wanted, self._bench.progress)
         surveyor.close(gracefully=True)
         self.surveys.append(surveyor.survey)
         return surveyor.survey

@@ -18,7 +18,7 @@ MOST_ROUNDS = 40
 _PATIENCE = {14: 0.5, 22: 1.0}
 # A change must be confirmed to exceed this share of the threshold, not merely zero: two checkouts of the same code
 # can differ by a little in every round, for instance by where their libraries lie in physical memory.
-_MARGIN = 0.25
+MARGIN = 0.25
 
 
 class Round(NamedTuple):
@@ -53,7 +53,7 @@ def decide(ratios: Sequence[float], threshold: float, alpha: float) -> Decision:
         return Decision("unchanged", settled=True)
     if abs(centre) > limit:
         sign = math.copysign(1, centre)
-        excess = [sign * ratio - _MARGIN * limit for ratio in ratios]
+        excess = [sign * ratio - MARGIN * limit for ratio in ratios]
         if alpha * evidence_above_zero(excess, SCREENING_ROUNDS) >= 1:
             clear = low > limit or high < -limit
             return Decision("slower" if sign > 0 else "faster", settled=clear or last)
@@ -89,6 +89,13 @@ class Series:
         limit = math.log1p(self.effective_threshold)
         gaps = sorted(r.sum_ratio - r.ratio for r in self.rounds)
         return median(gaps) > limit / 2 and gaps[len(gaps) // 6] > 0 and self._sum_centre() > -limit
+
+    @property
+    def may_hide_a_cost(self) -> bool:
+        """Whether the next round must still look for a cost that only some calls pay."""
+        if len(self.rounds) >= SCREENING_ROUNDS:
+            return self.watch_sums
+        return sum(r.sum_ratio <= r.ratio for r in self.rounds) < 2  # two such rounds rule out `sums_disagree`
 
     def _sum_centre(self) -> float:
         return estimate(self._ratios(sums=True)).centre

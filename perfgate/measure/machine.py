@@ -35,6 +35,7 @@ class Gpus:
     names: list[str] = field(default_factory=list)
     ids: list[str] = field(default_factory=list)  # as CUDA_VISIBLE_DEVICES takes them
     settings: dict[str, str] = field(default_factory=dict)
+    bandwidth: float | None = None  # the first one's peak, in bytes a second
 
 
 def cpu_model(cpuinfo: str) -> str:
@@ -63,6 +64,14 @@ def describe_machine(gpus: Gpus, name: str | None) -> Machine:
     return Machine(name or slug(gpu or cpu), cpu, gpu)
 
 
+def gpu_handle(device: str) -> object:
+    import pynvml
+
+    return (
+        pynvml.nvmlDeviceGetHandleByIndex(int(device)) if device.isdigit() else pynvml.nvmlDeviceGetHandleByUUID(device)
+    )
+
+
 def find_gpus() -> Gpus:
     """The NVIDIA GPUs that the benchmarks can see. This creates no CUDA context."""
     import pynvml
@@ -72,10 +81,7 @@ def find_gpus() -> Gpus:
         pynvml.nvmlInit()
         every = ",".join(map(str, range(pynvml.nvmlDeviceGetCount())))
         for device in os.environ.get("CUDA_VISIBLE_DEVICES", every).replace(" ", "").split(","):
-            by_index = device.isdigit()
-            handle = (
-                pynvml.nvmlDeviceGetHandleByIndex(int(device)) if by_index else pynvml.nvmlDeviceGetHandleByUUID(device)
-            )
+            handle = gpu_handle(device)
             gpus.names.append(pynvml.nvmlDeviceGetName(handle))
             gpus.ids.append(device)
             if not gpus.settings:
@@ -84,6 +90,9 @@ def find_gpus() -> Gpus:
                     gpus.settings["gpu_power_limit"] = f"{pynvml.nvmlDeviceGetEnforcedPowerLimit(handle) // 1000} W"
                     clock = pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_SM)
                     gpus.settings["gpu_max_clock"] = f"{clock} MHz"
+                with contextlib.suppress(pynvml.NVMLError):  # two transfers a cycle, and the width is in bits
+                    megahertz = pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_MEM)
+                    gpus.bandwidth = 2e6 * megahertz * pynvml.nvmlDeviceGetMemoryBusWidth(handle) / 8
     return gpus
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 import random
-import time
 from collections.abc import Mapping, Sequence
 
 from perfgate.measure.clock import Clock
@@ -13,6 +13,9 @@ from perfgate.measure.workers import Parent, Worker
 
 # A parent is kept until it has served this many times as long as it took to start.
 _PAYBACK = 5
+_MOST_PARENTS = 4
+
+Environment = frozenset[tuple[str, str]]
 
 
 class Pool:
@@ -23,23 +26,33 @@ class Pool:
         self.broken_cases: set[tuple[Tree, str]] = set()  # passed over, uncalled, on the way to a test's later cases
         self._preload: Sequence[str] = ()
         self._project_modules: Sequence[str] = ()
-        self._parents: dict[frozenset[tuple[str, str]], Parent] = {}
+        self._parents: dict[Environment, Parent] = {}
+        self._spares: dict[Environment, list[Parent]] = {}
 
     def preload(self, modules: Sequence[str], project_modules: Sequence[str]) -> None:
         """Have parents import `modules` from now on, unless that would bring in one of the project's own."""
-        self.renew()
+        if modules or self._preload:
+            self.close()
         self._preload, self._project_modules = modules, project_modules
 
-    def renew(self) -> None:
-        for parent in self._parents.values():
-            parent.close()
-        self._parents.clear()
+    def retire(self) -> None:
+        """Fork no more workers from the present parents."""
+        while self._parents:
+            self._parents.popitem()[1].close()
+
+    def close(self) -> None:
+        self.retire()
+        while self._spares:
+            for parent in self._spares.popitem()[1]:
+                parent.close()
 
     def begin_round(self) -> None:
         """Sides that cannot share a parent get fresh ones every round: a parent has a bias of its own."""
-        worn = any(time.monotonic() - p.started > _PAYBACK * max(p.start_seconds, 0.5) for p in self._parents.values())
+        worn = any(
+            parent.seconds_served > _PAYBACK * max(parent.start_seconds, 0.5) for parent in self._parents.values()
+        )
         if worn or len(self._parents) > 1:
-            self.renew()
+            self.retire()
 
     def parent_for(self, tree: Tree) -> Parent:
         env = self.runtime.parent_environment(tree)
@@ -47,7 +60,13 @@ class Pool:
         if key in self._parents and not self._parents[key].alive:
             self._parents.pop(key).close()
         if key not in self._parents:
-            self._parents[key] = Parent(self.runtime, env, self._preload, self._project_modules)
+            spares = self._spares.setdefault(key, [])
+            if not spares:  # importing torch takes seconds, and several cores do it at once in the time of one
+                count = min(len(os.sched_getaffinity(0)), _MOST_PARENTS) if "torch" in self._preload else 1
+                spares += (Parent(self.runtime, env, self._preload, self._project_modules) for _ in range(count))
+                for parent in spares[:-1]:
+                    parent.wait_until_ready(self.clock.start_timeout)
+            self._parents[key] = spares.pop()
         return self._parents[key]
 
 
@@ -80,8 +99,10 @@ class Crew:
         return list(self._workers.values())
 
     def dismiss(self, gracefully: bool) -> None:
+        for worker in self._workers.values() if gracefully else ():
+            worker.begin_quitting()
         while self._workers:
-            self._workers.popitem()[1].close(gracefully)
+            self._workers.popitem()[1].close()
 
     def __enter__(self) -> Crew:
         return self

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from perfgate.judge.paired import SCREENING_ROUNDS, open_confirmation
 from perfgate.measure.clock import OutOfTime
 from perfgate.measure.pool import Crew, Pool
+from perfgate.measure.profiles import measure_profile, needs_profile
 from perfgate.measure.slices import measure_round
 from perfgate.measure.trees import Tree
 from perfgate.measure.trial import Trial, TrialFailure
 from perfgate.measure.workers import Worker, WorkerError
 from perfgate.model import case_id
-from perfgate.model.result import MetricName
 from perfgate.progress import Progress
 
-Step = tuple[Trial, MetricName]
+Step = tuple[Trial, Callable[[Sequence[Worker]], None]]
 # Of the time left after the first round, the part that screening may plan to use; the rest is for confirmation.
 _SCREENING_SHARE = 0.7
 
@@ -32,7 +34,7 @@ def run_trials(pool: Pool, trials: Sequence[Trial], jobs: int, progress: Progres
 
         paired = [trial for trial in trials if len(trial.trees) == 2 and trial.screened and not trial.failure]
         open_confirmation([series for trial in paired for series in trial.series.values()], jobs)
-        pool.renew()
+        pool.retire()
         for number in itertools.count(1):
             if not any(trial.open_metrics() for trial in trials):
                 break
@@ -54,31 +56,47 @@ def _fit_to_budget(pool: Pool, trials: Sequence[Trial], last_round: float, round
         excess -= dropped.round_seconds
 
 
+def run_profiles(pool: Pool, trials: Sequence[Trial], progress: Progress) -> None:
+    """A profile only explains a verdict, so one that fails or is not reached changes nothing."""
+    steps: list[Step] = [(t, functools.partial(measure_profile, t)) for t in trials if needs_profile(t)]
+    with contextlib.suppress(OutOfTime):
+        _run_steps(pool, steps, "Looking for causes", progress)
+    for trial, _ in steps:
+        trial.failure = None
+
+
 def _run_round(pool: Pool, trials: Sequence[Trial], title: str, progress: Progress) -> None:
+    due = [(trial, metric) for trial in trials for metric in trial.open_metrics()]
+    # Once a process has used CUPTI its launches are slower for good, so all wall-clock timing comes first.
+    due.sort(key=lambda step: step[0].timer_for(step[1]) == "cupti")
+    steps: list[Step] = [(t, functools.partial(measure_round, t, metric, draw=pool.random)) for t, metric in due]
+    seconds = _run_steps(pool, steps, title, progress)
+    for trial, spent in seconds.items():
+        trial.round_seconds = spent
+
+
+def _run_steps(pool: Pool, steps: Sequence[Step], title: str, progress: Progress) -> dict[Trial, float]:
+    """Take the steps in fresh workers, and return how long each trial's took."""
     groups: dict[tuple[Tree, ...], list[Step]] = {}
-    for trial in trials:
-        for metric in trial.open_metrics():
-            groups.setdefault(trial.trees, []).append((trial, metric))
-            trial.round_seconds = 0.0
-    if not groups:
-        return
-    count = len({trial.case for steps in groups.values() for trial, _ in steps})
-    progress.stage(f"{title}: {count} case{'s' * (count != 1)}", sum(map(len, groups.values())))
-    for trees, steps in groups.items():
+    for step in steps:
+        groups.setdefault(step[0].trees, []).append(step)
+    seconds = {trial: 0.0 for trial, _ in steps}
+    if count := len({trial.case for trial in seconds}):
+        progress.stage(f"{title}: {count} case{'s' * (count != 1)}", len(steps))
+    for trees, group in groups.items():
         pool.begin_round()
-        # Once a process has used CUPTI its launches are slower for good, so all wall-clock timing comes first.
-        steps.sort(key=lambda step: step[0].timer_for(step[1]) == "cupti")
-        files = sorted({f"./{case_id.module_of(trial.test)}" for trial, _ in steps})
+        files = sorted({f"./{case_id.module_of(trial.test)}" for trial, _ in group})
         with Crew(pool, {tree: ["--assert=plain", *files] for tree in trees}) as crew:
-            for trial, metric in steps:
+            for trial, measure in group:
                 pool.clock.check()
                 if not trial.failure:
-                    _run_step(pool, crew, trial, metric)
+                    seconds[trial] += _run_step(pool, crew, trial, measure)
                 progress.advance()
             _release_quietly(crew)
+    return seconds
 
 
-def _run_step(pool: Pool, crew: Crew, trial: Trial, metric: MetricName) -> None:
+def _run_step(pool: Pool, crew: Crew, trial: Trial, measure: Callable[[Sequence[Worker]], None]) -> float:
     try:
         workers = crew.ready()
         started = time.monotonic()
@@ -87,12 +105,13 @@ def _run_step(pool: Pool, crew: Crew, trial: Trial, metric: MetricName) -> None:
                 _release(worker)
         for worker in pool.random.sample(workers, len(workers)):
             _reach(pool, worker, trial)
-        measure_round(trial, metric, workers, pool.random)
-        trial.round_seconds += time.monotonic() - started
+        measure(workers)
     except (TrialFailure, WorkerError) as error:
         trial.failure = error if isinstance(error, TrialFailure) else TrialFailure(error.tree, str(error))
         pool.broken_cases.add((error.tree, trial.case))
         crew.dismiss(gracefully=False)
+        return 0.0
+    return time.monotonic() - started
 
 
 def _reach(pool: Pool, worker: Worker, trial: Trial) -> None:

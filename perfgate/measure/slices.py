@@ -9,6 +9,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from perfgate.judge.paired import summarise_round
+from perfgate.judge.stats import robust_spread
 from perfgate.measure.trial import RESOLUTION, Trial, TrialFailure
 from perfgate.measure.workers import Worker
 from perfgate.model.result import MetricName
@@ -22,6 +23,11 @@ _ROUND_SECONDS = 0.12
 _FEWEST_CALLS = 4
 _MOST_DEVICE_CALLS = 6
 _REFERENCE_ROUNDS = 2
+_RARE_CALLS = 100
+# A round may end early once its standard error is under this share of the threshold: the rest of its noise is the
+# processes' own, and only another round averages that out.
+_PRECISE = 0.15
+_FEWEST_TURNS = 8
 
 
 class Plan(NamedTuple):
@@ -29,7 +35,7 @@ class Plan(NamedTuple):
     turns: int
 
 
-def plan_slices(costs: Sequence[float], timer: str, stretch: int = 1) -> Plan:
+def plan_slices(costs: Sequence[float], timer: str, stretch: int = 1, rare: bool = True) -> Plan:
     """Both sides make the same number of calls, unless one is so much slower that their slices would be unalike."""
     slowest = max(costs)
     if slowest < 2 * min(costs):
@@ -37,7 +43,7 @@ def plan_slices(costs: Sequence[float], timer: str, stretch: int = 1) -> Plan:
     calls = [max(1, round(_SLICE_SECONDS / max(cost, 1e-8))) for cost in costs]
     if timer in ("cupti", "events"):
         calls = [min(count, _MOST_DEVICE_CALLS) for count in calls]
-    elif timer == "wall" and slowest * _FEWEST_CALLS * _TURNS[timer] <= _ROUND_SECONDS:
+    elif rare and timer == "wall" and slowest * _FEWEST_CALLS * _TURNS[timer] <= _ROUND_SECONDS:
         calls = [max(count, _FEWEST_CALLS) for count in calls]
     longest = max(count * cost for count, cost in zip(calls, costs, strict=True))
     pairs_of_turns = min(_TURNS[timer] // 2, max(1, int(_ROUND_SECONDS / longest / 2)))
@@ -59,17 +65,20 @@ def measure_round(trial: Trial, metric: MetricName, workers: Sequence[Worker], d
     costs = [warmed[worker]["cost"] for worker in workers]
     trial.call_seconds = max(costs)
     # Cores differ in speed from moment to moment, so both sides use one, unless the call spreads over several.
-    core = None if any(reply["threaded"] for reply in warmed.values()) else draw.randrange(1 << 16)
+    threaded = any(reply["threaded"] for reply in warmed.values())
+    core = None if threaded else draw.randrange(1 << 16)
+    trial.threaded |= threaded
 
-    plan = plan_slices(costs, timer, stretch=4 if series.watch_sums else 1)
+    plan = plan_slices(costs, timer, stretch=4 if series.watch_sums else 1, rare=series.may_hide_a_cost)
     printed = workers[-1].log.drain()
     for worker in _shuffled(workers, draw):
         ask(worker, "begin", timer=timer, core=core)
     sides = list(zip(workers, plan.calls, costs, strict=True))
-    for reverse in _shuffled([False, True] * (plan.turns // 2), draw):
-        for worker, calls, cost in reversed(sides) if reverse else sides:
-            ask(worker, "slice", reference=False, calls=calls, cost=cost)
+    fewest = max(_FEWEST_TURNS, math.ceil(_RARE_CALLS / (min(plan.calls) + 1)) if series.may_hide_a_cost else 0)
+    _take_turns(sides, plan.turns, plan.turns if series.watch_sums else fewest, series.threshold, draw)
     samples = [ask(worker, "end")["samples"] for worker in workers]
+    if trial.handicap:
+        samples[-1] = [[time * (1 + trial.handicap) for time in sample] for sample in samples[-1]]
     trial.printed += workers[-1].log.drain() - printed
     series.rounds.append(summarise_round(samples[0], samples[-1], RESOLUTION[timer]))
 
@@ -82,6 +91,20 @@ def measure_round(trial: Trial, metric: MetricName, workers: Sequence[Worker], d
         if mismatches[-1]:
             hint = "right on the first call, wrong after many; if the call changes its input, restore that with setup="
             raise TrialFailure(workers[-1].tree, f"{mismatches[-1]} ({hint})", wrong=True)
+
+
+def _take_turns(
+    sides: Sequence[tuple[Worker, int, float]], turns: int, fewest: int, threshold: float, draw: random.Random
+) -> None:
+    """Each side goes first equally often. The rule for stopping early treats both alike."""
+    times: dict[Worker, list[float | None]] = {worker: [] for worker, _, _ in sides}
+    for done in range(2, turns + 1, 2):
+        for order in _shuffled([sides, sides[::-1]], draw):
+            for worker, calls, cost in order:
+                times[worker].append(ask(worker, "slice", reference=False, calls=calls, cost=cost)["time"])
+        ratios = [math.log(b / a) for a, b in zip(times[sides[0][0]], times[sides[-1][0]], strict=True) if a and b]
+        if len(ratios) == done >= fewest and robust_spread(ratios) / math.sqrt(done) < _PRECISE * threshold:
+            return
 
 
 def _reference_ratio(worker: Worker, timer: str, cost: float, core: int | None) -> float | None:

@@ -36,6 +36,7 @@ class Found:
     items: float | None = None
     timer: Timer = "wall"
     memory: float | None = None
+    result_on_gpu: bool = False
     first_call: float | None = None
 
 
@@ -169,6 +170,7 @@ class Surveyor:
             else:
                 reply = worker.ask("inspect", gpu_timer=self._gpu_timer)
                 found.timer, found.memory = reply.get("timer", "wall"), reply.get("memory")
+                found.result_on_gpu = reply.get("result_on_gpu", False)
         if "event" in reply:
             found.outcome, found.message = reply["outcome"], reply["message"]
         self.survey.cases[case] = found

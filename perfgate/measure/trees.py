@@ -61,14 +61,16 @@ def _new_tree(scratch: Scratch, side: str, commit: str, config: Config) -> Tree:
     return tree
 
 
-def snapshot_working_tree(repository: Repository, scratch: Scratch, config: Config) -> Tree:
-    tree = _new_tree(scratch, "after", repository.commit("HEAD"), config)
+def snapshot_working_tree(repository: Repository, scratch: Scratch, config: Config, side: str = "after") -> Tree:
+    tree = _new_tree(scratch, side, repository.commit("HEAD"), config)
     _copy_working_files(repository, tree.root, scratch)
     return _indexed(tree, repository)
 
 
-def snapshot_commit(repository: Repository, scratch: Scratch, commit: str, config: Config) -> Tree:
-    tree = _new_tree(scratch, "before", commit, config)
+def snapshot_commit(
+    repository: Repository, scratch: Scratch, commit: str, config: Config, side: str = "before"
+) -> Tree:
+    tree = _new_tree(scratch, side, commit, config)
     _export(repository, commit, tree.root, scratch)
     return _indexed(tree, repository)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from perfgate.judge.paired import SCREENING_ROUNDS, Series
 from perfgate.measure.trees import Tree
-from perfgate.model.result import MetricName, Timer
+from perfgate.model.result import MetricName, Profile, Timer
 
 # The smallest difference that each timer can show, in seconds a call.
 RESOLUTION = {"wall": 1e-9, "call": 1e-9, "cupti": 32e-9, "events": 500e-9}
@@ -34,6 +34,9 @@ class Trial:
     reference_ratios: list[float] = field(default_factory=list)
     round_seconds: float = 0.0  # of its latest round
     printed: int = 0  # bytes, while it was being timed
+    threaded: bool = False  # the call spreads over several cores
+    handicap: float = 0.0  # in calibration, the after side's slices are charged this much more than they took
+    profile: Profile | None = None
 
     @property
     def screened(self) -> bool:
@@ -41,6 +44,9 @@ class Trial:
 
     def timer_for(self, metric: MetricName) -> str:
         return "call" if metric == "call_time" else self.timer
+
+    def changed_metrics(self) -> list[MetricName]:
+        return [name for name, series in self.series.items() if series.metric().verdict in ("slower", "faster")]
 
     def open_metrics(self) -> list[MetricName]:
         """The metrics that need another round."""

@@ -38,8 +38,8 @@ class Parent:
         ours, theirs = socket.socketpair()
         self._log = process.Log(runtime.scratch.fresh("logs"))
         self._channel = Channel(ours)
-        self._ready = False
-        self.started = time.monotonic()
+        self._started = time.monotonic()
+        self._first_asked: float | None = None
         self.start_seconds = 0.0
         with theirs:
             command = [runtime.python, "-m", "perfgate.worker.parent", str(theirs.fileno())]
@@ -50,11 +50,24 @@ class Parent:
     def alive(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def seconds_served(self) -> float:
+        return 0.0 if self._first_asked is None else time.monotonic() - self._first_asked
+
+    def wait_until_ready(self, timeout: float) -> None:
+        """If it never is, the first request says why."""
+        with contextlib.suppress(EOFError, OSError):
+            self._await_greeting(timeout)
+
+    def _await_greeting(self, timeout: float) -> None:
+        if not self.start_seconds:
+            self._channel.receive(timeout)
+            self.start_seconds = time.monotonic() - self._started
+
     def ask(self, tree: Tree, request: Message, timeout: float, descriptors: tuple[int, ...] = ()) -> Message:
         try:
-            if not self._ready:
-                self._channel.receive(timeout)
-                self._ready, self.start_seconds = True, time.monotonic() - self.started
+            self._await_greeting(timeout)
+            self._first_asked = self._first_asked or time.monotonic()
             self._channel.send(request, descriptors)
             return self._channel.receive(timeout)
         except (EOFError, OSError):
@@ -77,7 +90,7 @@ class Worker:
         self.test: str | None = None  # the test that is being held at a call of `perf`
         self.log = process.Log(runtime.scratch.fresh("logs"))
         self._runtime, self._parent, self._clock = runtime, parent, clock
-        self._alive, self._collected = True, False
+        self._alive, self._collected, self._quitting = True, False, False
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
         private = runtime.scratch.fresh("sessions")
@@ -175,13 +188,18 @@ class Worker:
                 self._exit_status(patience=30)
         self._alive, self.test = False, None
 
-    def close(self, gracefully: bool = True) -> None:
-        """Let the session's fixtures clean up, within reason."""
+    def begin_quitting(self) -> None:
+        """Let the session's fixtures clean up. `close` waits for that, within reason."""
+        if self._alive and self._collected and self.test is None:
+            self._quitting = True
+            process.signal_group(self._pid, signal.SIGCONT)
+            with contextlib.suppress(OSError):
+                self._channel.send({"do": "quit"})
+
+    def close(self) -> None:
         try:
-            if gracefully and self._alive and self._collected and self.test is None:
-                process.signal_group(self._pid, signal.SIGCONT)
+            if self._quitting:
                 with contextlib.suppress(EOFError, OSError):
-                    self._channel.send({"do": "quit"})
                     self._channel.receive(timeout=10)
         finally:
             self.kill()

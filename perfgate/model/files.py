@@ -52,11 +52,16 @@ def decode_json(text: str, kind: type[T], name: str, remedy: str) -> T:
     raise PerfgateError(f"{name} is broken: {cause if text.strip() else 'it is empty'}; {remedy}")
 
 
-def require_writable(path: Path) -> None:
+def require_writable(*paths: Path | None) -> None:
     """Fail now, not after a long measurement."""
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if path.is_dir() or not folder.is_dir() or not os.access(path if path.exists() else folder, os.W_OK):
-        raise PerfgateError(f"cannot write {path}; name a file in a writable folder")
+    for path in filter(None, paths):
+        folder = next((parent for parent in path.absolute().parents if parent.exists()), path)
+        if path.is_dir() or not folder.is_dir() or not os.access(path if path.exists() else folder, os.W_OK):
+            raise PerfgateError(f"cannot write {path}; name a file in a writable folder")
+
+
+def write_json(path: Path, record: msgspec.Struct) -> None:
+    write_text(path, msgspec.json.encode(record).decode() + "\n")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from perfgate.model.files import FORMAT, decode_json, read_text, write_text
+from perfgate.model.files import FORMAT, decode_json, read_text, write_json
 
 Verdict = Literal[
     "slower",
@@ -26,8 +26,10 @@ MetricName = Literal["time", "call_time", "memory"]
 Timer = Literal["wall", "cupti", "events"]
 Mode = Literal["base", "baselines", "stored"]
 Failure = Literal["slower", "wrong", "incomplete"]
+PartKind = Literal["kernel", "copy", "wait", "operator", "function"]
 
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 62)]
 Change = Annotated[float, msgspec.Meta(ge=-1, le=1e30)]
 LogRatio = Annotated[float, msgspec.Meta(ge=-100, le=100)]
 
@@ -52,6 +54,28 @@ class Metric(Record):
     after_rounds: list[Amount] = []
 
 
+class Part(Record):
+    """Something that one call does: on the GPU, in torch or in Python."""
+
+    kind: PartKind
+    name: str
+    count: Amount
+    seconds: Amount  # in all, without what it calls
+    grid: list[Count] | None = None  # this and the rest are a kernel's
+    threads: Count | None = None  # of a block
+    registers: Count | None = None
+    spills: Count | None = None  # in words a thread; known for Triton kernels only
+    shared_bytes: Count | None = None
+    occupancy: Amount | None = None  # the most that its resources allow
+
+
+class Profile(Record):
+    """The parts that differ most between the sides of a changed case."""
+
+    before: list[Part] = []
+    after: list[Part] = []
+
+
 class Case(Record):
     id: str
     verdict: Verdict
@@ -74,6 +98,8 @@ class Case(Record):
     first_call_before: Amount | None = None  # with cold compile caches
     first_call_after: Amount | None = None
     duration: Amount | None = None  # seconds that one round of this case takes
+    profile: Profile | None = None
+    too_good: str = ""  # why the result is hard to believe
 
 
 class Problem(Record):
@@ -140,4 +166,4 @@ def read_result(path: Path | str) -> Result:
 
 
 def write_result(result: Result, path: Path) -> None:
-    write_text(path, msgspec.json.encode(result).decode() + "\n")
+    write_json(path, result)

@@ -21,7 +21,7 @@ def text(value: str, limit: int = 500) -> str:
 def prose(value: str) -> str:
     """Like `text`, but `quoted` words stay code. Not for table cells."""
     pieces = re.split(r"(`[^`]+`)", " ".join(_clipped(value, 700).split()))
-    return "".join(piece if index % 2 else _keeping_spaces(piece) for index, piece in enumerate(pieces))
+    return "".join(piece if index % 2 else _keeping_spaces(piece) for index, piece in enumerate(pieces)).strip()
 
 
 def _keeping_spaces(piece: str) -> str:

@@ -11,7 +11,7 @@ from perfgate.judge.status import Status, status_of
 from perfgate.model.result import Result, Verdict
 from perfgate.report import escape, units
 from perfgate.report.rows import METRIC_LABELS, Row
-from perfgate.report.summary import Summary, accuracy, counts, runner_facts
+from perfgate.report.summary import Summary, accuracy, compiles, counts, runner_facts
 
 # GitHub's limit is 65,536 characters. Counting bytes is safe however it counts, and the marker needs room too.
 COMMENT_BYTES = 65_000
@@ -37,7 +37,9 @@ def render_markdown(
 ) -> str:
     """The report in at most `limit` bytes. What does not fit is left out, least important first."""
     summary = Summary([results] if isinstance(results, Result) else results, expected)
-    facts = {name: getattr(summary, name) for name in ("problems", "loosened", "warnings", "means", "commands")}
+    facts = {
+        name: getattr(summary, name) for name in ("problems", "loosened", "warnings", "means", "commands", "explained")
+    }
     folded = len(summary.rows) if len(summary.rows) < limit // 60 else 0
     most = 60
     while True:
@@ -123,6 +125,10 @@ def _full_table(rows: Sequence[Row], several: bool) -> str:
                 return units.amount(key, metric.after) + change
         return ""
 
+    def first_call(row: Row) -> str:
+        sides = (row.case.first_call_before, row.case.first_call_after)
+        return " → ".join(units.seconds(side) for side in sides if side) if compiles(row.case) else ""
+
     def remarks(row: Row) -> str:
         resolved = row.case.verdict == "inconclusive" and units.interval(row.headline[1])
         unresolved = [f"{METRIC_LABELS[row.headline[0]]} within {resolved}"] if resolved else []
@@ -144,6 +150,7 @@ def _full_table(rows: Sequence[Row], several: bool) -> str:
             ("throughput", True, lambda row: row.throughput),
             ("call time", True, lambda row: secondary(row, "call_time")),
             ("peak memory", True, lambda row: secondary(row, "memory")),
+            ("first call", True, first_call),
             (
                 "reference",
                 True,

@@ -10,6 +10,7 @@ from perfgate.judge.status import failure_of
 from perfgate.judge.verdicts import SEVERITY
 from perfgate.model.result import Case, Metric, MetricName, Result
 from perfgate.report import units
+from perfgate.report.causes import causes
 
 METRIC_LABELS: dict[MetricName, str] = {"time": "", "call_time": "call time", "memory": "peak memory"}
 _DTYPE = re.compile(r"(?<![a-z0-9])(b?float\d+\w*|u?int\d+|complex\d+|bool|bf16|fp\d+)(?![a-z0-9])")
@@ -107,7 +108,12 @@ class Row:
     @property
     def remarks(self) -> list[str]:
         ungated = ["report-only: the configuration keeps this from failing the gate"] * self.case.report_only
-        return [*filter(None, [self.case.message]), *self.other_changes, *self.case.notes, *ungated]
+        doubt = self.case.too_good and f"too good to be true: {self.case.too_good}"
+        return [*filter(None, [self.case.message, doubt]), *self.other_changes, *self.case.notes, *ungated]
+
+    @cached_property
+    def why(self) -> str:
+        return "; ".join(causes(self.case))
 
     @property
     def needs_attention(self) -> bool:
@@ -116,7 +122,7 @@ class Row:
         suspicious = self.case.verdict == "inconclusive" and (self.headline[1].change or 0) > (
             self.headline[1].threshold or 0
         )
-        return not quiet or suspicious or bool(failure_of(self.case))
+        return not quiet or suspicious or bool(failure_of(self.case) or self.case.too_good)
 
     @property
     def rank(self) -> tuple[bool, int, float]:

@@ -29,6 +29,7 @@ class OperatorMean:
     change: str
     margin: str
     speed_up: str
+    losers: str  # the slower cases of an operator that has gained on the whole
 
 
 class Summary:
@@ -91,8 +92,7 @@ class Summary:
         for edit, remark in (("removed", ""), ("edited", ", so the old versions also ran on the new code")):
             labels = list(dict.fromkeys(r.label for r in self.rows if r.case.edit == edit and r.result.mode == "base"))
             if labels:
-                more = f" and {len(labels) - 5:,} more" if len(labels) > 5 else ""
-                found.append(f"benchmarks {edit}{remark}: {', '.join(labels[:5])}{more}")
+                found.append(f"benchmarks {edit}{remark}: {units.listed(labels)}")
         return found
 
     @property
@@ -103,6 +103,11 @@ class Summary:
         if by_events := sum(row.case.timer == "events" for row in self.rows):
             found.append(f"{units.count(by_events, 'GPU case')} timed with CUDA events, which are coarser than CUPTI.")
         return found
+
+    @property
+    def explained(self) -> list[Row]:
+        """Worst first."""
+        return [row for row in self.notable if row.case.profile and row.why]
 
     @property
     def means(self) -> list[OperatorMean]:
@@ -147,7 +152,7 @@ def runner_facts(result: Result) -> list[str]:
         before = {"stored": "stored numbers", "baselines": "baselines"}.get(result.mode or "", "")
         before = " at ".join(filter(None, [before, (result.before_commit or "")[:7]]))
         facts.append(f"{before} → {after}")
-    compiled = [c for c in result.cases if "time" in c.metrics and _compiles(c)]
+    compiled = [c for c in result.cases if compiles(c)]
     first_calls = [
         sum(filter(None, (getattr(c, f"first_call_{side}") for c in compiled))) for side in ("before", "after")
     ]
@@ -159,7 +164,10 @@ def runner_facts(result: Result) -> list[str]:
     return facts
 
 
-def _compiles(case: Case) -> bool:
+def compiles(case: Case) -> bool:
+    """Whether its first call does much more than the later ones."""
+    if "time" not in case.metrics:
+        return False
     first = max(case.first_call_before or 0, case.first_call_after or 0)
     return first - 3 * max(case.metrics["time"].before or 0, case.metrics["time"].after or 0) > _SLOW_FIRST_CALL
 
@@ -177,7 +185,12 @@ def _mean(operator: str, runner: str, rows: Sequence[Row]) -> OperatorMean:
         margin = units.margin(math.expm1(centre - half), math.expm1(centre + half))
     ratios = [row.case.reference_ratio for row in rows if row.case.reference_ratio]
     speed_up = math.exp(fmean(map(math.log, ratios))) if len(ratios) == len(rows) else None
-    return OperatorMean(operator, runner, len(rows), units.percent(math.expm1(centre)), margin, units.times(speed_up))
+    lost = sorted(
+        (row for row in rows if centre < 0 and row.time.verdict in ("slower", "accepted")), key=lambda row: row.rank
+    )
+    losers = units.listed([f"{row.label} ({units.percent(row.time.change)})" for row in lost], 3)
+    change = units.percent(math.expm1(centre))
+    return OperatorMean(operator, runner, len(rows), change, margin, units.times(speed_up), losers)
 
 
 def _command(name: str, result: Result, selection: Sequence[str]) -> str:

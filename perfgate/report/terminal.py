@@ -17,6 +17,7 @@ from perfgate.report.summary import Summary, runner_facts
 _STYLES = {"wrong": "bold red", "slower": "red", "error": "red", "accepted": "yellow", "faster": "green"}
 _STATUS_STYLES = {Status.PASSED: "bold green", Status.FAILED: "bold red", Status.INCOMPLETE: "bold yellow"}
 _MOST_ROWS = 200
+_MOST_CAUSES = 20
 
 
 def plain(text: str) -> str:
@@ -32,22 +33,27 @@ def make_console() -> Console:
     return console
 
 
-def print_report(summary: Summary, console: Console) -> None:
-    def say(text: str, style: str = "") -> None:
-        first, _, rest = text.partition("\n")
-        console.print(Text(plain(first + (f"\n{textwrap.indent(rest, '    ')}" if rest else "")), style))
+def say(console: Console, text: str, style: str = "") -> None:
+    first, _, rest = text.partition("\n")
+    console.print(Text(plain(first + (f"\n{textwrap.indent(rest, '    ')}" if rest else "")), style))
 
+
+def print_report(summary: Summary, console: Console) -> None:
     for result in summary.results:
-        say(f"{result.runner}: {' · '.join(runner_facts(result))}", "dim")
+        say(console, f"{result.runner}: {' · '.join(runner_facts(result))}", "dim")
     rows = [*summary.notable, *(row for row in summary.rows if not row.needs_attention)]
     if rows:
         console.print()
         console.print(_table(rows[:_MOST_ROWS], summary.several), soft_wrap=False)
         if len(rows) > _MOST_ROWS:
-            say(f"… and {len(rows) - _MOST_ROWS:,} more; --json has them all")
+            say(console, f"… and {len(rows) - _MOST_ROWS:,} more; --json has them all")
     for mean in summary.means:
         where = f" on {mean.runner}" if summary.several else ""
-        say(f"{mean.operator}{where}: geometric mean {mean.change} {mean.margin} over {mean.cases} cases", "dim")
+        say(
+            console,
+            f"{mean.operator}{where}: geometric mean {mean.change} {mean.margin} over {mean.cases} cases",
+            "dim",
+        )
 
     console.print()
     said: dict[str, list[Row]] = {}
@@ -55,17 +61,23 @@ def print_report(summary: Summary, console: Console) -> None:
         if row.remarks:
             said.setdefault("; ".join(row.remarks), []).append(row)
     for remark, (row, *others) in said.items():
-        say(f"{row.case.id}{f' and {len(others)} more' if others else ''}: {remark}", _STYLES.get(row.case.verdict, ""))
+        say(
+            console,
+            f"{row.case.id}{f' and {len(others)} more' if others else ''}: {remark}",
+            _STYLES.get(row.case.verdict, ""),
+        )
+    for row in summary.explained[:_MOST_CAUSES]:
+        say(console, f"why {row.label}{f' on {row.result.runner}' if summary.several else ''} changed: {row.why}")
     for prefix, messages, style in (
         ("gate changed", summary.loosened, "yellow"),
         ("note", summary.warnings, "yellow"),
         ("problem", summary.problems, "red"),
     ):
         for message in messages:
-            say(f"{prefix}: {message}", style)
+            say(console, f"{prefix}: {message}", style)
     for title, command in summary.commands.items():
-        say(f"{title}: {command}")
-    say(f"{summary.verdict}: {summary.headline}", _STATUS_STYLES[summary.status])
+        say(console, f"{title}: {command}")
+    say(console, f"{summary.verdict}: {summary.headline}", _STATUS_STYLES[summary.status])
 
 
 def _table(rows: Sequence[Row], several: bool) -> Table:

@@ -10,7 +10,9 @@ from typing import Any
 from perfgate.worker import cuda, values
 from perfgate.worker.benchmark import Benchmark, BenchmarkError, Target
 from perfgate.worker.checking import checked_call
+from perfgate.worker.device_profile import profile_device
 from perfgate.worker.device_timer import CuptiTimer, EventTimer, L2Flush
+from perfgate.worker.host_profile import profile_functions, profile_operators
 from perfgate.worker.wall_timer import WallTimer, flush_cpu_caches
 
 _WARM_UP_SECONDS = 0.003
@@ -54,14 +56,15 @@ class OpenCase:
             return {"timer": "wall"}
         torch, subject = cuda.start(), self._benchmark.subject
         memory = cuda.peak_memory(torch, subject)
+        tensors = [leaf for leaf in values.leaves(self._result) if values.is_tensor(leaf)]
         if gpu_timer == "events" or not CuptiTimer.works(torch):
             # Events cannot see whether anything was launched: only a result that is all on the host says no.
-            tensors = [leaf for leaf in values.leaves(self._result) if values.is_tensor(leaf)]
             on_host = bool(tensors) and not memory and not any(tensor.is_cuda for tensor in tensors)
             return {"timer": "wall" if on_host else "events", "memory": memory}
         timer = CuptiTimer(torch, None)
         timer.slice(subject, 1, 0.0)
-        return {"timer": "cupti" if timer.finish()[0].time else "wall", "memory": memory}
+        on_gpu = any(tensor.is_cuda and tensor.numel() for tensor in tensors)
+        return {"timer": "cupti" if timer.finish()[0].time else "wall", "memory": memory, "result_on_gpu": on_gpu}
 
     def warm(self, reference: bool, expected: float) -> dict[str, Any]:
         """Call until first-use costs are paid. Returns a call's cost, and whether other threads share the work."""
@@ -89,23 +92,38 @@ class OpenCase:
             torch = cuda.start()
             kind = CuptiTimer if timer == "cupti" else EventTimer
             self._timer = kind(torch, None if cache == "warm" else L2Flush(torch))
-        if core is not None:
-            self._cores = os.sched_getaffinity(0)
-            allowed = sorted(self._cores)
-            os.sched_setaffinity(0, {allowed[core % len(allowed)]})
+        self._pin(core)
         return {}
 
     def slice(self, reference: bool, calls: int, cost: float) -> dict[str, Any]:
-        self._timer.slice(self._target(reference), calls, cost)
-        return {}
+        """Returns the slice's time, unless that is known only at the end."""
+        return {"time": self._timer.slice(self._target(reference), calls, cost)}
 
     def end(self) -> dict[str, Any]:
-        if self._cores:
-            os.sched_setaffinity(0, self._cores)
-            self._cores = None
+        self._pin(None)
         timer = self._timer
         del self._timer
         return {"samples": timer.finish()}
+
+    def profile(self, view: str, calls: int, core: int | None) -> dict[str, Any]:
+        subject = self._benchmark.subject
+        if view == "device":
+            torch = cuda.start()
+            flush = None if self._benchmark.cache == "warm" else L2Flush(torch)
+            return {"parts": profile_device(torch, subject, calls, flush)}
+        self._pin(core)
+        try:
+            return {"parts": (profile_functions if view == "functions" else profile_operators)(subject, calls)}
+        finally:
+            self._pin(None)
+
+    def _pin(self, core: int | None) -> None:
+        """Keep this thread to one of its cores, or with None, give it all of them back."""
+        if self._cores:
+            os.sched_setaffinity(0, self._cores)
+        self._cores = None if core is None else os.sched_getaffinity(0)
+        if core is not None and self._cores:
+            os.sched_setaffinity(0, {sorted(self._cores)[core % len(self._cores)]})
 
     def _target(self, reference: bool) -> Target:
         target = self._benchmark.reference if reference else self._benchmark.subject

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import math
+import tempfile
 import time
 import warnings
 from collections.abc import Iterable, Sequence
@@ -28,6 +30,10 @@ class Activity(NamedTuple):
     start: int
     end: int
     is_marker: bool = False
+
+
+def is_marker(kernel: str) -> bool:
+    return _MARKER in kernel and "short" in kernel
 
 
 def busy_seconds(activities: Iterable[Activity]) -> float:
@@ -127,10 +133,17 @@ class CuptiTimer:
             elif not event.is_user_annotation():
                 ran.add(event.correlation_id())
                 start = event.start_ns()
-                activities.append(Activity(start, start + event.duration_ns(), _MARKER in name and "short" in name))
+                activities.append(Activity(start, start + event.duration_ns(), is_marker(name)))
         if launched - ran:
             raise LostRecordsError(_lost(f"{len(launched - ran)} of {len(launched)} launches have no kernel"))
         return _samples(split_calls(activities, sum(self._slices)), self._slices)
+
+    def trace(self) -> list[dict[str, Any]]:
+        """After `finish`: the events in Chrome's format, the only one that has each launch's resources."""
+        with tempfile.TemporaryDirectory() as folder:
+            self._profile.export_chrome_trace(f"{folder}/trace.json")
+            with open(f"{folder}/trace.json", errors="replace") as file:
+                return list(json.load(file, strict=False)["traceEvents"])
 
 
 class EventTimer:

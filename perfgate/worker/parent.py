@@ -25,14 +25,17 @@ _padding: list[object] = []
 
 
 def main(descriptor: int, preload: list[str], project_modules: list[str]) -> None:
+    gc.disable()  # imports make little garbage, and looking for it takes a fifth of their time
     for name in preload:
         importlib.import_module(name)
     if preload and not sys.modules.keys().isdisjoint(project_modules):
         # A shared library has imported the installed copy of the project, which no side may run. Start afresh.
         os.execv(sys.executable, [sys.executable, "-m", __spec__.name, str(descriptor), "", ""])
     _warm_pytest()
+    _warm_triton()
     gc.collect()
     gc.freeze()  # or each worker's first collection would copy every page of the shared heap
+    gc.enable()
     channel = Channel(socket.socket(fileno=descriptor))
     workers: set[int] = set()
     try:
@@ -61,6 +64,13 @@ def _warm_pytest() -> None:
     for name in ("pdb", "unittest", "importlib.metadata", "tomllib"):
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
+
+
+def _warm_triton() -> None:
+    """Before its first launch, Triton hashes its whole installation and remembers the answer."""
+    for name in ("triton.runtime.cache", "triton.compiler.compiler"):
+        if installation_key := getattr(sys.modules.get(name), "triton_key", None):
+            installation_key()
 
 
 def _fork(channel: Channel, request: Message) -> int:

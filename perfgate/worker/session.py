@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import gc
 import os
 import random
 import signal
@@ -21,6 +22,8 @@ from perfgate.worker.failures import describe_exception, last_lines
 from perfgate.worker.parameters import describe_parameters
 from perfgate.worker.provenance import Provenance
 
+# Starting pytest and importing the project make many objects and little garbage.
+_GC_WHILE_COLLECTING = 200_003
 # Options of pytest and its popular plugins that would reorder, repeat, stop, trace or distribute the tests.
 _OVERRIDES = {
     "capture": "no",
@@ -82,6 +85,8 @@ class Driver:
         self._uncollected: list[Message] = []
         self._outcome: Message = {}
         self._returned = False
+        self._gc_threshold = gc.get_threshold()
+        gc.set_threshold(_GC_WHILE_COLLECTING)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None]:
@@ -107,6 +112,9 @@ class Driver:
         selected = {item.nodeid for item in session.items}
         items = {i.nodeid: i for i in [*session.items, *self._deselected] if "perf" in getattr(i, "fixturenames", ())}
         self.collected = True
+        if gc.get_threshold()[0] == _GC_WHILE_COLLECTING:  # or the project has made its own choice
+            gc.collect(0)
+            gc.set_threshold(*self._gc_threshold)
         self._reply({"event": "collected"})
         while (request := self._channel.receive())["do"] != "quit":
             if request["do"] == "run":

@@ -29,7 +29,7 @@ class WallTimer:
         self._flush = flush
         self._samples: list[Sample] = []
 
-    def slice(self, target: Target, calls: int, cost: float) -> None:
+    def slice(self, target: Target, calls: int, cost: float) -> float:
         lead_in = int(cost < LEAD_IN_BELOW)
         if target.setup or self._flush:
             first, rest = self._apart(target, lead_in), self._apart(target, calls)
@@ -37,6 +37,7 @@ class WallTimer:
             with target.entered():
                 first, rest = self._together(target.fn, lead_in), self._together(target.fn, calls)
         self._samples.append(Sample(rest / calls, (first + rest) / (lead_in + calls)))
+        return rest / calls
 
     def finish(self) -> list[Sample]:
         return self._samples

@@ -194,11 +194,17 @@ def test_error_text_that_is_not_unicode(project):
     assert "ValueError: \\udc80" in project.check().cases[A]["message"]
 
 
+def heed_signals():
+    """nohup, or a shell's `&`, has them ignored."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 def start_hanging(project, tmp_path):
     started = tmp_path / "started"
     hang = f"    calls.append(0)\n    if len(calls) > 50: open({str(started)!r}, 'w'); __import__('time').sleep(600)\n"
     project.edit("kernel.py", "    return name.upper()", f"{hang}    return name.upper()\ncalls = []")
-    process = project.start("check", "--base", "main", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = project.start("check", "--base", "main", preexec_fn=heed_signals)
     while not started.exists():
         assert process.poll() is None
         time.sleep(0.05)

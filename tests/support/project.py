@@ -76,12 +76,17 @@ class Project:
         self.scratch = folder / "scratch"
         self.result_file = folder / "result.json"
         self.python = sys.executable
+        self.command = [str(Path(__file__).with_name("quick_gate.py"))]
         self.root.mkdir()
         self.scratch.mkdir()
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_LEFT_OUT)}
         # Other projects' plugins would only slow each round down.
         self.env = inherited | GIT_IDENTITY | {"TMPDIR": str(self.scratch), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         self.git("init", "-q", "-b", "main")
+
+    def with_all_rounds(self):
+        self.command = ["-m", "perfgate"]
+        return self
 
     def git(self, *args):
         return subprocess.run(
@@ -114,7 +119,7 @@ class Project:
         return self.git("rev-parse", "HEAD")
 
     def start(self, *args, cwd=".", **options):
-        command = [self.python, "-m", "perfgate", *map(str, args)]
+        command = [self.python, *self.command, *map(str, args)]
         return subprocess.Popen(
             command,
             cwd=self.root / cwd,

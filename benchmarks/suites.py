@@ -1,0 +1,172 @@
+"""Small projects with slowdowns of known size, for counting a gate's errors. A slowed case really does more work."""
+
+from __future__ import annotations
+
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Suite:
+    """`kernel.py` reads `EXTRA` from `change.py`: for each slowed case, how much it adds."""
+
+    kernel: str
+    benchmarks: str
+    slowed: tuple[int, ...]
+    slowdown: float = 0.05
+    config: str = ""
+
+    def create(self, folder: Path) -> None:
+        (folder / ".github").mkdir()
+        files = {"kernel.py": self.kernel, "test_work.py": self.benchmarks, ".github/perfgate.yml": self.config}
+        for name, text in files.items():
+            (folder / name).write_text(text)
+        change(folder, {})
+        git(folder, "init", "--quiet")
+        commit(folder)
+
+
+def change(folder: Path, extra: Mapping[int, float]) -> None:
+    (folder / "change.py").write_text(f"EXTRA = {dict(extra)}\n")
+
+
+def git(folder: Path, *arguments: str) -> str:
+    identity = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com", "-c", "commit.gpgsign=false"]
+    return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True).strip()
+
+
+def commit(folder: Path) -> str:
+    git(folder, "add", "--all")
+    git(folder, "commit", "--quiet", "--allow-empty", "--message", "change")
+    return git(folder, "rev-parse", "HEAD")
+
+
+def benchmarks(cases: int, steps: str) -> str:
+    return f"""\
+import pytest
+
+import kernel
+
+
+@pytest.mark.parametrize("case", range({cases}))
+def test_work(perf, case):
+    steps = {steps}
+    perf(lambda: kernel.work(case, steps), check=lambda result: result == steps)
+"""
+
+
+LOOP = """\
+from change import EXTRA
+
+
+def work(case, steps):
+    total = 0
+    for step in range(1000, 1000 + steps + int(steps * EXTRA.get(case, 0))):
+        total ^= step & 3
+    return steps
+"""
+STEPS = "500 * (case + 1) * (1 + case // 4)"
+
+RARE = """\
+import itertools
+
+from change import EXTRA
+
+calls = itertools.count(1)
+
+
+def work(case, steps):
+    total = 0
+    extra = int(100 * steps * EXTRA.get(case, 0)) if next(calls) % 100 == 0 else 0
+    for step in range(1000, 1000 + steps + extra):
+        total ^= step & 3
+    return steps
+"""
+
+THREADED = """\
+import ctypes
+import os
+
+from change import EXTRA
+
+library = ctypes.CDLL(os.path.join(os.environ["PERFGATE_SITE"], "spin.so"))
+
+
+def work(case, steps):
+    library.spin(steps + int(steps * EXTRA.get(case, 0)))
+    return steps
+"""
+OPENMP_BUILD = """\
+env: {OMP_NUM_THREADS: 2}
+build: |
+  cc -O2 -fopenmp -shared -fPIC -o "$PERFGATE_SITE/spin.so" -x c - <<'END'
+  unsigned spin(int steps) {
+      unsigned state = 1;
+  #pragma omp parallel for reduction(^ : state)
+      for (int i = 0; i < steps; i++) state = state * state + i;
+      return state;
+  }
+  END
+"""
+
+# Every program of one wave does its share of the work, and then waits for the given number of clock cycles.
+TRITON = """\
+import torch
+import triton
+import triton.language as tl
+
+from change import EXTRA
+
+PROGRAMS = 4 * torch.cuda.get_device_properties(0).multi_processor_count
+BLOCK = 1024
+
+
+@triton.jit
+def clock():
+    return tl.inline_asm_elementwise("mov.u32 $0, %clock;", "=r", [], tl.int32, False, 1)
+
+
+@triton.jit(do_not_specialize=["blocks", "steps", "cycles"])
+def stream(out, x, blocks, steps, cycles, BLOCK: tl.constexpr):
+    for block in range(blocks):
+        at = (block * tl.num_programs(0) + tl.program_id(0)) * BLOCK + tl.arange(0, BLOCK)
+        values = tl.load(x + at)
+        for _ in range(steps):
+            values = values * 0.5 + 0.5
+        tl.store(out + at, values)
+    start = clock()
+    waited = 0
+    while waited < cycles:
+        waited = clock() - start
+
+
+def work(case, out, x, steps):
+    stream[(PROGRAMS,)](out, x, len(x) // (PROGRAMS * BLOCK), steps, int(EXTRA.get(case, 0)), BLOCK)
+    return out
+"""
+TRITON_BENCHMARKS = """\
+import pytest
+import torch
+
+import kernel
+
+SIZES = [(3, 0), (8, 0), (32, 0), (256, 0), (1, 150), (1, 400), (2, 1000), (8, 2000)]  # bound by memory, then not
+
+
+@pytest.mark.parametrize("case", range(len(SIZES)))
+def test_work(perf, case):
+    blocks, steps = SIZES[case]
+    x = torch.ones(blocks * kernel.PROGRAMS * kernel.BLOCK, device="cuda")
+    out = torch.empty_like(x)
+    perf(lambda: kernel.work(case, out, x, steps), check=lambda result: result == 1)
+"""
+
+SUITES = {
+    "cpu": Suite(LOOP, benchmarks(10, STEPS), (1, 4, 8)),
+    "threads": Suite(THREADED, benchmarks(4, "100_000 * 2**case"), (0, 1, 3), config=OPENMP_BUILD),
+    "seconds": Suite(LOOP, benchmarks(1, "20_000_000"), (0,)),
+    "rare": Suite(RARE, benchmarks(4, "500 * 2**case"), (0, 1, 3)),
+    "gpu": Suite(TRITON, TRITON_BENCHMARKS, tuple(range(8)), slowdown=0.02, config="threshold: 1%"),
+}

@@ -1,0 +1,68 @@
+"""`perfgate bisect`."""
+
+from __future__ import annotations
+
+import shlex
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from perfgate.cli import flags
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from perfgate.gate.bisect import Bisection
+
+
+def bisect(
+    good: Annotated[str, typer.Argument(metavar="GOOD", help="A commit that was fast.")],
+    bad: Annotated[str, typer.Argument(metavar="BAD", help="A later commit that is slow.")],
+    paths: flags.Paths = None,
+    keyword: Annotated[str | None, typer.Option("-k", metavar="CASE", help="A case's id, or pytest's -k.")] = None,
+    budget: flags.Budget = None,
+    timeout: flags.Timeout = None,
+    python: flags.Python = None,
+) -> None:
+    """Find the commit that made a case slower."""
+    from perfgate.cli.progress import show_progress
+    from perfgate.gate.bisect import bisect as run_bisection
+    from perfgate.gate.options import Options
+    from perfgate.judge.status import Status
+    from perfgate.report.terminal import plain
+
+    paths = list(paths or ())
+    if keyword and ".py::" in keyword:
+        paths, keyword = [*paths, keyword], None
+    options = Options(paths=paths, keyword=keyword, budget=budget, timeout=timeout, python=python)
+    with show_progress() as progress:
+        found = run_bisection(good, bad, options, progress)
+    for line in _describe(found, good):
+        print(plain(line))
+    raise typer.Exit(Status.PASSED if len(found.suspects) == 1 and not found.problem else Status.INCOMPLETE)
+
+
+def _describe(found: Bisection, good: str) -> Iterator[str]:
+    from perfgate.report import units
+
+    if found.steps:
+        yield f"{found.case}: {found.metric.replace('_', ' ')} against {good}"
+    for step in found.steps:
+        if metric := step.metric:
+            change = f"{units.percent(metric.change)} {units.margin(metric.low, metric.high)}"
+            yield f"  {step.commit[:7]} {change:>14}  {step.subject}"
+        else:
+            yield f"  {step.commit[:7]} {'skipped':>14}  {step.subject}: {step.skipped.splitlines()[0]}"
+    if found.problem:
+        yield found.problem
+        return
+    if found.share < 0.75:
+        yield f"The slowdown built up over several commits. The one that passes its half adds {found.share:.0%} of it."
+    if len(found.suspects) == 1:
+        yield f"First slow commit: {found.suspects[0].commit} {found.suspects[0].subject}"
+    else:
+        yield "The first slow commit is one of these, which cannot all be measured:"
+        yield from (f"  {step.commit} {step.subject}" for step in found.suspects)
+    if found.merged:
+        command = ["perfgate", "bisect", *(commit[:10] for commit in found.merged), "-k", found.case]
+        yield f"It is a merge. To look inside: {shlex.join(command)}"

@@ -1,0 +1,67 @@
+"""What every command that measures needs: its validated input, a scratch folder, and workers."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from perfgate.errors import PerfgateError
+from perfgate.gate.options import Options
+from perfgate.gate.settings import config_at, require_paths
+from perfgate.measure import machine
+from perfgate.measure.build import build
+from perfgate.measure.clock import Clock
+from perfgate.measure.git import Repository
+from perfgate.measure.pool import Pool
+from perfgate.measure.rounds import run_trials
+from perfgate.measure.runtime import Runtime
+from perfgate.measure.scratch import open_scratch
+from perfgate.measure.trees import Tree, snapshot_commit, snapshot_working_tree
+from perfgate.measure.trial import Trial
+from perfgate.model.config import read_config
+from perfgate.progress import Progress
+
+
+class Bench:
+    def __init__(self, options: Options, progress: Progress | None) -> None:
+        """Reads and validates the input, so that a mistake costs no measuring."""
+        if sys.platform != "linux":
+            raise PerfgateError(f"perfgate measures on Linux only, and this is {sys.platform}; use a Linux runner")
+        self.options, self.progress = options, progress or Progress()
+        self.repository = Repository.containing(Path(options.folder))
+        self.head = self.repository.commit("HEAD")
+        self.selectors = options.selectors(self.repository.root)
+        self.config = config = read_config(self.repository.root)
+        self.clock = Clock(options.budget or config.budget, options.timeout or config.timeout)
+        self.gpus = machine.find_gpus()
+        self.machine = machine.describe_machine(self.gpus, config.machine)
+        self.runner = options.runner or self.machine.name
+        self.warnings: list[str] = []
+
+    @contextlib.contextmanager
+    def open(self, commit: str | None = None) -> Iterator[Tree]:
+        """Yields the after side: the commit, or else the working tree. No process or file outlives the block."""
+        with open_scratch() as self.scratch, contextlib.ExitStack() as self.cleanup:
+            self.progress.stage("Copying the sides")
+            after = self.snapshot(commit, "after")
+            require_paths(after)
+            self.pool = Pool(Runtime(self.options.python, self.repository, self.scratch, after), self.clock)
+            self.cleanup.callback(self.pool.close)
+            yield after
+
+    def snapshot(self, commit: str | None, side: str) -> Tree:
+        if commit is None:
+            return snapshot_working_tree(self.repository, self.scratch, self.config, side)
+        config = config_at(self.repository, commit, self.config, self.warnings)
+        return snapshot_commit(self.repository, self.scratch, commit, config, side)
+
+    def build(self, tree: Tree) -> str | None:
+        """Returns what went wrong, if anything."""
+        if tree.config.build:
+            self.progress.stage(f"Building the {tree.side} side")
+        return build(self.pool.runtime, tree)
+
+    def time(self, trials: Sequence[Trial], progress: Progress | None = None) -> None:
+        run_trials(self.pool, trials, self.options.jobs, progress or self.progress)

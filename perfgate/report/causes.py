@@ -1,0 +1,114 @@
+"""Why a case changed, in words, from its two profiles."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from perfgate.model.result import Case, Part, PartKind, Profile
+from perfgate.report import units
+
+Pair = tuple[Part | None, Part | None]
+
+_SHOWN = 3
+_RESOURCES: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "grid": ("grid", lambda grid: re.sub(r"(×1)+$", "", "×".join(f"{size:,}" for size in grid))),
+    "threads": ("threads", str),
+    "registers": ("registers", str),
+    "spills": ("spills", str),
+    "shared_bytes": ("shared memory", units.size),
+    "occupancy": ("occupancy", "{:.0%}".format),
+}
+
+
+def causes(case: Case) -> list[str]:
+    """Names are in backticks."""
+    profile = case.profile
+    if profile is None:
+        return []
+    found = list(_on_device(profile, case))
+    host = case.metrics.get("call_time") or case.metrics.get("time")
+    if host and host.before is not None and host.after is not None:
+        found += _on_host(profile, host.after - host.before)
+    return found
+
+
+def _pairs(profile: Profile, kind: PartKind) -> list[Pair]:
+    before, after = ({p.name: p for p in side if p.kind == kind} for side in (profile.before, profile.after))
+    pairs = [(before.get(name), after.get(name)) for name in before | after]
+    return sorted(pairs, key=lambda pair: -abs(_gain(pair)))
+
+
+def _gain(pair: Pair) -> float:
+    before, after = (part.seconds if part else 0.0 for part in pair)
+    return after - before
+
+
+def _on_host(profile: Profile, change: float) -> list[str]:
+    """Operators, if they account for most of the change; else Python's functions, which include their time."""
+    operators = _pairs(profile, "operator")
+    explained = change and sum(map(_gain, operators)) / change > 0.5
+    pairs = [pair for pair in (operators if explained else _pairs(profile, "function")) if _gain(pair) * change > 0]
+    return [_describe(pair, "calls") for pair in pairs[:_SHOWN] if abs(_gain(pair)) >= abs(_gain(pairs[0])) / 5]
+
+
+def _on_device(profile: Profile, case: Case) -> Iterator[str]:
+    kernels = _with_replacement(_pairs(profile, "kernel"))
+    time = case.metrics.get("time")
+    moved = time is not None and time.verdict in ("slower", "accepted", "faster")
+    largest = max(map(abs, map(_gain, kernels)), default=0)
+    told = [pair for pair in kernels if _differences(pair, "launches") or (moved and abs(_gain(pair)) >= largest / 5)]
+    for pair in told[:_SHOWN]:
+        alike = "" if _differences(pair, "launches") else ", with the same grid and resources"
+        yield _describe(pair, "launches") + alike
+    if len(told) > _SHOWN:
+        yield f"{units.count(len(told) - _SHOWN, 'more kernel')} in the JSON result"
+    for pair in _pairs(profile, "copy"):
+        if _differences(pair, "copies") or (moved and abs(_gain(pair)) > largest / 5):
+            yield _describe(pair, "copies")
+    for pair in _pairs(profile, "wait"):
+        if counts := _counts(pair):
+            yield f"synchronisations {counts}"
+
+
+def _with_replacement(pairs: Sequence[Pair]) -> list[Pair]:
+    """Where one kernel has gone and one has come, compare the two."""
+    gone, come = [old for old, new in pairs if not new], [new for old, new in pairs if not old]
+    if len(gone) == len(come) == 1:
+        return [(gone[0], come[0]), *(pair for pair in pairs if all(pair))]
+    return list(pairs)
+
+
+def _counts(pair: Pair) -> str:
+    before, after = (part.count if part else 0.0 for part in pair)
+    return "" if math.isclose(before, after, rel_tol=0.01) else f"{round(before, 2):,g} → {round(after, 2):,g}"
+
+
+def _differences(pair: Pair, noun: str) -> list[str]:
+    found = [f"{noun} {counts}"] if (counts := _counts(pair)) else []
+    for field, (label, show) in _RESOURCES.items():
+        old, new = (getattr(part, field, None) for part in pair)
+        if None not in (old, new) and old != new:
+            found.append(f"{label} {show(old)} → {show(new)}")
+        elif pair[0] is None and new:
+            found.append(f"{label} {show(new)}")
+    return found
+
+
+def _describe(pair: Pair, noun: str) -> str:
+    names = dict.fromkeys(f"`{_short_name(part)}`" for part in pair if part)
+    times = " → ".join(units.seconds(part.seconds) if part else "none" for part in pair)
+    return ", ".join([f"{' → '.join(names)} {times}", *_differences(pair, noun)])
+
+
+def _short_name(part: Part) -> str:
+    """Of a C++ kernel: its own name, and the functor that tells torch's generic kernels apart."""
+    name = part.name.replace("`", "'")
+    if part.kind != "kernel":
+        return name[:120]
+    name = name.replace("(anonymous namespace)::", "").removeprefix("void ")
+    own = re.split(r"[<(]", name)[0].rpartition("::")[2]
+    inner = [word for word in re.findall(r"\w*(?:Functor|_kernel|Op)\w*", name) if not word.startswith((own, "gpu_"))]
+    return (f"{own}<{inner[0]}>" if inner else own or name)[:120]
