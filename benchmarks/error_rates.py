@@ -54,8 +54,10 @@ def run_trial(trial: str, earlier: Sequence[Run]) -> Run:
         suite.create(Path(folder))
         change(Path(folder), extra)
         result = perfgate.check(perfgate.Options(base="HEAD", folder=Path(folder)))
-    if errors := [*result.problems, *(case for case in result.cases if case.change is None)]:
-        raise SystemExit(f"{trial} does not run here: {errors[0].message}")
+    if errors := [problem.message for problem in result.problems] + [
+        c.message for c in result.cases if c.change is None
+    ]:
+        raise SystemExit(f"{trial} does not run here: {errors[0]}")
     hertz = 1e6 * float(result.environment.get("gpu_max_clock", "0").split()[0])
     return Run(
         trial,

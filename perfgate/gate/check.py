@@ -71,9 +71,9 @@ class _Check:
     def _measure(self, after_tree: Tree, base: Tree | None) -> None:
         bench = self.bench
         base_failure = bench.build(base) if base else None
+        sides = Sides(bench, after_tree, base, base_failure)
         self._test_accuracy(after_tree)
-        sides = Sides(bench, after_tree, base)
-        after, comparisons = sides.survey(base, base_failure)
+        after, comparisons = sides.survey()
         if self.mode == "baselines" and not after.failure:
             comparisons = [self._compare(sides, after, *pinned) for pinned in self._pinned_commits(after).items()]
         for message in findings.survey_problems(after, comparisons, self.mode):

@@ -21,7 +21,7 @@ class Pairing:
         self._bench = bench
         self._settings = Settings(after, None, bench.runner)
         sides = Sides(bench, after, before)
-        self._after, self._comparisons = sides.survey(before)
+        self._after, self._comparisons = sides.survey()
         self.problems = list(findings.survey_problems(self._after, self._comparisons, "base"))
         self.ids = case_ids([self._after, *(comparison.before for comparison in self._comparisons)])
         if not self.ids and not self.problems:

@@ -14,16 +14,17 @@ from perfgate.model import case_id
 
 
 class Sides:
-    def __init__(self, bench: Bench, after: Tree, base: Tree | None) -> None:
+    def __init__(self, bench: Bench, after: Tree, base: Tree | None, base_failure: str | None = None) -> None:
+        """Both trees begin collecting in the background."""
         self._bench, self._pool, self._options, self._after = bench, bench.pool, bench.options, after
         self.selectors = bench.selectors or [path for tree in (after, base) if tree for path in benchmark_paths(tree)]
         self.surveys: list[Survey] = []
+        self._surveyors = self.open(after), self.open(base, base_failure) if base else None
 
-    def survey(self, base: Tree | None, base_failure: str | None = None) -> tuple[Survey, list[Comparison]]:
+    def survey(self) -> tuple[Survey, list[Comparison]]:
         """Of the after side, and of the base if there is one."""
         self._bench.progress.stage("Collecting the benchmarks")
-        surveyor = self.open(self._after)
-        before = self.open(base, base_failure) if base else None
+        surveyor, before = self._surveyors
         # A test that either side selects runs on both, so that a new marker or option cannot hide it.
         tests = list(dict.fromkeys([*self.collect(surveyor), *(self.collect(before) if before else [])]))
         after = self.run(surveyor, tests, self.wanted, "Checking results on the after side")

@@ -29,7 +29,7 @@ def run_trials(pool: Pool, trials: Sequence[Trial], jobs: int, progress: Progres
         for number in range(1, SCREENING_ROUNDS + 1):
             started = time.monotonic()
             _run_round(pool, trials, f"Screening, round {number} of {SCREENING_ROUNDS}", progress)
-            if number in (1, 2, 3):
+            if number <= SCREENING_ROUNDS // 2:
                 _fit_to_budget(pool, trials, time.monotonic() - started, SCREENING_ROUNDS - number)
 
         paired = [trial for trial in trials if len(trial.trees) == 2 and trial.screened and not trial.failure]

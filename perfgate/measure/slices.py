@@ -27,7 +27,6 @@ _RARE_CALLS = 100
 # A round may end early once its standard error is under this share of the threshold: the rest of its noise is the
 # processes' own, and only another round averages that out.
 _PRECISE = 0.15
-_FEWEST_TURNS = 8
 
 
 class Plan(NamedTuple):
@@ -74,7 +73,9 @@ def measure_round(trial: Trial, metric: MetricName, workers: Sequence[Worker], d
     for worker in _shuffled(workers, draw):
         ask(worker, "begin", timer=timer, core=core)
     sides = list(zip(workers, plan.calls, costs, strict=True))
-    fewest = max(_FEWEST_TURNS, math.ceil(_RARE_CALLS / (min(plan.calls) + 1)) if series.may_hide_a_cost else 0)
+    fewest, for_rare_cost = _TURNS[timer] // 3, math.ceil(_RARE_CALLS / (min(plan.calls) + 1))
+    if series.may_hide_a_cost and for_rare_cost <= plan.turns:
+        fewest = max(fewest, for_rare_cost)
     _take_turns(sides, plan.turns, plan.turns if series.watch_sums else fewest, series.threshold, draw)
     samples = [ask(worker, "end")["samples"] for worker in workers]
     if trial.handicap:

@@ -49,11 +49,8 @@ def print_report(summary: Summary, console: Console) -> None:
             say(console, f"… and {len(rows) - _MOST_ROWS:,} more; --json has them all")
     for mean in summary.means:
         where = f" on {mean.runner}" if summary.several else ""
-        say(
-            console,
-            f"{mean.operator}{where}: geometric mean {mean.change} {mean.margin} over {mean.cases} cases",
-            "dim",
-        )
+        line = f"{mean.operator}{where}: geometric mean {mean.change} {mean.margin} over {mean.cases} cases"
+        say(console, line + (mean.losers and f"; slower: {mean.losers}"), "dim")
 
     console.print()
     said: dict[str, list[Row]] = {}

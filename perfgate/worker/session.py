@@ -120,6 +120,7 @@ class Driver:
             if request["do"] == "run":
                 self._run(session, items.get(request["test"]))
             elif request["do"] == "list":
+                gc.freeze()  # a survey times nothing, and collects garbage after every test
                 tests = [
                     {"id": test, "selected": test in selected, "parameters": describe_parameters(item)}
                     for test, item in items.items()

@@ -37,12 +37,17 @@ def test_the_file_has_one_sorted_case_a_line_and_stays_as_it_is(project):
     assert (project.root / FILE).read_text() == text
 
 
-def test_creep_passes_each_pull_request_and_fails_against_the_baselines(project):
+def test_creep_passes_each_pull_request_and_fails_against_the_baselines_after_squash_merges(project):
     for step in range(1, 7):
+        project.git("checkout", "-qb", "feature")
         project.cost(a=1.015**step)
+        project.commit()
         if step == 6:
             assert project.check().status == 0
+        project.git("checkout", "-q", "main")
+        project.git("merge", "-q", "--squash", "feature")
         project.commit()
+        project.git("branch", "-qD", "feature")
     run = project.perfgate("check")
     assert (run.status, run.verdicts) == (1, {A: "slower", B: "unchanged"})
     assert run.cases[A]["change"] == pytest.approx(1.015**6 - 1)

@@ -12,6 +12,7 @@ A, B = "test_work[a]", "test_work[b]"
 
 
 def test_identical_code_passes(project):
+    project.with_all_rounds()
     run = project.check()
     assert (run.status, run.verdicts) == (0, {A: "unchanged", B: "unchanged"})
     assert run.output.splitlines()[-1] == "Passed: 2 unchanged"
@@ -20,6 +21,7 @@ def test_identical_code_passes(project):
 
 
 def test_an_uncommitted_slowdown_fails_and_is_named(project, tmp_path):
+    project.with_all_rounds()
     project.cost(a=1.05, b=0.5)
     run = project.check("--markdown", tmp_path / "comment.md", "--runner", "box")
     assert (run.status, run.verdicts, run.result["runner"]) == (1, {A: "slower", B: "faster"}, "box")
@@ -35,6 +37,7 @@ def test_a_change_under_the_threshold_is_unchanged(project):
 
 
 def test_a_cost_paid_every_hundredth_call_is_seen(project):
+    project.with_all_rounds()
     project.edit(
         "kernel.py",
         "def work(name):",
@@ -166,6 +169,7 @@ def test_the_projects_own_pytest_options_do_not_disturb_the_rounds(project):
 
 
 def test_module_fixtures_are_made_once_a_round_and_cleaned_up(project, tmp_path):
+    project.with_all_rounds()
     log = tmp_path / "log"
     project.edit(
         "tests/test_work.py",

@@ -2,6 +2,7 @@
 
 import math
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,7 +17,8 @@ from perfgate.judge.paired import (
 )
 from perfgate.judge.stats import estimate, evidence_above_zero
 from perfgate.judge.verdicts import combine, judge_memory, looks_much_slower
-from perfgate.measure.slices import plan_slices
+from perfgate.measure.slices import measure_round, plan_slices
+from perfgate.measure.trial import Trial
 from perfgate.model.result import Metric
 from perfgate.worker.device_timer import Activity, LostRecordsError, split_calls
 
@@ -56,6 +58,63 @@ def test_five_percent_is_caught_among_ten_cases(noise):
     runs = [run_gate([0.05, -0.05] + [0] * 8, NOISES[noise], 0.015, draw) for _ in range(100)]
     assert sum(verdicts[:2] == ["slower", "faster"] for verdicts in runs) >= 95
     assert not any("slower" in verdicts[1:] for verdicts in runs)
+
+
+class FakeWorker:
+    """A process on a machine whose clock is made up. Each has a bias and a mode of its own."""
+
+    def __init__(self, machine, cost, rare_cost):
+        self.machine, self.rare_cost, self.calls, self.tree = machine, rare_cost, 0, None
+        self.cost = cost * math.exp(machine.draw.gauss(0, 0.006)) * (1.04 if machine.draw.random() < 0.1 else 1)
+        self.log = SimpleNamespace(drain=lambda: 0)
+
+    def ask(self, command, calls=0, **_):
+        if command == "begin":
+            self.samples = []
+        if command == "slice":
+            first, self.calls = self.calls, self.calls + calls
+            time = self.machine.slowness() * (self.cost + self.rare_cost * (self.calls // 100 - first // 100) / calls)
+            self.samples.append((time, time))
+            return {"time": time}
+        return {"cost": self.cost, "threaded": False, "samples": getattr(self, "samples", None)}
+
+
+class FakeMachine:
+    """Its speed drifts by tens of percent, and now and then a slice is interrupted."""
+
+    def __init__(self, seed):
+        self.draw, self.level = random.Random(seed), 0.0
+
+    def slowness(self):
+        self.level = 0.999 * self.level + self.draw.gauss(0, 0.008)
+        interruption = self.draw.paretovariate(1.5) if self.draw.random() < 0.02 else 1
+        return math.exp(self.level + self.draw.gauss(0, 0.01)) * interruption
+
+    def check(self, cases):
+        """Each case is (a call's cost, its change, the cost that every hundredth call adds)."""
+        trials = [Trial("", "", (None, None), "wall", {"time": Series(0.02, 1e-9)}, set(), False) for _ in cases]
+
+        def add_rounds():
+            for trial, (cost, change, rare) in zip(trials, cases, strict=True):
+                if trial.open_metrics():
+                    workers = [FakeWorker(self, cost, 0), FakeWorker(self, cost * (1 + change), rare)]
+                    measure_round(trial, "time", workers, self.draw)
+
+        for _ in range(SCREENING_ROUNDS):
+            add_rounds()
+        open_confirmation([trial.series["time"] for trial in trials], 1)
+        while any(trial.open_metrics() for trial in trials):
+            add_rounds()
+        return [trial.series["time"].metric().verdict for trial in trials]
+
+
+@pytest.mark.parametrize(
+    "slowed", [(2e-4, 0.05, 0), (3.0, 0.05, 0), (2e-4, 0, 4e-3)], ids=["short calls", "seconds", "every hundredth call"]
+)
+def test_whole_rounds_on_a_drifting_machine_with_biased_processes(slowed):
+    runs = [FakeMachine(seed).check([slowed, (slowed[0], 0, 0)]) for seed in range(100)]
+    assert sum(verdicts[0] == "slower" for verdicts in runs) >= 95
+    assert sum(verdicts[1] == "slower" for verdicts in runs) <= 1
 
 
 @pytest.mark.parametrize("noise", NOISES)

@@ -177,6 +177,7 @@ def test_accuracy_tests_that_do_not_finish(project, test, said):
 
 
 def test_the_budget_is_kept_and_what_it_missed_is_incomplete(project):
+    project.with_all_rounds()
     project.edit("kernel.py", "    return", "    __import__('time').sleep(0.4)\n    return")
     project.commit()
     run = project.check("--budget", "3")
@@ -235,6 +236,7 @@ def test_a_killed_runs_workers_die_and_the_next_run_clears_its_folder(project, t
 
 
 def test_a_terminal_gets_a_bar_and_a_log_gets_lines(project):
+    project.with_all_rounds()
     assert "Screening, round 6 of 6: 2 cases\n" in project.check().output
     ours, theirs = pty.openpty()
     env = {name: value for name, value in project.env.items() if name != "CI"} | {"TERM": "xterm"}

@@ -1,5 +1,6 @@
 """GPU timing. Kernels spin for a set number of cycles, and every difference is tens of percent."""
 
+import re
 import time
 
 import pytest
@@ -96,7 +97,7 @@ def test_it(perf, case):
 
 
 def test_each_metric_catches_its_own_slowdown_and_a_fault_spoils_no_other_case(empty):
-    empty.write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).commit()
+    empty.with_all_rounds().write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).commit()
     empty.edit("kernel.py", "CHANGED = False", "CHANGED = True")
     run = empty.check()
     slower = {
@@ -114,10 +115,58 @@ def test_each_metric_catches_its_own_slowdown_and_a_fault_spoils_no_other_case(e
     assert run.cases["test_it[same]"]["timer"] == "cupti"
     assert set(run.cases["test_it[host]"]["metrics"]) == {"time"}
     assert run.status == 1
+    assert re.search(r"why it device changed: `spin_kernel` [\d.]+ µs → [\d.]+ µs, with the same grid", run.output)
+    assert re.search(r"why it launcher changed: `time.sleep` none → 1", run.output)
+
+
+TRITON = """
+import torch, triton, triton.language as tl
+
+CHANGED = False
+
+
+@triton.jit
+def double(out, x, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(x + at)
+    tl.store(out + at, values + tl.max(values))
+
+
+def run(x):
+    out, block = torch.empty_like(x), 65536 if CHANGED else 1024
+    double[(len(x) // block,)](out, x, block)
+    if CHANGED:
+        out[0].item()
+    return out
+"""
+
+TOO_GOOD = """
+import torch, kernel
+
+def test_it(perf):
+    x = torch.ones(1 << 22, device="cuda")
+    perf(lambda: kernel.run(x), reference=lambda: 2 * x, name="kernel")
+    perf(lambda: x[1:], check=lambda view: view == 1, name="view", threshold="50%")
+    perf(lambda: 2 * x, check=lambda out: out == 2, name="inflated", bytes=1 << 32, threshold="50%")
+"""
+
+
+def test_the_cause_and_what_is_too_good_are_told(empty):
+    empty.write({"kernel.py": TRITON, "test_it.py": TOO_GOOD}).commit()
+    empty.edit("kernel.py", "CHANGED = False", "CHANGED = True")
+    run = empty.check()
+    [why] = [line for line in run.output.splitlines() if line.startswith("why it kernel")]
+    for said in ("grid 4,096 → 64", "registers ", "spills 0 → ", "occupancy 100% → ", "synchronisations 0 → 1"):
+        assert said in why
+    assert "launches no GPU work" in run.cases["test_it::view"]["too_good"]
+    assert "more than this machine can move" in run.cases["test_it::inflated"]["too_good"]
+    assert "too_good" not in run.cases["test_it::kernel"]
 
 
 def test_events_stand_in_for_cupti_and_are_labelled(empty):
-    empty.write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).configure("gpu_timer: events").commit()
+    empty.with_all_rounds().write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).configure(
+        "gpu_timer: events"
+    ).commit()
     run = empty.check("test_it.py::test_it[same]")
     assert (run.status, run.cases["test_it[same]"]["timer"]) == (0, "events")
     assert "timed with CUDA events" in run.output

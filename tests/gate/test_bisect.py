@@ -1,0 +1,56 @@
+import pytest
+
+from perfgate.gate.bisect import Bisection, Step, _search
+from perfgate.model.result import Metric
+
+
+def search(changes):
+    """None stands for a commit that cannot be measured."""
+    steps, found = [Step(str(number), "") for number in range(len(changes))], Bisection()
+
+    def measure(step):
+        change = changes[int(step.commit)]
+        step.metric, step.skipped = (None, "broken") if change is None else (Metric("slower", change=change), "")
+
+    measure(steps[-1])
+    _search(steps, measure, found)
+    return [int(step.commit) for step in found.suspects], found.share, sum(bool(step.metric) for step in steps)
+
+
+@pytest.mark.parametrize("culprit", range(16))
+def test_every_place_is_found_in_a_few_steps(culprit):
+    suspects, share, measured = search([0.0] * culprit + [0.2] * (16 - culprit))
+    assert (suspects, share, measured <= 5) == ([culprit], 1, True)
+
+
+def test_creep_two_steps_and_a_broken_neighbour():
+    assert search([1.015**n - 1 for n in range(1, 8)])[:2] == ([3], pytest.approx(1 / 7))
+    assert search([0, 0.03, 0.03, 0.03, 0.4, 0.4])[0] == [4]
+    assert search([0, None, None, 0.2, 0.2])[0] == [1, 2, 3]
+
+
+def test_it_steps_over_a_commit_that_does_not_build_and_points_into_a_merge(project):
+    good = project.configure("build: test ! -e broken").commit()
+    project.commit()
+    project.write({"broken": ""}).commit()
+    project.git("rm", "-q", "broken")
+    fork = project.commit()
+    project.git("checkout", "-qb", "feature")
+    project.cost(a=1.2)
+    inside = project.commit()
+    project.git("checkout", "-q", "main")
+    project.git("merge", "-q", "--no-ff", "-m", "Merge feature", "feature")
+    run = project.perfgate("bisect", good, "main", "-k", "tests/test_work.py::test_work[a]")
+    assert run.status == 0
+    assert f"First slow commit: {project.git('rev-parse', 'main')} Merge feature" in run.output
+    assert "skipped  change: it does not build" in run.output
+    assert f"perfgate bisect {fork[:10]} {inside[:10]} -k" in run.output
+
+
+def test_there_must_be_a_range_and_a_slowdown(project):
+    project.cost(b=1.2)
+    project.commit()
+    backwards = project.perfgate("bisect", "main", "main~")
+    assert (backwards.status, "older commit first" in backwards.output) == (2, True)
+    same = project.perfgate("bisect", "main~", "main", "-k", "test_work[a]")
+    assert (same.status, "test_work[a]: unchanged" in same.output) == (3, True)
