@@ -28,6 +28,9 @@ class Round(NamedTuple):
     after: float
     ratio: float  # the median over pairs of slices
     sum_ratio: float
+    # The share of its total that each side spent beyond what the other's slices, and `ratio`, would predict.
+    before_surplus: float = 0.0
+    after_surplus: float = 0.0
 
 
 class Decision(NamedTuple):
@@ -40,7 +43,14 @@ def summarise_round(before: Sequence[Sequence[float]], after: Sequence[Sequence[
     old, new = ([max(sample[0], floor) for sample in side] for side in (before, after))
     old_sum, new_sum = (sum(max(sample[1], floor) for sample in side) for side in (before, after))
     ratio = median(math.log(b / a) for a, b in zip(old, new, strict=True))
-    return Round(median(old), median(new), ratio, math.log(new_sum / old_sum))
+    means = [sample[1] * math.exp(ratio) for sample in before], [sample[1] for sample in after]
+    surpluses = (_surplus(own, other) / (old_sum * math.exp(ratio)) for own, other in (means, means[::-1]))
+    return Round(median(old), median(new), ratio, math.log(new_sum / old_sum), *surpluses)
+
+
+def _surplus(own: Sequence[float], other: Sequence[float]) -> float:
+    """What the slices took beyond the other side's at that moment. Of its two nearest, one may be disturbed."""
+    return sum(max(time - min(other[max(i - 1, 0) :][:2]), 0) for i, time in enumerate(own))
 
 
 def decide(ratios: Sequence[float], threshold: float, alpha: float) -> Decision:
@@ -84,18 +94,24 @@ class Series:
     def _decide(self, sums: bool) -> Decision:
         return decide(self._ratios(sums), self.effective_threshold, self.alpha)
 
+    def _least_surpluses(self) -> tuple[float, float]:
+        """An interruption adds to a side's surplus in some rounds, and a cost of its own adds to it in all."""
+        return min(r.before_surplus for r in self.rounds), min(r.after_surplus for r in self.rounds)
+
     def sums_disagree(self) -> bool:
-        """Whether the totals say, in nearly every round, that the after side pays more than its typical slice."""
+        """Whether the after side pays more than its typical slice shows."""
         limit = math.log1p(self.effective_threshold)
-        gaps = sorted(r.sum_ratio - r.ratio for r in self.rounds)
-        return median(gaps) > limit / 2 and gaps[len(gaps) // 6] > 0 and self._sum_centre() > -limit
+        before, after = self._least_surpluses()
+        return after - before > limit / 2 and self._sum_centre() > -limit
 
     @property
     def may_hide_a_cost(self) -> bool:
         """Whether the next round must still look for a cost that only some calls pay."""
         if len(self.rounds) >= SCREENING_ROUNDS:
-            return self.watch_sums
-        return sum(r.sum_ratio <= r.ratio for r in self.rounds) < 2  # two such rounds rule out `sums_disagree`
+            return self._sums_matter
+        if len(self.rounds) >= SCREENING_ROUNDS // 2:
+            return self.sums_disagree()
+        return not self.rounds or self._least_surpluses()[1] > self.threshold / 2
 
     def _sum_centre(self) -> float:
         return estimate(self._ratios(sums=True)).centre

@@ -24,6 +24,7 @@ _FEWEST_CALLS = 4
 _MOST_DEVICE_CALLS = 6
 _REFERENCE_ROUNDS = 2
 _RARE_CALLS = 100
+_WATCHED_LENGTH = 3  # in usual rounds: of one that must measure a rare cost, not just meet it
 # A round may end early once its standard error is under this share of the threshold: the rest of its noise is the
 # processes' own, and only another round averages that out.
 _PRECISE = 0.15
@@ -34,7 +35,7 @@ class Plan(NamedTuple):
     turns: int
 
 
-def plan_slices(costs: Sequence[float], timer: str, stretch: int = 1, rare: bool = True) -> Plan:
+def plan_slices(costs: Sequence[float], timer: str, rare: bool = True) -> Plan:
     """Both sides make the same number of calls, unless one is so much slower that their slices would be unalike."""
     slowest = max(costs)
     if slowest < 2 * min(costs):
@@ -46,7 +47,7 @@ def plan_slices(costs: Sequence[float], timer: str, stretch: int = 1, rare: bool
         calls = [max(count, _FEWEST_CALLS) for count in calls]
     longest = max(count * cost for count, cost in zip(calls, costs, strict=True))
     pairs_of_turns = min(_TURNS[timer] // 2, max(1, int(_ROUND_SECONDS / longest / 2)))
-    return Plan([count * stretch for count in calls], 2 * pairs_of_turns)
+    return Plan(calls, 2 * pairs_of_turns)
 
 
 def ask(worker: Worker, command: str, **arguments: Any) -> Message:
@@ -68,15 +69,17 @@ def measure_round(trial: Trial, metric: MetricName, workers: Sequence[Worker], d
     core = None if threaded else draw.randrange(1 << 16)
     trial.threaded |= threaded
 
-    plan = plan_slices(costs, timer, stretch=4 if series.watch_sums else 1, rare=series.may_hide_a_cost)
+    rare = series.may_hide_a_cost
+    plan = plan_slices(costs, timer, rare)
     printed = workers[-1].log.drain()
     for worker in _shuffled(workers, draw):
         ask(worker, "begin", timer=timer, core=core)
     sides = list(zip(workers, plan.calls, costs, strict=True))
     fewest, for_rare_cost = _TURNS[timer] // 3, math.ceil(_RARE_CALLS / (min(plan.calls) + 1))
-    if series.may_hide_a_cost and for_rare_cost <= plan.turns:
+    if rare and for_rare_cost <= plan.turns:
         fewest = max(fewest, for_rare_cost)
-    _take_turns(sides, plan.turns, plan.turns if series.watch_sums else fewest, series.threshold, draw)
+    turns, fewest = (_WATCHED_LENGTH * plan.turns,) * 2 if rare and series.watch_sums else (plan.turns, fewest)
+    _take_turns(sides, turns, fewest, series.threshold, draw)
     samples = [ask(worker, "end")["samples"] for worker in workers]
     if trial.handicap:
         samples[-1] = [[time * (1 + trial.handicap) for time in sample] for sample in samples[-1]]

@@ -68,13 +68,17 @@ class FakeWorker:
         self.cost = cost * math.exp(machine.draw.gauss(0, 0.006)) * (1.04 if machine.draw.random() < 0.1 else 1)
         self.log = SimpleNamespace(drain=lambda: 0)
 
+    def spend(self, calls):
+        first, self.calls = self.calls, self.calls + calls
+        return calls * self.cost + self.rare_cost * (self.calls // 100 - first // 100)
+
     def ask(self, command, calls=0, **_):
         if command == "begin":
             self.samples = []
         if command == "slice":
-            first, self.calls = self.calls, self.calls + calls
-            time = self.machine.slowness() * (self.cost + self.rare_cost * (self.calls // 100 - first // 100) / calls)
-            self.samples.append((time, time))
+            slowness, lead_in = self.machine.slowness(), self.spend(1)
+            time = slowness * self.spend(calls) / calls
+            self.samples.append((time, (slowness * lead_in + calls * time) / (calls + 1)))
             return {"time": time}
         return {"cost": self.cost, "threaded": False, "samples": getattr(self, "samples", None)}
 
@@ -109,7 +113,7 @@ class FakeMachine:
 
 
 @pytest.mark.parametrize(
-    "slowed", [(2e-4, 0.05, 0), (3.0, 0.05, 0), (2e-4, 0, 4e-3)], ids=["short calls", "seconds", "every hundredth call"]
+    "slowed", [(2e-4, 0.05, 0), (3.0, 0.05, 0), (2e-4, 0, 2e-3)], ids=["short calls", "seconds", "every hundredth call"]
 )
 def test_whole_rounds_on_a_drifting_machine_with_biased_processes(slowed):
     runs = [FakeMachine(seed).check([slowed, (slowed[0], 0, 0)]) for seed in range(100)]
