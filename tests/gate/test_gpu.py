@@ -156,7 +156,7 @@ def test_the_cause_and_what_is_too_good_are_told(empty):
     empty.edit("kernel.py", "CHANGED = False", "CHANGED = True")
     run = empty.check()
     [why] = [line for line in run.output.splitlines() if line.startswith("why it kernel")]
-    for said in ("grid 4,096 → 64", "registers ", "spills 0 → ", "occupancy 100% → ", "synchronisations 0 → 1"):
+    for said in ("grid 4,096 → 64", "registers ", "spills 0 → ", "copies 0 → 1", "synchronisations 0 → 1"):
         assert said in why
     assert "launches no GPU work" in run.cases["test_it::view"]["too_good"]
     assert "more than this machine can move" in run.cases["test_it::inflated"]["too_good"]
