@@ -5,9 +5,15 @@ branding:
   color: green
 
 inputs:
+  mode:
+    description: "`all` measures and posts. `measure` measures and uploads. `report` downloads, merges and posts."
+    default: all
   python:
     description: The Python that has the project's dependencies, 3.10 or newer. It is not changed.
     default: python3
+  wheels:
+    description: A folder of wheels to install perfgate's dependencies from, for a runner with no internet.
+    default: ""
   base:
     description: The commit to compare with. By default the event decides.
     default: ""
@@ -20,32 +26,62 @@ inputs:
   runner:
     description: This runner's name in the report. By default the machine's.
     default: ""
+  shard:
+    description: I/N. This job measures the Ith of N parts of the runner's cases.
+    default: ""
+  gpus:
+    description: How many of the host's GPUs to time on, or `all`.
+    default: "1"
   jobs:
     description: How many jobs gate this pull request. They share the 1% chance of a false alarm.
-    default: "1"
+    default: ${{ strategy.job-total }}
   args:
     description: More arguments for `perfgate check`, such as paths or -k.
+    default: ""
+  expect:
+    description: For `report`, the runners that must be there, separated by commas.
+    default: ""
+  measured:
+    description: For `report`, the measuring jobs' `needs.<job>.result`. It lets one failed job be run again alone.
     default: ""
   comment:
     description: Whether to post the comment, true or false.
     default: "true"
+  pull-request:
+    description: The number of the pull request to comment on. By default the event's.
+    default: ""
   key:
-    description: Jobs with different keys keep separate comments.
+    description: Workflows with different keys keep separate comments and artifacts.
     default: default
+  accept-label:
+    description: The label with which a maintainer accepts one commit's slowdowns. Empty turns that off.
+    default: perfgate-accept
+  upload:
+    description: Whether to upload and download artifacts, true or false.
+    default: "true"
+  results:
+    description: A folder to hand results over in, for `measure` and `report` with `upload` off.
+    default: ""
   github-token:
-    description: Needs `pull-requests` write permission. Only the step that posts sees it.
+    description: Needs `pull-requests` write permission. The step that measures is not given it.
     default: ${{ github.token }}
 
 outputs:
   verdict:
     description: passed, failed or incomplete.
     value: ${{ steps.report.outputs.verdict }}
+  counts:
+    description: A JSON object with the number of cases of each verdict.
+    value: ${{ steps.report.outputs.counts }}
   result:
-    description: The path of the JSON result.
-    value: ${{ steps.report.outputs.result }}
+    description: The path of this job's JSON result.
+    value: ${{ steps.prepare.outputs.result }}
   report:
     description: The path of the markdown report.
     value: ${{ steps.report.outputs.report }}
+  page:
+    description: The path of the HTML report.
+    value: ${{ steps.page.outputs.page }}
 
 runs:
   using: composite
@@ -54,32 +90,115 @@ runs:
       id: install
       shell: bash
       env:
-        PERFGATE_INPUT_PYTHON: ${{ inputs.python }}
+        PYTHON: ${{ inputs.python }}
+        WHEELS: ${{ inputs.wheels }}
       run: |
         home=$(mktemp -d "$RUNNER_TEMP/perfgate.XXXXXX")
-        "$PERFGATE_INPUT_PYTHON" -m venv "$home/venv"
-        "$home/venv/bin/python" -I -m pip install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH"
+        options=(--quiet --disable-pip-version-check --no-compile)
+        if [ -n "$WHEELS" ]; then options+=(--no-index --find-links "$WHEELS"); fi
+        "$PYTHON" -I -m venv --without-pip "$home/venv"
+        if "$PYTHON" -I -m pip --python "$home/venv/bin/python" --version >/dev/null 2>&1; then
+          "$PYTHON" -I -m pip --python "$home/venv/bin/python" install "${options[@]}" --ignore-installed "$GITHUB_ACTION_PATH"
+        else
+          "$home/venv/bin/python" -I -m ensurepip >/dev/null
+          "$home/venv/bin/python" -I -m pip install "${options[@]}" "$GITHUB_ACTION_PATH"
+        fi
         echo "home=$home" >> "$GITHUB_OUTPUT"
 
-    - name: Measure
+    - name: Fetch the base
+      id: prepare
+      if: inputs.mode != 'report'
       shell: bash
       env:
         PERFGATE_HOME: ${{ steps.install.outputs.home }}
-        PERFGATE_INPUT_PYTHON: ${{ inputs.python }}
+        PERFGATE_INPUT_MODE: ${{ inputs.mode }}
+        PERFGATE_INPUT_KEY: ${{ inputs.key }}
+        PERFGATE_INPUT_RESULTS: ${{ inputs.results }}
         PERFGATE_INPUT_BASE: ${{ inputs.base }}
+        PERFGATE_INPUT_RUNNER: ${{ inputs.runner }}
+        PERFGATE_INPUT_SHARD: ${{ inputs.shard }}
+        GITHUB_TOKEN: ${{ inputs.github-token }}
+      run: exec "$PERFGATE_HOME/venv/bin/python" -I -m perfgate.action prepare
+
+    - name: Measure
+      if: steps.prepare.outputs.ready == 'true'
+      shell: bash
+      env:
+        PERFGATE_HOME: ${{ steps.install.outputs.home }}
+        PERFGATE_INPUT_RESULT: ${{ steps.prepare.outputs.result }}
+        PERFGATE_INPUT_BASE: ${{ steps.prepare.outputs.base }}
+        PERFGATE_INPUT_PYTHON: ${{ inputs.python }}
         PERFGATE_INPUT_LEVEL: ${{ inputs.level }}
         PERFGATE_INPUT_BUDGET: ${{ inputs.budget }}
         PERFGATE_INPUT_RUNNER: ${{ inputs.runner }}
+        PERFGATE_INPUT_SHARD: ${{ inputs.shard }}
+        PERFGATE_INPUT_GPUS: ${{ inputs.gpus }}
         PERFGATE_INPUT_JOBS: ${{ inputs.jobs }}
         PERFGATE_INPUT_ARGS: ${{ inputs.args }}
-      run: exec "$PERFGATE_HOME/venv/bin/python" -I -m perfgate.github.action measure "$PERFGATE_HOME/result.json"
+      run: exec env -u GITHUB_TOKEN -u GH_TOKEN "$PERFGATE_HOME/venv/bin/python" -I -m perfgate.action measure
 
-    - name: Report
-      id: report
+    - name: Upload the result
+      id: upload
+      if: always() && steps.prepare.outputs.result != '' && inputs.upload == 'true'
+      continue-on-error: ${{ inputs.mode == 'all' }}
+      uses: actions/upload-artifact@v7
+      with:
+        name: ${{ steps.prepare.outputs.artifact }}
+        path: ${{ steps.prepare.outputs.result }}
+        if-no-files-found: error
+
+    - name: Download the results
+      if: inputs.mode == 'report' && inputs.upload == 'true'
+      continue-on-error: true # the comment then names the missing runners
+      uses: actions/download-artifact@v8
+      with:
+        pattern: perfgate--${{ inputs.key }}--*
+        path: ${{ inputs.results || format('{0}/results', steps.install.outputs.home) }}
+        run-id: ${{ github.event.workflow_run.id || github.run_id }}
+        github-token: ${{ github.event.workflow_run.id && inputs.github-token || '' }}
+
+    - name: Write the page
+      id: page
+      if: ${{ !cancelled() && steps.install.outputs.home != '' && inputs.mode != 'measure' }}
+      continue-on-error: true
       shell: bash
       env:
         PERFGATE_HOME: ${{ steps.install.outputs.home }}
-        PERFGATE_INPUT_COMMENT: ${{ inputs.comment }}
+        PERFGATE_INPUT_MODE: ${{ inputs.mode }}
         PERFGATE_INPUT_KEY: ${{ inputs.key }}
+        PERFGATE_INPUT_RESULTS: ${{ inputs.results }}
+        PERFGATE_INPUT_EXPECT: ${{ inputs.expect }}
+        PERFGATE_INPUT_MEASURED: ${{ inputs.measured }}
+        PERFGATE_INPUT_COMMENT: "false"
+        PERFGATE_INPUT_PULL_REQUEST: ${{ inputs.pull-request }}
+        PERFGATE_INPUT_ACCEPT_LABEL: ${{ inputs.accept-label }}
         GITHUB_TOKEN: ${{ inputs.github-token }}
-      run: exec "$PERFGATE_HOME/venv/bin/python" -I -m perfgate.github.action report "$PERFGATE_HOME/result.json"
+      run: exec "$PERFGATE_HOME/venv/bin/python" -I -m perfgate.action page
+
+    - name: Upload the page
+      id: upload-page
+      if: ${{ !cancelled() && steps.page.outputs.page != '' && inputs.upload == 'true' }}
+      continue-on-error: true
+      uses: actions/upload-artifact@v7
+      with:
+        name: ${{ steps.page.outputs.artifact }}
+        path: ${{ steps.page.outputs.page }}
+
+    - name: Report
+      id: report
+      if: always() && steps.install.outputs.home != ''
+      shell: bash
+      env:
+        PERFGATE_HOME: ${{ steps.install.outputs.home }}
+        PERFGATE_INPUT_MODE: ${{ inputs.mode }}
+        PERFGATE_INPUT_KEY: ${{ inputs.key }}
+        PERFGATE_INPUT_RESULTS: ${{ inputs.results }}
+        PERFGATE_INPUT_EXPECT: ${{ inputs.expect }}
+        PERFGATE_INPUT_MEASURED: ${{ inputs.measured }}
+        PERFGATE_INPUT_COMMENT: ${{ inputs.comment }}
+        PERFGATE_INPUT_PULL_REQUEST: ${{ inputs.pull-request }}
+        PERFGATE_INPUT_ACCEPT_LABEL: ${{ inputs.accept-label }}
+        PERFGATE_INPUT_UPLOADED: ${{ steps.upload.outcome }}
+        PERFGATE_INPUT_PAGE_URL: ${{ steps.upload-page.outputs.artifact-url }}
+        GITHUB_TOKEN: ${{ inputs.github-token }}
+      run: exec "$PERFGATE_HOME/venv/bin/python" -I -m perfgate.action report

@@ -43,7 +43,9 @@ def time_work(case):
 
 time_work.params = list(range(10))
 """,
-    "asv.conf.json": json.dumps({"version": 1, "repo": ".", "branches": ["HEAD"], "benchmark_dir": "suite"}),
+    "asv.conf.json": json.dumps(
+        {"version": 1, "environment_type": "existing", "repo": ".", "branches": ["HEAD"], "benchmark_dir": "suite"}
+    ),
     "with_pyperf.py": f"""\
 import pyperf
 

@@ -13,8 +13,11 @@ if TYPE_CHECKING:
     from perfgate.gate.bisect import bisect
     from perfgate.gate.calibrate import calibrate
     from perfgate.gate.check import check
+    from perfgate.gate.compare import compare
+    from perfgate.gate.history import history
     from perfgate.gate.options import Options
     from perfgate.gate.update import update_baselines
+    from perfgate.judge.fleet import merge_results
     from perfgate.judge.status import Status, status_of
     from perfgate.model.result import Result, read_result
     from perfgate.report.markdown import render_markdown
@@ -29,6 +32,9 @@ __all__ = [
     "bisect",
     "calibrate",
     "check",
+    "compare",
+    "history",
+    "merge_results",
     "read_result",
     "render_markdown",
     "status_of",
@@ -45,6 +51,9 @@ _HOMES = {
     "bisect": "gate.bisect",
     "calibrate": "gate.calibrate",
     "check": "gate.check",
+    "compare": "gate.compare",
+    "history": "gate.history",
+    "merge_results": "judge.fleet",
     "read_result": "model.result",
     "render_markdown": "report.markdown",
     "status_of": "judge.status",

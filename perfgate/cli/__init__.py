@@ -14,6 +14,9 @@ import typer
 from perfgate.cli.bisect import bisect
 from perfgate.cli.calibrate import calibrate
 from perfgate.cli.check import check
+from perfgate.cli.compare import compare
+from perfgate.cli.history import history
+from perfgate.cli.init import init
 from perfgate.cli.report import report
 from perfgate.cli.update_baselines import update_baselines
 from perfgate.errors import PerfgateError
@@ -30,7 +33,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 passed, 1 slower or wrong, 2 bad usage or input, 3 incomplete.",
 )
-for command in (check, update_baselines, report, calibrate, bisect):
+for command in (init, check, update_baselines, report, compare, calibrate, bisect, history):
     app.command()(command)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Annotated
 
 import typer
@@ -21,18 +22,19 @@ def check(
     python: flags.Python = None,
     runner: flags.Runner = None,
     jobs: flags.Jobs = 1,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Measure the Ith of N parts of the cases.")] = None,
+    gpus: flags.Gpus = "1",
     json: flags.Json = None,
     markdown: flags.Markdown = None,
+    html: flags.Html = None,
 ) -> None:
     """Test accuracy and speed, before against after."""
+    from perfgate.cli.outputs import Outputs
     from perfgate.cli.progress import show_progress
+    from perfgate.errors import Cancelled
     from perfgate.gate.check import check as run_check
     from perfgate.gate.options import Options
-    from perfgate.model.files import require_writable, write_text
-    from perfgate.model.result import write_result
-    from perfgate.report.markdown import render_markdown
-    from perfgate.report.summary import Summary
-    from perfgate.report.terminal import make_console, print_report
+    from perfgate.github.event import attempt_of
 
     options = Options(
         paths=paths or (),
@@ -46,16 +48,15 @@ def check(
         python=python,
         runner=runner,
         jobs=jobs,
+        shard=shard,
+        gpus=flags.gpu_count(gpus),
     )
-    require_writable(json, markdown)
-    with show_progress() as progress:
-        result = run_check(options, progress)
-    summary = Summary([result])
+    outputs, cancelled = Outputs(json, markdown, html), None
     try:
-        if json:
-            write_result(result, json)
-        if markdown:
-            write_text(markdown, render_markdown(result))
-    finally:
-        print_report(summary, make_console())
-    raise typer.Exit(summary.status)
+        with show_progress() as progress:
+            result = run_check(options, progress)
+    except Cancelled as stop:
+        result, cancelled = stop.result, stop
+    result.attempt = attempt_of(os.environ)
+    status = outputs.deliver(result)
+    raise cancelled or typer.Exit(status)

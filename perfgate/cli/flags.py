@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -29,5 +29,12 @@ Timeout = Annotated[
 Python = Annotated[str | None, typer.Option(metavar="EXE", help="The benchmarks' Python. Default: perfgate's own.")]
 Runner = Annotated[str | None, typer.Option(metavar="NAME", help="This runner's name. Default: the machine's.")]
 Jobs = Annotated[int, typer.Option(metavar="N", help="How many jobs share the 1% chance of a false alarm.")]
+Gpus = Annotated[str, typer.Option(metavar="N|all", help="How many of this host's GPUs to time on at once.")]
 Json = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result to this file.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page with tables and plots to this file.")]
 Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the comment to this file.")]
+
+
+def gpu_count(text: str) -> Any:
+    """`Options` says what is wrong with anything but a number or `all`."""
+    return int(text) if text.isdecimal() else text

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -15,47 +14,40 @@ from perfgate.cli import flags
 def report(
     files: Annotated[list[Path], typer.Argument(metavar="RESULT...", help="Files written by `check --json`.")],
     expect: Annotated[str, typer.Option(metavar="NAME,...", help="Runners that must all be there.")] = "",
+    commit: Annotated[str, typer.Option(metavar="SHA", help="What they must have measured. Default: most did.")] = "",
+    keep_earlier: Annotated[bool, typer.Option("--keep-earlier", help="Take results of earlier attempts.")] = False,
     markdown: flags.Markdown = None,
+    html: flags.Html = None,
     post: Annotated[bool, typer.Option("--post", help="Create or update the pull request's comment.")] = False,
+    pull_request: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: the event's.")] = None,
     key: Annotated[str, typer.Option(metavar="NAME", help="Keeps two workflows' comments apart.")] = "default",
     quiet: Annotated[bool, typer.Option("--quiet", help="Print the verdict only.")] = False,
 ) -> None:
     """Merge runners' results into one report."""
-    from perfgate.model.files import write_text
+    from perfgate.cli.outputs import Outputs
+    from perfgate.judge.fleet import merge_results
     from perfgate.model.result import read_result
-    from perfgate.report.markdown import render_markdown
     from perfgate.report.summary import Summary
-    from perfgate.report.terminal import make_console, print_report
+    from perfgate.report.terminal import make_console, plain, print_report
 
+    outputs = Outputs(None, markdown, html)
     results = [read_result(file) for file in dict.fromkeys(files)]
+    measured = {result.after_commit or "" for result in results}
+    if commit:
+        commits = [full for full in measured if full.startswith(commit)] or [commit]
+    else:
+        commits = list(measured & {os.environ.get("GITHUB_SHA") or "unset"})
     expected = [name.strip() for name in expect.split(",") if name.strip()]
-    summary = Summary(results, expected)
+    summary = Summary(merge_results(results, commits, keep_earlier=keep_earlier), expected)
     if quiet:
-        print(f"{summary.verdict}: {summary.headline}")
+        print(plain(f"{summary.verdict}: {summary.headline}"))
     else:
         print_report(summary, make_console())
-    comment = render_markdown(results, expected) if markdown or post else ""
-    if markdown:
-        write_text(markdown, comment)
+    outputs.write_reports(summary)
     if post:
-        _post(comment, key)
+        from perfgate.github.comment import Destination
+        from perfgate.github.publish import publish
+        from perfgate.report.markdown import render_summary
+
+        publish(render_summary(summary), Destination.from_environment(os.environ, key, pull_request))
     raise typer.Exit(summary.status)
-
-
-def _post(comment: str, key: str) -> None:
-    """GitHub's refusal is a warning: the exit status must still carry the verdict."""
-    from perfgate.github.client import Client, GitHubError
-    from perfgate.github.comment import Destination, post
-    from perfgate.report.terminal import plain
-
-    destination = Destination.from_environment(os.environ, key)
-    if destination is None:
-        print("perfgate: this run has no pull request, so there is no comment to post", file=sys.stderr)
-        return
-    try:
-        print(
-            f"perfgate: {post(Client(destination.api_url, destination.token), destination, comment)}", file=sys.stderr
-        )
-    except GitHubError as error:
-        prefix = "::warning::" if os.environ.get("GITHUB_ACTIONS") else ""
-        print(f"{prefix}perfgate: the comment was not posted: {plain(str(error))}", file=sys.stderr)

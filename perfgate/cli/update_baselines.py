@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from perfgate.gate.update import Update
+    from perfgate.model.result import Result
 
 
 def update_baselines(
@@ -24,16 +26,18 @@ def update_baselines(
     budget: flags.Budget = None,
     timeout: flags.Timeout = None,
     python: flags.Python = None,
+    gpus: flags.Gpus = "1",
     sources: Annotated[
         list[str] | None,
-        typer.Option("--from", metavar="RESULT...", help="Take runners' JSON results; measure nothing."),
+        typer.Option(
+            "--from", metavar="RESULT...", help="Take runners' JSON results, or a run's URL; measure nothing."
+        ),
     ] = None,
 ) -> None:
     """Measure, and write the baselines that have changed."""
     from perfgate.cli.progress import show_progress
     from perfgate.gate.options import Options
     from perfgate.gate.update import update_baselines as run_update
-    from perfgate.model.result import read_result
     from perfgate.report.terminal import plain
 
     paths, files = list(paths or ()), list(sources or ())
@@ -41,8 +45,8 @@ def update_baselines(
         if base or keyword or marker:
             raise PerfgateError("--from takes results as they were measured; select with PATH, not --base, -k or -m")
         # In `--from a.json b.json`, the parser sees only the first file as the option's.
-        files += [path for path in paths if path.endswith(".json")]
-        paths = [path for path in paths if not path.endswith(".json")]
+        files += [path for path in paths if path.endswith(".json") or _is_url(path)]
+        paths = [path for path in paths if path not in files]
     options = Options(
         paths=paths,
         base=base,
@@ -52,17 +56,32 @@ def update_baselines(
         budget=budget,
         timeout=timeout,
         python=python,
+        gpus=flags.gpu_count(gpus),
     )
     with show_progress() as progress:
-        update = run_update(options, progress, [read_result(file) for file in files])
+        update = run_update(options, progress, [result for file in files for result in _results_in(file)])
     for line in _describe(update):
         print(plain(line))
     raise typer.Exit(update.status)
 
 
+def _is_url(source: str) -> bool:
+    return source.startswith(("https://", "http://"))
+
+
+def _results_in(source: str) -> list[Result]:
+    from perfgate.model.result import read_result
+
+    if not _is_url(source):
+        return [read_result(source)]
+    from perfgate.github.artifacts import download_results
+
+    return download_results(source, os.environ)
+
+
 def _describe(update: Update) -> Iterator[str]:
     from perfgate.report import units
-    from perfgate.report.rows import METRIC_LABELS
+    from perfgate.report.rows import METRIC_LABELS, Row
     from perfgate.report.summary import Summary
 
     summary = Summary(update.results)
@@ -74,13 +93,16 @@ def _describe(update: Update) -> Iterator[str]:
         return
     for case in update.written:
         remark = f" ({case.verdict}: {case.message})" if case.message else ""
-        yield f"recorded: {case.id}: {units.seconds((case.own_metrics or case.metrics)['time'].after)}{remark}"
+        time = Row(case, update.results[0]).amount("time", (case.own_metrics or case.metrics)["time"].after)
+        yield f"recorded: {case.id}: {time}{remark}"
     yield from (f"pruned: {case}" for case in update.pruned)
     yield from (f"not measured: {case.id}: {case.message}" for case in update.unmeasured)
     for case in update.absorbed:
         for name, metric in case.metrics.items():
             if metric.verdict in ("slower", "accepted"):
-                change = f"{units.amount(name, metric.before)} → {units.amount(name, metric.after)}"
+                change = " → ".join(
+                    Row(case, update.results[0]).amount(name, side) for side in (metric.before, metric.after)
+                )
                 label = METRIC_LABELS[name] or name
                 yield f"slowdown absorbed: {case.id}: {label} {change} {units.percent(metric.change)}"
     if update.files:

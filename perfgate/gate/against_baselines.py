@@ -34,7 +34,7 @@ def apply_entry(case: Case, entry: Entry | None, machine: Machine, stored: bool)
         case.message = "it is gone, and a baseline still lists it; run `perfgate update-baselines` to drop that"
     elif stored and case.verdict == "skipped":
         case.incomplete, case.message = True, skipped_now(case.message)
-    if not case.metrics:
+    if not case.metrics or (case.incomplete and case.verdict == "inconclusive"):
         return
     same_hardware = entry.measured.hardware == machine.hardware(case.timer) and entry.timer == case.timer
     if same_hardware:

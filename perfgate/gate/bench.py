@@ -10,12 +10,12 @@ from pathlib import Path
 from perfgate.errors import PerfgateError
 from perfgate.gate.options import Options
 from perfgate.gate.settings import config_at, require_paths
-from perfgate.measure import machine
+from perfgate.measure import locks, machine
 from perfgate.measure.build import build
 from perfgate.measure.clock import Clock
 from perfgate.measure.git import Repository
+from perfgate.measure.lanes import run_in_lanes
 from perfgate.measure.pool import Pool
-from perfgate.measure.rounds import run_trials
 from perfgate.measure.runtime import Runtime
 from perfgate.measure.scratch import open_scratch
 from perfgate.measure.trees import Tree, snapshot_commit, snapshot_working_tree
@@ -39,6 +39,7 @@ class Bench:
         self.machine = machine.describe_machine(self.gpus, config.machine)
         self.runner = options.runner or self.machine.name
         self.warnings: list[str] = []
+        self._unlocked = sorted(set(self.gpus.uuids))
 
     @contextlib.contextmanager
     def open(self, commit: str | None = None) -> Iterator[Tree]:
@@ -63,5 +64,12 @@ class Bench:
             self.progress.stage(f"Building the {tree.side} side")
         return build(self.pool.runtime, tree)
 
+    def lock_gpus(self) -> None:
+        """Until the end: another job's accuracy tests would disturb timing as much as its benchmarks."""
+        if self._unlocked:
+            names, self._unlocked = self._unlocked, []
+            self.cleanup.enter_context(locks.hold("GPU", names, len(names), self.clock, self.progress))
+
     def time(self, trials: Sequence[Trial], progress: Progress | None = None) -> None:
-        run_trials(self.pool, trials, self.options.jobs, progress or self.progress)
+        most = len(self.gpus.ids) if self.options.gpus == "all" else self.options.gpus
+        run_in_lanes(self.pool, trials, self.gpus, most, self.options.all_jobs, progress or self.progress)

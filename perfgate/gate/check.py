@@ -5,12 +5,12 @@ from __future__ import annotations
 import datetime
 from collections.abc import Sequence
 
-from perfgate.errors import PerfgateError
+from perfgate.errors import Cancelled, PerfgateError
 from perfgate.gate import findings
 from perfgate.gate.against_baselines import apply_acceptance, apply_entry, baseline_warnings
 from perfgate.gate.bench import Bench
 from perfgate.gate.comparison import Comparison
-from perfgate.gate.conclude import conclude
+from perfgate.gate.conclude import CUT_OFF, OUT_OF_TIME, conclude
 from perfgate.gate.options import Options
 from perfgate.gate.pins import Pins, baselines_at
 from perfgate.gate.plan import CasePlan, case_ids, plan_case
@@ -20,13 +20,15 @@ from perfgate.gate.too_good import too_good
 from perfgate.judge.status import failure_of
 from perfgate.measure import machine
 from perfgate.measure.accuracy import AccuracyRun, run_accuracy
-from perfgate.measure.rounds import run_profiles
+from perfgate.measure.rounds import give_up, run_profiles
 from perfgate.measure.survey import Survey
 from perfgate.measure.trees import Tree
 from perfgate.model import baseline, case_id
 from perfgate.model.baseline import Baselines, read_baselines
-from perfgate.model.result import Case, Failure, Mode, Problem, Result, new_result
+from perfgate.model.result import Case, Failure, Mode, Problem, Result, Shard, new_result
 from perfgate.progress import Progress
+
+_CANCELLED = "the check was cancelled first"
 
 
 def check(options: Options | None = None, progress: Progress | None = None) -> Result:
@@ -43,8 +45,15 @@ class _Check:
         self.mode: Mode = "base" if self.base else "stored" if options.stored else "baselines"
         self.pins = Pins(repository, read_baselines(repository.root), bench.machine.name)
 
+        self.planned: tuple[list[CasePlan], Survey, list[Comparison]] | None = None
         self.result = result = new_result(bench.runner)
-        result.mode, result.machine, result.level, result.jobs = self.mode, bench.machine, options.level, options.jobs
+        result.mode, result.machine, result.level, result.jobs = (
+            self.mode,
+            bench.machine,
+            options.level,
+            options.all_jobs,
+        )
+        result.shard = None if options.shard is None else Shard(*options.part)
         result.before_commit, result.after_commit, result.warnings = self.base, bench.head, bench.warnings
         result.clean = all(case_id.contains(baseline.FOLDER, file) for file in repository.uncommitted())
         result.started = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="milliseconds")
@@ -56,20 +65,31 @@ class _Check:
             )
 
     def run(self) -> Result:
-        bench = self.bench
+        bench, cancelled = self.bench, False
         with bench.open() as after:
             base = bench.snapshot(self.base, "before") if self.base else None
             self.settings = Settings(after, base, self.result.runner)
-            if failure := bench.build(after):
-                self._add_problem(f"The after side {failure}")
-            else:
+            try:
                 self._measure(after, base)
+            except KeyboardInterrupt:
+                cancelled = True
+        if self.planned:
+            give_up([trial for plan in self.planned[0] for trial in plan.trials])
+            self._record(*self.planned)
         self.result.loosened = list(self.settings.loosened())
         self.result.seconds = bench.clock.elapsed()
+        if cancelled:
+            self.result.problems.append(Problem("The check was cancelled before it ended.", "incomplete"))
+            for case in self.result.cases:
+                case.message = case.message.replace(OUT_OF_TIME, _CANCELLED).replace(CUT_OFF, _CANCELLED)
+            raise Cancelled(self.result)
         return self.result
 
     def _measure(self, after_tree: Tree, base: Tree | None) -> None:
         bench = self.bench
+        if failure := bench.build(after_tree):
+            self._add_problem(f"The after side {failure}")
+            return
         base_failure = bench.build(base) if base else None
         sides = Sides(bench, after_tree, base, base_failure)
         self._test_accuracy(after_tree)
@@ -82,15 +102,18 @@ class _Check:
             return
         seen = case_ids([after, *(comparison.before for comparison in comparisons)])
         cases = dict.fromkeys([*seen, *self._listed_but_unseen(sides, after)])
-        plans = [plan_case(case, after, comparisons, self.settings) for case in cases]
-        if not plans and not self.result.problems:
+        plans = [plan_case(case, after, comparisons, self.settings) for case in cases if sides.owns(case)]
+        if sides.sharding:
+            self.result.shard = sides.sharding.shard
+            self.result.idle = "the other shards have all the tests" if sides.sharding.idle else ""
+        if not plans and not self.result.problems and not self.result.idle:
             self._add_problem(findings.nothing_selected(after, self.options))
 
+        self.planned = plans, after, comparisons
         sides.share_libraries()
         trials = [trial for plan in plans for trial in plan.trials]
         bench.time(trials)
         run_profiles(bench.pool, trials, bench.progress)
-        self._record(plans, after, comparisons)
 
     def _add_problem(self, message: str, kind: Failure = "incomplete") -> None:
         self.result.problems.append(Problem(message, kind, kind not in self.settings.run_limits().fail_on))
@@ -100,7 +123,7 @@ class _Check:
         timeout = self.options.timeout or bench.config.timeout
         for arguments in self.settings.accuracy_runs():
             bench.progress.stage("Running the accuracy tests")
-            run_accuracy(bench.pool.runtime, after, arguments, bench.gpus.ids, timeout, run)
+            run_accuracy(bench.pool.runtime, after, arguments, bench.gpus.ids, timeout, run, self.options.part)
             self.result.accuracy = run.summary()
             self.result.accuracy.report_only = "wrong" not in self.settings.run_limits().fail_on
         for message in run.problems:
@@ -151,6 +174,8 @@ class _Check:
 
         earlier = self._earlier_baselines()
         result.cases = [self._case(plan, earlier) for plan in plans]
+        for plan, case in zip(plans, result.cases, strict=True):
+            case.line = after.lines.get(plan.after.test) if plan.after else None
         for comparison in comparisons:
             result.warnings += findings.comparison_warnings(comparison)
         result.warnings += baseline_warnings(result, self.pins.own)

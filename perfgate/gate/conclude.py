@@ -8,7 +8,8 @@ from perfgate.gate.plan import CasePlan, Timing, differing_parameters
 from perfgate.judge.verdicts import SEVERITY, combine, judge_memory, looks_much_slower
 from perfgate.model.result import Case, Metric, MetricName, Verdict
 
-_OUT_OF_TIME = "the time budget did not reach this case; raise --budget, or select fewer cases"
+OUT_OF_TIME = "the time budget did not reach this case; raise --budget, or select fewer cases"
+CUT_OFF = "the budget ran out first; raise --budget"
 _TALKATIVE_BYTES = 1000
 
 
@@ -33,7 +34,7 @@ def _own_outcome(plan: CasePlan) -> Case:
     if after is None:
         return Case(plan.id, "removed", None)
     if "unreached" in (after.outcome, before and before.outcome):
-        return Case(plan.id, "inconclusive", None, message=_OUT_OF_TIME, incomplete=True)
+        return Case(plan.id, "inconclusive", None, message=OUT_OF_TIME, incomplete=True)
     if after.outcome == "skipped":
         if before and before.outcome in ("ok", "wrong"):
             return Case(plan.id, "skipped", None, message=skipped_now(after.message), incomplete=True)
@@ -75,7 +76,8 @@ def _measured(plan: CasePlan, timing: Timing) -> Case:
             plan.id, "wrong" if failure.wrong else "error", None, message=f"{failure.tree.side} side: {failure}"
         )
     if not trial.screened:
-        return Case(plan.id, "inconclusive", None, message=_OUT_OF_TIME, incomplete=True)
+        so_far = {name: series.metric() for name, series in trial.series.items() if paired and series.rounds}
+        return Case(plan.id, "inconclusive", None, so_far, message=OUT_OF_TIME, incomplete=True, timer=trial.timer)
 
     metrics: dict[MetricName, Metric] = {
         name: series.metric() if paired else series.alone() for name, series in trial.series.items()
@@ -99,12 +101,14 @@ def _measured(plan: CasePlan, timing: Timing) -> Case:
         first_call_after=last.first_call,
         duration=trial.round_seconds,
         profile=trial.profile,
+        group=last.group,
+        extra=last.extra,
     )
 
     for name, metric in metrics.items():
         cut_off = trial.out_of_time and metric.verdict == "inconclusive" and (metric.change or 0) > plan.limits.of(name)
         if cut_off or looks_much_slower(metric):
-            remedy = "the budget ran out first; raise --budget" if cut_off else "run it again on a quieter machine"
+            remedy = CUT_OFF if cut_off else "run it again on a quieter machine"
             case.incomplete = True
             case.message = f"its {name.replace('_', ' ')} looks {metric.change:.1%} worse, unconfirmed: {remedy}"
     if paired and trial.series["time"].judged_by_sums:
@@ -122,7 +126,7 @@ def _weigh_old_benchmark(plan: CasePlan, case: Case, trust_old_checks: bool) -> 
     if plan.old_timing:
         old = _measured(plan, plan.old_timing)
     elif found.outcome == "unreached":
-        old = Case(plan.id, "inconclusive", None, message=_OUT_OF_TIME, incomplete=True)
+        old = Case(plan.id, "inconclusive", None, message=OUT_OF_TIME, incomplete=True)
     else:
         old = Case(plan.id, "wrong" if found.outcome == "wrong" else "error", None, message=found.message)
 

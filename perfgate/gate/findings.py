@@ -31,7 +31,8 @@ def nothing_selected(after: Survey, options: Options) -> str:
         return f"Every benchmark file was skipped: {'; '.join(sorted(set(after.skipped_modules.values())))}"
     if not after.tests:
         return (
-            "No test that uses the `perf` fixture was found. Write one (see docs/benchmarks.md), "
+            "No test that uses the `perf` fixture was found, nor one that uses `benchmark`. "
+            "Write one (see docs/benchmarks.md), "
             f"or list its folder under `benchmarks` in {CONFIG_FILE}; files that git ignores are not seen."
         )
     return (

@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from perfgate.errors import PerfgateError
+
+
+def parse_shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d{1,4})\s*/\s*(\d{1,4})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= 1000:
+        raise PerfgateError(f"--shard must be I/N with 1 <= I <= N <= 1000, such as 2/4, not {text!r}")
+    return int(match[1]), int(match[2])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +35,8 @@ class Options:
     python: str | None = None
     runner: str | None = None
     jobs: int = 1
+    shard: str | None = None
+    gpus: int | Literal["all"] = 1
     folder: Path = field(default_factory=Path.cwd)  # anywhere in the repository; `paths` are relative to it
 
     def __post_init__(self) -> None:
@@ -37,6 +47,20 @@ class Options:
         for name, value in {"budget": self.budget, "timeout": self.timeout, "jobs": self.jobs}.items():
             if value is not None and not 0 < value < math.inf:
                 raise PerfgateError(f"--{name} must be a number above zero, not {value:g}")
+        if self.gpus != "all" and not (isinstance(self.gpus, int) and self.gpus > 0):
+            raise PerfgateError(f"--gpus must be a number above zero or `all`, not {self.gpus!r}")
+        if self.shard is not None:
+            parse_shard(self.shard)
+
+    @property
+    def part(self) -> tuple[int, int]:
+        """This job's shard, and how many there are."""
+        return (1, 1) if self.shard is None else parse_shard(self.shard)
+
+    @property
+    def all_jobs(self) -> int:
+        """Those that share the error budget: at least this runner's shards."""
+        return max(self.jobs, self.part[1])
 
     @property
     def filters(self) -> list[str]:

@@ -8,9 +8,11 @@ from perfgate.errors import PerfgateError
 from perfgate.gate.bench import Bench
 from perfgate.gate.comparison import Comparison
 from perfgate.gate.settings import benchmark_paths
+from perfgate.gate.shards import Sharding
 from perfgate.measure.survey import Survey, Surveyor
 from perfgate.measure.trees import Tree
 from perfgate.model import case_id
+from perfgate.model.baseline import read_baselines
 
 
 class Sides:
@@ -19,6 +21,8 @@ class Sides:
         self._bench, self._pool, self._options, self._after = bench, bench.pool, bench.options, after
         self.selectors = bench.selectors or [path for tree in (after, base) if tree for path in benchmark_paths(tree)]
         self.surveys: list[Survey] = []
+        self.sharding: Sharding | None = None
+        bench.lock_gpus()
         self._surveyors = self.open(after), self.open(base, base_failure) if base else None
 
     def survey(self) -> tuple[Survey, list[Comparison]]:
@@ -27,6 +31,9 @@ class Sides:
         surveyor, before = self._surveyors
         # A test that either side selects runs on both, so that a new marker or option cannot hide it.
         tests = list(dict.fromkeys([*self.collect(surveyor), *(self.collect(before) if before else [])]))
+        if self._options.shard is not None:
+            self.sharding = Sharding(*self._options.part, tests, read_baselines(self._bench.repository.root))
+        tests = [test for test in tests if self.owns(test)]
         after = self.run(surveyor, tests, self.wanted, "Checking results on the after side")
         if before and after.failure:
             before.close()
@@ -51,6 +58,9 @@ class Sides:
         if "Wrong expression passed to" in failure and (self._options.keyword or self._options.marker):
             raise PerfgateError(failure[failure.index("Wrong expression") :] + "; see pytest's -k and -m")
         return [test for test in surveyor.survey.selected if case_id.overlaps(self.selectors, test)]
+
+    def owns(self, case: str) -> bool:
+        return self.sharding is None or self.sharding.owns(case)
 
     def wanted(self, case: str) -> bool:
         return case_id.selected(self.selectors, case)

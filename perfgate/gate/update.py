@@ -12,6 +12,7 @@ import msgspec
 from perfgate.errors import PerfgateError
 from perfgate.gate.check import check
 from perfgate.gate.options import Options
+from perfgate.judge.fleet import newest_attempts
 from perfgate.judge.status import Status, failure_of
 from perfgate.measure.git import Repository
 from perfgate.model import case_id
@@ -46,7 +47,7 @@ def update_baselines(
     if options.stored or any(result.mode == "stored" for result in results):
         raise PerfgateError("a --stored run has no paired change to record; measure without --stored")
     selectors = options.selectors(root) if results else []
-    update = Update(results or [check(options, progress)])
+    update = Update(newest_attempts(results) or [check(options, progress)])
     if refusal := next(filter(None, map(_refusal, update.results)), None):
         update.status, update.refusal = refusal
         return update
@@ -54,6 +55,9 @@ def update_baselines(
     old = read_baselines(root)
     new = {machine: dict(entries) for machine, entries in old.items()}
     for result in update.results:
+        if not result.cases and result.problems:
+            update.status = Status.INCOMPLETE
+            continue
         machine = _machine_of(result)
         for case in result.cases:
             if case_id.selected(selectors or ["."], case.id):
@@ -110,6 +114,7 @@ def _entry(case: Case, result: Result, machine: Machine) -> Entry:
             for name, metric in case.metrics.items()
             if metric.verdict in ("slower", "accepted")
         },
+        "gained": round(case.change or 0, 4) if case.metrics["time"].verdict == "faster" else None,
         "timer": case.timer,
         "duration": _rounded(case.duration, digits=2),
         "measured": Measured(

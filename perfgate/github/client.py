@@ -5,11 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import requests
 
+PUBLIC_API = "https://api.github.com"
 ATTEMPTS = 4
+_COMMENTING = "`pull-requests: write` (a fork's pull request gets a read-only token)"
 _LONGEST_WAIT = 300.0
 _MOST_PAGES = 100
 
@@ -23,9 +25,16 @@ class GitHubError(Exception):
 
 class Client:
     def __init__(
-        self, api_url: str, token: str, sleep: Callable[[float], None] = time.sleep, timeout: float = 30
+        self,
+        api_url: str,
+        token: str,
+        sleep: Callable[[float], None] = time.sleep,
+        timeout: float = 30,
+        needs: str = _COMMENTING,
     ) -> None:
+        """`needs` is the permission to ask for when GitHub refuses."""
         self.sleep = sleep
+        self._needs = needs
         self._api_url = api_url.rstrip("/")
         self._token = token
         self._timeout = timeout
@@ -38,10 +47,25 @@ class Client:
         return request
 
     def call(self, method: str, path: str, body: dict[str, str] | None = None) -> Any:
-        return self._json(self._request(method, self._api_url + path, body))
+        response = self._request(method, self._api_url + path, body)
+        return None if response.status_code == 204 else self._json(response)
 
-    def pages(self, path: str) -> Iterator[Any]:
-        url: str | None = f"{self._api_url}{path}?per_page=100"
+    def download(self, path: str, most_bytes: int) -> bytes:
+        """requests drops the token when GitHub redirects to its storage."""
+        data = bytearray()
+        try:
+            with self._request("GET", self._api_url + path, None, stream=True) as response:
+                for chunk in response.iter_content(1 << 16):
+                    data += chunk
+                    if len(data) > most_bytes:
+                        raise GitHubError(f"{path} is larger than {most_bytes >> 20} MiB")
+        except requests.RequestException as cause:
+            raise GitHubError(f"the download broke off ({type(cause).__name__}); try again") from None
+        return bytes(data)
+
+    def pages(self, path: str, under: str | None = None, **query: str) -> Iterator[Any]:
+        """`under` is the key of the list, where the answer is an object."""
+        url: str | None = f"{self._api_url}{path}?{urlencode({'per_page': 100, **query})}"
         for _ in range(_MOST_PAGES):
             if url is None:
                 return
@@ -49,17 +73,18 @@ class Client:
                 raise GitHubError(f"the next page is on another host ({urlsplit(url).netloc}); check GITHUB_API_URL")
             response = self._request("GET", url, None)
             items = self._json(response)
-            if not isinstance(items, list):
+            items = items.get(under) if under and isinstance(items, dict) else items
+            if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
                 raise GitHubError(f"{path} did not answer with a list; check GITHUB_API_URL")
             yield from items
             url = response.links.get("next", {}).get("url")
 
-    def _request(self, method: str, url: str, body: dict[str, str] | None) -> requests.Response:
+    def _request(self, method: str, url: str, body: dict[str, str] | None, stream: bool = False) -> requests.Response:
         """Retries, except for a POST that may have arrived: sending that again could make a second comment."""
         for attempt in range(1, ATTEMPTS + 1):
             wait = None
             try:
-                response = self._session.request(method, url, json=body, timeout=self._timeout)
+                response = self._session.request(method, url, json=body, timeout=self._timeout, stream=stream)
             except (requests.RequestException, ValueError) as cause:
                 error = GitHubError(f"no answer from {self._api_url} ({type(cause).__name__})", transient=True)
             else:
@@ -78,7 +103,7 @@ class Client:
         if _rate_limit_wait(response) is not None:
             remedy = "the rate limit is reached, so run the job again later"
         elif status in (403, 404):
-            remedy = "give the job `pull-requests: write` (a fork's pull request gets a read-only token)"
+            remedy = f"give the token {self._needs}"
         else:
             remedy = "check GITHUB_TOKEN" if status == 401 else "run the job again"
         path = urlsplit(response.url).path

@@ -62,6 +62,12 @@ class Event:
             )
 
 
+def attempt_of(env: Mapping[str, str]) -> int:
+    """Zero outside a workflow."""
+    attempt = env.get("GITHUB_RUN_ATTEMPT", "")
+    return int(attempt) if attempt.isdecimal() else 0
+
+
 def find_base(event: Event, repository: Repository, has_baselines: bool) -> str | None:
     """The commit to compare with, fetched if need be; None to compare with the baselines' commits."""
     head = repository.commit("HEAD")

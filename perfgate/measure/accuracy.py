@@ -32,6 +32,7 @@ class AccuracyRun:
     skipped: set[str] = field(default_factory=set)
     failed: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)  # reasons why the tests did not all run
+    elsewhere: bool = False  # other shards have some of them
 
     def summary(self) -> Accuracy:
         failures = [FailedTest(test, message) for test, message in sorted(self.failed.items())[:_KEPT_FAILURES]]
@@ -40,13 +41,20 @@ class AccuracyRun:
 
 
 def run_accuracy(
-    runtime: Runtime, tree: Tree, arguments: Sequence[str], gpus: Sequence[str], timeout: float, run: AccuracyRun
+    runtime: Runtime,
+    tree: Tree,
+    arguments: Sequence[str],
+    gpus: Sequence[str],
+    timeout: float,
+    run: AccuracyRun,
+    part: tuple[int, int] = (1, 1),
 ) -> None:
     """Add one pytest run's outcomes to `run`. `timeout` limits each test, not the whole."""
     records = runtime.scratch.fresh("accuracy")
     records.touch()
     env = runtime.environment(tree, cache=runtime.scratch.fresh("caches"))  # the first calls must find theirs cold
     env |= {"PERFGATE_ACCURACY_LOG": str(records), "PERFGATE_ACCURACY_GPUS": " ".join(gpus)}
+    env["PERFGATE_ACCURACY_SHARD"] = "{} {}".format(*part)
     command = [runtime.python, "-c", _PYTEST, "-p", "perfgate.worker.plugin", "-p", "perfgate.worker.accuracy"]
     command += [*arguments, "--maxfail=0", "--tb=short", *session_arguments(tree, runtime.scratch.fresh("sessions"))]
     if runtime.has_xdist:
@@ -71,6 +79,8 @@ def run_accuracy(
             problems += [
                 f"Accuracy test {test} crashed its process; run it under pytest to debug it." for test in unfinished
             ]
+        elif status == 5 and run.elsewhere:
+            pass
         elif status == 5:
             problems.append(f"The `accuracy` paths in {CONFIG_FILE} hold no test; correct them or `accuracy_args`.")
         elif status and not problems and not (status == 1 and run.failed):
@@ -92,6 +102,8 @@ def _read(records: Path, runtime: Runtime, run: AccuracyRun) -> tuple[list[str],
             run.failed.setdefault(test, message)
         elif outcome == "uncollected":
             problems[f"Accuracy tests in {test} cannot be collected: {message}"] = None
+        elif outcome == "elsewhere":
+            run.elsewhere = True
         elif outcome == "foreign":
             problems[f"The accuracy run does not test its own code: {message}"] = None
         else:

@@ -23,6 +23,12 @@ class Clock:
     def elapsed(self) -> float:
         return time.monotonic() - self._started
 
+    def forgive(self, seconds: float) -> None:
+        self._started += seconds
+
+    def expire(self) -> None:
+        self.budget = 0
+
     def remaining(self) -> float:
         return math.inf if self.budget is None else self.budget - self.elapsed()
 

@@ -36,6 +36,13 @@ class Gpus:
     ids: list[str] = field(default_factory=list)  # as CUDA_VISIBLE_DEVICES takes them
     settings: dict[str, str] = field(default_factory=dict)
     bandwidth: float | None = None  # the first one's peak, in bytes a second
+    uuids: list[str] = field(default_factory=list)
+    installed: int = 0  # on the host, visible or not
+
+    @property
+    def alike(self) -> list[str]:
+        """The ids of those of the first one's model, whose numbers belong under one machine name."""
+        return [device for device, name in zip(self.ids, self.names, strict=True) if name == self.names[0]]
 
 
 def cpu_model(cpuinfo: str) -> str:
@@ -79,11 +86,13 @@ def find_gpus() -> Gpus:
     gpus = Gpus()
     with contextlib.suppress(pynvml.NVMLError):
         pynvml.nvmlInit()
-        every = ",".join(map(str, range(pynvml.nvmlDeviceGetCount())))
+        gpus.installed = pynvml.nvmlDeviceGetCount()
+        every = ",".join(map(str, range(gpus.installed)))
         for device in os.environ.get("CUDA_VISIBLE_DEVICES", every).replace(" ", "").split(","):
             handle = gpu_handle(device)
             gpus.names.append(pynvml.nvmlDeviceGetName(handle))
             gpus.ids.append(device)
+            gpus.uuids.append(pynvml.nvmlDeviceGetUUID(handle))
             if not gpus.settings:
                 gpus.settings["driver"] = pynvml.nvmlSystemGetDriverVersion()
                 with contextlib.suppress(pynvml.NVMLError):

@@ -35,6 +35,13 @@ class Pool:
             self.close()
         self._preload, self._project_modules = modules, project_modules
 
+    def on_gpu(self, device: str) -> Pool:
+        """A pool of its own, whose workers see only that GPU."""
+        other = Pool(self.runtime.on_gpu(device), self.clock)
+        other.broken_cases = self.broken_cases
+        other.preload(self._preload, self._project_modules)
+        return other
+
     def retire(self) -> None:
         """Fork no more workers from the present parents."""
         while self._parents:

@@ -40,8 +40,12 @@ def run_trials(pool: Pool, trials: Sequence[Trial], jobs: int, progress: Progres
                 break
             _run_round(pool, trials, f"Confirming, round {number}", progress)
     except OutOfTime:
-        for trial in trials:
-            trial.out_of_time |= bool(trial.open_metrics())
+        give_up(trials)
+
+
+def give_up(trials: Sequence[Trial]) -> None:
+    for trial in trials:
+        trial.out_of_time |= bool(trial.open_metrics())
 
 
 def _fit_to_budget(pool: Pool, trials: Sequence[Trial], last_round: float, rounds_left: int) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import importlib.metadata
 import json
 import os
@@ -22,10 +23,10 @@ from perfgate.measure.trees import Tree
 from perfgate.worker.isolation import SIDE_VARIABLE, Side
 
 _PACKAGE = Path(perfgate.__file__).parent
+_TOKEN = re.compile(r"(GITHUB|GH|ACTIONS|INPUT)_.*TOKEN")
 _WITHHELD = (
     *GIT_LOCATION_VARIABLES,
-    # Credentials, and the files through which a step can steer the later steps of its job.
-    *("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"),
+    # The files through which a step can steer the later steps of its job.
     *("GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"),
     # Left by a pytest run around the gate.
     *("PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT", "PYTEST_XDIST_TESTRUNUID"),
@@ -38,9 +39,8 @@ _CACHES = {
     "CUPY_CACHE_DIR": "cupy",
     "NUMBA_CACHE_DIR": "numba",
 }
-_PYTEST_DISTRIBUTIONS: tuple[str, ...] = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
-if sys.version_info < (3, 11):
-    _PYTEST_DISTRIBUTIONS += ("exceptiongroup", "tomli", "typing_extensions")
+_PYTEST_DISTRIBUTIONS = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
+_BEFORE_3_11 = ("exceptiongroup", "tomli", "typing_extensions")
 _PROJECT_NAME = re.compile(r"""^\s*(?:setup\()?name\s*=\s*["']?([A-Za-z0-9._-]+)""", re.MULTILINE)
 
 
@@ -62,7 +62,7 @@ class Runtime:
         self._installed = found["installed"]
         self._environments = sorted({*found["prefixes"], os.path.realpath(sys.prefix)})
         if "pytest" not in found["modules"]:
-            self._lend_pytest()
+            self._lend_pytest(old=int(found["version"][1]) < 11)
 
     def _probe(self, after: Tree) -> dict[str, list[str]]:
         script = self.worker_home / "perfgate" / "worker" / "probe.py"
@@ -77,16 +77,26 @@ class Runtime:
             raise PerfgateError(f"{self.python} is Python {version[0]}.{version[1]}; give --python 3.10 or newer")
         return found
 
-    def _lend_pytest(self) -> None:
+    def _lend_pytest(self, old: bool) -> None:
         """pytest is pure Python, so the gate's own serves a project that has none."""
-        for name in _PYTEST_DISTRIBUTIONS:
+        for name in _PYTEST_DISTRIBUTIONS + _BEFORE_3_11 * old:
             with contextlib.suppress(importlib.metadata.PackageNotFoundError):
                 distribution = importlib.metadata.distribution(name)
                 for entry in {file.parts[0] for file in distribution.files or ()} - {"..", "__pycache__"}:
                     (self.worker_home / entry).symlink_to(str(distribution.locate_file(entry)))
 
+    def on_gpu(self, device: str) -> Runtime:
+        other = copy.copy(self)
+        other._variables = self._variables | {"CUDA_VISIBLE_DEVICES": device}
+        return other
+
     def shared_environment(self) -> dict[str, str]:
-        env = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+        tokens = [value for name, value in os.environ.items() if _TOKEN.fullmatch(name) and len(value) >= 8]
+        env = {
+            name: value
+            for name, value in os.environ.items()
+            if not (name in _WITHHELD or _TOKEN.fullmatch(name) or any(token in value for token in tokens))
+        }
         env[RUN_VARIABLE] = str(self.scratch.root)
         env["GIT_CEILING_DIRECTORIES"] = str(self.scratch.root)
         env["PATH"] = os.pathsep.join([os.path.dirname(self.python), env.get("PATH", os.defpath)])  # for `build`

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from perfgate.measure.trees import Tree
 from perfgate.model import case_id
@@ -14,17 +14,30 @@ from perfgate.model import case_id
 _TEST_FILE = re.compile(r"(test|bench|perf).*\.py|.*_(test|bench|benchmark|perf)\.py")
 _SUITE_FOLDER = re.compile(r"(\w+[_-])?(tests?|testing|benches|benchmarks?)|bench|perf")
 _TAKES_PERF = re.compile(rb"^\s*(?:async )?def \w+\((?:[^)]*?[\s,])?perf\s*[,:)]", re.MULTILINE)
+_TAKES_BENCHMARK = re.compile(
+    rb"^\s*(?:async )?def (?:test|bench|time|perf)\w*\((?:[^)]*?[\s,])?benchmark\s*[,:)]", re.MULTILINE
+)
 
 
 def discover(tree: Tree) -> list[str]:
-    """Test files with a function that takes `perf`, and folders whose conftest.py has one."""
+    return discover_in(tree.root, tree.files)
+
+
+def discover_in(root: Path, files: Iterable[str]) -> list[str]:
+    """Test files with a function that takes `perf` or `benchmark`, and folders whose conftest.py takes `perf`."""
     found = []
-    for file in sorted(tree.files):
+    for file in sorted(files):
         folder, name = os.path.split(file)
-        candidate = (name == "conftest.py" or _TEST_FILE.fullmatch(name)) and (tree.root / file).is_file()
-        if candidate and _TAKES_PERF.search((tree.root / file).read_bytes()):
-            found.append((folder or ".") if name == "conftest.py" else file)
+        named = name == "conftest.py" or is_test_file(name)
+        if (named or (name.endswith(".py") and _suite_folder(file))) and (root / file).is_file():
+            text = (root / file).read_bytes()
+            if (named and _TAKES_PERF.search(text)) or _TAKES_BENCHMARK.search(text):
+                found.append((folder or ".") if name == "conftest.py" else file)
     return found
+
+
+def is_test_file(name: str) -> bool:
+    return bool(_TEST_FILE.fullmatch(name))
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,7 @@ def find_edits(differing: Sequence[str], modules: Iterable[str], loaded: Iterabl
 
     def is_helper(file: str) -> bool:
         if file in modules:
-            return _imported_by_another(file, modules, after)
+            return imported_by_another(file, modules, after)
         in_suite = case_id.selected(suites, file)
         if file.endswith(".py"):
             return file in loaded and (in_suite or os.path.basename(file) == "conftest.py")
@@ -66,7 +79,7 @@ def _suite_folder(module: str) -> str | None:
     return next((str(folder) for folder in folders if _SUITE_FOLDER.fullmatch(folder.name)), None)
 
 
-def _imported_by_another(module: str, modules: set[str], tree: Tree) -> bool:
+def imported_by_another(module: str, modules: set[str], tree: Tree) -> bool:
     importing = re.compile(rf"^\s*(from|import) .*\b{re.escape(PurePosixPath(module).stem)}\b", re.MULTILINE)
     others = (tree.root / other for other in modules - {module})
     return any(path.is_file() and importing.search(path.read_text(errors="replace")) for path in others)

@@ -38,6 +38,8 @@ class Found:
     memory: float | None = None
     result_on_gpu: bool = False
     first_call: float | None = None
+    group: str = ""
+    extra: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Survey:
     tree: Tree
     failure: str | None = None  # nothing in this tree can be trusted or run
     tests: dict[str, str] = field(default_factory=dict)  # all that use `perf`, with their parameters
+    lines: dict[str, int | None] = field(default_factory=dict)  # of each test
     selected: list[str] = field(default_factory=list)
     broken_modules: dict[str, str] = field(default_factory=dict)
     skipped_modules: dict[str, str] = field(default_factory=dict)
@@ -98,6 +101,7 @@ class Surveyor:
             [worker] = self._crew.ready()
             listing = worker.ask("list")
             survey.tests = {test["id"]: test["parameters"] for test in listing["tests"]}
+            survey.lines = {test["id"]: test["line"] for test in listing["tests"]}
             survey.selected = [test["id"] for test in listing["tests"] if test["selected"]]
             for module in listing["uncollected"]:
                 kept = survey.skipped_modules if module["skipped"] else survey.broken_modules
@@ -143,6 +147,8 @@ class Surveyor:
                         healthy = False
                 if reply.get("event") != "done":
                     reply = worker.ask("proceed", call=(survey.tree, current) not in broken)
+            if last and "labels" in reply:
+                last.group, last.extra = reply["labels"]["group"], reply["labels"]["extra"]
             self._record_ending(test, reply["outcome"], reply["message"], last, called=current is not None)
             self._verify(worker)
             if not healthy or reply["outcome"] == "error":  # a failed GPU call can spoil the whole context

@@ -34,6 +34,7 @@ class Entry(Record, kw_only=True):
     spread: dict[MetricName, Amount] = {}
     reference_ratio: Amount | None = None
     accepted: dict[MetricName, Change] = {}  # the paired slowdown that committing this entry accepts
+    gained: Change | None = None  # the paired change in time, if it was `faster`
     timer: Timer = "wall"
     duration: Amount | None = None
     measured: Measured
@@ -42,7 +43,7 @@ class Entry(Record, kw_only=True):
         return {"time": self.time, "call_time": self.call_time, "memory": self.memory}[metric]
 
 
-class _File(Record):
+class BaselineFile(Record):
     format: int
     cases: list[Entry]
 
@@ -61,7 +62,7 @@ def parse_baselines(files: Iterable[tuple[PurePosixPath, str]], where: str = "")
     for path, text in files:
         name = f"{path}{where}"
         remedy = "restore it with git, or delete it and run `perfgate update-baselines`"
-        for entry in decode_json(text, _File, name, remedy).cases:
+        for entry in decode_json(text, BaselineFile, name, remedy).cases:
             if baselines.setdefault(path.parent.name, {}).setdefault(entry.id, entry) is not entry:
                 raise PerfgateError(f"{name} lists {entry.id} a second time; keep one of the two lines")
             if path != file_of(path.parent.name, entry.id):

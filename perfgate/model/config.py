@@ -21,6 +21,7 @@ CONFIG_FILE = ".github/perfgate.yml"
 MACHINE_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z"
 
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e7)]
+Better = Literal["smaller", "bigger"]
 
 
 class Rules(msgspec.Struct, kw_only=True):
@@ -39,6 +40,36 @@ class Override(Rules, kw_only=True):
     cases: str = "*"
 
 
+class Columns(msgspec.Struct, frozen=True):
+    """Of a CSV table."""
+
+    key: Annotated[list[str], msgspec.Meta(min_length=1)]
+    value: str
+    unit: str | None = None
+
+
+class Layout(msgspec.Struct, frozen=True):
+    """What another tool's output does not say of itself."""
+
+    format: str | None = None
+    csv: Columns | None = None
+    better: Better | None = None
+
+
+class Command(Layout, kw_only=True, frozen=True):
+    """A benchmark program."""
+
+    name: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][\w-]{0,99}\Z")]
+    run: str
+    output: str | None = None  # the file that it writes; None for its standard output
+
+
+class Affects(msgspec.Struct):
+    sources: list[str]
+    benchmarks: list[str] = []
+    accuracy: list[str] = []
+
+
 class Config(Rules, kw_only=True):
     benchmarks: list[str] | None = None  # None: wherever the `perf` fixture is used
     benchmark_args: list[str] = []
@@ -49,11 +80,24 @@ class Config(Rules, kw_only=True):
     python_path: list[str] = []
     external: list[str] = []
     machine: Annotated[str, msgspec.Meta(pattern=MACHINE_NAME)] | None = None
-    gpu_timer: Literal["auto", "events"] = "auto"
+    gpu_timer: Literal["auto", "events", "neutral"] = "auto"
     budget: Seconds | None = None
     timeout: Seconds = 300
     build_timeout: Seconds = 3600
     overrides: list[Override] = []
+    commands: list[Command] = []
+    affected: list[Affects] = []
+    data: list[str] = []
+    build_cache: str | None = None
+    csv: Columns | None = None
+    better: Better | None = None
+
+    def __post_init__(self) -> None:
+        if len({command.name for command in self.commands}) < len(self.commands):
+            raise ValueError("two `commands` have the same name")
+
+
+_SECTIONS: dict[str, type[msgspec.Struct]] = {"overrides": Override, "commands": Command, "affected": Affects}
 
 
 class _Loader(yaml.SafeLoader):
@@ -87,7 +131,7 @@ def parse_config(text: str, name: str) -> Config:
         raise PerfgateError(f"{name}: {str(error).replace('`$.', '`')} (see docs/configuration.md)") from None
 
 
-def _normalised(data: object, kind: type[Rules]) -> dict[str, Any]:
+def _normalised(data: object, kind: type[msgspec.Struct]) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise ValueError(f"expected `key: value` lines, not {data!r}")
     settings = {}
@@ -110,14 +154,16 @@ def _normalised_value(key: str, value: Any) -> Any:
         return shlex.split(value)
     if key.endswith("_args") and isinstance(value, list):
         return [str(item) if isinstance(item, int | float) else item for item in value]
-    if key in ("benchmarks", "accuracy", "python_path") and isinstance(value, str | list):
+    if key in ("benchmarks", "accuracy", "python_path", "data", "sources") and isinstance(value, str | list):
         return [_inside(path) for path in ([value] if isinstance(value, str) else value)]
-    if key in ("external", "fail_on") and isinstance(value, str):
+    if key in ("external", "fail_on", "key") and isinstance(value, str):
         return [value]
     if key == "env" and isinstance(value, dict):
         return {name: _variable(name, item) for name, item in value.items()}
-    if key == "overrides" and isinstance(value, list):
-        return [_normalised(item, Override) for item in value]
+    if key in _SECTIONS and isinstance(value, list):
+        return [_normalised(item, _SECTIONS[key]) for item in value]
+    if key == "csv":
+        return _normalised(value, Columns)
     return value
 
 

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import gzip
+import io
 import os
+import re
+import zlib
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +18,10 @@ T = TypeVar("T")
 
 FORMAT = 1
 MAX_FILE_BYTES = 256 << 20
+MAX_NESTING = 32
+
+_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_OTHER_BYTES = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 class _Versioned(msgspec.Struct):
@@ -21,6 +29,13 @@ class _Versioned(msgspec.Struct):
 
 
 def decode_text(data: bytes, name: str) -> str:
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_FILE_BYTES + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise PerfgateError(f"{name} is a gzip file that is cut short or damaged: {error}") from None
+        if len(data) > MAX_FILE_BYTES:
+            raise PerfgateError(f"{name} unpacks to more than {MAX_FILE_BYTES >> 20} MiB, the most that perfgate reads")
     try:
         return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError as error:
@@ -30,25 +45,39 @@ def decode_text(data: bytes, name: str) -> str:
 def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            size = os.fstat(file.fileno()).st_size  # zero for a pipe
+            data = b"" if size > MAX_FILE_BYTES else file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise PerfgateError(f"cannot read {path}: {error.strerror}; check the path") from None
-    if len(data) > MAX_FILE_BYTES:
+    if max(size, len(data)) > MAX_FILE_BYTES:
         raise PerfgateError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB, the most that perfgate reads")
     return decode_text(data, str(path))
+
+
+def is_nested_too_deeply(text: str) -> bool:
+    """Of JSON, without parsing it."""
+    outline = (
+        text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"").translate(_BRACKETS, _OTHER_BYTES)
+    )
+    outline = re.sub(rb'"[^"]*"', b"", outline.replace(b'""', b""))
+    for depth in range(MAX_NESTING):
+        if b"[" * (MAX_NESTING + 1 - depth) in outline:
+            return True
+        outline = outline.replace(b"[]", b"")  # the innermost level
+    return b"[]" in outline
 
 
 def decode_json(text: str, kind: type[T], name: str, remedy: str) -> T:
     """Decode and validate a file that carries a format version."""
     try:
+        if is_nested_too_deeply(text):
+            raise msgspec.DecodeError(f"it is nested too deeply, past {MAX_NESTING} levels")
         version = msgspec.json.decode(text, type=_Versioned).format
         if version != FORMAT:
             raise PerfgateError(f"{name} has format {version}, and this perfgate reads {FORMAT}; upgrade perfgate")
         return msgspec.json.decode(text, type=kind)
     except msgspec.DecodeError as error:
         cause = "it holds merge conflict markers" if "\n<<<<<<< " in f"\n{text}" else str(error)
-    except RecursionError:
-        cause = "it is nested too deeply"
     raise PerfgateError(f"{name} is broken: {cause if text.strip() else 'it is empty'}; {remedy}")
 
 

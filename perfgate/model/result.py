@@ -34,7 +34,13 @@ Change = Annotated[float, msgspec.Meta(ge=-1, le=1e30)]
 LogRatio = Annotated[float, msgspec.Meta(ge=-100, le=100)]
 
 
-class Record(msgspec.Struct, omit_defaults=True):
+MOST_VALUES = 200  # in a metric's lists
+Ratios = Annotated[list[LogRatio], msgspec.Meta(max_length=MOST_VALUES)]
+Amounts = Annotated[list[Amount], msgspec.Meta(max_length=MOST_VALUES)]
+ShardNumber = Annotated[int, msgspec.Meta(ge=1, le=1000)]
+
+
+class Record(msgspec.Struct, omit_defaults=True, gc=False):
     pass
 
 
@@ -49,9 +55,9 @@ class Metric(Record):
     high: Change | None = None
     threshold: Amount | None = None
     spread: Amount | None = None  # of the after side between rounds, relative
-    rounds: list[LogRatio] = []  # each round's natural log of after over before
-    before_rounds: list[Amount] = []
-    after_rounds: list[Amount] = []
+    rounds: Ratios = []  # each round's natural log of after over before
+    before_rounds: Amounts = []
+    after_rounds: Amounts = []
 
 
 class Part(Record):
@@ -98,6 +104,11 @@ class Case(Record):
     first_call_before: Amount | None = None  # with cold compile caches
     first_call_after: Amount | None = None
     duration: Amount | None = None  # seconds that one round of this case takes
+    unit: str = ""  # of a figure from another tool, if it is not seconds
+    bigger_is_better: bool = False  # `metrics` then hold the figure's inverse, so that a rise is always a loss
+    group: str = ""  # in reports, in place of the test's name
+    extra: dict[str, str] = {}
+    line: Count | None = None  # of its test
     profile: Profile | None = None
     too_good: str = ""  # why the result is hard to believe
 
@@ -134,6 +145,12 @@ class Machine(Record):
         return self.cpu if timer == "wall" else self.gpu or "unknown GPU"
 
 
+class Shard(Record):
+    index: ShardNumber
+    count: ShardNumber
+    plan: str = ""  # a digest of the whole split, on which a runner's shards must agree
+
+
 class Result(Record):
     format: int
     runner: str
@@ -155,14 +172,26 @@ class Result(Record):
     problems: list[Problem] = []
     loosened: list[str] = []  # ways in which the change relaxes its own gate
     warnings: list[str] = []
+    idle: str = ""  # why it is right that this job has no case
+    shard: Shard | None = None
+    attempt: Count = 0  # of the workflow's run, if it is part of one
+    pull_request: Count | None = None  # as the job claims
+
+    @property
+    def job_name(self) -> str:
+        return f"{self.runner} {self.shard.index}/{self.shard.count}" if self.shard else self.runner
 
 
 def new_result(runner: str) -> Result:
     return Result(format=FORMAT, runner=runner, cases=[])
 
 
+def parse_result(text: str, name: str) -> Result:
+    return decode_json(text, Result, name, "pass a file written by `perfgate check --json`")
+
+
 def read_result(path: Path | str) -> Result:
-    return decode_json(read_text(Path(path)), Result, str(path), "pass a file written by `perfgate check --json`")
+    return parse_result(read_text(Path(path)), str(path))
 
 
 def write_result(result: Result, path: Path) -> None:

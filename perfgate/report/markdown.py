@@ -11,7 +11,7 @@ from perfgate.judge.status import Status, status_of
 from perfgate.model.result import Result, Verdict
 from perfgate.report import escape, units
 from perfgate.report.rows import METRIC_LABELS, Row
-from perfgate.report.summary import Summary, accuracy, compiles, counts, runner_facts
+from perfgate.report.summary import Summary, compiles, counts, runner_facts
 
 # GitHub's limit is 65,536 characters. Counting bytes is safe however it counts, and the marker needs room too.
 COMMENT_BYTES = 65_000
@@ -36,14 +36,20 @@ def render_markdown(
     results: Result | Sequence[Result], expected: Iterable[str] = (), limit: int = COMMENT_BYTES
 ) -> str:
     """The report in at most `limit` bytes. What does not fit is left out, least important first."""
-    summary = Summary([results] if isinstance(results, Result) else results, expected)
+    return render_summary(Summary([results] if isinstance(results, Result) else results, expected), limit)
+
+
+def render_summary(summary: Summary, limit: int = COMMENT_BYTES) -> str:
+    runners = [(result, status_of(result), counts(result.cases), runner_facts(result)) for result in summary.results]
     facts = {
         name: getattr(summary, name) for name in ("problems", "loosened", "warnings", "means", "commands", "explained")
     }
     folded = len(summary.rows) if len(summary.rows) < limit // 60 else 0
     most = 60
     while True:
-        text = _template().render(summary=summary, most=most, groups=_groups(summary) if folded else None, **facts)
+        text = _template().render(
+            summary=summary, runners=runners, most=most, groups=_groups(summary) if folded else None, **facts
+        )
         if len(text.encode(errors="replace")) <= limit or most == 0:
             return text
         folded, most = 0, most if folded else most // 2
@@ -64,10 +70,7 @@ def _template() -> jinja2.Template:
     environment.globals.update(
         icons=_ICONS,
         status_icon=_STATUS_ICONS.get,
-        status_of=status_of,
         counts=counts,
-        accuracy=accuracy,
-        runner_facts=runner_facts,
         changes_table=_changes_table,
         full_table=_full_table,
     )
@@ -93,6 +96,11 @@ def _runner(several: bool) -> Column:
     return "runner", False, lambda row: escape.text(row.result.runner, 60) if several else ""
 
 
+def _figure(row: Row, text: str) -> str:
+    """Another tool's unit is free text."""
+    return escape.text(text, 60) if row.case.unit else text
+
+
 def _verdict(row: Row) -> str:
     return f"{_ICONS[row.case.verdict]}&nbsp;{row.case.verdict}"
 
@@ -108,8 +116,8 @@ def _changes_table(rows: Sequence[Row], several: bool) -> str:
             ("", False, _verdict),
             ("case", False, name),
             _runner(several),
-            ("before", True, lambda row: row.before),
-            ("after", True, lambda row: row.after),
+            ("before", True, lambda row: _figure(row, row.before)),
+            ("after", True, lambda row: _figure(row, row.after)),
             ("change", True, lambda row: f"**{row.change}** {row.margin}".strip() if row.change else ""),
             ("vs reference", True, lambda row: row.speed_up),
             ("throughput", True, lambda row: row.throughput),
@@ -140,8 +148,8 @@ def _full_table(rows: Sequence[Row], several: bool) -> str:
             ("", False, _verdict),
             ("case", False, lambda row: escape.text(row.label, 150)),
             _runner(several),
-            ("before", True, lambda row: units.seconds(row.time.before)),
-            ("after", True, lambda row: units.seconds(row.time.after)),
+            ("before", True, lambda row: _figure(row, row.amount("time", row.time.before))),
+            ("after", True, lambda row: _figure(row, row.amount("time", row.time.after))),
             (
                 "change",
                 True,
@@ -159,7 +167,7 @@ def _full_table(rows: Sequence[Row], several: bool) -> str:
                 ),
             ),
             ("vs reference", True, lambda row: units.times(row.case.reference_ratio)),
-            ("baseline", True, lambda row: units.seconds(row.case.baseline)),
+            ("baseline", True, lambda row: _figure(row, row.amount("time", row.case.baseline))),
             ("note", False, remarks),
         ],
     )

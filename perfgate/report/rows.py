@@ -26,8 +26,11 @@ class Row:
     def _parts(self) -> tuple[str, str]:
         """The operator (the test's name), and what tells its cases apart."""
         module, separator, rest = self.case.id.partition("::")
-        if not separator:
-            return module, ""
+        if not separator:  # another tool's name, such as BM_copy/64 or add[float16 64]
+            operator, variant = [*re.split(r"[\[/]", module, maxsplit=1), ""][:2]
+            return (operator, variant.removesuffix("]")) if operator and not module.endswith(".py") else (module, "")
+        if not module.endswith(".py"):
+            return module, rest
         path, _, parameters = rest.partition("[")
         parts = path.split("::")
         test = next((index for index, part in enumerate(parts) if part.startswith(("test", "bench"))), 0)
@@ -37,12 +40,14 @@ class Row:
 
     @property
     def operator(self) -> str:
-        return self._parts[0]
+        return self.case.group or self._parts[0]
 
     @property
     def short_name(self) -> str:
+        if ".py::" not in self.case.id:
+            return self.case.id
         variant = re.sub(r"(?<=\d)x(?=\d)", "×", re.sub(r"(?<=\w)-(?=[\w-])", " ", self._parts[1]))
-        return f"{self.operator} {variant}".strip()
+        return f"{self._parts[0]} {variant}".strip()
 
     @property
     def dtype(self) -> str:
@@ -73,13 +78,20 @@ class Row:
         """Call time includes device time, so it says nothing new when it merely moves along."""
         return name == "call_time" and metric.verdict == self.time.verdict
 
+    def shown(self, cost: float | None) -> float | None:
+        """The figure as its tool gave it."""
+        return 1 / cost if cost and self.case.bigger_is_better else cost
+
+    def amount(self, name: MetricName, cost: float | None) -> str:
+        return units.figure(self.shown(cost), self.case.unit) if self.case.unit else units.amount(name, cost)
+
     @property
     def before(self) -> str:
-        return units.amount(self.headline[0], self.headline[1].before)
+        return self.amount(self.headline[0], self.headline[1].before)
 
     @property
     def after(self) -> str:
-        return units.amount(self.headline[0], self.headline[1].after)
+        return self.amount(self.headline[0], self.headline[1].after)
 
     @property
     def change(self) -> str:

@@ -7,13 +7,14 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
 from perfgate.judge.paired import SCREENING_ROUNDS
 from perfgate.judge.stats import estimate
 from perfgate.judge.status import Status, emptiness, failure_of, status_of
 from perfgate.judge.verdicts import SEVERITY
-from perfgate.model.result import Case, Result
+from perfgate.model.result import Case, Metric, Result
 from perfgate.report import units
 from perfgate.report.rows import Row
 
@@ -32,9 +33,19 @@ class OperatorMean:
     losers: str  # the slower cases of an operator that has gained on the whole
 
 
+@dataclass(frozen=True)
+class Links:
+    """What the workflow knows. None of it comes from a result."""
+
+    run: str = ""  # the URL of the run that holds the results
+    page: str = ""
+    label: str = ""  # accepts a commit's slowdowns
+
+
 class Summary:
-    def __init__(self, results: Sequence[Result], expected: Iterable[str] = ()) -> None:
+    def __init__(self, results: Sequence[Result], expected: Iterable[str] = (), links: Links | None = None) -> None:
         self.results = results
+        self.links = links or Links()
         self.missing = sorted(set(expected) - {result.runner for result in results})
         self.status = status_of(results, self.missing)
         self.several = len(results) + len(self.missing) > 1
@@ -47,7 +58,8 @@ class Summary:
 
     @property
     def headline(self) -> str:
-        parts = [counts(row.case for row in self.rows) or "nothing measured"]
+        idle = all(result.idle for result in self.results) and next((result.idle for result in self.results), "")
+        parts = [counts(row.case for row in self.rows) or idle or "nothing measured"]
         if self.several:
             parts[0] += f" on {units.count(len(self.results), 'runner')}"
         if self.missing:
@@ -71,7 +83,7 @@ class Summary:
         )
 
     def _on(self, result: Result, text: str) -> str:
-        return f"{result.runner}: {text}" if self.several else text
+        return f"{result.job_name}: {text}" if self.several else text
 
     @property
     def problems(self) -> list[str]:
@@ -109,7 +121,7 @@ class Summary:
         """Worst first."""
         return [row for row in self.notable if row.case.profile and row.why]
 
-    @property
+    @cached_property
     def means(self) -> list[OperatorMean]:
         groups: dict[tuple[str, str], list[Row]] = {}
         for row in self.rows:
@@ -128,7 +140,11 @@ class Summary:
             same_runner = [row.case.id for row in slower if row.result is slower[0].result]
             modules = sorted({case.partition("::")[0] for case in same_runner})
             selection = same_runner if len(same_runner) <= 2 else modules if len(modules) <= 3 else []
-            commands["Intended? Commit the result of"] = _command("update-baselines", slower[0].result, selection)
+            commands["Intended? Commit the result of"] = (
+                shlex.join(["perfgate", "update-baselines", "--from", self.links.run])
+                if self.links.run
+                else _command("update-baselines", slower[0].result, selection)
+            )
         return commands
 
 
@@ -180,7 +196,7 @@ def _mean(operator: str, runner: str, rows: Sequence[Row]) -> OperatorMean:
         # Cases share their processes, so their errors are not independent: average within each round first.
         _, low, high = estimate([fmean(row.time.rounds[i] for row in rows) for i in range(shared)])
         # However they are related, the mean is no less certain than the cases, which may have had more rounds.
-        own = fmean(each.high - each.low for each in (estimate(row.time.rounds) for row in rows))
+        own = fmean(_log_width(row.time) for row in rows)
         half = min(high - low, own) / 2
         margin = units.margin(math.expm1(centre - half), math.expm1(centre + half))
     ratios = [row.case.reference_ratio for row in rows if row.case.reference_ratio]
@@ -193,6 +209,12 @@ def _mean(operator: str, runner: str, rows: Sequence[Row]) -> OperatorMean:
     return OperatorMean(operator, runner, len(rows), change, margin, units.times(speed_up), losers)
 
 
+def _log_width(metric: Metric) -> float:
+    if metric.low is None or metric.high is None or min(metric.low, metric.high) <= -1:
+        return math.inf
+    return abs(math.log1p(metric.high) - math.log1p(metric.low))
+
+
 def _command(name: str, result: Result, selection: Sequence[str]) -> str:
     against = []
     if result.mode == "base" and result.before_commit:
@@ -201,4 +223,5 @@ def _command(name: str, result: Result, selection: Sequence[str]) -> str:
         against = ["--stored"]
     named = bool(selection) and all("::" in item for item in selection)
     level = ["--level", result.level] if result.level != "core" and not named else []
-    return shlex.join(["perfgate", name, *against, *level, *selection])
+    dashes = ["--"] if any(item.startswith("-") for item in selection) else []
+    return shlex.join(["perfgate", name, *against, *level, *dashes, *selection])

@@ -40,14 +40,14 @@ def say(console: Console, text: str, style: str = "") -> None:
 
 def print_report(summary: Summary, console: Console) -> None:
     for result in summary.results:
-        say(console, f"{result.runner}: {' · '.join(runner_facts(result))}", "dim")
+        say(console, f"{result.job_name}: {' · '.join(runner_facts(result))}", "dim")
     rows = [*summary.notable, *(row for row in summary.rows if not row.needs_attention)]
     if rows:
         console.print()
         console.print(_table(rows[:_MOST_ROWS], summary.several), soft_wrap=False)
         if len(rows) > _MOST_ROWS:
             say(console, f"… and {len(rows) - _MOST_ROWS:,} more; --json has them all")
-    for mean in summary.means:
+    for mean in summary.means[:_MOST_ROWS]:
         where = f" on {mean.runner}" if summary.several else ""
         line = f"{mean.operator}{where}: geometric mean {mean.change} {mean.margin} over {mean.cases} cases"
         say(console, line + (mean.losers and f"; slower: {mean.losers}"), "dim")

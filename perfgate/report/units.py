@@ -36,6 +36,13 @@ def amount(name: MetricName, value: float | None) -> str:
     return size(value) if name == "memory" else seconds(value)
 
 
+def figure(value: float | None, unit: str) -> str:
+    """In another tool's unit."""
+    if value is None or unit == "B":
+        return size(value)
+    return f"{_three_digits(value / 1e9)} GB/s" if unit == "B/s" else f"{_three_digits(value)} {unit}"
+
+
 def percent(change: float | None) -> str:
     if change is None:
         return ""

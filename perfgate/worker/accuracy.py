@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import zlib
 from collections.abc import Generator
 
 import pytest
@@ -30,6 +31,16 @@ def pytest_collectreport(report: pytest.CollectReport) -> None:
         _log("uncollected", report.nodeid, last_lines(report.longreprtext))
     elif report.skipped:
         _log("skipped", report.nodeid)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> Generator[None]:
+    yield
+    index, count = map(int, os.environ["PERFGATE_ACCURACY_SHARD"].split())
+    own = [item for item in items if zlib.crc32(item.nodeid.encode(errors="replace")) % count == index - 1]
+    if len(own) < len(items):
+        _log("elsewhere", "")
+        items[:] = own
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from perfgate.worker import cuda, facts, isolation, plugin
+from perfgate.worker import benchmark_fixture, cuda, facts, isolation, plugin
 from perfgate.worker.benchmark import Benchmark
 from perfgate.worker.case import OpenCase
 from perfgate.worker.channel import Channel, Message
@@ -24,6 +24,7 @@ from perfgate.worker.provenance import Provenance
 
 # Starting pytest and importing the project make many objects and little garbage.
 _GC_WHILE_COLLECTING = 200_003
+_OWN_BENCHMARK_FIXTURE = ("-p", "no:benchmark", "--override-ini=required_plugins=")
 # Options of pytest and its popular plugins that would reorder, repeat, stop, trace or distribute the tests.
 _OVERRIDES = {
     "capture": "no",
@@ -52,7 +53,7 @@ def run(channel: Channel, request: Message) -> None:
     side = isolation.enter_side()
     _seed()
     driver = Driver(channel, Provenance(side))
-    status = pytest.main(["-p", plugin.__name__, *request["args"]], plugins=[driver])
+    status = pytest.main(["-p", plugin.__name__, *_OWN_BENCHMARK_FIXTURE, *request["args"]], plugins=[driver])
     if not driver.collected:
         _flush()
         channel.send({"event": "unusable", "status": int(status)})
@@ -91,6 +92,7 @@ class Driver:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None]:
         _override(early_config.known_args_namespace)
+        benchmark_fixture.install(early_config)
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -122,7 +124,12 @@ class Driver:
             elif request["do"] == "list":
                 gc.freeze()  # a survey times nothing, and collects garbage after every test
                 tests = [
-                    {"id": test, "selected": test in selected, "parameters": describe_parameters(item)}
+                    {
+                        "id": test,
+                        "selected": test in selected,
+                        "parameters": describe_parameters(item),
+                        "line": _line(item),
+                    }
                     for test, item in items.items()
                 ]
                 self._reply({"tests": tests, "uncollected": self._uncollected})
@@ -147,6 +154,11 @@ class Driver:
         sys.last_type = sys.last_value = sys.last_traceback = None  # they would keep a failed test's tensors
         if self._outcome["outcome"] in ("passed", "skipped"):
             cuda.release()
+        if used := item.stash.get(benchmark_fixture.USED, None):
+            del item.stash[benchmark_fixture.USED]
+            self._outcome["labels"] = used.labels()
+            if self._outcome["outcome"] == "passed" and not used.called:
+                self._outcome |= {"outcome": "skipped", "message": "it takes `benchmark` and never calls it"}
         self._reply({"event": "done", **self._outcome})
 
     @pytest.hookimpl(tryfirst=True)
@@ -187,6 +199,11 @@ class Driver:
     def _reply(self, message: Message) -> None:
         _flush()
         self._channel.send(message)
+
+
+def _line(item: pytest.Item) -> int | None:
+    file, line, _ = item.location
+    return line + 1 if line is not None and item.nodeid.startswith(file) else None
 
 
 def _override(options: object) -> None:

@@ -82,6 +82,7 @@ class Project:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_LEFT_OUT)}
         # Other projects' plugins would only slow each round down.
         self.env = inherited | GIT_IDENTITY | {"TMPDIR": str(self.scratch), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        self.env["PERFGATE_LOCKS"] = str(folder / "locks")
         self.git("init", "-q", "-b", "main")
 
     def with_all_rounds(self):

@@ -1,0 +1,92 @@
+"""The steps that fetch the base and measure. They always leave a result, so that a stale comment is always replaced."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import os
+import secrets
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from perfgate.action.inputs import Inputs
+from perfgate.cli import run
+from perfgate.errors import PerfgateError
+from perfgate.gate.options import parse_shard
+from perfgate.github.artifacts import artifact_name
+from perfgate.github.event import attempt_of, fetched, find_base
+from perfgate.judge.fleet import stand_in
+from perfgate.measure import machine
+from perfgate.measure.git import Repository
+from perfgate.model.baseline import read_baselines
+from perfgate.model.result import Result, Shard, read_result, write_result
+from perfgate.report.terminal import plain
+
+_FLAGS = ("python", "runner", "level", "budget", "jobs", "shard", "gpus")
+
+
+def prepare(inputs: Inputs) -> int:
+    """Leaves a result that stands if the job ends before the check does."""
+    placeholder = _failure(inputs, "Its job crashed or was cancelled before the check ended; see the job's log.")
+    name = artifact_name(inputs.key, placeholder)
+    file = inputs.results / f"{name}.json"
+    write_result(placeholder, file)
+    inputs.answer(artifact=name, result=file)
+    with _reported(inputs, file):
+        inputs.event.require_trusted_code()
+        inputs.answer(base=_base(inputs) or "", ready="true")
+    return 0
+
+
+def measure(inputs: Inputs) -> int:
+    file, pause = Path(inputs["result"]), secrets.token_hex(16)
+    flags = [f"--{name}={inputs[name]}" for name in (*_FLAGS, "base") if inputs[name]]
+    print(f"::stop-commands::{pause}", flush=True)  # the runner must not obey what a benchmark prints
+    try:
+        with _reported(inputs, file):
+            try:
+                extra = shlex.split(inputs["args"])
+            except ValueError as error:
+                raise PerfgateError(f"the action's `args` cannot be split into words: {error}") from None
+            if run(["check", *flags, *extra, "--json", str(file)]) == 2:
+                raise PerfgateError("`perfgate check` refused the action's inputs; the job's log says why")
+    finally:
+        print(f"::{pause}::", flush=True)
+    result = read_result(file)
+    result.pull_request = inputs.event.pull_request
+    write_result(result, file)
+    return 0
+
+
+@contextlib.contextmanager
+def _reported(inputs: Inputs, file: Path) -> Iterator[None]:
+    try:
+        yield
+    except PerfgateError as error:
+        print(plain(f"perfgate: {error}"), file=sys.stderr)
+        write_result(_failure(inputs, f"The check could not start: {error}"), file)
+
+
+def _failure(inputs: Inputs, message: str) -> Result:
+    result = stand_in(inputs["runner"] or machine.describe_machine(machine.find_gpus(), None).name, message)
+    result.attempt, result.pull_request = attempt_of(inputs.env), inputs.event.pull_request
+    with contextlib.suppress(PerfgateError):  # the check itself says what is wrong with it
+        result.shard = Shard(*parse_shard(inputs["shard"])) if inputs["shard"] else None
+    return result
+
+
+def _base(inputs: Inputs) -> str | None:
+    repository = Repository.containing(Path.cwd())
+    server, token = inputs.env.get("GITHUB_SERVER_URL"), inputs.env.get("GITHUB_TOKEN")
+    if server and token and "extraheader" not in repository.text("config", "--list").lower():
+        # The checkout left no credentials. These last as long as this process, and go to the server alone.
+        credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        slot = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        os.environ[f"GIT_CONFIG_KEY_{slot}"] = f"http.{server}/.extraheader"
+        os.environ[f"GIT_CONFIG_VALUE_{slot}"] = f"Authorization: Basic {credentials}"
+        os.environ["GIT_CONFIG_COUNT"] = str(slot + 1)
+    if inputs["base"]:
+        return fetched(repository, inputs["base"])
+    return find_base(inputs.event, repository, has_baselines=bool(read_baselines(repository.root)))

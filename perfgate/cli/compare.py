@@ -1,0 +1,55 @@
+"""`perfgate compare`."""
+
+from __future__ import annotations
+
+import enum
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from perfgate.cli import flags
+from perfgate.errors import PerfgateError
+
+
+class Direction(str, enum.Enum):
+    smaller = "smaller"
+    bigger = "bigger"
+
+
+def compare(
+    before: Annotated[Path, typer.Argument(metavar="BEFORE")],
+    after: Annotated[Path, typer.Argument(metavar="AFTER")],
+    threshold: Annotated[
+        str | None, typer.Option(metavar="PERCENT", help="Default: the configuration's, or 10%.")
+    ] = None,
+    better: Annotated[Direction | None, typer.Option(help="For figures that are neither times nor rates.")] = None,
+    key: Annotated[str, typer.Option(metavar="COLUMN,...", help="CSV: the columns that name a case.")] = "",
+    value: Annotated[str, typer.Option(metavar="COLUMN", help="CSV: the column to judge.")] = "",
+    unit: Annotated[str | None, typer.Option(metavar="UNIT", help="CSV: its unit, such as us or GB/s.")] = None,
+    runner: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The name in reports. Default: the format's.")
+    ] = None,
+    json: flags.Json = None,
+    markdown: flags.Markdown = None,
+    html: flags.Html = None,
+) -> None:
+    """Judge two result files, perfgate's or another tool's."""
+    from perfgate.cli.outputs import Outputs
+    from perfgate.gate.compare import compare as run_comparison
+    from perfgate.github.event import attempt_of
+    from perfgate.model.config import Columns, Layout
+    from perfgate.worker.percent import parse_percent
+
+    if bool(key) != bool(value) or (unit and not value):
+        raise PerfgateError("a CSV file needs both --key and --value")
+    try:
+        limit = None if threshold is None else parse_percent(threshold)
+    except ValueError as error:
+        raise PerfgateError(f"--threshold: {error}") from None
+    columns = Columns([name.strip() for name in key.split(",")], value, unit) if key else None
+    outputs = Outputs(json, markdown, html)
+    result = run_comparison(before, after, limit, runner, Layout(None, columns, better.value if better else None))
+    result.attempt = attempt_of(os.environ)
+    raise typer.Exit(outputs.deliver(result))

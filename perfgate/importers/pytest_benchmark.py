@@ -1,0 +1,43 @@
+"""pytest-benchmark's JSON. Times are seconds a call, all from one process."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from perfgate.importers.reading import Reading, relative
+
+
+class _Stats(msgspec.Struct):
+    median: float
+    stddev: float | None = None
+    iqr: float | None = None
+    rounds: int = 1
+    data: list[float] = []
+
+
+class _Benchmark(msgspec.Struct):
+    fullname: str
+    stats: _Stats
+
+
+class _File(msgspec.Struct):
+    benchmarks: list[_Benchmark]
+
+
+def recognises(document: Any) -> bool:
+    rows = document.get("benchmarks")
+    return isinstance(rows, list) and (
+        "machine_info" in document or any("fullname" in r for r in rows if type(r) is dict)
+    )
+
+
+def read(document: Any) -> Iterator[Reading]:
+    for row in msgspec.convert(document, _File).benchmarks:
+        stats = row.stats
+        deviation = stats.stddev if stats.iqr is None else stats.iqr / 1.349
+        yield Reading(
+            row.fullname, stats.median, samples=stats.data, spread=relative(deviation, stats.median), count=stats.rounds
+        )

@@ -1,0 +1,21 @@
+"""A case's baselines over time."""
+
+from __future__ import annotations
+
+from perfgate.model.result import Record
+
+
+class Point(Record):
+    commit: str
+    date: str
+    subject: str
+    time: float
+    step: float | None = None  # the change from the point before, if it is one
+    paired: bool = False  # the step was measured in turns, and is not just the ratio of two stored times
+
+
+class Timeline(Record):
+    id: str
+    machine: str
+    points: list[Point]
+    removed: bool = False

@@ -1,0 +1,46 @@
+const percent = (change) => change.toLocaleString("en", { style: "percent", signDisplay: "always", minimumFractionDigits: 1 });
+const stepsOf = (row) => row.points.filter((point) => point.step);
+const overall = (row) => row.points.at(-1).time / row.points[0].time - 1;
+const describe = (point) => `${point.commit.slice(0, 7)} ${point.subject}`;
+
+function seconds(time) {
+  const [scale, unit] = [[1, "s"], [1e-3, "ms"], [1e-6, "µs"]].find(([least]) => time >= least) ?? [1e-9, "ns"];
+  return `${Number((time / scale).toPrecision(3))} ${unit}`;
+}
+
+function showTimeline(row) {
+  const trace = (points) => ({
+    x: points.map((point) => point.date),
+    y: points.map((point) => point.time),
+    text: points.map((point) => literal(describe(point))),
+  });
+  const steps = stepsOf(row);
+  find("#chosen").textContent = `${row.id} on ${row.machine}`;
+  find("#steps").replaceChildren(...steps.map((point) => element(
+    "li",
+    `${percent(point.step)} (${point.paired ? "paired" : "by the stored numbers"}) in ${describe(point)}`,
+    point.step > 0 ? "slower" : "faster",
+  )));
+  const marker = { size: 11, color: steps.map((point) => colour(point.step > 0 ? "bad" : "good")) };
+  plot(
+    "#timeline",
+    [
+      { ...trace(row.points), name: "baseline", mode: "lines+markers", line: { shape: "hv", color: colour("after") } },
+      { ...trace(steps), name: "step", mode: "markers", marker },
+    ],
+    { height: 320, showlegend: false, xaxis: { type: "date" }, yaxis: { tickformat: ".3~s", ticksuffix: "s", rangemode: "tozero" } },
+  );
+}
+
+showTable(
+  [
+    { title: "case", text: (row) => row.id + (row.removed ? " (removed)" : "") },
+    { title: "machine", text: (row) => row.machine },
+    { title: "first", number: true, key: (row) => row.points[0].time, text: (row) => seconds(row.points[0].time) },
+    { title: "last", number: true, key: (row) => row.points.at(-1).time, text: (row) => seconds(row.points.at(-1).time) },
+    { title: "change", number: true, key: overall, text: (row) => percent(overall(row)) },
+    { title: "steps", number: true, key: (row) => stepsOf(row).length, text: (row) => String(stepsOf(row).length) },
+  ],
+  () => {},
+  showTimeline,
+);

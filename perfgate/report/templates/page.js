@@ -1,0 +1,98 @@
+// What both pages share: a table that sorts, filters and pages, and plots in the page's colours.
+"use strict";
+const PAGE_ROWS = 30;
+const data = JSON.parse(document.getElementById("data").textContent);
+const find = (selector) => document.querySelector(selector);
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue("--" + name).trim();
+// Plotly reads tags and links in its labels.
+const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+
+function element(tag, text, className = "") {
+  return Object.assign(document.createElement(tag), { textContent: text, className });
+}
+
+function plot(id, traces, { xaxis, yaxis, ...layout }) {
+  find(id).hidden = traces.length === 0;
+  if (!traces.length) return;
+  const axis = { gridcolor: colour("line"), zerolinecolor: colour("quiet"), automargin: true };
+  const style = {
+    height: 230,
+    margin: { t: 10, r: 10, b: 10, l: 10 },
+    paper_bgcolor: colour("paper"),
+    plot_bgcolor: colour("paper"),
+    font: { color: colour("ink"), family: "system-ui, sans-serif" },
+    legend: { orientation: "h", y: 1.2 },
+    xaxis: { ...axis, ...xaxis },
+    yaxis: { ...axis, ...yaxis },
+  };
+  Plotly.react(find(id), traces, { ...style, ...layout }, { displayModeBar: false, responsive: true });
+}
+
+// A column has a title, `text(row)`, and optionally `key(row)` to sort by, `number` and `style(row)`.
+function showTable(columns, onPage, onChoice) {
+  columns = columns.filter((column) => data.some((row) => column.text(row)));
+  let matching = data, first = 0, sorting = null, chosen = null;
+
+  function draw() {
+    const rows = matching.slice(first, first + PAGE_ROWS);
+    find("tbody").replaceChildren(...rows.map((row) => {
+      const line = element("tr", "");
+      line.append(...columns.map((c) => element("td", c.text(row), c.number ? "number" : c.style?.(row))));
+      line.tabIndex = 0;
+      line.onclick = () => choose(row);
+      line.onkeydown = (event) => event.key === "Enter" && choose(row);
+      return line;
+    }));
+    const total = matching.length.toLocaleString("en");
+    find("#range").textContent = rows.length ? `${first + 1} to ${first + rows.length} of ${total}` : "No case matches";
+    find("#previous").disabled = first === 0;
+    find("#next").disabled = first + PAGE_ROWS >= matching.length;
+    onPage(rows);
+    choose(rows.includes(chosen) ? chosen : rows[0]);
+  }
+
+  function choose(row) {
+    chosen = row;
+    [...find("tbody").rows].forEach((line, n) => line.setAttribute("aria-selected", matching[first + n] === row));
+    find("aside").hidden = !row;
+    if (row) onChoice(row);
+  }
+
+  function refresh() {
+    const words = find("#search").value.toLowerCase().split(/\s+/);
+    const menus = [...document.querySelectorAll("select")].filter((menu) => menu.value);
+    matching = data.filter((row) => {
+      const names = `${row.id} ${row.label ?? ""}`.toLowerCase();
+      return menus.every((menu) => row[menu.dataset.field] === menu.value) && words.every((w) => names.includes(w));
+    });
+    if (sorting) {
+      const key = sorting.column.key ?? sorting.column.text;
+      const order = sorting.column.number ? (a, b) => a - b : new Intl.Collator("en", { numeric: true }).compare;
+      const missing = (row) => !(key(row) || key(row) === 0);
+      matching.sort((a, b) => missing(a) - missing(b) || sorting.sign * order(key(a), key(b)));
+    }
+    first = 0;
+    draw();
+  }
+
+  for (const column of columns) {
+    const heading = element("th", "", column.number ? "number" : "");
+    heading.append(element("button", column.title));
+    heading.onclick = () => {
+      sorting = { column, sign: sorting?.column === column ? -sorting.sign : column.number ? -1 : 1 };
+      document.querySelectorAll("th").forEach((other) => other.removeAttribute("aria-sort"));
+      heading.setAttribute("aria-sort", sorting.sign > 0 ? "ascending" : "descending");
+      refresh();
+    };
+    find("thead tr").append(heading);
+  }
+  for (const menu of document.querySelectorAll("select")) {
+    menu.append(...[...new Set(data.map((row) => row[menu.dataset.field]))].map((value) => new Option(value, value)));
+  }
+  find("#filters").oninput = refresh;
+  find("#filters").onsubmit = (event) => event.preventDefault();
+  find("#previous").onclick = () => { first -= PAGE_ROWS; draw(); };
+  find("#next").onclick = () => { first += PAGE_ROWS; draw(); };
+  matchMedia("(prefers-color-scheme: dark)").onchange = draw;
+  draw();
+}

@@ -1,0 +1,188 @@
+"""pytest-benchmark's fixture, marker, options and hooks, for the gate's workers only: plain pytest never loads this."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import importlib.machinery
+import importlib.util
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pytest
+
+from perfgate.worker.benchmark import BenchmarkError
+from perfgate.worker.fixture import Perf
+
+_SWITCHES = "disable-gc skip disable enable only autosave save-data verbose quiet"
+_VALUES = (
+    "min-time max-time min-rounds timer calibration-precision warmup-iterations save json compare-fail cprofile "
+    "cprofile-loops cprofile-top time-unit storage sort group-by columns name precision confidence"
+)
+_OPTIONAL_VALUES = "warmup compare cprofile-dump netrc histogram"
+
+
+class Stats:
+    """For tests that read `benchmark.stats`. Every statistic is of one call, made when it is first asked for."""
+
+    stddev = iqr = 0.0
+    rounds = iterations = 1
+
+    def __init__(self, seconds: float) -> None:
+        self.min = self.max = self.mean = self.median = self.total = self.q1 = self.q3 = seconds
+        self.ops, self.data, self.stats = 1 / seconds, [seconds], self
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return getattr(self, name, default)
+
+
+class BenchmarkFixture:
+    enabled, disabled, skipped = True, False, False
+
+    def __init__(self, perf: Perf, node: pytest.Item) -> None:
+        marker = node.get_closest_marker("benchmark")
+        options = marker.kwargs if marker else {}
+        self.name, self.fullname = node.name, node.nodeid
+        self.params = getattr(getattr(node, "callspec", None), "params", None)
+        self.param = getattr(getattr(node, "callspec", None), "id", None)
+        self.group: object = options.get("group")
+        self.extra_info: dict[object, object] = {}
+        self._perf = perf
+        self._context = _without_gc if options.get("disable_gc", node.config.option.benchmark_disable_gc) else None
+        self._measured: tuple[Callable[[], object], Callable[[], object] | None] | None = None
+
+    def __call__(self, function_to_benchmark: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return self._measure(functools.partial(function_to_benchmark, *args, **kwargs), None)
+
+    def pedantic(
+        self,
+        target: Callable[..., Any],
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        setup: Callable[[], Any] | None = None,
+        teardown: Callable[..., object] | None = None,
+        rounds: int = 1,
+        warmup_rounds: int = 0,
+        iterations: int = 1,
+    ) -> Any:
+        """The gate decides how many calls to make. `setup` runs before each, and `teardown` after each."""
+        __tracebackhide__ = True
+        if setup is None and teardown is None:
+            return self(target, *args, **(kwargs or {}))
+        current: list[tuple[Sequence[Any], Mapping[str, Any]]] = []
+
+        def clean_up() -> None:
+            if current and teardown:
+                teardown(*current[0][0], **current[0][1])
+            current.clear()
+
+        def prepare() -> None:
+            clean_up()
+            current.append((setup() if setup else None) or (args, kwargs or {}))
+
+        try:
+            return self._measure(lambda: target(*current[0][0], **current[0][1]), prepare)
+        finally:
+            clean_up()
+
+    def weave(self, *args: object, **kwargs: object) -> None:
+        raise BenchmarkError(
+            "benchmark.weave times calls that the gate cannot repeat; pass the function to benchmark()"
+        )
+
+    patch = weave
+
+    @functools.cached_property
+    def _stats(self) -> Stats:
+        assert self._measured
+        call, prepare = self._measured
+        if prepare:
+            prepare()
+        start = time.perf_counter()
+        call()
+        return Stats(max(time.perf_counter() - start, 1e-9))
+
+    @property
+    def stats(self) -> Stats | None:
+        return self._stats if self._measured else None
+
+    def _measure(self, call: Callable[[], Any], prepare: Callable[[], object] | None) -> Any:
+        __tracebackhide__ = True
+        if self._measured:
+            raise BenchmarkError("this test uses the `benchmark` fixture twice, which pytest-benchmark forbids too")
+        self._measured = call, prepare
+        return self._perf(call, setup=prepare, context=self._context)
+
+    @property
+    def called(self) -> bool:
+        return self._measured is not None
+
+    def labels(self) -> dict[str, Any]:
+        extra = {str(name)[:100]: str(value)[:200] for name, value in list(self.extra_info.items())[:20]}
+        return {"group": "" if self.group is None else str(self.group)[:200], "extra": extra}
+
+
+@contextlib.contextmanager
+def _without_gc() -> Iterator[None]:
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@pytest.fixture
+def benchmark(perf: Perf, request: pytest.FixtureRequest) -> BenchmarkFixture:
+    fixture = BenchmarkFixture(perf, request.node)
+    request.node.stash[USED] = fixture
+    return fixture
+
+
+USED = pytest.StashKey[BenchmarkFixture]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    """A project's `addopts` may name any of them. None has an effect but --benchmark-disable-gc."""
+    group = parser.getgroup("benchmark")
+    for name in _SWITCHES.split():
+        group.addoption(f"--benchmark-{name}", action="store_true")
+    for name in _VALUES.split():
+        group.addoption(f"--benchmark-{name}")
+    for name in _OPTIONAL_VALUES.split():
+        group.addoption(f"--benchmark-{name}", nargs="?")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "benchmark: options of the `benchmark` fixture")
+    # What a conftest.py asks before it lets its benchmarks run.
+    config.option.benchmark_enable = config.option.benchmark_only = True
+    config.option.benchmark_disable = config.option.benchmark_skip = False
+
+
+def pytest_plugin_registered(plugin: object, manager: pytest.PytestPluginManager) -> None:
+    """A conftest.py may implement pytest-benchmark's hooks, which are never called here."""
+    for name in dir(plugin):
+        if name.startswith("pytest_benchmark_") and hasattr(manager.hook, name):
+            for implementation in getattr(manager.hook, name).get_hookimpls():
+                implementation.optionalhook = True
+
+
+def install(config: pytest.Config) -> None:
+    """Call after the installed plugins have loaded and before any conftest.py, whose own `benchmark` must win."""
+    config.pluginmanager.register(sys.modules[__name__], "perfgate-benchmark")
+    if "pytest_benchmark" not in sys.modules and importlib.util.find_spec("pytest_benchmark") is None:
+        for name in ("pytest_benchmark", "pytest_benchmark.fixture", "pytest_benchmark.plugin"):  # for annotations
+            module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None, is_package=True))
+            vars(module).update(BenchmarkFixture=BenchmarkFixture, __version__="5")
+            sys.modules[name] = module
+            setattr(sys.modules["pytest_benchmark"], name.rpartition(".")[2], module)
