@@ -15,9 +15,7 @@ from perfgate import read_result
 from pull_requests import PULL_REQUESTS, Edit, PullRequest
 
 ROOT = Path(__file__).resolve().parents[1]
-LEFT_OUT = shutil.ignore_patterns(
-    ".git", ".venv", ".*_cache", "__pycache__", "build", "*.so", "*.egg-info", "baselines"
-)
+LEFT_OUT = shutil.ignore_patterns("__pycache__", "build", "*.so", "*.egg-info")
 
 
 def commit(clone: Path, edits: Sequence[Edit], message: str) -> None:
@@ -33,7 +31,10 @@ def commit(clone: Path, edits: Sequence[Edit], message: str) -> None:
 def replay(change: PullRequest) -> bool:
     with tempfile.TemporaryDirectory(prefix="replay-") as folder:
         clone, comment, result = (Path(folder, name) for name in ("clone", "comment.md", "result.json"))
-        shutil.copytree(ROOT, clone, ignore=LEFT_OUT)
+        for name in (".github", "tests"):
+            shutil.copytree(ROOT / name, clone / name, ignore=LEFT_OUT)
+        for name in (".gitignore", "pyproject.toml"):
+            shutil.copy(ROOT / name, clone)
         subprocess.run(["git", "init", "--quiet", str(clone)], check=True)
         commit(clone, change.before, "Start")
         commit(clone, change.after, change.title)

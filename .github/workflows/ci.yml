@@ -14,4 +14,5 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0 # act and Gitea run in a namespace
       - run: .ci/run

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -23,6 +24,9 @@ def check(
     runner: flags.Runner = None,
     jobs: flags.Jobs = 1,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Measure the Ith of N parts of the cases.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Also run what `affected` would leave out.")] = False,
+    before_built: Annotated[Path | None, typer.Option(metavar="DIR", help="The base's build, made elsewhere.")] = None,
+    after_built: Annotated[Path | None, typer.Option(metavar="DIR", help="The change's build, made elsewhere.")] = None,
     gpus: flags.Gpus = "1",
     json: flags.Json = None,
     markdown: flags.Markdown = None,
@@ -49,6 +53,9 @@ def check(
         runner=runner,
         jobs=jobs,
         shard=shard,
+        all=everything,
+        before_built=before_built,
+        after_built=after_built,
         gpus=flags.gpu_count(gpus),
     )
     outputs, cancelled = Outputs(json, markdown, html), None

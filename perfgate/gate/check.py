@@ -3,31 +3,33 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
-from perfgate.errors import Cancelled, PerfgateError
+from perfgate.errors import Cancelled
 from perfgate.gate import findings
-from perfgate.gate.against_baselines import apply_acceptance, apply_entry, baseline_warnings
+from perfgate.gate.affected import Affected, find_affected
 from perfgate.gate.bench import Bench
 from perfgate.gate.comparison import Comparison
-from perfgate.gate.conclude import CUT_OFF, OUT_OF_TIME, conclude
+from perfgate.gate.conclude import CUT_OFF, OUT_OF_TIME
 from perfgate.gate.options import Options
-from perfgate.gate.pins import Pins, baselines_at
-from perfgate.gate.plan import CasePlan, case_ids, plan_case
+from perfgate.gate.pins import Pins
+from perfgate.gate.plan import case_ids, plan_case
+from perfgate.gate.recording import Pass, Recorder
 from perfgate.gate.settings import Settings
 from perfgate.gate.sides import Sides
-from perfgate.gate.too_good import too_good
-from perfgate.judge.status import failure_of
 from perfgate.measure import machine
 from perfgate.measure.accuracy import AccuracyRun, run_accuracy
-from perfgate.measure.rounds import give_up, run_profiles
+from perfgate.measure.ninja import compile_time_changes
+from perfgate.measure.rounds import run_profiles
 from perfgate.measure.survey import Survey
 from perfgate.measure.trees import Tree
 from perfgate.model import baseline, case_id
-from perfgate.model.baseline import Baselines, read_baselines
-from perfgate.model.result import Case, Failure, Mode, Problem, Result, Shard, new_result
+from perfgate.model.baseline import read_baselines
+from perfgate.model.result import Failure, Mode, Problem, Result, Shard, new_result
 from perfgate.progress import Progress
 
+_NOTHING_AFFECTED = "nothing affected"
 _CANCELLED = "the check was cancelled first"
 
 
@@ -45,7 +47,7 @@ class _Check:
         self.mode: Mode = "base" if self.base else "stored" if options.stored else "baselines"
         self.pins = Pins(repository, read_baselines(repository.root), bench.machine.name)
 
-        self.planned: tuple[list[CasePlan], Survey, list[Comparison]] | None = None
+        self.planned: list[Pass] = []
         self.result = result = new_result(bench.runner)
         result.mode, result.machine, result.level, result.jobs = (
             self.mode,
@@ -73,9 +75,8 @@ class _Check:
                 self._measure(after, base)
             except KeyboardInterrupt:
                 cancelled = True
-        if self.planned:
-            give_up([trial for plan in self.planned[0] for trial in plan.trials])
-            self._record(*self.planned)
+        Recorder(bench, self.result, self.pins, self.settings.run_limits()).record(self.planned)
+        self.result.idle = "" if self.result.problems else self.result.idle
         self.result.loosened = list(self.settings.loosened())
         self.result.seconds = bench.clock.elapsed()
         if cancelled:
@@ -85,14 +86,55 @@ class _Check:
             raise Cancelled(self.result)
         return self.result
 
-    def _measure(self, after_tree: Tree, base: Tree | None) -> None:
-        bench = self.bench
-        if failure := bench.build(after_tree):
+    def _measure(self, after: Tree, base: Tree | None) -> None:
+        bench, result = self.bench, self.result
+        affected = find_affected(base, after) if base and not (self.options.all or bench.selectors) else None
+        if affected and not (affected.everything or affected.benchmarks or affected.accuracy):
+            result.idle = _NOTHING_AFFECTED
+            result.warnings.append(affected.explain(after))
+            return
+        if failure := bench.build(after):
             self._add_problem(f"The after side {failure}")
             return
-        base_failure = bench.build(base) if base else None
-        sides = Sides(bench, after_tree, base, base_failure)
-        self._test_accuracy(after_tree)
+        open_sides = functools.partial(Sides, bench, after, base, bench.build(base) if base else None)
+        done = self._measure_affected(affected, after, open_sides) if affected else []
+        if not affected or affected.everything:
+            sides = open_sides(but=done)
+            self._test_accuracy(after, None)
+            self._run_pass(sides, passes=2 if done else 1)
+        if base:
+            result.compile_times = compile_time_changes(base, after)
+        if self.planned and not (result.problems or result.idle or any(plans for plans, _, _ in self.planned)):
+            self._add_problem(findings.nothing_selected(self.planned[-1][1], self.options))
+
+    def _measure_affected(self, affected: Affected, after: Tree, open_sides: Callable[..., Sides]) -> list[str]:
+        """Alone, or under a budget ahead of the rest. Returns the selectors that it has dealt with."""
+        early = self.bench.clock.budget is not None
+        sides = (
+            open_sides(only=affected.benchmarks) if affected.benchmarks and (early or not affected.everything) else None
+        )
+        if sides and (unmatched := sides.unmatched()):
+            affected.everything = affected.everything or f"`affected` leads to {unmatched[0]}, which holds no benchmark"
+            sides.close()
+            sides = None
+        self.result.warnings.append(affected.explain(after))
+        if sides or not affected.everything:
+            self._test_accuracy(after, affected.accuracy)
+        if not affected.everything:
+            self.result.idle = _NOTHING_AFFECTED  # which holds only if no case turns out to run here
+        if not sides:
+            return []
+        self._run_pass(sides, passes=2 if affected.everything else 1)
+        ran = [plan.id for plan in self.planned[-1][0]] if self.planned else []
+        for selector in affected.benchmarks:
+            test = selector.rpartition("::")[0]
+            is_name = any(test in survey.selected and test not in survey.cut_short for survey in sides.surveys[:1])
+            if is_name and sides.owns(selector) and not any(case_id.contains(selector, case) for case in ran):
+                self._add_problem(f"`affected` leads to {selector}, and its test has no such case; correct the rule.")
+        return affected.benchmarks
+
+    def _run_pass(self, sides: Sides, passes: int) -> None:
+        bench, result = self.bench, self.result
         after, comparisons = sides.survey()
         if self.mode == "baselines" and not after.failure:
             comparisons = [self._compare(sides, after, *pinned) for pinned in self._pinned_commits(after).items()]
@@ -103,25 +145,25 @@ class _Check:
         seen = case_ids([after, *(comparison.before for comparison in comparisons)])
         cases = dict.fromkeys([*seen, *self._listed_but_unseen(sides, after)])
         plans = [plan_case(case, after, comparisons, self.settings) for case in cases if sides.owns(case)]
-        if sides.sharding:
-            self.result.shard = sides.sharding.shard
-            self.result.idle = "the other shards have all the tests" if sides.sharding.idle else ""
-        if not plans and not self.result.problems and not self.result.idle:
-            self._add_problem(findings.nothing_selected(after, self.options))
+        if sides.sharding and result.shard:
+            result.shard.plan += sides.sharding.shard.plan
+            result.idle = result.idle or "the other shards have all the tests" * sides.sharding.idle
 
-        self.planned = plans, after, comparisons
+        self.planned.append((plans, after, comparisons))
         sides.share_libraries()
         trials = [trial for plan in plans for trial in plan.trials]
-        bench.time(trials)
+        bench.time(trials, passes=passes)
         run_profiles(bench.pool, trials, bench.progress)
 
     def _add_problem(self, message: str, kind: Failure = "incomplete") -> None:
-        self.result.problems.append(Problem(message, kind, kind not in self.settings.run_limits().fail_on))
+        problem = Problem(message, kind, kind not in self.settings.run_limits().fail_on)
+        if problem not in self.result.problems:
+            self.result.problems.append(problem)
 
-    def _test_accuracy(self, after: Tree) -> None:
+    def _test_accuracy(self, after: Tree, only: Sequence[str] | None) -> None:
         bench, run = self.bench, AccuracyRun()
         timeout = self.options.timeout or bench.config.timeout
-        for arguments in self.settings.accuracy_runs():
+        for arguments in self.settings.accuracy_runs(only):
             bench.progress.stage("Running the accuracy tests")
             run_accuracy(bench.pool.runtime, after, arguments, bench.gpus.ids, timeout, run, self.options.part)
             self.result.accuracy = run.summary()
@@ -155,59 +197,6 @@ class _Check:
             case
             for case in self.pins.own
             if case not in after.cases
-            and (sides.wanted(case) or not self.bench.selectors)
+            and (sides.wanted(case) or not sides.narrowed)
             and not case_id.selected(left_out, case)
         ]
-
-    def _record(self, plans: Sequence[CasePlan], after: Survey, comparisons: Sequence[Comparison]) -> None:
-        result, limits = self.result, self.settings.run_limits()
-        result.environment |= after.versions
-        result.own_files = len(after.own_files)
-        result.build_after = after.tree.build_seconds
-        if len(comparisons) == 1:
-            result.before_commit = comparisons[0].before.tree.commit
-            result.build_before = comparisons[0].before.tree.build_seconds
-        if rise := findings.one_shot_slowdown(
-            "Build time", result.build_before, result.build_after, limits.build_time_threshold
-        ):
-            self._add_problem(rise, "slower")
-
-        earlier = self._earlier_baselines()
-        result.cases = [self._case(plan, earlier) for plan in plans]
-        for plan, case in zip(plans, result.cases, strict=True):
-            case.line = after.lines.get(plan.after.test) if plan.after else None
-        for comparison in comparisons:
-            result.warnings += findings.comparison_warnings(comparison)
-        result.warnings += baseline_warnings(result, self.pins.own)
-        if self.mode != "base" and not (self.pins.own if self.mode == "stored" else comparisons) and plans:
-            result.warnings.append(
-                f"No baseline of these cases applies to {self.bench.machine.name}. "
-                "Compare with a commit by --base REF, or record them with `perfgate update-baselines`."
-            )
-
-    def _earlier_baselines(self) -> Baselines:
-        """The baselines as they were before this change. What differs from them can accept a slowdown."""
-        try:
-            return baselines_at(self.repository, self.base or self.bench.head)
-        except PerfgateError as error:
-            self.result.warnings.append(f"No slowdown can be accepted in this change, because {error}.")
-            return read_baselines(self.repository.root)
-
-    def _case(self, plan: CasePlan, earlier: Baselines) -> Case:
-        case = conclude(plan, trust_old_checks=self.mode == "base")
-        if plan.comparison and plan.comparison.before.tree.commit != self.result.before_commit:
-            case.before_commit = plan.comparison.before.tree.commit
-        if plan.timing:
-            case.too_good = too_good(case, plan.timing, self.bench.gpus.bandwidth)
-        apply_acceptance(case, self.pins.changed_since(earlier, case.id))
-        apply_entry(case, self.pins.own.get(case.id), self.bench.machine, stored=self.mode == "stored")
-        if rise := findings.one_shot_slowdown(
-            f"The first call of {case.id}",
-            case.first_call_before,
-            case.first_call_after,
-            plan.limits.first_call_threshold,
-        ):
-            self.result.problems.append(Problem(rise, "slower", "slower" not in plan.limits.fail_on))
-        if failure := failure_of(case):
-            case.report_only = failure not in plan.limits.fail_on
-        return case

@@ -49,4 +49,4 @@ class Comparison:
 
 
 def _working(survey: Survey) -> list[Found]:
-    return [found for found in survey.cases.values() if found.outcome == "ok"]
+    return [found for found in survey.cases.values() if found.outcome == "ok" and not found.program]

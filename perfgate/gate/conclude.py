@@ -22,7 +22,7 @@ def conclude(plan: CasePlan, trust_old_checks: bool) -> Case:
             case.edit = "removed"
         elif before is None:
             case.edit = "added"
-        elif comparison.edits.touch(plan.id):
+        elif comparison.edits.touch(plan.id) and not after.program:
             case.edit = "edited"
     if case.verdict not in ("wrong", "error"):
         _weigh_old_benchmark(plan, case, trust_old_checks)
@@ -82,7 +82,7 @@ def _measured(plan: CasePlan, timing: Timing) -> Case:
     metrics: dict[MetricName, Metric] = {
         name: series.metric() if paired else series.alone() for name, series in trial.series.items()
     }
-    if trial.timer != "wall":
+    if trial.timer not in ("wall", "neutral"):
         threshold = plan.limits.of("memory")
         alone = Metric("new", after=last.memory or 0, threshold=threshold)
         metrics["memory"] = judge_memory(first.memory or 0, last.memory or 0, threshold) if paired else alone
@@ -103,6 +103,9 @@ def _measured(plan: CasePlan, timing: Timing) -> Case:
         profile=trial.profile,
         group=last.group,
         extra=last.extra,
+        unit=last.reading.unit if last.reading else "",
+        bigger_is_better=bool(last.reading and last.reading.better == "bigger"),
+        tuning=_tuning_differences(first.tuned, last.tuned),
     )
 
     for name, metric in metrics.items():
@@ -116,6 +119,19 @@ def _measured(plan: CasePlan, timing: Timing) -> Case:
     if trial.printed > _TALKATIVE_BYTES:
         case.notes.append(f"it printed {trial.printed:,} bytes while being timed, which counts; remove the output")
     return case
+
+
+def _tuning_differences(before: dict[str, str], after: dict[str, str]) -> str:
+    """Triton writes a configuration as `name: value` pairs. Only those that differ are shown."""
+
+    def own_part(config: str, other: str) -> str:
+        return ", ".join(pair for pair in config.split(", ") if pair not in other.split(", ")) or "defaults"
+
+    return "; ".join(
+        f"`{kernel}` {own_part(before[kernel], config)} → {own_part(config, before[kernel])}"
+        for kernel, config in after.items()
+        if before.get(kernel, config) != config
+    )
 
 
 def _weigh_old_benchmark(plan: CasePlan, case: Case, trust_old_checks: bool) -> None:

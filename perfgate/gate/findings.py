@@ -43,7 +43,7 @@ def nothing_selected(after: Survey, options: Options) -> str:
 
 def comparison_warnings(comparison: Comparison) -> Iterator[str]:
     before, after = comparison.before, comparison.after
-    if not after.tree.config.build:
+    if not after.tree.config.build and not after.tree.built_elsewhere:
         compiled = [file for file in differing_files(before.tree, after.tree) if file.endswith(_COMPILED)]
         built_by_tests = any(".so" in file for file in after.own_files)
         if compiled and not built_by_tests:

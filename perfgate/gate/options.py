@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -36,6 +36,9 @@ class Options:
     runner: str | None = None
     jobs: int = 1
     shard: str | None = None
+    all: bool = False
+    before_built: Path | None = None
+    after_built: Path | None = None
     gpus: int | Literal["all"] = 1
     folder: Path = field(default_factory=Path.cwd)  # anywhere in the repository; `paths` are relative to it
 
@@ -51,6 +54,23 @@ class Options:
             raise PerfgateError(f"--gpus must be a number above zero or `all`, not {self.gpus!r}")
         if self.shard is not None:
             parse_shard(self.shard)
+        self._require_builds()
+
+    def _require_builds(self) -> None:
+        given = {side: folder.resolve() for side, folder in self.builds.items()}
+        for side, folder in given.items():
+            if not folder.is_dir() or not any(folder.iterdir()):
+                raise PerfgateError(f"--{side}-built {folder} is not a folder with files in it")
+        if len(given) == 2 and given["before"] == given["after"]:
+            raise PerfgateError("--before-built and --after-built are one folder, so no change could show")
+        if "before" in given and self.base is None:
+            raise PerfgateError("--before-built needs --base, to say which commit it was built from")
+
+    @property
+    def builds(self) -> dict[str, Path]:
+        """By side, the folders that were built elsewhere."""
+        sides = {"before": self.before_built, "after": self.after_built}
+        return {side: Path(self.folder, folder) for side, folder in sides.items() if folder}
 
     @property
     def part(self) -> tuple[int, int]:
@@ -71,11 +91,14 @@ class Options:
             arguments += [flag, expression] if expression else []
         return arguments
 
-    def selectors(self, root: Path) -> list[str]:
-        """`paths`, relative to the repository's root."""
+    def selectors(self, root: Path, commands: Container[str] = ()) -> list[str]:
+        """`paths`, relative to the repository's root. `commands` are the configured programs' names."""
         selectors = []
         for path in self.paths:
             name, separator, rest = path.partition("::")
+            if name in commands:
+                selectors.append(path)
+                continue
             file = (Path(self.folder) / name).resolve()
             if not file.exists():
                 raise PerfgateError(f"no such file or folder: {name}; give the path of benchmarks, or a case's id")

@@ -104,7 +104,8 @@ def _working(survey: Survey | None, case: str) -> Sighting | None:
 def _timing(sightings: Sequence[Sighting], limits: Limits) -> Timing:
     sides = [found for _, found in sightings]
     timer: Timer = next((found.timer for found in sides if found.timer != "wall"), "wall")
-    series: dict[MetricName, Series] = {"time": Series(limits.of("time"), RESOLUTION[timer])}
+    resolution = sides[-1].reading.resolution if sides[-1].reading else RESOLUTION[timer]
+    series: dict[MetricName, Series] = {"time": Series(limits.of("time"), resolution)}
     if timer != "wall":
         series["call_time"] = Series(limits.of("call_time"), RESOLUTION["call"])
     trial = Trial(
@@ -115,5 +116,7 @@ def _timing(sightings: Sequence[Sighting], limits: Limits) -> Timing:
         series=series,
         with_reference={survey.tree for survey, found in sightings if found.has_reference},
         checked=sides[-1].checked,
+        device=next(filter(None, (found.device for found in sides)), None),
+        programs=tuple(found.program for found in sides if found.program),
     )
     return Timing(trial, sides)

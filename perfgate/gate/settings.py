@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from perfgate.errors import PerfgateError
 from perfgate.judge import policy
@@ -67,12 +67,12 @@ class Settings:
             self._example.setdefault(change, case)
         return policy.stricter(*sides)
 
-    def accuracy_runs(self) -> list[list[str]]:
+    def accuracy_runs(self, only: Sequence[str] | None = None) -> list[list[str]]:
         """The pytest arguments of each accuracy run: both sides' tests, under each side's options."""
-        configs = [tree.config for tree in (self._after, self._base) if tree and tree.config.accuracy]
+        configs = [tree.config for tree in (self._after, self._base) if tree and (tree.config.accuracy or only)]
         runs: dict[tuple[str, ...], dict[str, None]] = {}
         for config in configs:
-            for path in config.accuracy:
+            for path in config.accuracy if only is None else only:
                 if config is self._after.config or (self._after.root / case_id.module_of(path)).exists():
                     runs.setdefault(tuple(config.accuracy_args), {})[f"./{path}"] = None
         return [[*arguments, *paths] for arguments, paths in runs.items()]
@@ -95,6 +95,19 @@ class Settings:
         gone = [f for f in self._base.files.keys() - self._after.files.keys() if case_id.selected(old.accuracy, f)]
         if gone:
             yield f"accuracy files removed: {', '.join(sorted(gone))}"
-        for key in ("benchmark_args", "accuracy_args", "env", "external", "python_path", "gpu_timer", "machine"):
+        current = {command.name: command for command in new.commands}
+        for command in old.commands:
+            if current.get(command.name, command) != command:
+                yield f"the command `{command.name}` is edited; where it still works, the old one runs on both sides"
+        for key in (
+            "data",
+            "benchmark_args",
+            "accuracy_args",
+            "env",
+            "external",
+            "python_path",
+            "gpu_timer",
+            "machine",
+        ):
             if getattr(old, key) != getattr(new, key):
                 yield f"`{key}` changed from {getattr(old, key)} to {getattr(new, key)}"

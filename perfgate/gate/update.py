@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -17,7 +17,7 @@ from perfgate.judge.status import Status, failure_of
 from perfgate.measure.git import Repository
 from perfgate.model import case_id
 from perfgate.model.baseline import Entries, Entry, Measured, read_baselines, write_entries
-from perfgate.model.config import MACHINE_NAME
+from perfgate.model.config import MACHINE_NAME, read_config
 from perfgate.model.result import Case, Machine, Result
 from perfgate.progress import Progress
 
@@ -46,8 +46,8 @@ def update_baselines(
     root = Repository.containing(Path(options.folder)).root
     if options.stored or any(result.mode == "stored" for result in results):
         raise PerfgateError("a --stored run has no paired change to record; measure without --stored")
-    selectors = options.selectors(root) if results else []
-    update = Update(newest_attempts(results) or [check(options, progress)])
+    selectors = options.selectors(root, [command.name for command in read_config(root).commands]) if results else []
+    update = Update(newest_attempts(results) or [check(replace(options, all=True), progress)])
     if refusal := next(filter(None, map(_refusal, update.results)), None):
         update.status, update.refusal = refusal
         return update

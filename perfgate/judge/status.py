@@ -26,7 +26,7 @@ def failure_of(case: Case) -> Failure | None:
 
 def emptiness(result: Result) -> str | None:
     """Why the result proves nothing, if so. No setting makes such a run pass."""
-    if result.idle and not result.cases:
+    if result.idle and all(case.verdict == "skipped" for case in result.cases):
         return None
     if any(case.verdict in _COMPARED and not case.incomplete for case in result.cases):
         return None

@@ -9,7 +9,7 @@ from perfgate.model.baseline import Entry
 from perfgate.model.result import Case, Metric, MetricName, Timer, Verdict
 
 # Times taken on different days differ by about this much with no change in the code.
-_DRIFT: dict[Timer, float] = {"wall": 0.30, "events": 0.15, "cupti": 0.05}
+_DRIFT: dict[Timer, float] = {"wall": 0.30, "events": 0.15, "neutral": 0.15, "cupti": 0.05}
 
 
 def tolerance(entry: Entry, name: MetricName, metric: Metric) -> float:

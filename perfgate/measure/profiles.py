@@ -26,12 +26,19 @@ Parts = dict[Key, Part]
 
 
 def needs_profile(trial: Trial) -> bool:
-    return len(trial.trees) == 2 and trial.screened and not trial.failure and bool(trial.changed_metrics())
+    measured = len(trial.trees) == 2 and trial.screened and not trial.failure
+    return measured and not trial.programs and bool(trial.changed_metrics())
 
 
 def measure_profile(trial: Trial, workers: Sequence[Worker]) -> None:
     """The workers are being held at the trial's case. Host profiles take turns, as slices do."""
-    cost = max(1e-8, *(ask(worker, "warm", reference=False, expected=trial.call_seconds)["cost"] for worker in workers))
+    cost = max(
+        1e-8,
+        *(
+            ask(worker, "warm", reference=False, expected=trial.call_seconds, device=trial.device)["cost"]
+            for worker in workers
+        ),
+    )
     changed = trial.changed_metrics()
     rare = any(series.judged_by_sums for series in trial.series.values())
     turns = max(1, min(_TURNS, int(_SIDE_SECONDS / cost)))

@@ -12,6 +12,7 @@ from perfgate.judge.paired import SCREENING_ROUNDS, open_confirmation
 from perfgate.measure.clock import OutOfTime
 from perfgate.measure.pool import Crew, Pool
 from perfgate.measure.profiles import measure_profile, needs_profile
+from perfgate.measure.programs import measure_program
 from perfgate.measure.slices import measure_round
 from perfgate.measure.trees import Tree
 from perfgate.measure.trial import Trial, TrialFailure
@@ -70,13 +71,20 @@ def run_profiles(pool: Pool, trials: Sequence[Trial], progress: Progress) -> Non
 
 
 def _run_round(pool: Pool, trials: Sequence[Trial], title: str, progress: Progress) -> None:
-    due = [(trial, metric) for trial in trials for metric in trial.open_metrics()]
+    due = [(trial, metric) for trial in trials if not trial.programs for metric in trial.open_metrics()]
     # Once a process has used CUPTI its launches are slower for good, so all wall-clock timing comes first.
     due.sort(key=lambda step: step[0].timer_for(step[1]) == "cupti")
     steps: list[Step] = [(t, functools.partial(measure_round, t, metric, draw=pool.random)) for t, metric in due]
     seconds = _run_steps(pool, steps, title, progress)
     for trial, spent in seconds.items():
         trial.round_seconds = spent
+    programs: dict[tuple[str, tuple[Tree, ...]], list[Trial]] = {}
+    for trial in trials:
+        if trial.programs and trial.open_metrics():
+            programs.setdefault((trial.test, trial.trees), []).append(trial)
+    for (name, _), group in programs.items():
+        progress.stage(f"{title}: {name}")
+        measure_program(pool, group)
 
 
 def _run_steps(pool: Pool, steps: Sequence[Step], title: str, progress: Progress) -> dict[Trial, float]:

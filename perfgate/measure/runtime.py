@@ -30,6 +30,8 @@ _WITHHELD = (
     *("GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"),
     # Left by a pytest run around the gate.
     *("PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT", "PYTEST_XDIST_TESTRUNUID"),
+    # Caches that the sides would share.
+    *("FLAGGEMS_DB_URL", "TRITON_CACHE_MANAGER", "TRITON_REMOTE_CACHE_BACKEND"),
     *("COVERAGE_PROCESS_START", "COV_CORE_SOURCE"),
 )
 _CACHES = {
@@ -38,6 +40,9 @@ _CACHES = {
     "TORCH_EXTENSIONS_DIR": "extensions",
     "CUPY_CACHE_DIR": "cupy",
     "NUMBA_CACHE_DIR": "numba",
+    "FLAGGEMS_CACHE_DIR": "flaggems",
+    "FLASHINFER_WORKSPACE_BASE": "flashinfer",
+    "TILELANG_CACHE_DIR": "tilelang",
 }
 _PYTEST_DISTRIBUTIONS = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
 _BEFORE_3_11 = ("exceptiongroup", "tomli", "typing_extensions")
@@ -48,7 +53,7 @@ class Runtime:
     def __init__(self, python: str | None, repository: Repository, scratch: Scratch, after: Tree) -> None:
         self.scratch = scratch
         self.python = _locate(python)
-        self._repository = repository
+        self.repository = repository
         self._variables = after.config.env  # the same on both sides, or the comparison would be unfair
         self._external = after.config.external
 
@@ -59,6 +64,7 @@ class Runtime:
 
         found = self._probe(after)
         self.has_xdist = "xdist" in found["modules"]
+        self.distributions = found["distributions"]
         self._installed = found["installed"]
         self._environments = sorted({*found["prefixes"], os.path.realpath(sys.prefix)})
         if "pytest" not in found["modules"]:
@@ -66,7 +72,7 @@ class Runtime:
 
     def _probe(self, after: Tree) -> dict[str, list[str]]:
         script = self.worker_home / "perfgate" / "worker" / "probe.py"
-        command = [self.python, str(script), str(self._repository.root), *_project_names(after)]
+        command = [self.python, str(script), str(self.repository.root), *_project_names(after)]
         try:
             done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=120)
             found: dict[str, list[str]] = json.loads(done.stdout.splitlines()[-1])
@@ -97,6 +103,7 @@ class Runtime:
             for name, value in os.environ.items()
             if not (name in _WITHHELD or _TOKEN.fullmatch(name) or any(token in value for token in tokens))
         }
+        env["TRITON_CACHE_AUTOTUNING"] = "1"  # so that a side tunes once, and not in every round
         env[RUN_VARIABLE] = str(self.scratch.root)
         env["GIT_CEILING_DIRECTORIES"] = str(self.scratch.root)
         env["PATH"] = os.pathsep.join([os.path.dirname(self.python), env.get("PATH", os.defpath)])  # for `build`
@@ -133,13 +140,19 @@ class Runtime:
         return shared
 
     def _side(self, tree: Tree) -> Side:
-        path = [tree.site, *(tree.root / folder for folder in tree.config.python_path), tree.root, tree.root / "src"]
+        path = [
+            tree.site,
+            *[tree.site / "src"] * (tree.site / "src").is_dir(),
+            *(tree.root / folder for folder in tree.config.python_path),
+            tree.root,
+            tree.root / "src",
+        ]
         built = {entry.name.partition(".")[0] for entry in tree.site.iterdir()}
         return Side(
             root=str(tree.root),
             import_path=[str(folder) for folder in path],
             folders=sorted({str(tree.folder), str(tree.built_in)}),
-            repository=str(self._repository.root),
+            repository=str(self.repository.root),
             scratch=str(self.scratch.root),
             packages={name: parents for name, parents in tree.packages().items() if name not in built},
             installed=self._installed,

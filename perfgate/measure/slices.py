@@ -16,7 +16,7 @@ from perfgate.model.result import MetricName
 from perfgate.worker.channel import Message
 
 _SLICE_SECONDS = 0.001
-_TURNS = {"wall": 24, "call": 12, "cupti": 6, "events": 12}
+_TURNS = {"wall": 24, "call": 12, "cupti": 6, "events": 12, "neutral": 12}
 # A side's turns in one round stop at about this long, if there are at least two.
 _ROUND_SECONDS = 0.12
 # With each slice's lead-in call, 24 turns of this many pass a hundred calls, and so meet a cost paid that rarely.
@@ -41,7 +41,7 @@ def plan_slices(costs: Sequence[float], timer: str, rare: bool = True) -> Plan:
     if slowest < 2 * min(costs):
         costs = [slowest] * len(costs)
     calls = [max(1, round(_SLICE_SECONDS / max(cost, 1e-8))) for cost in costs]
-    if timer in ("cupti", "events"):
+    if timer not in ("wall", "call"):
         calls = [min(count, _MOST_DEVICE_CALLS) for count in calls]
     elif rare and timer == "wall" and slowest * _FEWEST_CALLS * _TURNS[timer] <= _ROUND_SECONDS:
         calls = [max(count, _FEWEST_CALLS) for count in calls]
@@ -61,7 +61,10 @@ def measure_round(trial: Trial, metric: MetricName, workers: Sequence[Worker], d
     """Add a round to the metric's series. The workers are being held at the trial's case."""
     series, timer = trial.series[metric], trial.timer_for(metric)
     first_round = not series.rounds
-    warmed = {w: ask(w, "warm", reference=False, expected=trial.call_seconds) for w in _shuffled(workers, draw)}
+    warmed = {
+        w: ask(w, "warm", reference=False, expected=trial.call_seconds, device=trial.device)
+        for w in _shuffled(workers, draw)
+    }
     costs = [warmed[worker]["cost"] for worker in workers]
     trial.call_seconds = max(costs)
     # Cores differ in speed from moment to moment, so both sides use one, unless the call spreads over several.

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
+from perfgate.importers.reading import Reading
 from perfgate.measure.clock import OutOfTime
 from perfgate.measure.pool import Crew, Pool
 from perfgate.measure.trees import Tree
 from perfgate.measure.workers import Worker, WorkerError
 from perfgate.model import case_id
+from perfgate.model.config import Command
 from perfgate.model.result import Timer
 from perfgate.progress import Progress
 from perfgate.worker.channel import Message
@@ -38,6 +40,10 @@ class Found:
     memory: float | None = None
     result_on_gpu: bool = False
     first_call: float | None = None
+    device: str | None = None
+    tuned: dict[str, str] = field(default_factory=dict)  # each autotuned kernel's configuration
+    program: Command | None = None
+    reading: Reading | None = None  # the program's first
     group: str = ""
     extra: dict[str, str] = field(default_factory=dict)
 
@@ -94,9 +100,9 @@ class Surveyor:
                 self._crew.start()
 
     def collect(self) -> None:
-        if not self._crew:
-            return
         survey = self.survey
+        if not self._crew or survey.tests or survey.failure:
+            return
         try:
             [worker] = self._crew.ready()
             listing = worker.ask("list")
@@ -168,15 +174,15 @@ class Surveyor:
         case = case_id.join(test, description["name"])
         details = {key: value for key, value in description.items() if key not in ("event", "name")}
         found = Found(case, test, "ok", parameters=self.survey.tests[test], **details)
-        reply = worker.ask("check")
+        reply = worker.ask("check", first=True)
         if "event" not in reply:
-            found.first_call = reply["seconds"]
+            found.first_call, found.tuned = reply["seconds"], reply["tuned"]
             if reply["mismatch"]:
                 found.outcome, found.message = "wrong", worker.readable(reply["mismatch"])
             else:
                 reply = worker.ask("inspect", gpu_timer=self._gpu_timer)
                 found.timer, found.memory = reply.get("timer", "wall"), reply.get("memory")
-                found.result_on_gpu = reply.get("result_on_gpu", False)
+                found.result_on_gpu, found.device = reply.get("result_on_gpu", False), reply.get("device")
         if "event" in reply:
             found.outcome, found.message = reply["outcome"], reply["message"]
         self.survey.cases[case] = found

@@ -14,7 +14,7 @@ import msgspec
 from perfgate.errors import PerfgateError
 from perfgate.measure.git import Repository
 from perfgate.measure.scratch import Scratch
-from perfgate.model.config import Config
+from perfgate.model.config import CONFIG_FILE, Config
 
 _VENDORED = {"third_party", "third-party", "thirdparty", "3rdparty", "vendor", "external", "extern", "deps", "build"}
 
@@ -28,6 +28,8 @@ class Tree:
     config: Config
     built_in: Path  # the folder whose build this tree uses: its own, unless it is a mix
     build_seconds: float | None = None
+    build_cached: bool = False
+    built_elsewhere: bool = False
     _packages: dict[str, list[str]] | None = field(default=None, repr=False)
 
     @property
@@ -135,6 +137,30 @@ def _copy(source: Path, destination: Path) -> None:
             f"cannot copy {source} to the scratch folder: {error.strerror}; "
             "have git ignore it, or point TMPDIR at a disk with room"
         ) from None
+
+
+def link_data(tree: Tree, repository: Repository, paths: Iterable[str]) -> None:
+    """Give the tree the working tree's ignored files under `paths`. They may be large, so they are linked."""
+    for path in paths:
+        if not (repository.root / path).exists():
+            raise PerfgateError(f"{CONFIG_FILE}: `data` lists {path}, which is missing; fetch it before the gate runs")
+        for name in repository.names(
+            "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "--", path
+        ):
+            # git names the outermost folder that it ignores whole, which may be above `path`.
+            name = max(name.rstrip("/"), path, key=len)
+            if not os.path.lexists(tree.root / name):
+                (tree.root / name).parent.mkdir(parents=True, exist_ok=True)
+                (tree.root / name).symlink_to(repository.root / name)
+
+
+def take_build(tree: Tree, folder: Path) -> None:
+    """In place of `build`: what was built elsewhere becomes the side's site."""
+    tree.built_elsewhere = True
+    try:
+        shutil.copytree(folder, tree.site, symlinks=True, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git"))
+    except OSError as error:
+        raise PerfgateError(f"cannot copy {folder} to the scratch folder: {error}") from None
 
 
 def differing_files(one: Tree, other: Tree) -> list[str]:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from perfgate.judge.paired import SCREENING_ROUNDS, Series
 from perfgate.measure.trees import Tree
+from perfgate.model.config import Command
 from perfgate.model.result import MetricName, Profile, Timer
 
 # The smallest difference that each timer can show, in seconds a call.
-RESOLUTION = {"wall": 1e-9, "call": 1e-9, "cupti": 32e-9, "events": 500e-9}
+RESOLUTION = {"wall": 1e-9, "call": 1e-9, "cupti": 32e-9, "events": 500e-9, "neutral": 500e-9}
 
 
 class TrialFailure(Exception):
@@ -37,6 +38,8 @@ class Trial:
     threaded: bool = False  # the call spreads over several cores
     handicap: float = 0.0  # in calibration, the after side's slices are charged this much more than they took
     profile: Profile | None = None
+    device: str | None = None  # the kind of accelerator, for the neutral timer
+    programs: tuple[Command, ...] = ()  # each tree's, if the case is a program's
 
     @property
     def screened(self) -> bool:

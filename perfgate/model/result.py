@@ -23,7 +23,7 @@ Verdict = Literal[
     "incomparable",
 ]
 MetricName = Literal["time", "call_time", "memory"]
-Timer = Literal["wall", "cupti", "events"]
+Timer = Literal["wall", "cupti", "events", "neutral"]
 Mode = Literal["base", "baselines", "stored"]
 Failure = Literal["slower", "wrong", "incomplete"]
 PartKind = Literal["kernel", "copy", "wait", "operator", "function"]
@@ -106,6 +106,7 @@ class Case(Record):
     duration: Amount | None = None  # seconds that one round of this case takes
     unit: str = ""  # of a figure from another tool, if it is not seconds
     bigger_is_better: bool = False  # `metrics` then hold the figure's inverse, so that a rise is always a loss
+    tuning: str = ""  # how the sides' autotuners chose differently
     group: str = ""  # in reports, in place of the test's name
     extra: dict[str, str] = {}
     line: Count | None = None  # of its test
@@ -145,6 +146,12 @@ class Machine(Record):
         return self.cpu if timer == "wall" else self.gpu or "unknown GPU"
 
 
+class CompileTime(Record):
+    file: str
+    before: Amount | None
+    after: Amount | None
+
+
 class Shard(Record):
     index: ShardNumber
     count: ShardNumber
@@ -168,6 +175,8 @@ class Result(Record):
     accuracy: Accuracy | None = None
     build_before: Amount | None = None
     build_after: Amount | None = None
+    build_cached: bool = False  # `build_before` is the time that an earlier job took
+    compile_times: list[CompileTime] = []  # of the files for which it changed most
     own_files: int = 0  # modules and libraries that the after side was seen to load from its own tree
     problems: list[Problem] = []
     loosened: list[str] = []  # ways in which the change relaxes its own gate

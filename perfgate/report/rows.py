@@ -121,7 +121,8 @@ class Row:
     def remarks(self) -> list[str]:
         ungated = ["report-only: the configuration keeps this from failing the gate"] * self.case.report_only
         doubt = self.case.too_good and f"too good to be true: {self.case.too_good}"
-        return [*filter(None, [self.case.message, doubt]), *self.other_changes, *self.case.notes, *ungated]
+        tuning = self.case.tuning and f"the sides chose different configurations: {self.case.tuning}"
+        return [*filter(None, [self.case.message, doubt, tuning]), *self.other_changes, *self.case.notes, *ungated]
 
     @cached_property
     def why(self) -> str:

@@ -111,9 +111,20 @@ class Summary:
     def warnings(self) -> list[str]:
         found = [self._on(result, warning) for result in self.results for warning in result.warnings]
         if unchecked := sum(not row.case.checked for row in self.rows):
-            found.append(f"Nothing checks the result of {units.count(unchecked, 'case')}; add reference= or check=.")
+            remedy = "; add reference= or check=" * any(not r.case.checked and ".py::" in r.case.id for r in self.rows)
+            found.append(f"Nothing checks the result of {units.count(unchecked, 'case')}{remedy}.")
         if by_events := sum(row.case.timer == "events" for row in self.rows):
             found.append(f"{units.count(by_events, 'GPU case')} timed with CUDA events, which are coarser than CUPTI.")
+        if neutral := sum(row.case.timer == "neutral" for row in self.rows):
+            found.append(f"{units.count(neutral, 'case')} timed with torch's device-neutral events, on one stream.")
+        if tuned := [row.label for row in self.rows if row.case.tuning]:
+            found.append(f"The sides' autotuners chose different configurations for {units.listed(tuned, 3)}.")
+        for result in self.results:
+            files = [
+                f"{time.file} {units.seconds(time.before) or 'none'} → {units.seconds(time.after) or 'none'}"
+                for time in result.compile_times
+            ]
+            found += [self._on(result, f"Compile times that changed most: {', '.join(files)}.")] if files else []
         return found
 
     @property
@@ -175,6 +186,7 @@ def runner_facts(result: Result) -> list[str]:
     for name, sides in {"build": [result.build_before, result.build_after], "first calls": first_calls}.items():
         if any(sides):
             facts.append(f"{name} {' → '.join(units.seconds(side) for side in sides if side)}")
+            facts[-1] += " (the base's from the cache)" * (name == "build" and result.build_cached)
     if result.seconds is not None:
         facts.append(f"took {result.seconds:,.0f} s")
     return facts

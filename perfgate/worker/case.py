@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import resource
 import time
 from typing import Any
 
-from perfgate.worker import cuda, values
-from perfgate.worker.benchmark import Benchmark, BenchmarkError, Target
+from perfgate.worker import accelerator, cuda, tuning, values
+from perfgate.worker.benchmark import Benchmark, Target
 from perfgate.worker.checking import checked_call
 from perfgate.worker.device_profile import profile_device
 from perfgate.worker.device_timer import CuptiTimer, EventTimer, L2Flush
@@ -23,7 +24,8 @@ class OpenCase:
     def __init__(self, benchmark: Benchmark) -> None:
         self._benchmark = benchmark
         self._result: Any = _NOT_CALLED
-        self._timer: WallTimer | CuptiTimer | EventTimer
+        self._timer: WallTimer | CuptiTimer | EventTimer | accelerator.NeutralTimer
+        self._device: str | None = None
         self._cores: set[int] | None = None
 
     def describe(self) -> dict[str, Any]:
@@ -42,22 +44,24 @@ class OpenCase:
         """What `perf` returns to the test."""
         return self._benchmark.subject.call() if self._result is _NOT_CALLED else self._result
 
-    def check(self) -> dict[str, Any]:
-        outcome = checked_call(self._benchmark)
+    def check(self, first: bool = False) -> dict[str, Any]:
+        with contextlib.ExitStack() as stack:
+            tuned = stack.enter_context(tuning.watching_choices()) if first else {}
+            outcome = checked_call(self._benchmark)
         self._result = outcome.result
-        return {"mismatch": outcome.mismatch, "seconds": outcome.seconds}
+        return {"mismatch": outcome.mismatch, "seconds": outcome.seconds, "tuned": tuned}
 
     def inspect(self, gpu_timer: str) -> dict[str, Any]:
         """Find out whether the call launches GPU work, which timer can see it, and its peak memory."""
-        for leaf in values.leaves(self._result):
-            if values.is_tensor(leaf) and leaf.device.type not in ("cpu", "cuda", "meta"):
-                raise BenchmarkError(f"perfgate times CPU and CUDA work only, and this result is on {leaf.device}")
+        tensors = [leaf for leaf in values.leaves(self._result) if values.is_tensor(leaf)]
+        if device := accelerator.device_in_use(tensors, cuda_too=gpu_timer == "neutral"):
+            accelerator.NeutralTimer(device, cold=False).slice(self._benchmark.subject, 1, 0.0)
+            return {"timer": "neutral", "device": device}
         if not cuda.has_context():
             return {"timer": "wall"}
         torch, subject = cuda.start(), self._benchmark.subject
         memory = cuda.peak_memory(torch, subject)
-        tensors = [leaf for leaf in values.leaves(self._result) if values.is_tensor(leaf)]
-        if gpu_timer == "events" or not CuptiTimer.works(torch):
+        if gpu_timer != "auto" or not CuptiTimer.works(torch):
             # Events cannot see whether anything was launched: only a result that is all on the host says no.
             on_host = bool(tensors) and not memory and not any(tensor.is_cuda for tensor in tensors)
             return {"timer": "wall" if on_host else "events", "memory": memory}
@@ -66,18 +70,19 @@ class OpenCase:
         on_gpu = any(tensor.is_cuda and tensor.numel() for tensor in tensors)
         return {"timer": "cupti" if timer.finish()[0].time else "wall", "memory": memory, "result_on_gpu": on_gpu}
 
-    def warm(self, reference: bool, expected: float) -> dict[str, Any]:
+    def warm(self, reference: bool, expected: float, device: str | None = None) -> dict[str, Any]:
         """Call until first-use costs are paid. Returns a call's cost, and whether other threads share the work."""
-        target = self._target(reference)
+        target, self._device = self._target(reference), device or self._device
+        synchronize = accelerator.synchronizer(self._device) if self._device else cuda.synchronize
         if expected < 0.1:  # a longer call warms up by itself in the loop below
             target.call()
-            cuda.synchronize()
+            synchronize()
         costs: list[float] = []
         others, start = _other_threads_time(), time.perf_counter()
         while not costs or time.perf_counter() - start < _WARM_UP_SECONDS:
             began = time.perf_counter()
             target.call()
-            cuda.synchronize()
+            synchronize()
             costs.append(time.perf_counter() - began)
         threaded = _other_threads_time() - others > 0.02 * (time.perf_counter() - start)
         return {"cost": sorted(costs)[len(costs) // 2], "threaded": threaded}
@@ -87,7 +92,11 @@ class OpenCase:
         if timer == "wall":
             self._timer = WallTimer(None, flush_cpu_caches if cache == "cold" else None)
         elif timer == "call":
-            self._timer = WallTimer(cuda.start().cuda.synchronize, None)
+            self._timer = WallTimer(
+                accelerator.synchronizer(self._device) if self._device else cuda.start().cuda.synchronize, None
+            )
+        elif self._device:
+            self._timer = accelerator.NeutralTimer(self._device, cold=cache != "warm")
         else:
             torch = cuda.start()
             kind = CuptiTimer if timer == "cupti" else EventTimer

@@ -23,6 +23,12 @@ def installed_from_project(repository: str, project_names: "list[str]") -> "list
     return sorted(name for name in names if name.isidentifier() and not name.startswith(("__", "_editable")))
 
 
+def distribution_folders() -> "list[str]":
+    """Their names hold the versions of everything that is installed."""
+    folders = [folder for folder in sys.path if os.path.isdir(folder)]
+    return [name for folder in folders for name in os.listdir(folder) if name.endswith((".dist-info", ".egg-info"))]
+
+
 def main() -> None:
     import importlib.util
 
@@ -32,6 +38,7 @@ def main() -> None:
         "version": list(sys.version_info[:2]),
         "prefixes": [os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix)],
         "modules": [name for name in ("pytest", "xdist") if importlib.util.find_spec(name)],
+        "distributions": [sys.version, *sorted(distribution_folders())],
         "installed": installed_from_project(sys.argv[1], sys.argv[2:]) if supported else [],
     }
     print(json.dumps(found))

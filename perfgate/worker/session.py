@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from perfgate.worker import benchmark_fixture, cuda, facts, isolation, plugin
+from perfgate.worker import benchmark_fixture, cuda, facts, isolation, plugin, tuning
 from perfgate.worker.benchmark import Benchmark
 from perfgate.worker.case import OpenCase
 from perfgate.worker.channel import Channel, Message
@@ -122,6 +122,7 @@ class Driver:
             if request["do"] == "run":
                 self._run(session, items.get(request["test"]))
             elif request["do"] == "list":
+                tuning.find_tuners()
                 gc.freeze()  # a survey times nothing, and collects garbage after every test
                 tests = [
                     {

@@ -2,18 +2,16 @@
 
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
 from perfgate.errors import PerfgateError
 from perfgate.github.event import Event, find_base
 from perfgate.measure.git import Repository
-
-ACTION = yaml.safe_load((Path(__file__).parents[2] / "action.yml").read_text())
+from support.github import TOKEN
+from support.results import case, result
+from support.workflow import ACTION, Workflow
 
 
 def pull_request(project):
@@ -35,58 +33,54 @@ def checkout(project, branch):
     return folder
 
 
-def run_action(project, github, payload, **inputs):
-    home = project.root.with_name("home")
-    home.mkdir()
-    (home / "venv").symlink_to(sys.prefix)
-    (home / "event.json").write_text(json.dumps(payload))
-    variables = github.environment(
-        EVENT_NAME="pull_request", EVENT_PATH=home / "event.json", OUTPUT=home / "output", STEP_SUMMARY=home / "summary"
-    )
-    values = {f"inputs.{name}": spec["default"] for name, spec in ACTION["inputs"].items()}
-    values |= {
-        "inputs.python": sys.executable,
-        "inputs.github-token": variables.pop("GITHUB_TOKEN"),
-        "steps.install.outputs.home": home,
-    }
-    values |= {f"inputs.{name}": value for name, value in inputs.items()}
-    folder = checkout(project, "merge")
-    for step in ACTION["runs"]["steps"][1:]:
-        env = {name: values[re.fullmatch(r"\$\{\{ (.*) \}\}", value)[1]] for name, value in step["env"].items()}
-        status = subprocess.run(
-            ["bash", "-e", "-c", step["run"]], cwd=folder, env=project.env | variables | env
-        ).returncode
-        if status:
-            break
-    return (
-        status,
-        dict(line.split("=", 1) for line in (home / "output").read_text().splitlines()),
-        (home / "summary").read_text(),
-    )
-
-
-def test_no_input_is_required_and_none_is_pasted_into_a_script():
+def test_no_input_is_required_none_is_pasted_into_a_script_and_measuring_gets_no_token():
     assert all("default" in spec for spec in ACTION["inputs"].values())
-    assert not any("${{" in step["run"] for step in ACTION["runs"]["steps"])
-    assert [step["name"] for step in ACTION["runs"]["steps"] if "github-token" in str(step)] == ["Report"]
+    assert not any("${{" in step.get("run", "") for step in ACTION["runs"]["steps"])
+    [measuring] = [step for step in ACTION["runs"]["steps"] if "action measure" in step.get("run", "")]
+    assert "token" not in str(measuring["env"]).lower()
 
 
-def test_a_pull_request_with_a_slowdown_gets_a_failing_comment(project, github):
+def test_a_pull_request_with_a_slowdown_gets_a_failing_comment(project, github, tmp_path):
     project.cost(a=1.2)
-    status, outputs, summary = run_action(project, github, pull_request(project))
-    assert (status, outputs["verdict"]) == (1, "failed")
-    assert json.loads(Path(outputs["result"]).read_text())["before_commit"] == project.git("rev-parse", "main")
+    project.edit(
+        "kernel.py", "def work", f"import os\nassert not any({TOKEN!r} in v for v in os.environ.values())\ndef work"
+    )
+    workflow = Workflow(tmp_path, github, project.env | {"INPUT_GITHUB-TOKEN": TOKEN}, pull_request(project))
+    job = workflow.job(checkout(project, "merge"))
+    assert (job.status, job.outputs["verdict"], json.loads(job.outputs["counts"])["slower"]) == (1, "failed", 1)
+    result = Path(job.outputs["result"]).read_text()
+    assert json.loads(result)["before_commit"] == project.git("rev-parse", "main")
     [comment] = github.comments
     assert "1 slower, 1 unchanged" in comment["body"]
-    assert summary == Path(outputs["report"]).read_text() == comment["body"].split("\n", 1)[1]
+    assert f"`perfgate update-baselines --from {github.url}/owner/demo/actions/runs/100`" in comment["body"]
+    assert "[Plots and all cases](https://artifacts.example/perfgate-page-default" in comment["body"]
+    assert job.summary == Path(job.outputs["report"]).read_text() == comment["body"].split("\n", 1)[1]
+    assert "::error file=tests/test_work.py,line=7,title=work a%3A slower on " in job.log
+    assert re.search(r"::stop-commands::(\w+)\n.*work a.*\n::\1::\n", job.log, re.DOTALL)
+    assert TOKEN not in job.log + result + comment["body"]
 
 
-def test_a_check_that_cannot_start_still_replaces_the_comment(project, github):
+@pytest.mark.parametrize(
+    ("config", "inputs", "said"),
+    [("treshold: 1%", {}, "did you mean `threshold`"), ("", {"level": "all"}, "refused the action's inputs")],
+)
+def test_a_check_that_cannot_start_still_replaces_the_comment(project, github, tmp_path, config, inputs, said):
     github.add("<!-- perfgate key=default run=99.1 -->\nPassed")
-    project.configure("treshold: 1%")
-    status, outputs, _ = run_action(project, github, pull_request(project))
-    assert (status, outputs["verdict"]) == (3, "incomplete")
-    assert "did you mean `threshold`" in github.comments[0]["body"]
+    payload = pull_request(project.configure(config))
+    job = Workflow(tmp_path, github, project.env, payload).job(checkout(project, "merge"), **inputs)
+    assert (job.status, job.outputs["verdict"]) == (3, "incomplete")
+    assert said in github.comments[0]["body"]
+
+
+def test_a_job_that_is_killed_is_named_in_the_fleets_comment(project, github, tmp_path):
+    project.configure("build: kill -KILL $PPID")
+    workflow = Workflow(tmp_path, github, project.env, pull_request(project))
+    workflow.job(checkout(project, "merge"), mode="measure", runner="arm", shard="2/2")
+    workflow.upload(result(case("a"), runner="x86", after_commit=None))
+    assert not github.comments
+    assert workflow.job(tmp_path, mode="report", expect="arm, x86, h100").status == 3
+    for said in ("arm: Its job crashed", "Shard 1/2 of arm sent no", "Runner h100 sent no", "**x86**: 1 unchanged"):
+        assert said in github.comments[0]["body"]
 
 
 def test_which_commit_is_before(project):

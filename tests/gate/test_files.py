@@ -1,5 +1,6 @@
 """Configuration, baselines, results and machine names."""
 
+import contextlib
 import json
 import re
 from pathlib import PurePosixPath
@@ -109,6 +110,22 @@ def test_broken_results(tmp_path, text, said):
         read_result(tmp_path / "result.json")
 
 
+@pytest.mark.parametrize(("depth", "refused"), [(32, False), (33, True), (1_000_000, True)])
+def test_the_limit_on_nesting_counts_brackets_outside_strings(tmp_path, depth, refused):
+    unknown = '[{"a": 0},' * (depth - 2) + "[]" + "]" * (depth - 2)
+    runner = json.dumps('\\"' + "[" * 99 + "\\")
+    (tmp_path / "result.json").write_text(f'{{"format": 1, "runner": {runner}, "cases": [], "x": {unknown}}}')
+    with pytest.raises(PerfgateError, match="past 32 levels") if refused else contextlib.nullcontext():
+        read_result(tmp_path / "result.json")
+
+
+def test_the_limit_on_size_needs_no_reading(tmp_path):
+    with (tmp_path / "result.json").open("w") as file:
+        file.truncate(1 << 40)
+    with pytest.raises(PerfgateError, match="larger than 256 MiB"):
+        read_result(tmp_path / "result.json")
+
+
 def arm(*parts):
     return "".join(f"processor\t: 0\nCPU implementer\t: 0x41\nCPU part\t: {part}\n\n" for part in parts)
 
@@ -119,7 +136,14 @@ def arm(*parts):
         ("model name\t: Intel(R) Xeon(R) Platinum 8375C CPU @ 2.90GHz\n", "intel-xeon-platinum-8375c"),
         ("model name\t: AMD EPYC 7763 64-Core Processor\n", "amd-epyc-7763"),
         ("cpu family\t: 25\nmodel\t\t: 1\nmodel name\t: AMD EPYC\n", "amd-epyc-family-25-model-1"),
-        (arm("0xd40", "0xd40"), "neoverse-v1"),
+        (arm(*["0xd0c"] * 64), "neoverse-n1"),  # Graviton2
+        (arm(*["0xd40"] * 64), "neoverse-v1"),  # Graviton3
+        (arm(*["0xd4f"] * 72), "neoverse-v2"),  # Grace, and Graviton4
+        (
+            arm("0xd40", "0xd40").replace("CPU impl", "model name\t: ARMv8 Processor rev 1 (v8l)\nCPU impl"),
+            "neoverse-v1",
+        ),
+        (arm("0xd05", "0xd0b"), "cortex-a55-cortex-a76"),
         (arm("0xd0b", "0xd05", "0xd0b"), "cortex-a55-cortex-a76"),
         (arm("0xfff"), "arm-0x41-0xfff"),
     ],

@@ -116,7 +116,7 @@ def test_lost_replies_and_server_errors_end_in_one_comment(github, send, fault):
 def test_rate_limits_are_waited_out(github, send, status, headers, wait):
     github.faults = [("POST", status, headers, False)]
     send("text")
-    assert (texts(github), send.waits) == (["text"], [wait])
+    assert (texts(github), send.waits) == (["text"], [wait, 1])
 
 
 def test_a_comment_that_vanishes_before_the_edit_is_looked_up_again(github, send):
@@ -124,6 +124,43 @@ def test_a_comment_that_vanishes_before_the_edit_is_looked_up_again(github, send
     github.faults = [("PATCH", 404, {}, False)]
     send("second")
     assert texts(github) == ["second"]
+
+
+@pytest.mark.parametrize(("other_run", "survivor"), [(99, "ours"), (101, "theirs")])
+@pytest.mark.parametrize("moment", ["POST", "GET"], ids=["just before", "just after"])
+def test_two_reports_that_both_create_leave_one_comment_from_the_newer(github, other_run, survivor, moment):
+    def race(_=None):
+        github.add(f"<!-- perfgate key=default run={other_run}.1 -->\ntheirs")
+
+    pending = [race]
+    if moment == "POST":
+        github.meanwhile["POST"] = pending.pop()
+    to = Destination.from_environment(github.environment())
+    post(Client(to.api_url, to.token, sleep=lambda _: pending and pending.pop()()), to, "ours")
+    assert texts(github) == [survivor]
+
+
+def test_an_older_edit_that_lands_late_is_put_right(github):
+    comment = github.add("<!-- perfgate key=default run=98.1 -->\nfirst")
+    late = [{"body": "<!-- perfgate key=default run=99.1 -->\nlate"}]
+    to = Destination.from_environment(github.environment())
+    post(Client(to.api_url, to.token, sleep=lambda _: late and comment.update(late.pop())), to, "newest")
+    assert texts(github) == ["newest"]
+
+
+def test_a_deleted_comment_is_made_again(github, send):
+    send("first")
+    github.meanwhile["PATCH"] = github.comments.clear
+    send("second")
+    assert texts(github) == ["second"]
+
+
+def test_another_bots_marker_is_left_alone_and_an_apps_token_keeps_one_comment(github, send):
+    github.add("<!-- perfgate key=default run=999.1 -->\nquoted", {"login": "summariser[bot]"})
+    github.app = {"login": "our-app[bot]"}
+    send("first", RUN_ID="100")
+    send("second", RUN_ID="101")
+    assert texts(github) == ["quoted", "second"]
 
 
 def test_the_token_is_not_sent_to_another_origin(github, send):

@@ -1,7 +1,6 @@
 """Reports, from records alone."""
 
 import html
-import math
 import re
 
 import cmarkgfm
@@ -10,33 +9,11 @@ from cmarkgfm.cmark import Options
 
 from perfgate.cli import run
 from perfgate.judge.status import Status, status_of
-from perfgate.model.result import Accuracy, Case, FailedTest, Metric, Problem, Result, write_result
+from perfgate.model.result import Accuracy, Case, FailedTest, Problem, write_result
 from perfgate.report import units
 from perfgate.report.markdown import render_markdown
 from perfgate.report.terminal import plain
-
-
-def case(name, verdict="unchanged", change=0.0, **fields):
-    time = Metric(
-        verdict,
-        1e-4,
-        1e-4 * (1 + change),
-        change,
-        change - 0.004,
-        change + 0.004,
-        0.02,
-        rounds=[math.log1p(change)] * 6,
-    )
-    return Case(f"tests/test_x.py::test_{name}", verdict, change, {"time": time}, **fields)
-
-
-def result(*cases, runner="h100", **fields):
-    return Result(
-        1,
-        runner,
-        list(cases),
-        **{"mode": "base", "before_commit": "a" * 40, "after_commit": "b" * 40, "clean": True, **fields},
-    )
+from support.results import case, result
 
 
 def tags(page):

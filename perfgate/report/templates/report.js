@@ -1,3 +1,4 @@
+const MOST_POINTS = 150;
 const TONES = { slower: "bad", faster: "good", accepted: "doubt", inconclusive: "doubt" };
 
 function plotChanges(rows) {
@@ -44,7 +45,8 @@ function plotRounds(row) {
 function plotBandwidth(chosen) {
   const rows = data
     .filter((row) => row.family === chosen.family && row.runner === chosen.runner && row.timeAfter)
-    .sort((a, b) => a.bytes - b.bytes);
+    .sort((a, b) => a.bytes - b.bytes)
+    .filter((row, n, all) => row === chosen || n % Math.ceil(all.length / MOST_POINTS) === 0);
   const times = {
     before: (row) => row.timeBefore,
     after: (row) => row.timeAfter,

@@ -1,0 +1,86 @@
+"""Benchmark programs in other languages. They report made-up times, so that no verdict depends on the machine."""
+
+from pathlib import Path
+
+import pytest
+
+TABLE = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#define COST 1.0
+int main(int count, char **arguments) {
+    double scale = count > 1 ? atof(arguments[1]) : 1;
+    printf("Warming up\nkernel, GB/s\ncopy, %f\nfill, %f\n", 20 * scale / COST, 30 * scale);
+}
+"""
+GOOGLE = """
+#include <benchmark/benchmark.h>
+#define COST 1.0
+static void copy(benchmark::State &state) {
+    for (auto _ : state) state.SetIterationTime(1e-3 * COST);
+}
+BENCHMARK(copy)->UseManualTime()->Iterations(3);
+BENCHMARK_MAIN();
+"""
+CONFIG = """
+build: cc table.c -o table
+commands:
+  - name: table
+    run: ./table
+    csv: {key: kernel, value: GB/s}
+"""
+
+
+@pytest.fixture
+def table(empty):
+    empty.write({"table.c": TABLE}).configure(CONFIG).commit()
+    return empty
+
+
+def test_a_c_program_gets_verdicts_and_baselines_and_an_edited_command_hides_nothing(table):
+    assert "recorded: table::copy: 20.0 GB/s" in table.perfgate("update-baselines").output
+    table.commit()
+    table.edit("table.c", "COST 1.0", "COST 1.25")
+    assert table.perfgate("check", "table::copy").verdicts == {"copy": "slower"}
+    table.edit(".github/perfgate.yml", "./table", "./table 1.25")
+    run = table.with_all_rounds().check()
+    assert (run.status, run.verdicts, run.cases["copy"]["change"]) == (
+        1,
+        {"copy": "slower", "fill": "unchanged"},
+        pytest.approx(0.25),
+    )
+    assert "20.0 GB/s  16.0 GB/s" in run.output
+    assert "the command `table` is edited" in run.output
+
+
+@pytest.mark.parametrize(
+    ("edit", "said"),
+    [
+        (("}\n", "return 7; }\n"), "exited with status 7"),
+        (("kernel, GB/s", "kernel, rate"), "no line names all the columns"),
+        (("COST 1.0", "COST 0.0"), "its value is inf"),
+    ],
+)
+def test_a_program_that_breaks_does_not_pass(table, edit, said):
+    table.edit("table.c", *edit)
+    run = table.check()
+    assert (run.status, run.verdicts["copy"], said in run.output) == (3, "error", True)
+
+
+@pytest.mark.skipif(not Path("/usr/include/benchmark/benchmark.h").exists(), reason="needs libbenchmark-dev")
+def test_a_new_google_benchmark_command_beside_a_python_suite(project):
+    project.write({"bench.cc": GOOGLE}).commit()
+    project.configure("""
+        build: c++ bench.cc -lbenchmark -o "$PERFGATE_SITE/bench"
+        commands:
+          - name: bench
+            run: $PERFGATE_SITE/bench --benchmark_out=times.json
+            output: times.json
+            format: google-benchmark
+    """)
+    project.edit("bench.cc", "COST 1.0", "COST 1.05")
+    assert project.check().verdicts == {
+        "test_work[a]": "unchanged",
+        "test_work[b]": "unchanged",
+        "copy/iterations:3/manual_time": "slower",
+    }

@@ -1,0 +1,181 @@
+"""The job that merges and posts, and the other requests that perfgate sends."""
+
+import io
+import json
+import os
+import re
+import zipfile
+from pathlib import Path
+from urllib.parse import parse_qs
+
+import jsonschema
+import msgspec
+import pytest
+
+from perfgate.errors import PerfgateError
+from perfgate.github.artifacts import download_results
+from perfgate.github.client import Client
+from perfgate.github.comment import Destination, post
+from perfgate.github.event import Event
+from perfgate.github.forks import pull_request_of_run
+from perfgate.github.label import LabelRefused, accepting_maintainer
+from perfgate.model.result import Case
+from support.github import TOKEN, GitHub
+from support.results import case, result
+from support.workflow import Workflow
+
+RUN = "https://github.com/owner/demo/actions/runs/100"
+HEAD = {"sha": "f" * 40, "ref": "faster", "repo": {"full_name": "fork/demo"}}
+FORKS_RUN = {
+    "workflow_run": {
+        "id": 100,
+        "run_attempt": 1,
+        "event": "pull_request",
+        "head_sha": HEAD["sha"],
+        "head_branch": "faster",
+        "head_repository": HEAD["repo"],
+    }
+}
+
+
+def label(github, at="2030-01-01T10:05:00Z", permission="write"):
+    github.documents |= {
+        "/issues/7/labels": [{"name": "perfgate-accept"}],
+        "/issues/7/events": [
+            {"event": "closed"},
+            {"event": "labeled", "label": {"name": "perfgate-accept"}, "actor": {"login": "lead"}, "created_at": at},
+        ],
+        "/actions/runs/100": {"created_at": "2030-01-01T10:00:00Z"},
+        "/collaborators/lead/permission": {"permission": permission},
+    }
+
+
+def artifact(github, data, expired=False):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as zipped:
+        zipped.writestr("result.json", data)
+    listed = [
+        {"id": 4, "name": "coverage"},
+        {"id": 5, "name": "perfgate--default--arm--attempt-1--0", "expired": expired},
+    ]
+    github.documents |= {
+        "/actions/runs/100/artifacts": {"artifacts": listed},
+        "/actions/artifacts/5/zip": archive.getvalue(),
+    }
+
+
+@pytest.mark.parametrize(("other", "status"), [("unchanged", 0), ("wrong", 1)])
+def test_a_label_accepts_slowdowns_and_nothing_else_when_only_the_report_runs_again(github, tmp_path, other, status):
+    workflow = Workflow(tmp_path, github)
+    workflow.upload(result(case("a", "slower", 0.2), Case("b", other, None), attempt=1))
+    workflow.upload(result(Case("c", "wrong", None)), key="nightly")
+    workflow.variables |= {"GITHUB_RUN_ATTEMPT": "2", "GITHUB_SHA": "b" * 40}
+    label(github)
+    assert workflow.job(tmp_path, pages=False, mode="report", expect="h100", measured="success").status == status
+    assert "1 accepted" in github.comments[0]["body"]
+    assert "lead accepted this commit's slowdowns" in github.comments[0]["body"]
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [({"at": "2030-01-01T09:59:59Z"}, "older than this commit's run"), ({"permission": "read"}, "cannot write")],
+)
+def test_a_label_from_before_the_push_or_from_a_visitor_does_not_count(github, given, said):
+    label(github, **given)
+    with pytest.raises(LabelRefused, match=said):
+        accepting_maintainer(
+            Client(github.url, TOKEN), Destination.from_environment(github.environment()), "perfgate-accept"
+        )
+
+
+@pytest.mark.parametrize(
+    ("variables", "inputs", "said"),
+    [
+        ({"GITHUB_SHA": "c" * 40}, {}, "measured commit bbbbbbb, not ccccccc"),
+        ({"GITHUB_RUN_ATTEMPT": "2"}, {"measured": "failure"}, "is from attempt 1"),
+        ({}, {"expect": ""}, "`expect` is empty"),
+    ],
+)
+def test_a_report_that_cannot_vouch_for_its_results(github, tmp_path, variables, inputs, said):
+    workflow = Workflow(tmp_path, github)
+    workflow.upload(result(case("a"), attempt=1))
+    workflow.variables |= variables
+    assert workflow.job(tmp_path, pages=False, **{"mode": "report", "expect": "h100", **inputs}).status == 3
+    assert said in github.comments[0]["body"]
+
+
+def test_a_forks_results_are_data_and_reach_only_their_own_pull_request(github, tmp_path):
+    workflow = Workflow(tmp_path, github, payload=FORKS_RUN, event="workflow_run")
+    workflow.variables |= {"GITHUB_REF": "refs/heads/main", "GITHUB_RUN_ID": "555", "GITHUB_SHA": "0" * 40}
+    workflow.upload(result(case("a[@all <b>]", "slower", 0.2), pull_request=8))
+    workflow.upload(result(runner="deep")).write_text("[" * 100_000)
+    os.truncate(workflow.upload(result(runner="huge")), 65 << 20)
+    github.documents |= {"/pulls/8": {"head": HEAD | {"ref": "other"}}, "/pulls": [{"number": 7, "head": HEAD}]}
+    assert workflow.job(tmp_path, pages=False, mode="report", expect="h100").status == 1
+    [comment] = github.comments
+    assert comment["body"].startswith("<!-- perfgate key=default run=100.1 -->")
+    for said in ("deep was refused", "past 32 levels", "past the limit of 64 MiB", "actions/runs/100`", "\\<b\\>"):
+        assert said in comment["body"]
+
+
+def test_a_fork_that_has_pushed_again_gets_no_comment_from_the_older_run(github):
+    moved = {"number": 7, "head": HEAD | {"sha": "0" * 40}}
+    github.documents |= {"/pulls/7": moved, "/pulls": [moved]}
+    assert pull_request_of_run(Client(github.url, TOKEN), "owner/demo", Event("workflow_run", FORKS_RUN), [7]) is None
+
+
+def test_the_printed_command_accepts_a_slowdown_from_the_runs_url(project, github):
+    project.git("checkout", "-qb", "feature")
+    project.cost(a=1.2)
+    project.commit()
+    artifact(github, json.dumps(project.check().result))
+    storage = GitHub()
+    storage.documents["/storage"] = github.documents["/actions/artifacts/5/zip"]
+    github.documents["/actions/artifacts/5/zip"] = f"{storage.url}/storage"
+    project.env |= github.environment()
+    assert "slowdown absorbed" in project.perfgate("update-baselines", "--from", f"{RUN}/job/3").output
+    storage.close()
+    assert "Authorization" not in storage.sent[0][3]
+    project.commit()
+    assert project.check().verdicts["test_work[a]"] == "accepted"
+
+
+@pytest.mark.parametrize(
+    ("url", "data", "expired", "said"),
+    [
+        (RUN, "", True, "have expired"),
+        (RUN, "{", False, "is broken"),
+        (RUN + "1", "", False, "actions: read"),
+        (RUN[:-9], "", False, "not a workflow run"),
+    ],
+)
+def test_a_run_without_usable_results(github, url, data, expired, said):
+    artifact(github, data, expired)
+    with pytest.raises(PerfgateError, match=said):
+        download_results(url, github.environment())
+
+
+@pytest.mark.skipif(not os.environ.get("PERFGATE_OPENAPI"), reason="needs GitHub's API description; .ci/run gets it")
+def test_every_request_agrees_with_githubs_description(github):
+    client, to = Client(github.url, TOKEN, sleep=lambda _: None), Destination.from_environment(github.environment())
+    github.meanwhile["POST"] = lambda: github.add("<!-- perfgate key=default run=1.1 -->")
+    post(client, to, "text")
+    label(github)
+    accepting_maintainer(client, to, "perfgate-accept")
+    github.documents["/pulls"] = []
+    pull_request_of_run(client, "owner/demo", Event("workflow_run", FORKS_RUN), [8])
+    artifact(github, msgspec.json.encode(result()))
+    download_results(RUN, github.environment())
+
+    api, used = json.loads(Path(os.environ["PERFGATE_OPENAPI"]).read_text()), set()
+    for method, url, body, headers in github.sent:
+        routes = [path for path in api["paths"] if re.fullmatch(re.sub(r"\{.*?\}", "[^/]+", path), url.path)]
+        operation = api["paths"][min(routes, key=lambda path: path.count("{"))][method.lower()]
+        shared = api["components"]["parameters"]
+        parameters = [shared[p["$ref"].split("/")[-1]] if "$ref" in p else p for p in operation.get("parameters", [])]
+        assert parse_qs(url.query).keys() <= {p["name"] for p in parameters if p["in"] == "query"}
+        schema = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema", {})
+        jsonschema.validate(body, {**schema, "additionalProperties": False})
+        assert (headers["User-Agent"], operation.get("deprecated")) == ("perfgate", None)
+        used.add(operation["operationId"])
+    assert len(used) == 13

@@ -1,0 +1,156 @@
+"""Runs a pull request's workflow twice under act, against Gitea, and prints the comments after each run.
+
+Start it in a network namespace of its own: act sends a packet towards a public address at every start.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+import socket
+import struct
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import requests
+
+from support.project import BENCHMARKS, CLOCK, KERNEL, Project
+
+ROOT = Path(__file__).parents[2]
+SERVER = "http://127.0.0.1:3000"
+SETTINGS = """
+[server]
+HTTP_ADDR = 127.0.0.1
+ROOT_URL = http://127.0.0.1:3000/
+OFFLINE_MODE = true
+DISABLE_SSH = true
+[database]
+DB_TYPE = sqlite3
+[security]
+INSTALL_LOCK = true
+[cron.update_checker]
+ENABLED = false
+"""
+# The real artifact actions do not work with act's server.
+STAND_INS = {
+    "upload-artifact@v7": 'mkdir "$ARTIFACTS/$NAME" && cp "$WHERE" "$ARTIFACTS/$NAME"',
+    "download-artifact@v8": 'mkdir -p "$WHERE" && cp -r "$ARTIFACTS"/$PATTERN "$WHERE"',
+}
+
+
+def raise_loopback():
+    assert [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en", "wl"))] == []
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, 0x8914, struct.pack("16sH14x", b"lo", 0x41))  # SIOCSIFFLAGS: up and running
+
+
+def start_gitea(folder):
+    """Returns the server and a token. Gitea refuses to run as root."""
+    (folder / "custom/conf").mkdir(parents=True)
+    (folder / "custom/conf/app.ini").write_text(SETTINGS)
+    gitea = ["unshare", "--map-user=65534", "--map-group=65534", "gitea", "--work-path", folder]
+    options = {"env": {"PATH": os.environ["PATH"], "HOME": str(folder), "USER": "nobody"}, "text": True}
+    subprocess.run([*gitea, "migrate"], check=True, stdout=subprocess.DEVNULL, **options)
+    user = ["--username", "owner", "--random-password", "--email", "owner@example.com", "--must-change-password=false"]
+    subprocess.run([*gitea, "admin", "user", "create", *user], check=True, stdout=subprocess.DEVNULL, **options)
+    asking = ["admin", "user", "generate-access-token", "--username", "owner", "--scopes", "all", "--raw"]
+    token = subprocess.check_output([*gitea, *asking], **options).split()[-1]
+    return subprocess.Popen([*gitea, "web"], stdout=subprocess.DEVNULL, **options), token
+
+
+def actions(folder):
+    """As act's arguments."""
+    shutil.copytree(ROOT / "perfgate", folder / "perfgate@v1/perfgate", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("action.yml", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder / "perfgate@v1")
+    for name, script in STAND_INS.items():
+        env = {"NAME": "${{ inputs.name }}", "WHERE": "${{ inputs.path }}", "PATTERN": "${{ inputs.pattern }}"}
+        inputs = {key: {"default": ""} for key in ("name", "path", "pattern")}
+        steps = [{"shell": "bash", "run": script, "env": env}]
+        (folder / name).mkdir()
+        (folder / name / "action.yml").write_text(
+            json.dumps({"inputs": inputs, "runs": {"using": "composite", "steps": steps}})
+        )
+    owners = {"perfgate@v1": "org"} | dict.fromkeys(STAND_INS, "actions")
+    return [f"--local-repository={owner}/{name}={folder / name}" for name, owner in owners.items()]
+
+
+def main(folder, wheels):
+    raise_loopback()
+    server, token = start_gitea(folder / "gitea")
+    try:
+        print(json.dumps(list(play(folder, wheels, token, server))))
+    finally:
+        server.kill()
+
+
+def play(folder, wheels, token, server):
+    def api(method, path, **body):
+        answer = requests.request(
+            method, f"{SERVER}/api/v1{path}", json=body or None, headers={"Authorization": f"token {token}"}
+        )
+        answer.raise_for_status()
+        return answer.json()
+
+    project = Project(folder).write({"clock.py": CLOCK, "kernel.py": KERNEL, "tests/test_work.py": BENCHMARKS})
+    project.perfgate("init", "--runners", "arm,x86")
+    project.edit(".github/workflows/perfgate.yml", "          mode: ", f"          wheels: {wheels}\n          mode: ")
+    base = project.commit()
+    project.git("checkout", "-qb", "feature")
+    project.commit()
+    while server.poll() is None and socket.socket().connect_ex(("127.0.0.1", 3000)):
+        time.sleep(0.2)
+    api("POST", "/user/repos", name="demo")
+    project.git("push", "-q", SERVER.replace("//", f"//owner:{token}@") + "/owner/demo.git", "main", "feature")
+    for _ in range(100):  # Gitea takes in a push in the background
+        if len(api("GET", "/repos/owner/demo/branches") or ()) == 2:
+            break
+        time.sleep(0.2)
+    number = api("POST", "/repos/owner/demo/pulls", base="main", head="feature", title="Change the kernel")["number"]
+
+    act = [
+        "act",
+        "pull_request",
+        "-C",
+        project.root,
+        "-e",
+        folder / "event.json",
+        "-s",
+        "GITHUB_TOKEN",
+        *actions(folder),
+    ]
+    act += [f"--platform={label}=-self-hosted" for label in ("self-hosted", "ubuntu-latest")]
+    act += ["--action-offline-mode", "--no-cache-server", "--container-daemon-socket=-"]
+    act += ["--cache-server-addr=127.0.0.1", "--artifact-server-addr=127.0.0.1"]
+    env = {"HOME": str(folder / "home"), "ACT_DISABLE_VERSION_CHECK": "1", "GITHUB_TOKEN": token}
+    env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    for run, cost in enumerate((1.2, 1.0), 1):
+        project.cost(a=cost)
+        pull = {
+            "number": number,
+            "head": {"sha": project.commit(), "ref": "feature"},
+            "base": {"sha": base, "ref": "main"},
+        }
+        (folder / "event.json").write_text(json.dumps({"number": number, "pull_request": pull}))
+        (folder / f"artifacts{run}").mkdir()
+        variables = {
+            "GITHUB_REPOSITORY": "owner/demo",
+            "GITHUB_API_URL": f"{SERVER}/api/v1",
+            "GITHUB_SERVER_URL": SERVER,
+            "GITHUB_RUN_ID": run,
+            "ARTIFACTS": folder / f"artifacts{run}",
+            "PERFGATE_LOCKS": folder / "locks",
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1,
+        }
+        subprocess.run(
+            [*act, *(f"--env={name}={value}" for name, value in variables.items())], env=env, stdout=sys.stderr
+        )
+        yield [
+            [comment["id"], comment["body"]] for comment in api("GET", f"/repos/owner/demo/issues/{number}/comments")
+        ]
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2])
