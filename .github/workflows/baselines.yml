@@ -20,6 +20,7 @@ jobs:
         with:
           mode: measure
           runner: ${{ matrix.runner }}
+          jobs: 3
           gpus: all
           level: comprehensive
 

@@ -30,6 +30,7 @@ jobs:
         with:
           mode: measure
           runner: ${{ matrix.runner }}
+          jobs: 3
           gpus: all
           level: ${{ github.event_name == 'schedule' && 'comprehensive' || 'core' }}
           budget: 3000

@@ -15,7 +15,7 @@ class _Stats(msgspec.Struct):
     stddev: float | None = None
     iqr: float | None = None
     rounds: int = 1
-    data: list[float] = []
+    data: list[float | str] = []
 
 
 class _Benchmark(msgspec.Struct):
@@ -38,6 +38,8 @@ def read(document: Any) -> Iterator[Reading]:
     for row in msgspec.convert(document, _File).benchmarks:
         stats = row.stats
         deviation = stats.stddev if stats.iqr is None else stats.iqr / 1.349
+        samples = [time for time in stats.data if isinstance(time, float)]
+        samples = samples if len(samples) == len(stats.data) else []  # someone has abridged it
         yield Reading(
-            row.fullname, stats.median, samples=stats.data, spread=relative(deviation, stats.median), count=stats.rounds
+            row.fullname, stats.median, samples=samples, spread=relative(deviation, stats.median), count=stats.rounds
         )

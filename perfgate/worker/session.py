@@ -138,7 +138,11 @@ class Driver:
                 foreign, own_files = self._provenance.review()
                 facts.cache_bytecode(own_files)
                 installed = session.config.pluginmanager.list_plugin_distinfo()
-                plugins = [module.__name__ for module, _ in installed if isinstance(module, ModuleType)]
+                plugins = [
+                    module.__name__
+                    for module, _ in installed
+                    if isinstance(module, ModuleType) and module is not plugin
+                ]
                 libraries = facts.describe_libraries(self._provenance.side, plugins, self._environment)
                 self._reply({"foreign": foreign, "own_files": own_files, **libraries})
         return True

@@ -25,7 +25,7 @@ def test_the_function_that_gained_is_named_and_an_impossible_bandwidth_is_doubte
     project.edit(
         "kernel.py", "def work(name):", "def tidy():\n    for _ in range(20_000): pass\ndef work(name):\n    tidy()"
     )
-    run = project.check()
+    run = project.with_all_rounds().check()
     assert "why work a changed: `kernel.py:tidy` none → " in run.output
     assert "calls 0 → 1" in run.output
     assert "100,000 GB/s is more than this machine can move" in run.cases["test_work[b]"]["too_good"]

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 
 import pytest
 
@@ -152,7 +153,7 @@ def test_it(perf):
 
 
 def test_the_cause_and_what_is_too_good_are_told(empty):
-    empty.write({"kernel.py": TRITON, "test_it.py": TOO_GOOD}).commit()
+    empty.with_all_rounds().write({"kernel.py": TRITON, "test_it.py": TOO_GOOD}).commit()
     empty.edit("kernel.py", "CHANGED = False", "CHANGED = True")
     run = empty.check()
     [why] = [line for line in run.output.splitlines() if line.startswith("why it kernel")]
@@ -163,10 +164,43 @@ def test_the_cause_and_what_is_too_good_are_told(empty):
     assert "too_good" not in run.cases["test_it::kernel"]
 
 
-def test_events_stand_in_for_cupti_and_are_labelled(empty):
+@pytest.mark.parametrize(("timer", "said"), [("events", "with CUDA events"), ("neutral", "device-neutral events")])
+def test_events_stand_in_for_cupti_and_are_labelled(empty, timer, said):
     empty.with_all_rounds().write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).configure(
         "gpu_timer: events"
     ).commit()
     run = empty.check("test_it.py::test_it[same]")
-    assert (run.status, run.cases["test_it[same]"]["timer"]) == (0, "events")
-    assert "timed with CUDA events" in run.output
+    assert [case["verdict"] == "slower" for case in run.cases.values()] == [True, False]
+    assert (run.cases["test_it[same]"]["timer"], said in run.output) == (timer, True)
+
+
+TUNED = """
+import os, torch, triton, triton.language as tl, triton.testing
+
+def bench(call, quantiles):
+    with open(os.environ["TUNING_LOG"], "a") as log:
+        print(os.getcwd(), file=log)
+    return triton.testing.do_bench(call, 1, 5, quantiles=quantiles)
+
+@triton.autotune([triton.Config({"BLOCK": size}) for size in (32, 1024)], key=[], do_bench=bench)
+@triton.jit
+def double(out, x, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, 2 * tl.load(x + at))
+
+def run(x):
+    out = torch.empty_like(x)
+    double[lambda meta: (len(x) // meta["BLOCK"],)](out, x)
+    return out
+"""
+
+
+def test_each_side_tunes_once_and_a_different_choice_is_told(empty, tmp_path):
+    empty.env["TUNING_LOG"] = str(tmp_path / "tuned")
+    empty.write({"kernel.py": TUNED, "test_it.py": TOO_GOOD}).commit()
+    empty.edit("kernel.py", "(32, 1024)", "(32, 128)")
+    assert (
+        empty.check("test_it.py::test_it::kernel").cases["test_it::kernel"]["tuning"]
+        == "`double` BLOCK: 1024 → BLOCK: 128"
+    )
+    assert list(Counter((tmp_path / "tuned").read_text().splitlines()).values()) == [2, 2]

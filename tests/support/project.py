@@ -46,7 +46,7 @@ def test_work(perf, name):
     perf(lambda: kernel.work(name), reference=name.upper, bytes=1000)
 """
 
-_LEFT_OUT = ("GITHUB_", "TRITON_", "PYTHONDONTWRITEBYTECODE")
+_LEFT_OUT = ("GITHUB_", "TRITON_", "PYTHONDONTWRITEBYTECODE", "PYTEST_XDIST")
 GIT_IDENTITY = {
     f"GIT_{role}_{key}": value
     for role in ("AUTHOR", "COMMITTER")

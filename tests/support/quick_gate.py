@@ -1,4 +1,4 @@
-"""The command, with three rounds where it would take thirteen. On the virtual clock every round is the same."""
+"""The command with two rounds, and no profiles. On the virtual clock every round is the same."""
 
 from perfgate.cli import main
 from perfgate.judge import stats
@@ -6,6 +6,8 @@ from perfgate.judge import stats
 stats.FEWEST_FOR_INTERVAL = 2
 
 from perfgate.judge import paired  # noqa: E402
+from perfgate.measure import rounds  # noqa: E402
 
-paired.ERROR_BUDGET = 0.99
+paired.ERROR_BUDGET = 1000.0
+rounds.needs_profile = lambda trial: False
 main()
