@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import io
 import os
 import re
 import zlib
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -72,7 +73,11 @@ def decode_json(text: str, kind: type[T], name: str, remedy: str) -> T:
     try:
         if is_nested_too_deeply(text):
             raise msgspec.DecodeError(f"it is nested too deeply, past {MAX_NESTING} levels")
-        version = msgspec.json.decode(text, type=_Versioned).format
+        with contextlib.suppress(msgspec.ValidationError):
+            record: Any = msgspec.json.decode(text, type=kind)
+            if record.format == FORMAT:
+                return cast(T, record)
+        version = msgspec.json.decode(text, type=_Versioned).format  # another version explains any other fault
         if version != FORMAT:
             raise PerfgateError(f"{name} has format {version}, and this perfgate reads {FORMAT}; upgrade perfgate")
         return msgspec.json.decode(text, type=kind)

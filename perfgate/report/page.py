@@ -14,6 +14,8 @@ from perfgate.model.history import Timeline
 from perfgate.report.rows import METRIC_LABELS, Row
 from perfgate.report.summary import Summary, counts, runner_facts
 
+_LIBRARIES = ("d3.min.js", "plot.umd.min.js")
+
 
 def render_page(summary: Summary) -> str:
     rows = [*summary.notable, *(row for row in summary.rows if not row.needs_attention)]
@@ -29,10 +31,11 @@ def _render(name: str, data: object, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("perfgate.report"), undefined=jinja2.StrictUndefined, autoescape=True
     )
-    plotly = (importlib.resources.files("plotly") / "package_data/plotly.min.js").read_text(encoding="utf-8")
+    vendor = importlib.resources.files("perfgate.report") / "vendor"
+    libraries = [markupsafe.Markup((vendor / file).read_text(encoding="utf-8")) for file in _LIBRARIES]
     # Inside a script element only "<" can end the data, and JSON has it nowhere but in strings.
     data = markupsafe.Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c"))
-    return environment.get_template(f"{name}.html.j2").render(data=data, plotly=markupsafe.Markup(plotly), **values)
+    return environment.get_template(f"{name}.html.j2").render(data=data, libraries=libraries, **values)
 
 
 def _case(row: Row) -> dict[str, Any]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 from perfgate.judge.status import failure_of
 from perfgate.judge.verdicts import SEVERITY
@@ -14,6 +14,28 @@ from perfgate.report.causes import causes
 
 METRIC_LABELS: dict[MetricName, str] = {"time": "", "call_time": "call time", "memory": "peak memory"}
 _DTYPE = re.compile(r"(?<![a-z0-9])(b?float\d+\w*|u?int\d+|complex\d+|bool|bf16|fp\d+)(?![a-z0-9])")
+_TIMES_SIGN, _JOINING_DASH = re.compile(r"x(?<=\dx)(?=\d)"), re.compile(r"-(?<=\w-)(?=[\w-])")
+_END_OF_PARAMETERS = re.compile(r"\](::|$)")
+
+
+def _split_id(case: str) -> tuple[str, str]:
+    """The operator (the test's name), and what tells its cases apart."""
+    module, separator, rest = case.partition("::")
+    if not separator:  # another tool's name, such as BM_copy/64 or add[float16 64]
+        operator, variant = [*re.split(r"[\[/]", module, maxsplit=1), ""][:2]
+        return (operator, variant.removesuffix("]")) if operator and not module.endswith(".py") else (module, "")
+    if not module.endswith(".py"):
+        return module, rest
+    path, _, parameters = rest.partition("[")
+    operator, names = _split_path(path)
+    return operator, f"{names} {_END_OF_PARAMETERS.sub(' ', parameters, count=1)}".strip()
+
+
+@lru_cache(1024)
+def _split_path(path: str) -> tuple[str, str]:
+    parts = path.split("::")
+    test = next((index for index, part in enumerate(parts) if part.startswith(("test", "bench"))), 0)
+    return ".".join([*parts[:test], re.sub(r"^(test|bench)_(?=.)", "", parts[test])]), " ".join(parts[test + 1 :])
 
 
 @dataclass
@@ -21,22 +43,12 @@ class Row:
     case: Case
     result: Result
     label: str = ""  # short, and unique among the report's cases
+    time: Metric = field(init=False)
+    _parts: tuple[str, str] = field(init=False)
 
-    @cached_property
-    def _parts(self) -> tuple[str, str]:
-        """The operator (the test's name), and what tells its cases apart."""
-        module, separator, rest = self.case.id.partition("::")
-        if not separator:  # another tool's name, such as BM_copy/64 or add[float16 64]
-            operator, variant = [*re.split(r"[\[/]", module, maxsplit=1), ""][:2]
-            return (operator, variant.removesuffix("]")) if operator and not module.endswith(".py") else (module, "")
-        if not module.endswith(".py"):
-            return module, rest
-        path, _, parameters = rest.partition("[")
-        parts = path.split("::")
-        test = next((index for index, part in enumerate(parts) if part.startswith(("test", "bench"))), 0)
-        operator = ".".join([*parts[:test], re.sub(r"^(test|bench)_(?=.)", "", parts[test])])
-        parameters = re.sub(r"\](::|$)", " ", parameters, count=1)
-        return operator, " ".join([*parts[test + 1 :], parameters]).strip()
+    def __post_init__(self) -> None:
+        self.time = self.case.metrics.get("time") or Metric(self.case.verdict, change=self.case.change)
+        self._parts = _split_id(self.case.id)
 
     @property
     def operator(self) -> str:
@@ -46,17 +58,13 @@ class Row:
     def short_name(self) -> str:
         if ".py::" not in self.case.id:
             return self.case.id
-        variant = re.sub(r"(?<=\d)x(?=\d)", "×", re.sub(r"(?<=\w)-(?=[\w-])", " ", self._parts[1]))
+        variant = _TIMES_SIGN.sub("×", _JOINING_DASH.sub(" ", self._parts[1]))
         return f"{self._parts[0]} {variant}".strip()
 
     @property
     def dtype(self) -> str:
         match = _DTYPE.search(self._parts[1])
         return match[0] if match else ""
-
-    @property
-    def time(self) -> Metric:
-        return self.case.metrics.get("time") or Metric(self.case.verdict, change=self.case.change)
 
     @cached_property
     def headline(self) -> tuple[MetricName, Metric]:

@@ -19,6 +19,7 @@ from perfgate.report import units
 from perfgate.report.rows import Row
 
 _COUNT_ORDER = [*SEVERITY[:4], "faster", *(verdict for verdict in SEVERITY[4:] if verdict != "faster")]
+_MOST_MEANS = 20
 _SLOW_FIRST_CALL = 0.1  # seconds beyond a warm call: something was compiled
 
 
@@ -133,12 +134,24 @@ class Summary:
         return [row for row in self.notable if row.case.profile and row.why]
 
     @cached_property
-    def means(self) -> list[OperatorMean]:
+    def _operators(self) -> list[tuple[tuple[str, str], list[Row]]]:
         groups: dict[tuple[str, str], list[Row]] = {}
         for row in self.rows:
             if row.time.change is not None and row.time.change > -1:
                 groups.setdefault((row.operator, row.result.runner), []).append(row)
-        return [_mean(*key, rows) for key, rows in sorted(groups.items()) if len(rows) > 1]
+        return [(key, rows) for key, rows in sorted(groups.items()) if len(rows) > 1]
+
+    @property
+    def has_more_means(self) -> bool:
+        return len(self._operators) > _MOST_MEANS
+
+    @property
+    def means(self) -> list[OperatorMean]:
+        """Of many operators, those that moved most."""
+        shown = self._operators
+        if self.has_more_means:
+            shown = sorted(shown, key=lambda group: -abs(_log_mean(group[1])))[:_MOST_MEANS]
+        return [_mean(*key, rows) for key, rows in shown]
 
     @property
     def commands(self) -> dict[str, str]:
@@ -194,14 +207,18 @@ def runner_facts(result: Result) -> list[str]:
 
 def compiles(case: Case) -> bool:
     """Whether its first call does much more than the later ones."""
-    if "time" not in case.metrics:
+    if not (case.first_call_before or case.first_call_after) or "time" not in case.metrics:
         return False
     first = max(case.first_call_before or 0, case.first_call_after or 0)
     return first - 3 * max(case.metrics["time"].before or 0, case.metrics["time"].after or 0) > _SLOW_FIRST_CALL
 
 
+def _log_mean(rows: Sequence[Row]) -> float:
+    return fmean([math.log1p(row.time.change or 0) for row in rows])
+
+
 def _mean(operator: str, runner: str, rows: Sequence[Row]) -> OperatorMean:
-    centre = fmean(math.log1p(row.time.change or 0) for row in rows)
+    centre = _log_mean(rows)
     margin = ""
     shared = min(len(row.time.rounds) for row in rows)
     if shared >= SCREENING_ROUNDS:

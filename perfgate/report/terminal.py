@@ -47,7 +47,7 @@ def print_report(summary: Summary, console: Console) -> None:
         console.print(_table(rows[:_MOST_ROWS], summary.several), soft_wrap=False)
         if len(rows) > _MOST_ROWS:
             say(console, f"… and {len(rows) - _MOST_ROWS:,} more; --json has them all")
-    for mean in summary.means[:_MOST_ROWS]:
+    for mean in summary.means:
         where = f" on {mean.runner}" if summary.several else ""
         line = f"{mean.operator}{where}: geometric mean {mean.change} {mean.margin} over {mean.cases} cases"
         say(console, line + (mean.losers and f"; slower: {mean.losers}"), "dim")

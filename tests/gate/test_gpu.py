@@ -167,9 +167,10 @@ def test_the_cause_and_what_is_too_good_are_told(empty):
 @pytest.mark.parametrize(("timer", "said"), [("events", "with CUDA events"), ("neutral", "device-neutral events")])
 def test_events_stand_in_for_cupti_and_are_labelled(empty, timer, said):
     empty.with_all_rounds().write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).configure(
-        "gpu_timer: events"
+        f"gpu_timer: {timer}"
     ).commit()
-    run = empty.check("test_it.py::test_it[same]")
+    empty.edit("kernel.py", "CHANGED = False", "CHANGED = True")
+    run = empty.check("-k", "same or device", "--gpus", "all")
     assert [case["verdict"] == "slower" for case in run.cases.values()] == [True, False]
     assert (run.cases["test_it[same]"]["timer"], said in run.output) == (timer, True)
 

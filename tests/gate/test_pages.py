@@ -36,8 +36,8 @@ def visit(browser):
     assert events == []
 
 
-def traces(page, plot):
-    return page.evaluate(f"document.querySelector('{plot}').data")
+def points(page, plot):
+    return page.locator(f"{plot} circle title").all_text_contents()
 
 
 def test_a_report_sorts_filters_and_plots_in_light_and_dark(visit, tmp_path):
@@ -50,27 +50,24 @@ def test_a_report_sorts_filters_and_plots_in_light_and_dark(visit, tmp_path):
     names = page.locator("tbody td:nth-child(2)")
     assert (page.inner_text("#range"), names.first.inner_text()) == ("1 to 30 of 10,001", f"fill {HOSTILE}")
     assert page.locator("img, a").count() == 0
-    assert traces(page, "#changes")[0]["error_x"]["array"] == pytest.approx([0.004])
+    assert (page.locator("#changes .intervals line").count(), points(page, "#changes")[0][-11:]) == (30, "+30.0% ±0.4")
 
     page.click("th:has-text('change')", click_count=2)
     names.first.click()
-    assert (names.first.inner_text(), [trace["x"] for trace in traces(page, "#rounds")]) == (
-        "fill a",
-        [[1, 1.1], [2, 2.1]],
-    )
+    assert (names.first.inner_text(), points(page, "#rounds")) == ("fill a", ["2", "2.1", "1", "1.1"])
     page.fill("#search", "copy 999")
     page.select_option("[data-field=verdict]", "unchanged")
     assert page.inner_text("#range") == "1 to 19 of 19"
-    assert {trace["name"]: trace["y"][0] for trace in traces(page, "#bandwidth")} == {
-        "before": 1,
-        "after": 1,
-        "reference": 0.5,
-    }
+    assert [text.partition(", ")[2] for text in points(page, "#bandwidth")[:3]] == [
+        "before: 1 GB/s",
+        "after: 1 GB/s",
+        "reference: 0.5 GB/s",
+    ]
 
-    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    colours = "[getComputedStyle(document.body).backgroundColor, getComputedStyle(find('#bandwidth circle')).fill]"
+    light = page.evaluate(colours)
     page.emulate_media(color_scheme="dark")
-    assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
-    page.wait_for_function("() => document.querySelector('#changes').layout.paper_bgcolor === '#0f1319'")
+    assert not set(light) & set(page.evaluate(colours))
 
 
 @pytest.fixture
@@ -107,5 +104,5 @@ def test_history_names_the_commits_where_a_case_stepped(empty, commits):
 def test_the_history_page(empty, commits, visit, tmp_path):
     empty.perfgate("history", "--html", tmp_path / "history.html")
     page = visit(tmp_path / "history.html")
-    assert [trace["y"] for trace in traces(page, "#timeline")] == [[1, 1.01, 1.6, 0.8], [1.6, 0.8]]
+    assert [text.split()[0] for text in points(page, "#timeline")] == ["1", "1.01", "1.6", "800"]
     assert page.locator("#steps li").first.inner_text() == f"+50.0% (paired) in {commits[2][:7]} Merge feature"

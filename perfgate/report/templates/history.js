@@ -9,11 +9,6 @@ function seconds(time) {
 }
 
 function showTimeline(row) {
-  const trace = (points) => ({
-    x: points.map((point) => point.date),
-    y: points.map((point) => point.time),
-    text: points.map((point) => literal(describe(point))),
-  });
   const steps = stepsOf(row);
   find("#chosen").textContent = `${row.id} on ${row.machine}`;
   find("#steps").replaceChildren(...steps.map((point) => element(
@@ -21,15 +16,24 @@ function showTimeline(row) {
     `${percent(point.step)} (${point.paired ? "paired" : "by the stored numbers"}) in ${describe(point)}`,
     point.step > 0 ? "slower" : "faster",
   )));
-  const marker = { size: 11, color: steps.map((point) => colour(point.step > 0 ? "bad" : "good")) };
-  plot(
-    "#timeline",
-    [
-      { ...trace(row.points), name: "baseline", mode: "lines+markers", line: { shape: "hv", color: colour("after") } },
-      { ...trace(steps), name: "step", mode: "markers", marker },
+  const marks = { x: (point) => new Date(point.date), y: "time" };
+  const title = (point) => `${seconds(point.time)} in ${describe(point)}`;
+  plot("#timeline", row.points, {
+    height: 320,
+    marginLeft: 70,
+    x: { ticks: 5, inset: 10 },
+    y: { zero: true, nice: true, grid: true, label: null, tickFormat: (time) => (time ? seconds(time) : "0") },
+    color: { type: "identity" },
+    marks: [
+      Plot.line(row.points, { ...marks, curve: "step-after", stroke: colour("after") }),
+      Plot.dot(row.points, {
+        ...marks,
+        title,
+        r: 4,
+        fill: (point) => colour(point.step ? (point.step > 0 ? "bad" : "good") : "after"),
+      }),
     ],
-    { height: 320, showlegend: false, xaxis: { type: "date" }, yaxis: { tickformat: ".3~s", ticksuffix: "s", rangemode: "tozero" } },
-  );
+  });
 }
 
 showTable(

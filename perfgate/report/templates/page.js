@@ -3,29 +3,15 @@
 const PAGE_ROWS = 30;
 const data = JSON.parse(document.getElementById("data").textContent);
 const find = (selector) => document.querySelector(selector);
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue("--" + name).trim();
-// Plotly reads tags and links in its labels.
-const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const colour = (name) => `var(--${name})`;
 
 function element(tag, text, className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
 }
 
-function plot(id, traces, { xaxis, yaxis, ...layout }) {
-  find(id).hidden = traces.length === 0;
-  if (!traces.length) return;
-  const axis = { gridcolor: colour("line"), zerolinecolor: colour("quiet"), automargin: true };
-  const style = {
-    height: 230,
-    margin: { t: 10, r: 10, b: 10, l: 10 },
-    paper_bgcolor: colour("paper"),
-    plot_bgcolor: colour("paper"),
-    font: { color: colour("ink"), family: "system-ui, sans-serif" },
-    legend: { orientation: "h", y: 1.2 },
-    xaxis: { ...axis, ...xaxis },
-    yaxis: { ...axis, ...yaxis },
-  };
-  Plotly.react(find(id), traces, { ...style, ...layout }, { displayModeBar: false, responsive: true });
+function plot(id, rows, options) {
+  const frame = { width: find("aside").clientWidth, height: 220, marginLeft: 55, marginRight: 25, marginBottom: 38 };
+  find(id).replaceChildren(rows.length ? Plot.plot({ ...frame, style: { fontSize: "11px" }, ...options }) : "");
 }
 
 // A column has a title, `text(row)`, and optionally `key(row)` to sort by, `number` and `style(row)`.
@@ -47,6 +33,7 @@ function showTable(columns, onPage, onChoice) {
     find("#range").textContent = rows.length ? `${first + 1} to ${first + rows.length} of ${total}` : "No case matches";
     find("#previous").disabled = first === 0;
     find("#next").disabled = first + PAGE_ROWS >= matching.length;
+    find("aside").hidden = !rows.length;
     onPage(rows);
     choose(rows.includes(chosen) ? chosen : rows[0]);
   }
@@ -54,7 +41,6 @@ function showTable(columns, onPage, onChoice) {
   function choose(row) {
     chosen = row;
     [...find("tbody").rows].forEach((line, n) => line.setAttribute("aria-selected", matching[first + n] === row));
-    find("aside").hidden = !row;
     if (row) onChoice(row);
   }
 
@@ -93,6 +79,6 @@ function showTable(columns, onPage, onChoice) {
   find("#filters").onsubmit = (event) => event.preventDefault();
   find("#previous").onclick = () => { first -= PAGE_ROWS; draw(); };
   find("#next").onclick = () => { first += PAGE_ROWS; draw(); };
-  matchMedia("(prefers-color-scheme: dark)").onchange = draw;
+  window.onresize = draw;
   draw();
 }

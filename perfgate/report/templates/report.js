@@ -3,42 +3,35 @@ const TONES = { slower: "bad", faster: "good", accepted: "doubt", inconclusive: 
 
 function plotChanges(rows) {
   rows = rows.filter((row) => row.change !== undefined);
-  const traces = [...new Set(rows.map((row) => row.verdict))].map((verdict) => {
-    const own = rows.filter((row) => row.verdict === verdict), color = colour(TONES[verdict] ?? "before");
-    return {
-      name: verdict,
-      mode: "markers",
-      marker: { color },
-      x: own.map((row) => row.change),
-      y: own.map((row) => rows.indexOf(row)),
-      text: own.map((row) => literal(`${row.label} on ${row.runner}: ${row.cells[2]}`)),
-      hoverinfo: "text",
-      error_x: {
-        color,
-        width: 0,
-        array: own.map((row) => (row.high ?? row.change) - row.change),
-        arrayminus: own.map((row) => row.change - (row.low ?? row.change)),
-      },
-    };
-  });
-  const ticktext = rows.map((row) => literal(row.label.length > 40 ? row.label.slice(0, 39) + "…" : row.label));
-  plot("#changes", traces, {
-    height: 60 + 14 * rows.length,
-    showlegend: false,
-    xaxis: { tickformat: "+.1~%", rangemode: "tozero" },
-    yaxis: { tickvals: [...rows.keys()], ticktext, tickfont: { size: 10 }, range: [rows.length, -1], zeroline: false },
+  const tone = (row) => colour(TONES[row.verdict] ?? "before"), y = (_, n) => n;
+  const title = (row) => `${row.label} on ${row.runner}: ${row.cells[2]}`;
+  const name = (n) => (rows[n].label.length > 36 ? rows[n].label.slice(0, 35) + "…" : rows[n].label);
+  plot("#changes", rows, {
+    height: 50 + 14 * rows.length,
+    marginLeft: 20 + 6.5 * Math.max(0, ...rows.map((_, n) => name(n).length)),
+    x: { tickFormat: "+.1~%", ticks: 5, grid: true, label: null, inset: 8 },
+    y: { type: "point", tickFormat: name, tickSize: 0, label: null },
+    color: { type: "identity" },
+    marks: [
+      Plot.ruleX([0], { stroke: colour("quiet") }),
+      Plot.ruleY(rows, { y, x1: "low", x2: "high", stroke: tone, strokeWidth: 2, className: "intervals" }),
+      Plot.dot(rows, { y, x: "change", fill: tone, title }),
+    ],
   });
 }
 
 function plotRounds(row) {
-  const sides = [["after", row.afterRounds], ["before", row.beforeRounds]].filter(([, values]) => values.length);
-  const traces = sides.map(([name, x]) => (
-    { name, x, type: "box", boxpoints: "all", pointpos: 0, jitter: 0.6, marker: { color: colour(name) } }
-  ));
-  plot("#rounds", traces, {
-    height: 150,
-    showlegend: false,
-    xaxis: { tickformat: ".4~s", ticksuffix: literal(row.unit), zeroline: false },
+  const rounds = ["before", "after"].flatMap((side) => row[side + "Rounds"].map((value) => ({ side, value })));
+  const marks = { x: "value", y: "side" };
+  plot("#rounds", rounds, {
+    height: 130,
+    x: { tickFormat: (value) => d3.format(".4~s")(value) + row.unit, ticks: 5, grid: true, label: null, inset: 8 },
+    y: { domain: ["before", "after"], label: null, padding: 0.4 },
+    color: { type: "identity" },
+    marks: [
+      Plot.boxX(rounds, { ...marks, fill: colour("line"), r: 0 }),
+      Plot.dot(rounds, { ...marks, fill: (round) => colour(round.side), title: "value", className: "rounds" }),
+    ],
   });
 }
 
@@ -47,23 +40,20 @@ function plotBandwidth(chosen) {
     .filter((row) => row.family === chosen.family && row.runner === chosen.runner && row.timeAfter)
     .sort((a, b) => a.bytes - b.bytes)
     .filter((row, n, all) => row === chosen || n % Math.ceil(all.length / MOST_POINTS) === 0);
-  const times = {
-    before: (row) => row.timeBefore,
-    after: (row) => row.timeAfter,
-    reference: (row) => row.timeAfter * row.speedUp,
-  };
-  const traces = Object.entries(times).filter(([, time]) => rows.some(time)).map(([name, time]) => ({
-    name,
-    mode: "lines+markers",
-    line: { color: colour(name), dash: name === "reference" ? "dot" : "solid" },
-    x: rows.map((row) => row.bytes),
-    y: rows.map((row) => (time(row) ? row.bytes / time(row) / 1e9 : null)),
-    text: rows.map((row) => literal(row.label)),
-  }));
+  const points = rows.flatMap((row) =>
+    Object.entries({ before: row.timeBefore, after: row.timeAfter, reference: row.timeAfter * row.speedUp })
+      .filter(([, time]) => time)
+      .map(([name, time]) => ({ name, row, rate: row.bytes / time / 1e9 })));
+  const names = [...new Set(points.map((point) => point.name))];
+  const marks = { x: (point) => point.row.bytes, y: "rate" };
+  const title = (point) => `${point.row.label}, ${point.name}: ${d3.format(",.4~r")(point.rate)} GB/s`;
   find("#family").textContent = rows.length ? `Bandwidth against size: ${chosen.family} on ${chosen.runner}` : "";
-  plot("#bandwidth", traces, {
-    xaxis: { type: "log", tickformat: "~s", ticksuffix: "B", nticks: 6, title: { text: "bytes moved" } },
-    yaxis: { rangemode: "tozero", title: { text: "GB/s" } },
+  plot("#bandwidth", points, {
+    marginTop: 25,
+    x: { type: "log", ticks: 4, grid: true, label: "bytes moved", inset: 8 },
+    y: { zero: true, nice: true, grid: true, label: "GB/s" },
+    color: { domain: names, range: names.map(colour), legend: true },
+    marks: [Plot.line(points, { ...marks, stroke: "name" }), Plot.dot(points, { ...marks, fill: "name", title })],
   });
 }
 
