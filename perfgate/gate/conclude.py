@@ -5,6 +5,7 @@ from __future__ import annotations
 from statistics import median
 
 from perfgate.gate.plan import CasePlan, Timing, differing_parameters
+from perfgate.gate.tuning import describe_choices
 from perfgate.judge.verdicts import SEVERITY, combine, judge_memory, looks_much_slower
 from perfgate.model.result import Case, Metric, MetricName, Verdict
 
@@ -105,7 +106,7 @@ def _measured(plan: CasePlan, timing: Timing) -> Case:
         extra=last.extra,
         unit=last.reading.unit if last.reading else "",
         bigger_is_better=bool(last.reading and last.reading.better == "bigger"),
-        tuning=_tuning_differences(first.tuned, last.tuned),
+        tuning=describe_choices(first, last),
     )
 
     for name, metric in metrics.items():
@@ -119,19 +120,6 @@ def _measured(plan: CasePlan, timing: Timing) -> Case:
     if trial.printed > _TALKATIVE_BYTES:
         case.notes.append(f"it printed {trial.printed:,} bytes while being timed, which counts; remove the output")
     return case
-
-
-def _tuning_differences(before: dict[str, str], after: dict[str, str]) -> str:
-    """Triton writes a configuration as `name: value` pairs. Only those that differ are shown."""
-
-    def own_part(config: str, other: str) -> str:
-        return ", ".join(pair for pair in config.split(", ") if pair not in other.split(", ")) or "defaults"
-
-    return "; ".join(
-        f"`{kernel}` {own_part(before[kernel], config)} → {own_part(config, before[kernel])}"
-        for kernel, config in after.items()
-        if before.get(kernel, config) != config
-    )
 
 
 def _weigh_old_benchmark(plan: CasePlan, case: Case, trust_old_checks: bool) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from perfgate.gate.comparison import Comparison
 from perfgate.gate.settings import Settings
+from perfgate.gate.tuning import pinned_choices
 from perfgate.judge.paired import Series
 from perfgate.judge.policy import Limits
 from perfgate.measure.survey import Found, Survey
@@ -116,6 +117,7 @@ def _timing(sightings: Sequence[Sighting], limits: Limits) -> Timing:
         series=series,
         with_reference={survey.tree for survey, found in sightings if found.has_reference},
         checked=sides[-1].checked,
+        pins=pinned_choices(sides[0], sides[-1]),
         device=next(filter(None, (found.device for found in sides)), None),
         programs=tuple(found.program for found in sides if found.program),
     )

@@ -24,6 +24,9 @@ class Pool:
         self.clock = clock
         self.random = random.Random()
         self.broken_cases: set[tuple[Tree, str]] = set()  # passed over, uncalled, on the way to a test's later cases
+        # By trees and test, then by case. They hold on the way to a test's later cases too, or a library's launcher
+        # could remember another choice.
+        self.pins: dict[tuple[tuple[Tree, ...], str], dict[str, dict[str, str]]] = {}
         self._preload: Sequence[str] = ()
         self._project_modules: Sequence[str] = ()
         self._parents: dict[Environment, Parent] = {}
@@ -38,7 +41,7 @@ class Pool:
     def on_gpu(self, device: str) -> Pool:
         """A pool of its own, whose workers see only that GPU."""
         other = Pool(self.runtime.on_gpu(device), self.clock)
-        other.broken_cases = self.broken_cases
+        other.broken_cases, other.pins = self.broken_cases, self.pins
         other.preload(self._preload, self._project_modules)
         return other
 

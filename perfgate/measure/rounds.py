@@ -26,6 +26,7 @@ _SCREENING_SHARE = 0.7
 
 
 def run_trials(pool: Pool, trials: Sequence[Trial], jobs: int, progress: Progress) -> None:
+    _note_pins(pool, trials)
     try:
         for number in range(1, SCREENING_ROUNDS + 1):
             started = time.monotonic()
@@ -42,6 +43,12 @@ def run_trials(pool: Pool, trials: Sequence[Trial], jobs: int, progress: Progres
             _run_round(pool, trials, f"Confirming, round {number}", progress)
     except OutOfTime:
         give_up(trials)
+
+
+def _note_pins(pool: Pool, trials: Sequence[Trial]) -> None:
+    for trial in trials:
+        if trial.pins:
+            pool.pins.setdefault((trial.trees, trial.test), {})[trial.case] = trial.pins
 
 
 def give_up(trials: Sequence[Trial]) -> None:
@@ -128,8 +135,9 @@ def _run_step(pool: Pool, crew: Crew, trial: Trial, measure: Callable[[Sequence[
 
 def _reach(pool: Pool, worker: Worker, trial: Trial) -> None:
     """Advance the worker to the trial's call of `perf`: onwards if it is inside that test, else from the top."""
+    pins = pool.pins.get((trial.trees, trial.test), {})
     for from_the_top in [False, True] if worker.test == trial.test else [True]:
-        reply = worker.ask("run", test=trial.test) if from_the_top else worker.ask("proceed", call=True)
+        reply = worker.ask("run", test=trial.test, pins=pins) if from_the_top else worker.ask("proceed", call=True)
         while reply["event"] == "case":
             case = case_id.join(trial.test, reply["name"])
             if case == trial.case:

@@ -41,7 +41,7 @@ class Found:
     result_on_gpu: bool = False
     first_call: float | None = None
     device: str | None = None
-    tuned: dict[str, str] = field(default_factory=dict)  # each autotuned kernel's configuration
+    tuned: dict[str, list[str]] = field(default_factory=dict)  # each autotuned kernel's configuration and digest
     program: Command | None = None
     reading: Reading | None = None  # the program's first
     group: str = ""

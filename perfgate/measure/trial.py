@@ -38,6 +38,7 @@ class Trial:
     threaded: bool = False  # the call spreads over several cores
     handicap: float = 0.0  # in calibration, the after side's slices are charged this much more than they took
     profile: Profile | None = None
+    pins: dict[str, str] = field(default_factory=dict)  # configurations for autotuned kernels, on both sides
     device: str | None = None  # the kind of accelerator, for the neutral timer
     programs: tuple[Command, ...] = ()  # each tree's, if the case is a program's
 

@@ -12,7 +12,8 @@ from typing import Any
 from perfgate.worker.isolation import Side
 
 # Slow to import, and safe to fork after: none starts a CUDA context or an OpenMP pool on import.
-SHAREABLE = ("numpy", "torch", "triton")
+# torch imports sympy in the first call that promotes types.
+SHAREABLE = ("numpy", "torch", "triton", "sympy")
 # These libraries read their settings once, on import.
 _SETTINGS = ("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "NPY_", "TORCH", "PYTORCH", "ATEN_", "TRITON_", "CUDA_")
 # Set by those libraries themselves.
@@ -29,7 +30,7 @@ def cache_bytecode(files: Iterable[str]) -> None:
 def describe_libraries(side: Side, plugins: list[str], environment_at_start: Mapping[str, str]) -> dict[str, Any]:
     modules = {name: str(getattr(sys.modules[name], "__file__", "")) for name in SHAREABLE if sys.modules.get(name)}
     versions = {"python": platform.python_version()}
-    versions |= {name: str(getattr(sys.modules[name], "__version__", "?")) for name in modules}
+    versions |= {name: str(getattr(sys.modules[name], "__version__", "?")) for name in modules if name != "sympy"}
     if hasattr(torch := sys.modules.get("torch"), "get_num_threads") and torch:
         versions["threads"] = str(torch.get_num_threads())
 

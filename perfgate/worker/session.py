@@ -86,6 +86,8 @@ class Driver:
         self._uncollected: list[Message] = []
         self._outcome: Message = {}
         self._returned = False
+        self._test = ""
+        self._pins: dict[str, dict[str, str]] = {}
         self._gc_threshold = gc.get_threshold()
         gc.set_threshold(_GC_WHILE_COLLECTING)
 
@@ -120,6 +122,7 @@ class Driver:
         self._reply({"event": "collected"})
         while (request := self._channel.receive())["do"] != "quit":
             if request["do"] == "run":
+                self._test, self._pins = request["test"], request.get("pins", {})
                 self._run(session, items.get(request["test"]))
             elif request["do"] == "list":
                 tuning.find_tuners()
@@ -187,6 +190,11 @@ class Driver:
 
     def serve(self, benchmark: Benchmark) -> Any:
         """The body of `perf(...)`: hold the test here and obey the coordinator."""
+        case = self._test if benchmark.name is None else f"{self._test}::{benchmark.name}"
+        with tuning.choosing(self._pins.get(case, {})):
+            return self._obey(benchmark)
+
+    def _obey(self, benchmark: Benchmark) -> Any:
         self._returned = False
         case = OpenCase(benchmark)
         self._reply({"event": "case", **case.describe()})

@@ -85,17 +85,19 @@ assert os.environ["FLAGGEMS_CACHE_DIR"].startswith(os.environ["PERFGATE_CACHE"])
 """
 
 
-def test_the_report_says_when_the_sides_tuned_differently(project):
+@pytest.mark.parametrize(("kernel", "verdict"), [("pass", "unchanged"), ("return", "slower")], ids=["same", "edited"])
+def test_sides_that_tune_differently_are_told_and_chance_is_no_slowdown(project, kernel, verdict):
     pytest.importorskip("triton")
     project.write({"tuning.py": TUNED})
-    project.edit(
-        "kernel.py", "def work(name):", "import tuning\ndef work(name):\n    name == 'a' and tuning.tuned.run()"
-    )
+    tuned = "import tuning\ndef work(name):\n    tuning.tuned.run()\n    spend(1e-6 * tuning.launched[-1])"
+    project.edit("kernel.py", "def work(name):", tuned)
     project.commit()
     project.edit("tuning.py", "BEST = 64", "BEST = 128")
-    run = project.check()
-    assert [case.get("tuning") for case in run.cases.values()] == ["`copy` BLOCK: 64 → BLOCK: 128", None]
-    assert "chose different configurations for work a" in run.output
+    project.edit("tuning.py", "pass", kernel)
+    run = project.check("tests/test_work.py::test_work[a]")
+    assert run.verdicts == {"test_work[a]": verdict}
+    assert "the sides chose different configurations: `copy` BLOCK: 64 → BLOCK: 128" in run.output
+    assert ("both were timed with the first" in run.output) == (verdict == "unchanged")
 
 
 @pytest.fixture
