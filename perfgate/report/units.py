@@ -9,6 +9,8 @@ from perfgate.model.result import Case, Metric, MetricName
 
 
 def _three_digits(value: float) -> str:
+    if not math.isfinite(value):
+        return "∞"
     rounded = float(f"{value:.3g}")
     decimals = max(0, 2 - math.floor(math.log10(rounded))) if rounded > 0 else 0
     return f"{value:,.{min(decimals, 6)}f}"

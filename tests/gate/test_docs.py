@@ -6,8 +6,11 @@ import sys
 from pathlib import Path
 
 import msgspec
+import pytest
 import yaml
 
+from perfgate.cli import app, run
+from perfgate.importers.formats import NAMES
 from perfgate.model.config import Config, parse_config
 from perfgate.model.result import Result
 
@@ -45,8 +48,31 @@ def test_the_file_examples_and_every_key_and_input():
         assert [name for name in names if f"`{name}`" not in (ROOT / "docs" / page).read_text()] == []
 
 
+@pytest.mark.parametrize("page", ["compare.md", "programs.md", "large-libraries.md"])
+def test_the_other_configurations(page):
+    [example] = blocks(f"docs/{page}", "yaml")
+    assert parse_config(example, page) != Config()
+
+
+def test_every_command_shown_takes_its_options_and_every_format_is_listed(capsys):
+    shown = re.findall(r"(?:^|`)perfgate ([a-z-]+)([^`\n]*)", "".join(page.read_text() for page in PAGES), re.MULTILINE)
+    known = {command.callback.__name__.replace("_", "-") for command in app.registered_commands}
+    assert known <= {command for command, _ in shown}
+    for command, rest in (pair for pair in shown if pair[0] in known):
+        assert run([command, "--help"]) == 0
+        assert set(re.findall(r"--[a-z-]+", rest)) <= set(re.findall(r"--[a-z-]+", capsys.readouterr().out))
+    assert [name for name in NAMES if f"| `{name}` |" not in (ROOT / "docs/compare.md").read_text()] == []
+
+
+def test_help_and_the_plugin_load_nothing_heavy():
+    code = "import sys, perfgate.worker.plugin; print(*sys.modules); import perfgate.cli; print(*sys.modules)"
+    plugin, command = (set(line.split()) for line in subprocess.check_output([sys.executable, "-c", code], text=True).splitlines())
+    assert {name for name in plugin if "perfgate" in name} == {"perfgate", "perfgate.worker", "perfgate.worker.plugin"}
+    assert not command & {"msgspec", "jinja2", "requests", "yaml", "perfgate.gate"}
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
         for file, heading in re.findall(r"\]\(([\w./-]+\.md)(?:#([\w-]+))?\)", page.read_text()):
             titles = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
-            assert not heading or heading in [title.lower().replace(" ", "-") for title in titles], (page, heading)
+            assert not heading or heading in [re.sub("[.,]", "", title.lower()).replace(" ", "-") for title in titles], (page, heading)

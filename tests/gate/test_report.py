@@ -12,6 +12,8 @@ from perfgate.judge.status import Status, status_of
 from perfgate.model.result import Accuracy, Case, FailedTest, Problem, write_result
 from perfgate.report import units
 from perfgate.report.markdown import render_markdown
+from perfgate.report.page import render_page
+from perfgate.report.summary import Summary
 from perfgate.report.terminal import plain
 from support.results import case, result
 
@@ -120,9 +122,22 @@ def test_runners_merge_and_a_missing_one_is_named(tmp_path, capsys):
     assert "Runner h100 sent no result" in (tmp_path / "out/comment.md").read_text()
 
 
+def test_a_shape_that_lost_is_named_beside_its_operators_gain():
+    cases = [case("copy[1]", "faster", -0.2), case("copy[2]", "slower", 0.04)]
+    assert "- copy: **−8.8%** ±0.1 over 2 cases; slower: copy 2 (+4.0%)\n" in render_markdown(result(*cases))
+
+
 def test_two_cases_never_share_a_label():
     twins = [Case(f"{folder}/test_a.py::test_a", "slower", 0.1) for folder in ("x", "y")]
     assert all(f"| {twin.id} |" in render_markdown(result(*twins)) for twin in twins)
+
+
+@pytest.mark.parametrize("extreme", [0, 5e-324, 1e30])
+def test_any_number_that_a_result_may_hold_can_be_shown(extreme):
+    time = Metric("slower", extreme, extreme, extreme, -1, extreme, extreme, after_rounds=[extreme], rounds=[100] * 6)
+    fields = {"bytes": 1e30, "flops": 1e30, "items": 1e30, "reference_ratio": extreme, "bigger_is_better": True}
+    cases = [Case(f"t.py::test_a[{unit}]", "slower", extreme, {"time": time}, unit=unit, **fields) for unit in ("", "B", "x")]
+    assert all("3 slower" in text for text in (render_markdown(result(*cases)), render_page(Summary([result(*cases)]))))
 
 
 def test_units():
