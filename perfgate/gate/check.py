@@ -121,7 +121,7 @@ class _Check:
         if sides or not affected.everything:
             self._test_accuracy(after, affected.accuracy)
         if not affected.everything:
-            self.result.idle = _NOTHING_AFFECTED  # which holds only if no case turns out to run here
+            self.result.idle = _NOTHING_AFFECTED  # which holds only if no case turns out to have two sides
         if not sides:
             return []
         self._run_pass(sides, passes=2 if affected.everything else 1)

@@ -15,7 +15,7 @@ from perfgate.gate.pins import Pins, baselines_at
 from perfgate.gate.plan import CasePlan
 from perfgate.gate.too_good import too_good
 from perfgate.judge.policy import Limits
-from perfgate.judge.status import failure_of
+from perfgate.judge.status import ONE_SIDED, failure_of
 from perfgate.measure.rounds import give_up
 from perfgate.measure.survey import Survey
 from perfgate.model.baseline import Baselines, read_baselines
@@ -51,7 +51,7 @@ class Recorder:
                 f"No baseline of these cases applies to {self.bench.machine.name}. "
                 "Compare with a commit by --base REF, or record them with `perfgate update-baselines`."
             )
-        if any(case.verdict != "skipped" for case in result.cases):
+        if any(case.verdict not in ONE_SIDED for case in result.cases):
             result.idle = ""
 
     def _record_sides(self, after: Survey, comparisons: Sequence[Comparison]) -> None:

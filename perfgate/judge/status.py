@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from perfgate.model.result import Case, Failure, Result, Verdict
 
 _COMPARED: frozenset[Verdict] = frozenset({"slower", "faster", "unchanged", "inconclusive", "accepted"})
+ONE_SIDED: frozenset[Verdict] = frozenset({"skipped", "new", "removed"})
 
 
 class Status(enum.IntEnum):
@@ -26,7 +27,7 @@ def failure_of(case: Case) -> Failure | None:
 
 def emptiness(result: Result) -> str | None:
     """Why the result proves nothing, if so. No setting makes such a run pass."""
-    if result.idle and all(case.verdict == "skipped" for case in result.cases):
+    if result.idle and all(case.verdict in ONE_SIDED for case in result.cases):
         return None
     if any(case.verdict in _COMPARED and not case.incomplete for case in result.cases):
         return None

@@ -181,7 +181,7 @@ class Result(Record):
     problems: list[Problem] = []
     loosened: list[str] = []  # ways in which the change relaxes its own gate
     warnings: list[str] = []
-    idle: str = ""  # why it is right that this job has no case
+    idle: str = ""  # why it is right that this job compares no case
     shard: Shard | None = None
     attempt: Count = 0  # of the workflow's run, if it is part of one
     pull_request: Count | None = None  # as the job claims

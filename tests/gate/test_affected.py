@@ -74,6 +74,12 @@ def test_a_change_of_the_docs_passes_without_a_build(library):
     assert library.check("--all").status == 3
 
 
+def test_a_new_operator_passes_on_its_own_new_cases(library):
+    library.write({"kernels/c.py": FILES["kernels/a.py"], "checks/test_c.py": FILES["checks/test_a.py"]})
+    run = library.write({"bench/test_c.py": "from kernels import c\ndef test_c(perf): perf(c.run)"}).check()
+    assert (run.status, run.verdicts) == (0, {"test_c": "new"})
+
+
 def test_under_a_budget_the_affected_cases_go_first(library):
     library.cost("kernels/b.py", x=1.2)
     run = library.write({"notes.txt": ""}).check("--budget", "600")
