@@ -66,7 +66,9 @@ def test_every_command_shown_takes_its_options_and_every_format_is_listed(capsys
 
 def test_help_and_the_plugin_load_nothing_heavy():
     code = "import sys, perfgate.worker.plugin; print(*sys.modules); import perfgate.cli; print(*sys.modules)"
-    plugin, command = (set(line.split()) for line in subprocess.check_output([sys.executable, "-c", code], text=True).splitlines())
+    plugin, command = (
+        set(line.split()) for line in subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    )
     assert {name for name in plugin if "perfgate" in name} == {"perfgate", "perfgate.worker", "perfgate.worker.plugin"}
     assert not command & {"msgspec", "jinja2", "requests", "yaml", "perfgate.gate"}
 
@@ -75,4 +77,6 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for file, heading in re.findall(r"\]\(([\w./-]+\.md)(?:#([\w-]+))?\)", page.read_text()):
             titles = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
-            assert not heading or heading in [re.sub("[.,]", "", title.lower()).replace(" ", "-") for title in titles], (page, heading)
+            assert not heading or heading in [
+                re.sub("[.,]", "", title.lower()).replace(" ", "-") for title in titles
+            ], (page, heading)

@@ -136,7 +136,9 @@ def test_two_cases_never_share_a_label():
 def test_any_number_that_a_result_may_hold_can_be_shown(extreme):
     time = Metric("slower", extreme, extreme, extreme, -1, extreme, extreme, after_rounds=[extreme], rounds=[100] * 6)
     fields = {"bytes": 1e30, "flops": 1e30, "items": 1e30, "reference_ratio": extreme, "bigger_is_better": True}
-    cases = [Case(f"t.py::test_a[{unit}]", "slower", extreme, {"time": time}, unit=unit, **fields) for unit in ("", "B", "x")]
+    cases = [
+        Case(f"t.py::test_a[{unit}]", "slower", extreme, {"time": time}, unit=unit, **fields) for unit in ("", "B", "x")
+    ]
     assert all("3 slower" in text for text in (render_markdown(result(*cases)), render_page(Summary([result(*cases)]))))
 
 
