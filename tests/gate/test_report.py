@@ -9,7 +9,7 @@ from cmarkgfm.cmark import Options
 
 from perfgate.cli import run
 from perfgate.judge.status import Status, status_of
-from perfgate.model.result import Accuracy, Case, FailedTest, Problem, write_result
+from perfgate.model.result import Accuracy, Case, FailedTest, Metric, Problem, write_result
 from perfgate.report import units
 from perfgate.report.markdown import render_markdown
 from perfgate.report.page import render_page
