@@ -120,9 +120,12 @@ PULL_REQUESTS = {
         "some shapes are faster, and the mean gain is 2 to 10%",
         lambda result: any(c.verdict == "faster" for c in result.cases) and -0.10 <= mean_change(result.cases) <= -0.02,
         before=[
-            replace(f"{KERNELS}/rowwise/vector.h", "for (; !single && i + 4 * LANES < columns;", "for (; false;"),
+            replace(f"{KERNELS}/rowwise/vector.h", "!single && i + 4 * LANES < columns", "false"),
+            replace(f"{KERNELS}/rowwise/vector.h", "!single && i + 2 * LANES < columns", "false"),
             replace(
-                f"{KERNELS}/rowwise/vector.h", "if (!single && i + 2 * LANES <", "while (!single && i + 2 * LANES <"
+                f"{KERNELS}/rowwise/vector.h",
+                "if (!single && i + LANES < columns)",
+                "for (; !single && i + LANES < columns; i += LANES)",
             ),
         ],
         on_gpu=False,

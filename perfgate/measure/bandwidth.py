@@ -32,9 +32,11 @@ def cpu_limit(moved: float, rate: float, threaded: bool) -> float:
 
 @functools.cache
 def _copy_rate(size: int) -> float:
-    source, destination = memoryview(b"x" * size), memoryview(bytearray(size))
+    """The best of several placements: some processors copy ten times slower between addresses that nearly alias."""
+    source, room = memoryview(b"x" * size), memoryview(bytearray(size + 4096))
     best = math.inf
-    for _ in range(max(3, min(200, (1 << 26) // size))):
+    for attempt in range(max(4, min(200, (1 << 26) // size))):
+        destination = room[attempt * 1088 % 4096 :][:size]
         start = time.perf_counter()
         destination[:] = source
         best = min(best, time.perf_counter() - start)
