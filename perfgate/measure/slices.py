@@ -24,6 +24,7 @@ _FEWEST_CALLS = 4
 _MOST_DEVICE_CALLS = 6
 _REFERENCE_ROUNDS = 2
 _RARE_CALLS = 100
+_OVERLAP_FROM = 0.25  # seconds a call, over which a shared machine's speed drifts by more than any threshold
 _WATCHED_LENGTH = 3  # in usual rounds: of one that must measure a rare cost, not just meet it
 # A round may end early once its standard error is under this share of the threshold: the rest of its noise is the
 # processes' own, and only another round averages that out.
@@ -51,7 +52,10 @@ def plan_slices(costs: Sequence[float], timer: str, rare: bool = True) -> Plan:
 
 
 def ask(worker: Worker, command: str, **arguments: Any) -> Message:
-    reply = worker.ask(command, **arguments)
+    return _checked(worker, worker.ask(command, **arguments))
+
+
+def _checked(worker: Worker, reply: Message) -> Message:
     if "event" in reply:
         raise TrialFailure(worker.tree, reply["message"] or "the test ended while it was being timed")
     return reply
@@ -82,7 +86,11 @@ def measure_round(trial: Trial, metric: MetricName, workers: Sequence[Worker], d
     if rare and for_rare_cost <= plan.turns:
         fewest = max(fewest, for_rare_cost)
     turns, fewest = (_WATCHED_LENGTH * plan.turns,) * 2 if rare and series.watch_sums else (plan.turns, fewest)
-    _take_turns(sides, turns, fewest, series.threshold, draw)
+    long_calls = timer == "wall" and not threaded and min(costs) >= _OVERLAP_FROM and max(costs) < 2 * min(costs)
+    if long_calls and len(workers) == 2 and all(reply.get("overlaps") for reply in warmed.values()):
+        _overlap(workers, draw)
+    else:
+        _take_turns(sides, turns, fewest, series.threshold, draw)
     samples = [ask(worker, "end")["samples"] for worker in workers]
     if trial.handicap:
         samples[-1] = [[time * (1 + trial.handicap) for time in sample] for sample in samples[-1]]
@@ -112,6 +120,14 @@ def _take_turns(
         ratios = [math.log(b / a) for a, b in zip(times[sides[0][0]], times[sides[-1][0]], strict=True) if a and b]
         if len(ratios) == done >= fewest and robust_spread(ratios) / math.sqrt(done) < _PRECISE * threshold:
             return
+
+
+def _overlap(workers: Sequence[Worker], draw: random.Random) -> None:
+    """Both sides make one call at once on their one core, so that the kernel has them take turns inside it."""
+    for worker in _shuffled(workers, draw):
+        worker.tell("overlapped_call")
+    for worker in workers:
+        _checked(worker, worker.answer())
 
 
 def _reference_ratio(worker: Worker, timer: str, cost: float, core: int | None) -> float | None:

@@ -112,12 +112,18 @@ class Worker:
             self._collected = True
 
     def ask(self, command: str, **arguments: Any) -> Message:
+        self.tell(command, **arguments)
+        return self.answer()
+
+    def tell(self, command: str, **arguments: Any) -> None:
         process.signal_group(self._pid, signal.SIGCONT)
         with contextlib.suppress(OSError):  # the reply's absence will tell
             self._channel.send({"do": command, **arguments})
-        reply = self._receive(self._clock.timeout)
         if command == "run":
             self.test = arguments["test"]
+
+    def answer(self) -> Message:
+        reply = self._receive(self._clock.timeout)
         if reply.get("event") == "done":
             self.test = None
         if "message" in reply:

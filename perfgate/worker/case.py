@@ -14,7 +14,7 @@ from perfgate.worker.checking import checked_call
 from perfgate.worker.device_profile import profile_device
 from perfgate.worker.device_timer import CuptiTimer, EventTimer, L2Flush
 from perfgate.worker.host_profile import profile_functions, profile_operators
-from perfgate.worker.wall_timer import WallTimer, flush_cpu_caches
+from perfgate.worker.wall_timer import WallTimer, core_wait_seconds, flush_cpu_caches
 
 _WARM_UP_SECONDS = 0.003
 _NOT_CALLED = object()
@@ -85,7 +85,8 @@ class OpenCase:
             synchronize()
             costs.append(time.perf_counter() - began)
         threaded = _other_threads_time() - others > 0.02 * (time.perf_counter() - start)
-        return {"cost": sorted(costs)[len(costs) // 2], "threaded": threaded}
+        overlaps = self._benchmark.cache != "cold" and core_wait_seconds() is not None
+        return {"cost": sorted(costs)[len(costs) // 2], "threaded": threaded, "overlaps": overlaps}
 
     def begin(self, timer: str, core: int | None) -> dict[str, Any]:
         cache = self._benchmark.cache
@@ -107,6 +108,11 @@ class OpenCase:
     def slice(self, reference: bool, calls: int, cost: float) -> dict[str, Any]:
         """Returns the slice's time, unless that is known only at the end."""
         return {"time": self._timer.slice(self._target(reference), calls, cost)}
+
+    def overlapped_call(self) -> dict[str, Any]:
+        assert isinstance(self._timer, WallTimer)
+        self._timer.overlapped_call(self._benchmark.subject)
+        return {}
 
     def end(self) -> dict[str, Any]:
         self._pin(None)

@@ -39,6 +39,14 @@ class WallTimer:
         self._samples.append(Sample(rest / calls, (first + rest) / (lead_in + calls)))
         return rest / calls
 
+    def overlapped_call(self, target: Target) -> None:
+        """One long call on a core that the other side is using too, less the time spent waiting for that core."""
+        target.prepare()
+        with target.entered():
+            waited = core_wait_seconds() or 0.0
+            seconds = self._together(target.fn, 1) - ((core_wait_seconds() or 0.0) - waited)
+        self._samples.append(Sample(seconds, seconds))
+
     def finish(self) -> list[Sample]:
         return self._samples
 
@@ -65,6 +73,15 @@ class WallTimer:
                     self._flush()
                 total += self._together(target.fn, 1)
         return total
+
+
+def core_wait_seconds() -> float | None:
+    """How long this thread has been ready to run and not running, if the kernel counts that. Sleep is not included."""
+    try:
+        ran, waited = Path("/proc/thread-self/schedstat").read_text().split()[:2]
+    except (OSError, ValueError):
+        return None
+    return int(waited) * 1e-9 if int(ran) else None
 
 
 def flush_cpu_caches() -> None:

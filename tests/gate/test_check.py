@@ -5,7 +5,7 @@ import math
 import pytest
 
 from perfgate.worker.benchmark import Target
-from perfgate.worker.wall_timer import WallTimer, flush_cpu_caches
+from perfgate.worker.wall_timer import WallTimer, core_wait_seconds, flush_cpu_caches
 from support.project import BENCHMARKS
 
 A, B = "test_work[a]", "test_work[b]"
@@ -259,3 +259,21 @@ def test_build_time_gates_only_if_configured(project):
     project.configure("build: sleep $(cat pause)\nbuild_time_threshold: 50%\n")
     run = project.check()
     assert (run.status, "Build time rose" in run.output) == (1, True)
+
+
+@pytest.mark.skipif(core_wait_seconds() is None, reason="this kernel does not count the wait for a core")
+def test_long_calls_run_at_once_and_a_sleep_in_one_still_counts(empty, tmp_path):
+    kernel = f"""
+        import os, time
+
+        def work():
+            with open({str(tmp_path / "calls")!r}, "a", buffering=1) as log:
+                log.write("(")
+                log.flush()
+                time.sleep(0.4)
+                log.write(")")
+    """
+    empty.write({"kernel.py": kernel, "test_it.py": "import kernel\ndef test_it(perf): perf(kernel.work)"}).commit()
+    empty.edit("kernel.py", "0.4", "0.7")
+    assert empty.check().cases["test_it"]["change"] > 0.3
+    assert "(())" in (tmp_path / "calls").read_text()
