@@ -1,5 +1,7 @@
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -14,6 +16,7 @@ def test_from_nothing_to_a_caught_slowdown(empty):
     empty.write({"clock.py": CLOCK, "kernel.py": KERNEL, "tests/test_kernel.py": tests}).commit()
     said = empty.perfgate("init").output.splitlines()
     assert said[-1] == "Next: perfgate check --base main"
+    subprocess.run([Path(sys.executable).with_name("pytest"), "-q", "benchmarks"], cwd=empty.root, check=True)
     empty.cost(a=1.1)
     run = empty.perfgate(*said[-1].split()[2:])
     assert (run.status, run.verdicts) == (1, {"test_speed[test_a]": "slower"})
