@@ -17,7 +17,7 @@ from perfgate.errors import PerfgateError
 from perfgate.measure.git import GitError, Repository
 from perfgate.measure.suite import discover_in
 from perfgate.model.config import CONFIG_FILE, MACHINE_NAME
-from perfgate.model.files import write_text
+from perfgate.model.files import require_inside, write_text
 
 WORKFLOW_FILE = ".github/workflows/perfgate.yml"
 STARTER_FILE = "benchmarks/test_speed.py"
@@ -60,7 +60,7 @@ def init(runners: Sequence[str] = (), folder: Path | None = None) -> Setup:
         if there := next((p for p in (name, name.replace(".yml", ".yaml")) if os.path.lexists(root / p)), None):
             setup.kept.append(there)
         else:
-            write_text(root / name, text)
+            write_text(require_inside(root, name), text)
             setup.written.append(name)
     return setup
 

@@ -54,7 +54,8 @@ class BuildCache:
                 draft.rename(self._entry)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        for old in sorted(self._entry.parent.glob(f"{_PREFIX}*"), key=lambda entry: entry.stat().st_mtime)[:-_KEPT]:
+        ours = self._entry.parent.glob(_PREFIX + "[0-9a-f]" * 32 + "*")  # the folder may hold the user's files too
+        for old in sorted(ours, key=lambda entry: entry.stat().st_mtime)[:-_KEPT]:
             shutil.rmtree(old, ignore_errors=True)
 
 

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import math
+import os
 import shlex
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from perfgate.errors import PerfgateError
 from perfgate.importers.formats import parse_readings
 from perfgate.importers.reading import Reading
 from perfgate.judge.paired import Round
 from perfgate.measure import process
+from perfgate.measure.confinement import make_room
 from perfgate.measure.pool import Pool
 from perfgate.measure.survey import Found, Survey
 from perfgate.measure.trees import Tree
@@ -31,7 +34,7 @@ def run_program(pool: Pool, tree: Tree, command: Command) -> dict[str, Reading]:
             tree, f"`{command.name}` names your working tree, so both sides would run the same code; use relative paths"
         )
     printed = runtime.scratch.fresh("outputs")
-    output = tree.root / command.output if command.output else printed
+    output = _place_of(tree, command.output) if command.output else printed
     output.unlink(missing_ok=True)  # or a program that writes nothing would repeat its last figures
     shell = ["bash", "-e", "-o", "pipefail", "-c", f"exec >{shlex.quote(str(printed))}\n{command.run}"]
     with contextlib.closing(process.Log(runtime.scratch.fresh("logs"))) as log:
@@ -50,6 +53,11 @@ def run_program(pool: Pool, tree: Tree, command: Command) -> dict[str, Reading]:
     finally:
         printed.unlink(missing_ok=True)
     return {case_id.join(command.name, name): reading for name, reading in readings.items()}
+
+
+def _place_of(tree: Tree, output: str) -> Path:
+    name = os.path.normpath(output)
+    return tree.root / name if name.startswith(("/", "../")) else make_room(tree.root, name)
 
 
 def survey_program(pool: Pool, survey: Survey, command: Command) -> list[Found]:

@@ -105,6 +105,7 @@ class Runtime:
         }
         env["TRITON_CACHE_AUTOTUNING"] = "1"  # so that a side tunes once, and not in every round
         env[RUN_VARIABLE] = str(self.scratch.root)
+        env["TMPDIR"] = str(self.scratch.root / "tmp")  # a worker ends without removing its temporary files
         env["GIT_CEILING_DIRECTORIES"] = str(self.scratch.root)
         env["PATH"] = os.pathsep.join([os.path.dirname(self.python), env.get("PATH", os.defpath)])  # for `build`
         inherited = [os.path.abspath(entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
@@ -117,6 +118,8 @@ class Runtime:
         env |= {name: str((cache or tree.cache) / folder) for name, folder in _CACHES.items()}
         env |= {"PERFGATE_ROOT": str(tree.root), "PERFGATE_SITE": str(tree.site), "PERFGATE_PYTHON": self.python}
         env |= {"PERFGATE_CACHE": str(cache or tree.cache), "PWD": str(tree.root)}
+        if tree.links_outside:
+            env["PYTHONDONTWRITEBYTECODE"] = "1"
         side = self._side(tree)
         for name in ("PYTHONPATH", "LD_LIBRARY_PATH"):
             if env.get(name):

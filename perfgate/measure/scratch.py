@@ -9,6 +9,8 @@ import os
 import shutil
 import signal
 import stat
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -42,13 +44,29 @@ def open_scratch() -> Iterator[Scratch]:
             with open(root / "starting.lock", "w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 os.rename(lock.name, root / _LOCK)
-                yield Scratch(root)
+                (root / "tmp").mkdir()
+                with _janitor(root):
+                    yield Scratch(root)
         finally:
             blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING_SIGNALS)  # a second Ctrl-C must wait
             try:
                 _destroy(root)
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+
+@contextlib.contextmanager
+def _janitor(root: Path) -> Iterator[None]:
+    """A process that clears up if this one is killed outright. It runs this file, and waits for its input to end."""
+    command = [sys.executable, "-I", "-S", __file__, str(root)]
+    silent = subprocess.DEVNULL
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=silent, stderr=silent, start_new_session=True
+    ) as child:
+        try:
+            yield
+        finally:
+            child.kill()
 
 
 @contextlib.contextmanager
@@ -97,3 +115,8 @@ def _processes_of(root: Path) -> Iterator[int]:
         with contextlib.suppress(OSError):
             if mark in Path("/proc", name, "environ").read_bytes():
                 yield int(name)
+
+
+if __name__ == "__main__":
+    sys.stdin.buffer.read()
+    _destroy(Path(sys.argv[1]))

@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from perfgate.errors import PerfgateError
+from perfgate.measure.confinement import is_behind_link, leads_outside, make_room
 from perfgate.measure.git import Repository
 from perfgate.measure.scratch import Scratch
 from perfgate.model.config import CONFIG_FILE, Config
@@ -30,6 +31,7 @@ class Tree:
     build_seconds: float | None = None
     build_cached: bool = False
     built_elsewhere: bool = False
+    links_outside: bool = False  # it links to a folder of the user's, where Python must leave no bytecode
     _packages: dict[str, list[str]] | None = field(default=None, repr=False)
 
     @property
@@ -80,11 +82,13 @@ def snapshot_commit(
 def _copy_working_files(repository: Repository, destination: Path, scratch: Scratch) -> None:
     for name in repository.working_files():
         source = repository.root / name
-        if source.is_relative_to(scratch.root):
+        # git still lists the files of a folder that has become a link. The link, copied first, shows them.
+        if source.is_relative_to(scratch.root) or is_behind_link(destination, name):
             continue
         if source.is_symlink() or source.is_file():
-            _copy(source, destination / name)
+            _copy(source, destination, name)
         elif (source / ".git").exists():
+            make_room(destination, name).mkdir(exist_ok=True)
             _copy_working_files(Repository(source), destination / name, scratch)
 
 
@@ -127,11 +131,9 @@ def _relink(link: Path, root: Path, repository: Path) -> None:
     link.symlink_to(target)
 
 
-def _copy(source: Path, destination: Path) -> None:
+def _copy(source: Path, root: Path, name: str) -> None:
     try:
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        destination.unlink(missing_ok=True)
-        shutil.copy2(source, destination, follow_symlinks=False)
+        shutil.copy2(source, _vacate(root, name), follow_symlinks=False)
     except OSError as error:
         raise PerfgateError(
             f"cannot copy {source} to the scratch folder: {error.strerror}; "
@@ -139,19 +141,32 @@ def _copy(source: Path, destination: Path) -> None:
         ) from None
 
 
+def _vacate(root: Path, name: str) -> Path:
+    path = make_room(root, name)
+    if os.path.isdir(path) and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+    return path
+
+
 def link_data(tree: Tree, repository: Repository, paths: Iterable[str]) -> None:
     """Give the tree the working tree's ignored files under `paths`. They may be large, so they are linked."""
     for path in paths:
         if not (repository.root / path).exists():
             raise PerfgateError(f"{CONFIG_FILE}: `data` lists {path}, which is missing; fetch it before the gate runs")
-        for name in repository.names(
-            "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "--", path
-        ):
-            # git names the outermost folder that it ignores whole, which may be above `path`.
-            name = max(name.rstrip("/"), path, key=len)
+        # git names the outermost folder that it ignores whole, which may be above `path`.
+        ignored = repository.names("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
+        related = (n for n in map(Path, ignored) if n.is_relative_to(path) or Path(path).is_relative_to(n))
+        for name in (max(str(name), path, key=len) for name in related):
             if not os.path.lexists(tree.root / name):
-                (tree.root / name).parent.mkdir(parents=True, exist_ok=True)
-                (tree.root / name).symlink_to(repository.root / name)
+                _vacate(tree.root, name).symlink_to(repository.root / name)
+    tree.links_outside = has_links_outside(tree)
+
+
+def has_links_outside(tree: Tree) -> bool:
+    links = (Path(folder, name) for folder, folders, _ in os.walk(tree.folder) for name in folders)
+    return any(leads_outside(link, tree.folder) for link in links)
 
 
 def take_build(tree: Tree, folder: Path) -> None:
@@ -161,6 +176,7 @@ def take_build(tree: Tree, folder: Path) -> None:
         shutil.copytree(folder, tree.site, symlinks=True, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git"))
     except OSError as error:
         raise PerfgateError(f"cannot copy {folder} to the scratch folder: {error}") from None
+    tree.links_outside = has_links_outside(tree)
 
 
 def differing_files(one: Tree, other: Tree) -> list[str]:
@@ -182,9 +198,12 @@ def mix(scratch: Scratch, code: Tree, benchmarks: Tree, files: Iterable[str]) ->
     config = msgspec.structs.replace(code.config, benchmark_args=benchmarks.config.benchmark_args)
     tree = replace(code, folder=scratch.fresh("trees"), config=config, _packages=None)
     shutil.copytree(code.root, tree.root, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in files:
-        if os.path.lexists(benchmarks.root / name):
-            _copy(benchmarks.root / name, tree.root / name)
-        else:
-            (tree.root / name).unlink(missing_ok=True)
+    # What goes comes first, since a file may give way to a folder of its name.
+    for name in sorted(files, key=lambda name: name in benchmarks.files):
+        source = benchmarks.root / name
+        if source.is_symlink() or os.path.isfile(source):
+            _copy(source, tree.root, name)
+        elif os.path.lexists(tree.root / name):
+            _vacate(tree.root, name)
+    tree.links_outside |= has_links_outside(tree)
     return tree

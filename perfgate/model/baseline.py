@@ -10,7 +10,7 @@ import msgspec
 
 from perfgate.errors import PerfgateError
 from perfgate.model.case_id import module_of
-from perfgate.model.files import FORMAT, decode_json, read_text, write_text
+from perfgate.model.files import FORMAT, decode_json, read_text, require_inside, write_text
 from perfgate.model.result import Amount, Change, MetricName, Record, Timer
 
 FOLDER = "baselines"
@@ -78,6 +78,8 @@ def read_baselines(root: Path) -> Baselines:
 def write_entries(root: Path, machine: str, old: Mapping[str, Entry], new: Mapping[str, Entry]) -> list[PurePosixPath]:
     """Rewrite the files in which `new` differs from `old`, and return their paths."""
     touched = sorted({file_of(machine, case) for case in {*old, *new} if old.get(case) != new.get(case)})
+    for path in touched:
+        require_inside(root, path)
     for path in touched:
         lines = [msgspec.json.encode(new[case]).decode() for case in sorted(new) if file_of(machine, case) == path]
         if lines:

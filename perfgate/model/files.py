@@ -94,6 +94,14 @@ def require_writable(*paths: Path | None) -> None:
             raise PerfgateError(f"cannot write {path}; name a file in a writable folder")
 
 
+def require_inside(root: Path, name: str | os.PathLike[str]) -> Path:
+    """For a file that perfgate names itself: a link in the repository must not turn it into another of the user's."""
+    target = Path(os.path.realpath(root / name))
+    if not target.is_relative_to(os.path.realpath(root)) or (root / name).is_symlink():
+        raise PerfgateError(f"cannot write {name}: a link leads from there to {target}; replace the link with a copy")
+    return root / name
+
+
 def write_json(path: Path, record: msgspec.Struct) -> None:
     write_text(path, msgspec.json.encode(record).decode() + "\n")
 
@@ -108,6 +116,7 @@ def write_text(path: Path, text: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
         try:
+            draft.unlink(missing_ok=True)  # it may be a link
             draft.write_bytes(data)
             draft.replace(path)
         finally:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import compileall
+import importlib.util
 import os
 import platform
 import sys
@@ -20,10 +21,10 @@ _SETTINGS = ("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "NPY_", "TORCH", "PYT
 _OWN_SETTINGS = ("KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK", "CUDA_MODULE_LOADING", "TORCHINDUCTOR_CACHE_DIR")
 
 
-def cache_bytecode(files: Iterable[str]) -> None:
+def cache_bytecode(side: Side, files: Iterable[str]) -> None:
     """Every round imports these again, and PYTHONDONTWRITEBYTECODE may be set."""
     for file in files:
-        if file.endswith(".py"):
+        if file.endswith(".py") and side.owns(os.path.realpath(importlib.util.cache_from_source(file))):
             compileall.compile_file(file, quiet=2)
 
 

@@ -55,6 +55,7 @@ def enter_side() -> Side:
     """Point this process and its children at the side that the environment describes."""
     side = Side(**json.loads(os.environ[SIDE_VARIABLE]))
     os.chdir(side.root)
+    sys.dont_write_bytecode |= bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))  # it may have been set since the fork
     # The worker's own folder stays in front: a tree may have a `perfgate` too.
     front = [str(Path(__file__).parents[2]), *side.import_path]
     front += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))

@@ -139,7 +139,7 @@ class Driver:
                 self._reply({"tests": tests, "uncollected": self._uncollected})
             else:
                 foreign, own_files = self._provenance.review()
-                facts.cache_bytecode(own_files)
+                facts.cache_bytecode(self._provenance.side, own_files)
                 installed = session.config.pluginmanager.list_plugin_distinfo()
                 plugins = [
                     module.__name__
