@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import gzip
 import io
 import os
 import re
-import zlib
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -30,15 +28,19 @@ class _Versioned(msgspec.Struct):
 
 
 def decode_text(data: bytes, name: str) -> str:
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_FILE_BYTES + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise PerfgateError(f"{name} is a gzip file that is cut short or damaged: {error}") from None
-        if len(data) > MAX_FILE_BYTES:
-            raise PerfgateError(f"{name} unpacks to more than {MAX_FILE_BYTES >> 20} MiB, the most that perfgate reads")
+    """A compressed file is unpacked. The text is UTF-8, unless a byte-order mark says otherwise."""
+    import webencodings
+    from xopen import xopen  # late: it takes a tenth of a second to import
+
     try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        with xopen(io.BytesIO(data), "rb", threads=0) as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except Exception as error:  # each decompressor has an exception of its own
+        raise PerfgateError(f"{name} is a compressed file that is cut short or damaged: {error}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise PerfgateError(f"{name} unpacks to more than {MAX_FILE_BYTES >> 20} MiB, the most that perfgate reads")
+    try:
+        return str(webencodings.decode(data, "utf-8", errors="strict")[0])
     except UnicodeDecodeError as error:
         raise PerfgateError(f"{name} is not text (bad byte at offset {error.start}); save it as UTF-8") from None
 
