@@ -16,6 +16,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
 
+import gates
 import perfgate
 from perfgate.report.calibration import rate
 from suites import SUITES, change
@@ -30,6 +31,8 @@ class Run:
     incomplete: bool = False
     changes: Sequence[float | None] = ()  # by case, as measured
     cycles: Sequence[float] = ()  # each GPU case's time, in cycles of the GPU's clock
+    gate: str = "this"
+    undecided: int = 0
 
 
 @contextlib.contextmanager
@@ -41,7 +44,7 @@ def busy_process() -> Iterator[None]:
             process.kill()
 
 
-def run_trial(trial: str, earlier: Sequence[Run]) -> Run:
+def run_trial(trial: str, earlier: Sequence[Run], gate: Path) -> Run:
     name, *conditions = trial.split("+")
     suite = SUITES[name]
     extra = dict.fromkeys(suite.slowed, suite.slowdown) if "slowed" in conditions else {}
@@ -53,7 +56,8 @@ def run_trial(trial: str, earlier: Sequence[Run]) -> Run:
     with tempfile.TemporaryDirectory() as folder, busy_process() if "busy" in conditions else contextlib.nullcontext():
         suite.create(Path(folder))
         change(Path(folder), extra)
-        result = perfgate.check(perfgate.Options(base="HEAD", folder=Path(folder)))
+        checked = gates.check(gate, Path(folder))
+    result = checked.result
     if errors := [problem.message for problem in result.problems] + [
         c.message for c in result.cases if c.change is None
     ]:
@@ -63,39 +67,41 @@ def run_trial(trial: str, earlier: Sequence[Run]) -> Run:
         trial,
         slowed=list(extra),
         flagged=[number for number, case in enumerate(result.cases) if case.verdict == "slower"],
-        seconds=result.seconds or 0,
+        seconds=checked.seconds,
         incomplete=perfgate.status_of(result) is perfgate.Status.INCOMPLETE,
         changes=[case.change for case in result.cases],
         cycles=[hertz * (case.metrics["time"].before or 0) for case in result.cases if hertz],
+        gate=gates.name_of(gate),
+        undecided=sum(case.verdict == "inconclusive" for case in result.cases),
     )
 
 
 def print_table(runs: Sequence[Run]) -> None:
-    print("| trial | slowdowns caught | median change | runs with a false alarm | incomplete | median s | most s |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
-    for trial in dict.fromkeys(run.trial for run in runs):
-        own = [run for run in runs if run.trial == trial]
+    counted = "slowdowns caught | median change | runs with a false alarm | inconclusive cases | incomplete runs"
+    print(f"| trial | gate | {counted} | median s | most s |\n| --- | --- |{' ---: |' * 7}")
+    for trial, gate in dict.fromkeys((run.trial, run.gate) for run in runs):
+        own = [run for run in runs if (run.trial, run.gate) == (trial, gate)]
         planted = [(run, case) for run in own for case in run.slowed]
         caught = rate(sum(case in run.flagged for run, case in planted), len(planted)) if planted else ""
         changes = [run.changes[case] or 0 for run, case in planted if run.changes]
         exposed = [run for run in own if len(run.slowed) != len(run.changes)]  # some case is as it was
         alarms = rate(sum(bool({*run.flagged} - {*run.slowed}) for run in exposed), len(exposed)) if exposed else ""
         seconds = [run.seconds for run in own]
-        cells = [trial, caught, f"{median(changes):+.1%}" if changes else "", alarms]
-        cells += [str(sum(run.incomplete for run in own)), f"{median(seconds):.0f}", f"{max(seconds):.0f}"]
+        cells = [trial, gate, caught, f"{median(changes):+.1%}" if changes else "", alarms]
+        cells.append(f"{sum(run.undecided for run in own)} of {sum(len(run.changes) for run in own)}")
+        cells += [str(sum(run.incomplete for run in own)), f"{median(seconds):.1f}", f"{max(seconds):.1f}"]
         print(f"| {' | '.join(cells)} |")
 
 
-def parse_arguments(description: str | None) -> tuple[list[str], Path | None, list[Run]]:
-    """The trials, once for each run; the log; and the runs that it holds."""
-    parser = argparse.ArgumentParser(description=description)
+def parse_arguments(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, list[str], list[Run]]:
+    """The options; the trials, once for each run; and the runs that the log holds."""
     parser.add_argument("trials", nargs="*", metavar="TRIAL=RUNS")
     parser.add_argument("--log", type=Path, metavar="FILE", help="Keeps every run, so that counts add up over calls.")
     options = parser.parse_args()
     wanted = (trial.partition("=") for trial in options.trials)
     lines = options.log.read_text().splitlines() if options.log and options.log.exists() else []
     trials = [name for name, _, count in wanted for _ in range(int(count or 1))]
-    return trials, options.log, [Run(**json.loads(line)) for line in lines]
+    return options, trials, [Run(**json.loads(line)) for line in lines]
 
 
 def record(run: Run, log: Path | None) -> Run:
@@ -106,9 +112,12 @@ def record(run: Run, log: Path | None) -> Run:
 
 
 def main() -> None:
-    trials, log, runs = parse_arguments(f"{__doc__} Suites: {', '.join(SUITES)}.")
+    parser = argparse.ArgumentParser(description=f"{__doc__} Suites: {', '.join(SUITES)}.")
+    gates.add_option(parser)
+    options, trials, runs = parse_arguments(parser)
     for trial in trials:
-        runs.append(record(run_trial(trial, runs), log))
+        for gate in filter(None, [gates.THIS, options.beside]):
+            runs.append(record(run_trial(trial, runs, gate), options.log))
     print_table(runs)
 
 

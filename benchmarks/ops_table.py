@@ -24,11 +24,11 @@ import pynvml
 import torch
 
 import ops
-from perfgate.measure.machine import describe_machine, find_gpus
+from perfgate.host.machine import describe_machine, find_gpus
 from perfgate.report.units import seconds
 from perfgate.worker.benchmark import Target
-from perfgate.worker.device_timer import CuptiTimer, L2Flush
-from perfgate.worker.wall_timer import WallTimer
+from perfgate.worker.meters.cupti import CuptiMeter
+from perfgate.worker.meters.wall import WallMeter
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 grids: Any = importlib.import_module("support.grids")
@@ -46,15 +46,12 @@ def take_turns(functions: Sequence[Callable[[], object]], timer: str) -> list[li
             function()
             synchronize()
         costs.append(time.perf_counter() - start)
-    clock = (
-        CuptiTimer(torch, L2Flush(torch))
-        if timer == "cupti"
-        else WallTimer(synchronize if timer == "call" else None, None)
-    )
+    meter = CuptiMeter(torch, cold=True) if timer == "cupti" else WallMeter(synchronize if timer == "call" else None)
     for _ in range(TURNS if max(costs) < 0.2 else 3):
         for function, cost in zip(functions, costs, strict=True):
-            clock.slice(Target(function, None, None), 1 if timer == "cupti" else math.ceil(0.002 / cost), cost)
-    times = [sample.time for sample in clock.finish()]
+            calls = 1 if timer == "cupti" else math.ceil(0.002 / cost)
+            meter.slice(Target(function, None, None), calls, lead_in=timer != "cupti" and cost < 0.005)
+    times = meter.finish()
     return [times[index :: len(functions)] for index in range(len(functions))]
 
 

@@ -5,6 +5,7 @@ A trial is pytest-benchmark, asv or pyperf, followed by =RUNS. The tools must be
 
 from __future__ import annotations
 
+import argparse
 import json
 import re
 import subprocess
@@ -115,8 +116,8 @@ def run_trial(peer: str) -> Run:
 
 
 def main() -> None:
-    trials, log, runs = parse_arguments(__doc__)
-    print_table([*runs, *(record(run_trial(peer), log) for peer in trials)])
+    options, trials, runs = parse_arguments(argparse.ArgumentParser(description=__doc__))
+    print_table([*runs, *(record(run_trial(peer), options.log) for peer in trials)])
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import math
 import os
 import random
 import resource
@@ -15,9 +14,11 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from perfgate.judge.paired import Round, Series
+from perfgate.judge.paired import judge_series
 from perfgate.judge.verdicts import combine, judge_memory
+from perfgate.model.evidence import Series
 from perfgate.model.result import Case, MetricName, Result, Shard, write_result
+from perfgate.stats.rule import Direction
 
 
 def made_up_case(number: int, draw: random.Random, kinds: list[Case]) -> Case:
@@ -28,9 +29,9 @@ def made_up_case(number: int, draw: random.Random, kinds: list[Case]) -> Case:
         names: list[MetricName] = ["time", "call_time"]
         for name in names:
             level = 2e-6 + size / 3e12
-            ratios = [math.log1p(change) + draw.gauss(0, 0.005) for _ in range(16 if change else 6)]
-            rounds = [Round(b := level * draw.gauss(1, 0.01), b * math.exp(r), r, r) for r in ratios]
-            metrics[name] = Series(0.02, 0, rounds, alpha=0.01).metric()
+            wave = tuple(tuple(level * side * draw.gauss(1, 0.004) for _ in range(6)) for side in (1, 1 + change))
+            proven: Direction = "slower" if change > 0 else "faster"
+            metrics[name] = judge_series(Series(0.02, 0, (wave,) * (3 if change else 1), proven if change else None))
         metrics["memory"] = judge_memory(size, size, 0.05)
         ratio = draw.uniform(1.2, 1.5)
         kinds.append(Case("", combine(metrics), metrics["time"].change, metrics, bytes=size, reference_ratio=ratio))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -146,13 +146,28 @@ def work(case, out, x, steps):
     stream[(PROGRAMS,)](out, x, len(x) // (PROGRAMS * BLOCK), steps, int(EXTRA.get(case, 0)), BLOCK)
     return out
 """
-TRITON_BENCHMARKS = """\
+SIZES = [
+    (1, 0),
+    (3, 0),
+    (8, 0),
+    (32, 0),
+    (256, 0),
+    (1, 150),
+    (1, 400),
+    (2, 1000),
+    (8, 2000),
+]  # bound by memory, then not
+
+
+def triton_benchmarks(sizes: Sequence[tuple[int, int]]) -> str:
+    """Each size is how many blocks a program streams, and how many steps of arithmetic it does on each."""
+    return f"""\
 import pytest
 import torch
 
 import kernel
 
-SIZES = [(3, 0), (8, 0), (32, 0), (256, 0), (1, 150), (1, 400), (2, 1000), (8, 2000)]  # bound by memory, then not
+SIZES = {list(sizes)}
 
 
 @pytest.mark.parametrize("case", range(len(SIZES)))
@@ -163,10 +178,11 @@ def test_work(perf, case):
     perf(lambda: kernel.work(case, out, x, steps), check=lambda result: result == 1)
 """
 
+
 SUITES = {
     "cpu": Suite(LOOP, benchmarks(10, STEPS), (1, 4, 8)),
     "threads": Suite(THREADED, benchmarks(4, "100_000 * 2**case"), (0, 1, 3), config=OPENMP_BUILD),
     "seconds": Suite(LOOP, benchmarks(1, "20_000_000"), (0,)),
     "rare": Suite(RARE, benchmarks(4, "500 * 2**case"), (0, 1, 3)),
-    "gpu": Suite(TRITON, TRITON_BENCHMARKS, tuple(range(8)), slowdown=0.02, config="threshold: 1%"),
+    "gpu": Suite(TRITON, triton_benchmarks(SIZES), tuple(range(len(SIZES))), slowdown=0.02, config="threshold: 1%"),
 }

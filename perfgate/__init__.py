@@ -9,26 +9,42 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from perfgate.errors import PerfgateError
-    from perfgate.gate.bisect import bisect
-    from perfgate.gate.calibrate import calibrate
-    from perfgate.gate.check import check
-    from perfgate.gate.compare import compare
-    from perfgate.gate.history import history
-    from perfgate.gate.options import Options
-    from perfgate.gate.update import update_baselines
+    from perfgate.commands.bisect import Bisection, Step, bisect
+    from perfgate.commands.calibrate import calibrate
+    from perfgate.commands.check import check
+    from perfgate.commands.compare import compare
+    from perfgate.commands.history import History, history
+    from perfgate.commands.options import Options
+    from perfgate.commands.update import Update, update_baselines
+    from perfgate.errors import Cancelled, PerfgateError
     from perfgate.judge.fleet import merge_results
     from perfgate.judge.status import Status, status_of
-    from perfgate.model.result import Result, read_result
+    from perfgate.model.calibration import Calibration
+    from perfgate.model.config import Columns, Layout
+    from perfgate.model.history import Timeline
+    from perfgate.model.result import Case, Metric, Result, read_result
+    from perfgate.progress import Progress
     from perfgate.report.markdown import render_markdown
     from perfgate.worker.fixture import Perf
 
 __all__ = [
+    "Bisection",
+    "Calibration",
+    "Cancelled",
+    "Case",
+    "Columns",
+    "History",
+    "Layout",
+    "Metric",
     "Options",
     "Perf",
     "PerfgateError",
+    "Progress",
     "Result",
     "Status",
+    "Step",
+    "Timeline",
+    "Update",
     "bisect",
     "calibrate",
     "check",
@@ -43,21 +59,33 @@ __all__ = [
 
 # Loaded on first use: pytest imports this package at every start, in a Python that may lack the gate's libraries.
 _HOMES = {
-    "Options": "gate.options",
+    "Bisection": "commands.bisect",
+    "Calibration": "model.calibration",
+    "Cancelled": "errors",
+    "Case": "model.result",
+    "Columns": "model.config",
+    "History": "commands.history",
+    "Layout": "model.config",
+    "Metric": "model.result",
+    "Options": "commands.options",
     "Perf": "worker.fixture",
     "PerfgateError": "errors",
+    "Progress": "progress",
     "Result": "model.result",
     "Status": "judge.status",
-    "bisect": "gate.bisect",
-    "calibrate": "gate.calibrate",
-    "check": "gate.check",
-    "compare": "gate.compare",
-    "history": "gate.history",
+    "Step": "commands.bisect",
+    "Timeline": "model.history",
+    "Update": "commands.update",
+    "bisect": "commands.bisect",
+    "calibrate": "commands.calibrate",
+    "check": "commands.check",
+    "compare": "commands.compare",
+    "history": "commands.history",
     "merge_results": "judge.fleet",
     "read_result": "model.result",
     "render_markdown": "report.markdown",
     "status_of": "judge.status",
-    "update_baselines": "gate.update",
+    "update_baselines": "commands.update",
 }
 
 

@@ -9,3 +9,6 @@ class Progress:
 
     def advance(self) -> None:
         """One step of the stage is done. Never called during a timed slice."""
+
+    def time_left(self, seconds: float) -> None:
+        """A new estimate, up to the end of the wave that is running or next. Undecided cases may need more waves."""

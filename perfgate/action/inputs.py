@@ -8,7 +8,7 @@ from pathlib import Path
 
 from perfgate.errors import PerfgateError
 from perfgate.github.comment import DEFAULT_KEY, require_key
-from perfgate.github.event import Event
+from perfgate.model.event import Event
 
 MODES = ("all", "measure", "report")
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
-import os
 import secrets
 import shlex
 import sys
@@ -13,15 +11,12 @@ from pathlib import Path
 
 from perfgate.action.inputs import Inputs
 from perfgate.cli import run
+from perfgate.commands.base import base_for
+from perfgate.commands.options import default_runner, parse_shard
 from perfgate.errors import PerfgateError
-from perfgate.gate.options import parse_shard
 from perfgate.github.artifacts import artifact_name
-from perfgate.github.event import attempt_of, fetched, find_base
-from perfgate.judge.fleet import stand_in
-from perfgate.measure import machine
-from perfgate.measure.git import Repository
-from perfgate.model.baseline import read_baselines
-from perfgate.model.result import Result, Shard, read_result, write_result
+from perfgate.model.event import attempt_of
+from perfgate.model.result import Result, Shard, read_result, stand_in, write_result
 from perfgate.report.terminal import plain
 
 _FLAGS = ("python", "runner", "level", "budget", "jobs", "shard", "gpus")
@@ -36,7 +31,7 @@ def prepare(inputs: Inputs) -> int:
     inputs.answer(artifact=name, result=file)
     with _reported(inputs, file):
         inputs.event.require_trusted_code()
-        inputs.answer(base=_base(inputs) or "", ready="true")
+        inputs.answer(base=base_for(inputs.event, inputs["base"], inputs.env) or "", ready="true")
     return 0
 
 
@@ -70,23 +65,8 @@ def _reported(inputs: Inputs, file: Path) -> Iterator[None]:
 
 
 def _failure(inputs: Inputs, message: str) -> Result:
-    result = stand_in(inputs["runner"] or machine.describe_machine(machine.find_gpus(), None).name, message)
+    result = stand_in(inputs["runner"] or default_runner(), message)
     result.attempt, result.pull_request = attempt_of(inputs.env), inputs.event.pull_request
     with contextlib.suppress(PerfgateError):  # the check itself says what is wrong with it
         result.shard = Shard(*parse_shard(inputs["shard"])) if inputs["shard"] else None
     return result
-
-
-def _base(inputs: Inputs) -> str | None:
-    repository = Repository.containing(Path.cwd())
-    server, token = inputs.env.get("GITHUB_SERVER_URL"), inputs.env.get("GITHUB_TOKEN")
-    if server and token and "extraheader" not in repository.text("config", "--list").lower():
-        # The checkout left no credentials. These last as long as this process, and go to the server alone.
-        credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-        slot = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-        os.environ[f"GIT_CONFIG_KEY_{slot}"] = f"http.{server}/.extraheader"
-        os.environ[f"GIT_CONFIG_VALUE_{slot}"] = f"Authorization: Basic {credentials}"
-        os.environ["GIT_CONFIG_COUNT"] = str(slot + 1)
-    if inputs["base"]:
-        return fetched(repository, inputs["base"])
-    return find_base(inputs.event, repository, has_baselines=bool(read_baselines(repository.root)))

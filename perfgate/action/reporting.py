@@ -7,17 +7,17 @@ from collections import Counter
 from dataclasses import replace
 
 from perfgate.action.inputs import Inputs
+from perfgate.cli.publish import apply_label, publish, warn
 from perfgate.errors import PerfgateError
 from perfgate.github.artifacts import read_downloads
 from perfgate.github.client import Client, GitHubError
 from perfgate.github.comment import Destination
-from perfgate.github.event import attempt_of
 from perfgate.github.forks import pull_request_of_run
-from perfgate.github.publish import apply_label, publish, warn
-from perfgate.judge.fleet import merge_results, stand_in
+from perfgate.judge.fleet import merge_results
 from perfgate.judge.verdicts import SEVERITY
+from perfgate.model.event import attempt_of
 from perfgate.model.files import write_text
-from perfgate.model.result import Result
+from perfgate.model.result import Result, stand_in
 from perfgate.report.annotations import annotate
 from perfgate.report.markdown import render_summary
 from perfgate.report.page import render_page
@@ -67,7 +67,7 @@ def _summary(inputs: Inputs) -> tuple[Summary, Destination | None]:
     if inputs.mode == "report":
         results = _merged(inputs, results, expected)
     if destination and inputs["accept-label"]:
-        apply_label(results, destination, inputs["accept-label"])
+        results = apply_label(results, destination, inputs["accept-label"])
 
     env = inputs.env
     run = inputs.event.field("workflow_run", "id") or env.get("GITHUB_RUN_ID")

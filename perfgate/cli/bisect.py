@@ -12,7 +12,7 @@ from perfgate.cli import flags
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from perfgate.gate.bisect import Bisection
+    from perfgate.commands.bisect import Bisection
 
 
 def bisect(
@@ -26,8 +26,8 @@ def bisect(
 ) -> None:
     """Find the commit that made a case slower."""
     from perfgate.cli.progress import show_progress
-    from perfgate.gate.bisect import bisect as run_bisection
-    from perfgate.gate.options import Options
+    from perfgate.commands.bisect import bisect as run_bisection
+    from perfgate.commands.options import Options
     from perfgate.judge.status import Status
     from perfgate.report.terminal import plain
 

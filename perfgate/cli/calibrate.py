@@ -26,13 +26,13 @@ def calibrate(
 ) -> None:
     """Find out what this runner can resolve."""
     from perfgate.cli.progress import show_progress
-    from perfgate.gate.calibrate import calibrate as run_calibration
-    from perfgate.gate.options import Options
+    from perfgate.commands.calibrate import calibrate as run_calibration
+    from perfgate.commands.options import Options
     from perfgate.judge.status import Status
     from perfgate.model.files import require_writable, write_json
+    from perfgate.percent import parse_percent
     from perfgate.report.calibration import print_calibration
     from perfgate.report.terminal import make_console
-    from perfgate.worker.percent import parse_percent
 
     try:
         sizes = [parse_percent(size) for size in slowdowns.split(",") if size.strip()]

@@ -35,10 +35,10 @@ def check(
     """Test accuracy and speed, before against after."""
     from perfgate.cli.outputs import Outputs
     from perfgate.cli.progress import show_progress
+    from perfgate.commands.check import check as run_check
+    from perfgate.commands.options import Options
     from perfgate.errors import Cancelled
-    from perfgate.gate.check import check as run_check
-    from perfgate.gate.options import Options
-    from perfgate.github.event import attempt_of
+    from perfgate.model.event import attempt_of
 
     options = Options(
         paths=paths or (),

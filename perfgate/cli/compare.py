@@ -37,10 +37,10 @@ def compare(
 ) -> None:
     """Judge two result files, perfgate's or another tool's."""
     from perfgate.cli.outputs import Outputs
-    from perfgate.gate.compare import compare as run_comparison
-    from perfgate.github.event import attempt_of
+    from perfgate.commands.compare import compare as run_comparison
     from perfgate.model.config import Columns, Layout
-    from perfgate.worker.percent import parse_percent
+    from perfgate.model.event import attempt_of
+    from perfgate.percent import parse_percent
 
     if bool(key) != bool(value) or (unit and not value):
         raise PerfgateError("a CSV file needs both --key and --value")

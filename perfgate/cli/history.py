@@ -19,7 +19,7 @@ _MOST_BARS = 40
 
 def history(keyword: flags.Keyword = None, html: flags.Html = None) -> None:
     """Show each case's baselines over time."""
-    from perfgate.gate.history import history as read_history
+    from perfgate.commands.history import history as read_history
     from perfgate.judge.status import Status
     from perfgate.model.files import require_writable, write_text
     from perfgate.report.terminal import plain

@@ -13,13 +13,13 @@ def init(
     ] = "",
 ) -> None:
     """Write a configuration and a workflow for this repository."""
-    from perfgate.gate.init import STARTER_FILE
-    from perfgate.gate.init import init as run_init
-    from perfgate.report import units
+    from perfgate.commands.init import STARTER_FILE
+    from perfgate.commands.init import init as run_init
+    from perfgate.model import words
 
     setup = run_init([name.strip() for name in runners.split(",") if name.strip()])
     if setup.benchmarks:
-        print(f"Found benchmarks in {units.listed(setup.benchmarks)}")
+        print(f"Found benchmarks in {words.listed(setup.benchmarks)}")
     for name in setup.written:
         print(f"Wrote {name}")
     for name in setup.kept:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import sys
 import time
@@ -13,13 +14,29 @@ import rich.progress
 
 from perfgate.progress import Progress
 
+_LINE_SECONDS = 10
+
+
+def _roughly(seconds: float) -> str:
+    return f"about {seconds / 60:.0f} min left" if seconds >= 100 else f"about {math.ceil(seconds)} s left"
+
 
 class Lines(Progress):
     def __init__(self) -> None:
-        self._started = time.monotonic()
+        self._started = self._printed = time.monotonic()
+        self._title = ""
 
     def stage(self, title: str, steps: int | None = None) -> None:
-        print(f"[{time.monotonic() - self._started:5.1f} s] {title}", file=sys.stderr, flush=True)
+        self._title = title
+        self._print(title)
+
+    def time_left(self, seconds: float) -> None:
+        if time.monotonic() - self._printed >= _LINE_SECONDS:
+            self._print(f"{self._title}, {_roughly(seconds)}")
+
+    def _print(self, text: str) -> None:
+        self._printed = time.monotonic()
+        print(f"[{self._printed - self._started:5.1f} s] {text}", file=sys.stderr, flush=True)
 
 
 class Bar(Progress):
@@ -33,7 +50,11 @@ class Bar(Progress):
     def stage(self, title: str, steps: int | None = None) -> None:
         if self._task is not None:
             self._display.remove_task(self._task)
-        self._task = self._display.add_task(title, total=steps)
+        self._task = self._display.add_task(title, total=steps, left="")
+
+    def time_left(self, seconds: float) -> None:
+        if self._task is not None:
+            self._display.update(self._task, left=_roughly(seconds))
 
     def advance(self) -> None:
         if self._task is not None:
@@ -48,7 +69,12 @@ def show_progress() -> Iterator[Progress]:
     if not sys.stderr.isatty() or os.environ.get("CI") or os.environ.get("TERM") == "dumb":
         yield Lines()
         return
-    columns = ("{task.description}", rich.progress.BarColumn(), rich.progress.TaskProgressColumn())
+    columns = (
+        "{task.description}",
+        rich.progress.BarColumn(),
+        rich.progress.TaskProgressColumn(),
+        "{task.fields[left]}",
+    )
     console = rich.console.Console(stderr=True)
     with rich.progress.Progress(*columns, console=console, auto_refresh=False, transient=True) as display:
         yield Bar(display)

@@ -45,8 +45,8 @@ def report(
         print_report(summary, make_console())
     outputs.write_reports(summary)
     if post:
+        from perfgate.cli.publish import publish
         from perfgate.github.comment import Destination
-        from perfgate.github.publish import publish
         from perfgate.report.markdown import render_summary
 
         publish(render_summary(summary), Destination.from_environment(os.environ, key, pull_request))

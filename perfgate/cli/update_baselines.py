@@ -13,7 +13,7 @@ from perfgate.errors import PerfgateError
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from perfgate.gate.update import Update
+    from perfgate.commands.update import Update
     from perfgate.model.result import Result
 
 
@@ -36,8 +36,8 @@ def update_baselines(
 ) -> None:
     """Measure, and write the baselines that have changed."""
     from perfgate.cli.progress import show_progress
-    from perfgate.gate.options import Options
-    from perfgate.gate.update import update_baselines as run_update
+    from perfgate.commands.options import Options
+    from perfgate.commands.update import update_baselines as run_update
     from perfgate.report.terminal import plain
 
     paths, files = list(paths or ()), list(sources or ())
@@ -80,8 +80,9 @@ def _results_in(source: str) -> list[Result]:
 
 
 def _describe(update: Update) -> Iterator[str]:
+    from perfgate.model.metrics import METRICS
     from perfgate.report import units
-    from perfgate.report.rows import METRIC_LABELS, Row
+    from perfgate.report.rows import Row
     from perfgate.report.summary import Summary
 
     summary = Summary(update.results)
@@ -103,7 +104,7 @@ def _describe(update: Update) -> Iterator[str]:
                 change = " → ".join(
                     Row(case, update.results[0]).amount(name, side) for side in (metric.before, metric.after)
                 )
-                label = METRIC_LABELS[name] or name
+                label = METRICS[name].label or name
                 yield f"slowdown absorbed: {case.id}: {label} {change} {units.percent(metric.change)}"
     if update.files:
         yield f"Commit: {' '.join(map(str, update.files))}"

@@ -1,1 +1,1 @@
-"""The commands themselves: they put trees, measurement and judgement together into a result."""
+"""The paths at which the first release had the commands. They are now in `perfgate.commands`."""

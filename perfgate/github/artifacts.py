@@ -14,9 +14,8 @@ from pathlib import Path
 
 from perfgate.errors import PerfgateError
 from perfgate.github.client import PUBLIC_API, Client, GitHubError
-from perfgate.judge.fleet import stand_in
 from perfgate.model.files import MAX_FILE_BYTES, decode_text
-from perfgate.model.result import Result, parse_result, read_result
+from perfgate.model.result import Result, parse_result, read_result, stand_in
 
 PREFIX = "perfgate--"
 # Tighter than for files that a user names: these may come from a fork.

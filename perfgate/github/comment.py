@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from perfgate.errors import PerfgateError
 from perfgate.github.client import ATTEMPTS, PUBLIC_API, Client, GitHubError
-from perfgate.github.event import Event
+from perfgate.model.event import Event
 
 DEFAULT_KEY = "default"
 _MARKER = re.compile(r"<!-- perfgate key=(?P<key>[\w.-]+) run=(?P<run>\d{1,30})\.(?P<attempt>\d{1,9}) -->")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from perfgate.github.client import Client, GitHubError
-from perfgate.github.event import Event
+from perfgate.model.event import Event
 
 _MOST_CLAIMS = 3
 

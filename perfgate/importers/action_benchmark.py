@@ -8,7 +8,8 @@ from typing import Any
 
 import msgspec
 
-from perfgate.importers.reading import Reading, in_unit, relative
+from perfgate.importers.reading import in_unit, relative
+from perfgate.model.reading import Reading
 
 
 class _Row(msgspec.Struct):

@@ -11,7 +11,8 @@ from typing import Any
 
 import msgspec
 
-from perfgate.importers.reading import FormatError, Reading, failed, relative, skipped
+from perfgate.importers.reading import FormatError, failed, relative, skipped
+from perfgate.model.reading import Reading
 
 Numbers = list[float | None] | None
 _MOST_COMBINATIONS = 100_000

@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from perfgate.importers.reading import FormatError, Reading, in_unit, relative
+from perfgate.importers.reading import FormatError, in_unit, relative
+from perfgate.model.reading import Reading
 
 _UNITS = {"latency": "ns", "throughput": "operations/s", "build-time": "s", "file-size": "B"}
 _COSTS = re.compile(r"size|bytes|blocks|instructions|cycles|misses|accesses|reads|writes", re.IGNORECASE)

@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from perfgate.importers.reading import FormatError, Reading, failed
+from perfgate.importers.reading import FormatError, failed
+from perfgate.model.reading import Reading
 
 _TIMER_STEP = 1.024e-6
 _RECORD = re.compile(r'\[INFO\] (\{"op_name".*)')

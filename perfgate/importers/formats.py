@@ -25,8 +25,9 @@ from perfgate.importers import (
     pytest_benchmark,
     tables,
 )
-from perfgate.importers.reading import FormatError, Reading
+from perfgate.importers.reading import FormatError
 from perfgate.model.config import Layout
+from perfgate.model.reading import Reading
 
 
 class JsonFormat(Protocol):

@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from perfgate.importers.reading import Reading, failed, relative, seconds_in, skipped
+from perfgate.importers.reading import failed, relative, seconds_in, skipped
+from perfgate.model.reading import Reading
 
 
 class _Row(msgspec.Struct):

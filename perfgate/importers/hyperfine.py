@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from perfgate.importers.reading import Reading, failed, relative
+from perfgate.importers.reading import failed, relative
+from perfgate.model.reading import Reading
 
 
 class _Command(msgspec.Struct):

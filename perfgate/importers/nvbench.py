@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from perfgate.importers.reading import FormatError, Reading, failed, skipped
+from perfgate.importers.reading import FormatError, failed, skipped
+from perfgate.model.reading import Reading
 
 _OLD_TAGS = {
     "Average GPU Time (Cold)": "nv/cold/time/gpu/mean",

@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
-from perfgate.importers.reading import FormatError, Reading, failed, skipped
+from perfgate.importers.reading import FormatError, failed, skipped
 from perfgate.model.baseline import BaselineFile
 from perfgate.model.files import FORMAT
+from perfgate.model.reading import Reading
 from perfgate.model.result import Case, Result
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from perfgate.importers.reading import FormatError, Reading, failed, in_unit
+from perfgate.importers.reading import FormatError, failed, in_unit
+from perfgate.model.reading import Reading
 
 
 class _Run(msgspec.Struct):

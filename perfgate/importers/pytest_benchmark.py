@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from perfgate.importers.reading import Reading, relative
+from perfgate.importers.reading import relative
+from perfgate.model.reading import Reading
 
 
 class _Stats(msgspec.Struct):

@@ -1,14 +1,13 @@
-"""One benchmark's figure, as any tool gives it."""
+"""What the importers share in making readings: outcomes, units and their error."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
 from perfgate.model.config import Better
+from perfgate.model.reading import Reading
 
 _SECONDS = {"ps": 1e-12, "ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "": 1.0}
 _SPELLED = {"nano": "n", "micro": "u", "milli": "m", "seconds": "s", "second": "s", "secs": "s", "sec": "s"}
@@ -18,33 +17,6 @@ _RATE = re.compile(r"(?P<amount>.*?)\s*(?:/|per\s)\s*(?P<time>\w+)")
 
 class FormatError(Exception):
     """Says where in the file, and what is wrong. The caller adds the file's name."""
-
-
-@dataclass(frozen=True)
-class Reading:
-    id: str
-    value: float = math.nan
-    unit: str = ""  # none: seconds
-    better: Better | None = "smaller"  # None: the file does not say
-    samples: Sequence[float] = ()
-    spread: float | None = None  # one sample's relative standard deviation, where the samples are not kept
-    count: int = 1
-    resolution: float = 0.0  # a step of the tool's timer
-    outcome: Literal["ok", "error", "wrong", "skipped"] = "ok"
-    message: str = ""
-    version: str = ""  # of the benchmark's own code
-    reference: float | None = None  # the time of what the tool compares with, such as torch
-    bytes: float | None = None
-
-    @property
-    def fault(self) -> str:
-        """Why the figure cannot be used, though the tool gave it as good."""
-        bad = next((value for value in (self.value, *self.samples) if not 1e-30 < value < 1e30), None)
-        return "" if bad is None else f"its value is {bad:g}, which is no measurement"
-
-    def cost(self, value: float) -> float:
-        """What rises when the benchmark gets worse."""
-        return 1 / value if self.better == "bigger" else value
 
 
 def failed(name: str, message: str) -> Reading:

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from perfgate.importers.reading import FormatError, Reading, failed, in_unit
+from perfgate.importers.reading import FormatError, failed, in_unit
 from perfgate.model.config import Columns
+from perfgate.model.reading import Reading
 
 _DELIMITERS = ",;\t|"
 _CELL = re.compile(r"([-+]?(?:[\d.,]*\d\.?(?:e[-+]?\d+)?|nan|inf(?:inity)?))\s*([^\d.,\s].*)?", re.IGNORECASE)

@@ -1,1 +1,1 @@
-"""Statistics and verdicts: pure functions, with no clock and no I/O."""
+"""From evidence, limits and baselines to verdicts: pure functions, with no clock and no I/O."""

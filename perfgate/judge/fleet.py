@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from perfgate.model.result import Accuracy, Problem, Result, new_result
+from perfgate.model.result import Accuracy, Case, Problem, Result, stand_in
 
 T = TypeVar("T")
 
@@ -49,13 +49,6 @@ def newest_attempts(results: Sequence[Result]) -> list[Result]:
     for result in results:
         newest[job(result)] = max(newest.get(job(result), 0), result.attempt)
     return [result for result in results if result.attempt == newest[job(result)]]
-
-
-def stand_in(runner: str, message: str) -> Result:
-    """For a job that has no result of its own."""
-    result = new_result(runner)
-    result.problems.append(Problem(message, "incomplete"))
-    return result
 
 
 def _vetted(result: Result, commit: str | None, attempt: int) -> Result:
@@ -116,16 +109,24 @@ def _distinct(lists: Iterable[list[T]]) -> list[T]:
     return list(dict.fromkeys(item for items in lists for item in items))
 
 
-def accept_slowdowns(results: Sequence[Result], reason: str) -> None:
+def accept_slowdowns(result: Result, reason: str) -> Result:
     """Wrong results and incomplete runs still fail."""
-    for result in results:
-        slower = [case for case in result.cases if case.verdict == "slower"]
-        rises = [problem for problem in result.problems if problem.kind == "slower"]
-        for case in slower:
-            case.verdict = "accepted"
-            for metric in case.metrics.values():
-                metric.verdict = "accepted" if metric.verdict == "slower" else metric.verdict
-        for problem in rises:
-            problem.report_only = True
-        if slower or rises:
-            result.loosened = [*result.loosened, reason]
+    replace = msgspec.structs.replace
+    if not has_slowdown(result):
+        return result
+    return replace(
+        result,
+        cases=[_accepted(case) if case.verdict == "slower" else case for case in result.cases],
+        problems=[replace(p, report_only=True) if p.kind == "slower" else p for p in result.problems],
+        loosened=[*result.loosened, reason],
+    )
+
+
+def has_slowdown(result: Result) -> bool:
+    return "slower" in [*(case.verdict for case in result.cases), *(problem.kind for problem in result.problems)]
+
+
+def _accepted(case: Case) -> Case:
+    replace = msgspec.structs.replace
+    metrics = {name: replace(m, verdict="accepted") if m.verdict == "slower" else m for name, m in case.metrics.items()}
+    return replace(case, verdict="accepted", metrics=metrics)

@@ -6,20 +6,21 @@ import re
 from dataclasses import dataclass, fields, replace
 
 from perfgate.model.config import Config, Rules
-from perfgate.model.result import Failure, MetricName
+from perfgate.model.metrics import CALL_TIME, MEMORY, TIME, MetricSpec
+from perfgate.model.result import Failure
 
 
 @dataclass(frozen=True)
 class Limits:
-    threshold: float = 0.02
-    call_time_threshold: float = 0.05
-    memory_threshold: float = 0.05
+    threshold: float = TIME.threshold
+    call_time_threshold: float = CALL_TIME.threshold
+    memory_threshold: float = MEMORY.threshold
     first_call_threshold: float | None = None  # None: shown, never failed
     build_time_threshold: float | None = None
     fail_on: frozenset[Failure] = frozenset({"slower", "wrong", "incomplete"})
 
-    def of(self, metric: MetricName) -> float:
-        return {"time": self.threshold, "call_time": self.call_time_threshold, "memory": self.memory_threshold}[metric]
+    def of(self, metric: MetricSpec) -> float:
+        return float(getattr(self, metric.setting))
 
 
 _THRESHOLDS = [field.name for field in fields(Limits) if field.name != "fail_on"]

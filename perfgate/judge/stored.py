@@ -6,14 +6,12 @@ import math
 
 from perfgate.judge.verdicts import judge_memory
 from perfgate.model.baseline import Entry
-from perfgate.model.result import Case, Metric, MetricName, Timer, Verdict
-
-# Times taken on different days differ by about this much with no change in the code.
-_DRIFT: dict[Timer, float] = {"wall": 0.30, "events": 0.15, "neutral": 0.15, "cupti": 0.05}
+from perfgate.model.metrics import MEMORY, METRICS, TIME
+from perfgate.model.result import Case, Metric, MetricName, Verdict
 
 
 def tolerance(entry: Entry, name: MetricName, metric: Metric) -> float:
-    drift = _DRIFT[entry.timer if name == "time" else "wall"]
+    drift = METRICS[name].meter_for(entry.timer).drift
     return max(metric.threshold or 0, drift + 3 * math.hypot(entry.spread.get(name, 0), metric.spread or 0))
 
 
@@ -24,12 +22,12 @@ def judge_stored(case: Case, entry: Entry) -> dict[MetricName, Metric]:
         stored = entry.value(name)
         if stored is None or metric.after is None:
             continue
-        if name == "memory":
+        if name == MEMORY.name:
             judged[name] = judge_memory(stored, metric.after, metric.threshold or 0)
         elif stored:
             allowed = tolerance(entry, name, metric)
             verdict = _beyond(metric.after / stored, allowed)
-            if name == "time" and verdict != "unchanged" and _reference_moved_too(case, entry, verdict, allowed):
+            if name == TIME.name and verdict != "unchanged" and _reference_moved_too(case, entry, verdict, allowed):
                 verdict = "inconclusive"
             judged[name] = Metric(
                 verdict,
@@ -58,7 +56,7 @@ def accepts(entry: Entry, name: MetricName, metric: Metric) -> bool:
     """Whether the measured slowdown is not clearly more than the one that the entry records."""
     if name not in entry.accepted:
         return False
-    if name == "memory":
+    if name == MEMORY.name:
         return judge_memory(entry.memory or 0, metric.after or 0, metric.threshold or 0).verdict != "slower"
     # The recorded change is an estimate too, and large changes repeat less exactly than small ones.
     allowed = 1.1 * math.log1p(max(entry.accepted[name], 0)) + math.log1p(metric.threshold or 0)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from statistics import stdev
+from statistics import NormalDist, stdev
 
-from perfgate.importers.reading import Reading
-from perfgate.judge.stats import robust_spread
+from perfgate.model.reading import Reading
 from perfgate.model.result import Metric, Verdict
+from perfgate.stats.distributions import student_t
+from perfgate.stats.estimates import robust_spread
 
 THRESHOLD = 0.10
 # Samples from one sitting share its conditions, so beyond a few they add little.
@@ -58,8 +59,8 @@ def _half_width(*sides: Reading) -> float | None:
         return None
     error = math.sqrt(sum(spread**2 / count for spread, count in known))
     freedom = sum(count - 1 for _, count in known)
-    # Close to Student's t. A spread that comes with no count is taken as a normal deviation.
-    return error * (1.96 + (2.4 / freedom + 2.7 / freedom**2 + 5.6 / freedom**4 if freedom else 0))
+    # A spread that comes with no count is taken as a normal deviation.
+    return error * (student_t(freedom) if freedom else NormalDist().inv_cdf(0.975))
 
 
 def _noise(reading: Reading) -> tuple[float, int] | None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from perfgate.model.metrics import MEMORY
 from perfgate.model.result import Metric, MetricName, Verdict
 
-MEMORY_FLOOR = 64 << 10
+# Build and first-call times are taken once, so a difference must also be this many seconds.
+_ONE_SHOT_FLOOR = 0.5
 # Worst first: the order of reports, and of "the worse verdict counts".
 SEVERITY: tuple[Verdict, ...] = (
     "wrong",
@@ -26,10 +28,20 @@ SEVERITY: tuple[Verdict, ...] = (
 def judge_memory(before: float, after: float, threshold: float) -> Metric:
     """Peak memory does not vary between runs, so a plain threshold decides."""
     verdict: Verdict = "unchanged"
-    if abs(after - before) > max(MEMORY_FLOOR, threshold * before):
+    if abs(after - before) > max(MEMORY.floor, threshold * before):
         verdict = "slower" if after > before else "faster"
     change = after / before - 1 if before else None
     return Metric(verdict, before=before, after=after, change=change, threshold=threshold)
+
+
+def one_shot_slowdown(what: str, before: float | None, after: float | None, threshold: float | None) -> str | None:
+    if before and after and threshold and after - before > max(_ONE_SHOT_FLOOR, threshold * before):
+        return f"{what} rose from {before:.1f} s to {after:.1f} s, past its threshold of {threshold * 100:g}%."
+    return None
+
+
+def skipped_now(reason: str) -> str:
+    return f"it ran before and is skipped now ({reason}); let it run, or delete it"
 
 
 def combine(metrics: Mapping[MetricName, Metric]) -> Verdict:

@@ -12,7 +12,7 @@ class Resolution(Record):
     metric: MetricName
     time: float
     threshold: float
-    noise: float  # the spread of one round's change
+    noise: float  # the spread of the change between two workers
     detectable: float | None  # the smallest slowdown that is caught 95 times in 100
     false_verdicts: int  # `slower` or `faster`, on identical code
     inconclusive: int

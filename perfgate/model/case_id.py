@@ -9,6 +9,10 @@ def join(test: str, name: str | None) -> str:
     return test if name is None else f"{test}::{name}"
 
 
+def name_of(case: str, test: str) -> str | None:
+    return None if case == test else case.removeprefix(f"{test}::")
+
+
 def module_of(case: str) -> str:
     return case.partition("::")[0]
 

@@ -15,7 +15,7 @@ import yaml
 from perfgate.errors import PerfgateError
 from perfgate.model.files import read_text
 from perfgate.model.result import Failure
-from perfgate.worker.percent import parse_percent
+from perfgate.percent import parse_percent
 
 CONFIG_FILE = ".github/perfgate.yml"
 MACHINE_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z"
@@ -88,7 +88,7 @@ class Config(Rules, kw_only=True):
     commands: list[Command] = []
     affected: list[Affects] = []
     data: list[str] = []
-    build_cache: str | None = None
+    build_cache: str | bool | None = None  # a folder; False for none; else the usual one
     csv: Columns | None = None
     better: Better | None = None
 

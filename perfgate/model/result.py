@@ -54,9 +54,9 @@ class Metric(Record):
     low: Change | None = None  # the 95% interval of the change
     high: Change | None = None
     threshold: Amount | None = None
-    spread: Amount | None = None  # of the after side between rounds, relative
-    rounds: Ratios = []  # each round's natural log of after over before
-    before_rounds: Amounts = []
+    spread: Amount | None = None  # of the after side between workers, relative
+    rounds: Ratios = []  # for each pair of workers, the natural log of after over before
+    before_rounds: Amounts = []  # each worker's number
     after_rounds: Amounts = []
 
 
@@ -101,9 +101,9 @@ class Case(Record):
     bytes: Amount | None = None
     flops: Amount | None = None
     items: Amount | None = None
-    first_call_before: Amount | None = None  # with cold compile caches
+    first_call_before: Amount | None = None  # with cold compile caches; left out if the sides shared theirs
     first_call_after: Amount | None = None
-    duration: Amount | None = None  # seconds that one round of this case takes
+    duration: Amount | None = None  # seconds that one wave of this case takes
     unit: str = ""  # of a figure from another tool, if it is not seconds
     bigger_is_better: bool = False  # `metrics` then hold the figure's inverse, so that a rise is always a loss
     tuning: str = ""  # how the sides' autotuners chose differently
@@ -193,6 +193,13 @@ class Result(Record):
 
 def new_result(runner: str) -> Result:
     return Result(format=FORMAT, runner=runner, cases=[])
+
+
+def stand_in(runner: str, message: str) -> Result:
+    """For a job that has no result of its own."""
+    result = new_result(runner)
+    result.problems.append(Problem(message, "incomplete"))
+    return result
 
 
 def parse_result(text: str, name: str) -> Result:

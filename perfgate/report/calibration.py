@@ -6,11 +6,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from perfgate.judge.resolution import rate_interval
 from perfgate.model.calibration import Calibration, Resolution
+from perfgate.model.metrics import METRICS
 from perfgate.report import units
-from perfgate.report.rows import METRIC_LABELS
 from perfgate.report.terminal import plain, say
+from perfgate.stats.distributions import rate_interval
 
 
 def rate(count: int, trials: int) -> str:
@@ -28,7 +28,7 @@ def print_calibration(found: Calibration, console: Console) -> None:
         say(console, f"Runs of identical code with a false alarm: {rate(found.false_alarms, found.runs)}")
         for catches in found.catches:
             say(console, f"Slowdowns of {catches.slowdown * 100:g}% caught: {rate(catches.caught, catches.trials)}")
-        say(console, f"Ranges are 95% intervals. A run's rounds take {found.seconds:,.0f} s on identical code.", "dim")
+        say(console, f"Ranges are 95% intervals. A run's waves take {found.seconds:,.0f} s on identical code.", "dim")
     for case in found.cases:
         if case.unstable:
             say(console, f"unstable: {_name(case)}: {case.unstable}", "yellow")
@@ -39,7 +39,7 @@ def print_calibration(found: Calibration, console: Console) -> None:
 
 
 def _name(case: Resolution) -> str:
-    return f"{case.id} ({label})" if (label := METRIC_LABELS[case.metric]) else case.id
+    return f"{case.id} ({label})" if (label := METRICS[case.metric].label) else case.id
 
 
 def _table(found: Calibration) -> Table:

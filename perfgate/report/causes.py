@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from perfgate.model import words
 from perfgate.model.result import Case, Part, PartKind, Profile
 from perfgate.report import units
 
@@ -64,7 +65,7 @@ def _on_device(profile: Profile, case: Case) -> Iterator[str]:
         alike = "" if _differences(pair, "launches") else ", with the same grid and resources"
         yield _describe(pair, "launches") + alike
     if len(told) > _SHOWN:
-        yield f"{units.count(len(told) - _SHOWN, 'more kernel')} in the JSON result"
+        yield f"{words.count(len(told) - _SHOWN, 'more kernel')} in the JSON result"
     for pair in _pairs(profile, "copy"):
         if _differences(pair, "copies") or (moved and abs(_gain(pair)) > largest / 5):
             yield _describe(pair, "copies")

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Sequence
 import jinja2
 
 from perfgate.judge.status import Status, status_of
+from perfgate.model.metrics import METRICS
 from perfgate.model.result import Result, Verdict
 from perfgate.report import escape, units
-from perfgate.report.rows import METRIC_LABELS, Row
+from perfgate.report.rows import Row
 from perfgate.report.summary import Summary, compiles, counts, runner_facts
 
 # GitHub's limit is 65,536 characters. Counting bytes is safe however it counts, and the marker needs room too.
@@ -107,7 +108,7 @@ def _verdict(row: Row) -> str:
 
 def _changes_table(rows: Sequence[Row], several: bool) -> str:
     def name(row: Row) -> str:
-        metric = METRIC_LABELS[row.headline[0]]
+        metric = METRICS[row.headline[0]].label
         return escape.text(row.label, 150) + (f" ({metric})" if metric else "")
 
     return _table(
@@ -139,7 +140,7 @@ def _full_table(rows: Sequence[Row], several: bool) -> str:
 
     def remarks(row: Row) -> str:
         resolved = row.case.verdict == "inconclusive" and units.interval(row.headline[1])
-        unresolved = [f"{METRIC_LABELS[row.headline[0]]} within {resolved}"] if resolved else []
+        unresolved = [f"{METRICS[row.headline[0]].label} within {resolved}"] if resolved else []
         return "" if row.needs_attention else escape.text("; ".join([*unresolved, *row.remarks]), 200)
 
     return _table(

@@ -11,7 +11,8 @@ import markupsafe
 import msgspec
 
 from perfgate.model.history import Timeline
-from perfgate.report.rows import METRIC_LABELS, Row
+from perfgate.model.metrics import METRICS
+from perfgate.report.rows import Row
 from perfgate.report.summary import Summary, counts, runner_facts
 
 _LIBRARIES = ("d3.min.js", "plot.umd.min.js")
@@ -42,7 +43,7 @@ def _case(row: Row) -> dict[str, Any]:
     case, (name, metric) = row.case, row.headline
     fields = {
         "id": case.id,
-        "label": f"{row.label} ({METRIC_LABELS[name]})" if METRIC_LABELS[name] else row.label,
+        "label": f"{row.label} ({METRICS[name].label})" if METRICS[name].label else row.label,
         "family": f"{row.operator} {row.dtype}".strip(),
         "runner": row.result.runner,
         "verdict": case.verdict,

@@ -8,11 +8,11 @@ from functools import cached_property, lru_cache
 
 from perfgate.judge.status import failure_of
 from perfgate.judge.verdicts import SEVERITY
+from perfgate.model.metrics import METRICS
 from perfgate.model.result import Case, Metric, MetricName, Result
 from perfgate.report import units
 from perfgate.report.causes import causes
 
-METRIC_LABELS: dict[MetricName, str] = {"time": "", "call_time": "call time", "memory": "peak memory"}
 _DTYPE = re.compile(r"(?<![a-z0-9])(b?float\d+\w*|u?int\d+|complex\d+|bool|bf16|fp\d+)(?![a-z0-9])")
 _TIMES_SIGN, _JOINING_DASH = re.compile(r"x(?<=\dx)(?=\d)"), re.compile(r"-(?<=\w-)(?=[\w-])")
 _END_OF_PARAMETERS = re.compile(r"\](::|$)")
@@ -69,14 +69,14 @@ class Row:
     @cached_property
     def headline(self) -> tuple[MetricName, Metric]:
         """The metric that gave the case its verdict."""
-        deciding = ((n, m) for n in METRIC_LABELS if (m := self.case.metrics.get(n)) and m.verdict == self.case.verdict)
+        deciding = ((n, m) for n in METRICS if (m := self.case.metrics.get(n)) and m.verdict == self.case.verdict)
         return next(deciding, ("time", self.time))
 
     @property
     def other_changes(self) -> list[str]:
         """What moved besides the headline, and always the time."""
         return [
-            f"{METRIC_LABELS[name] or 'device time'} {units.amount(name, m.before)} → {units.amount(name, m.after)}"
+            f"{METRICS[name].label or 'device time'} {units.amount(name, m.before)} → {units.amount(name, m.after)}"
             f"{f' ({units.percent(m.change)})' if m.change is not None else ''}"
             for name, m in self.case.metrics.items()
             if name != self.headline[0] and m.verdict in ("slower", "accepted", "faster") and not self._follows(name, m)

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from perfgate.judge.paired import SCREENING_ROUNDS
-from perfgate.judge.stats import estimate
 from perfgate.judge.status import Status, emptiness, failure_of, status_of
 from perfgate.judge.verdicts import SEVERITY
+from perfgate.model import words
 from perfgate.model.result import Case, Metric, Result
 from perfgate.report import units
 from perfgate.report.rows import Row
+from perfgate.stats.estimates import FEWEST_FOR_INTERVAL, estimate
 
 _COUNT_ORDER = [*SEVERITY[:4], "faster", *(verdict for verdict in SEVERITY[4:] if verdict != "faster")]
 _MOST_MEANS = 20
@@ -62,9 +62,9 @@ class Summary:
         idle = all(result.idle for result in self.results) and next((result.idle for result in self.results), "")
         parts = [counts(row.case for row in self.rows) or idle or "nothing measured"]
         if self.several:
-            parts[0] += f" on {units.count(len(self.results), 'runner')}"
+            parts[0] += f" on {words.count(len(self.results), 'runner')}"
         if self.missing:
-            parts.append(f"{units.count(len(self.missing), 'runner')} missing")
+            parts.append(f"{words.count(len(self.missing), 'runner')} missing")
         return " · ".join([*parts, *filter(None, [accuracy(self.results)])])
 
     @property
@@ -105,7 +105,7 @@ class Summary:
         for edit, remark in (("removed", ""), ("edited", ", so the old versions also ran on the new code")):
             labels = list(dict.fromkeys(r.label for r in self.rows if r.case.edit == edit and r.result.mode == "base"))
             if labels:
-                found.append(f"benchmarks {edit}{remark}: {units.listed(labels)}")
+                found.append(f"benchmarks {edit}{remark}: {words.listed(labels)}")
         return found
 
     @property
@@ -113,13 +113,13 @@ class Summary:
         found = [self._on(result, warning) for result in self.results for warning in result.warnings]
         if unchecked := sum(not row.case.checked for row in self.rows):
             remedy = "; add reference= or check=" * any(not r.case.checked and ".py::" in r.case.id for r in self.rows)
-            found.append(f"Nothing checks the result of {units.count(unchecked, 'case')}{remedy}.")
+            found.append(f"Nothing checks the result of {words.count(unchecked, 'case')}{remedy}.")
         if by_events := sum(row.case.timer == "events" for row in self.rows):
-            found.append(f"{units.count(by_events, 'GPU case')} timed with CUDA events, which are coarser than CUPTI.")
+            found.append(f"{words.count(by_events, 'GPU case')} timed with CUDA events, which are coarser than CUPTI.")
         if neutral := sum(row.case.timer == "neutral" for row in self.rows):
-            found.append(f"{units.count(neutral, 'case')} timed with torch's device-neutral events, on one stream.")
+            found.append(f"{words.count(neutral, 'case')} timed with torch's device-neutral events, on one stream.")
         if tuned := [row.label for row in self.rows if row.case.tuning]:
-            found.append(f"The sides' autotuners chose different configurations for {units.listed(tuned, 3)}.")
+            found.append(f"The sides' autotuners chose different configurations for {words.listed(tuned, 3)}.")
         for result in self.results:
             files = [
                 f"{time.file} {units.seconds(time.before) or 'none'} → {units.seconds(time.after) or 'none'}"
@@ -221,10 +221,10 @@ def _mean(operator: str, runner: str, rows: Sequence[Row]) -> OperatorMean:
     centre = _log_mean(rows)
     margin = ""
     shared = min(len(row.time.rounds) for row in rows)
-    if shared >= SCREENING_ROUNDS:
-        # Cases share their processes, so their errors are not independent: average within each round first.
+    if shared >= FEWEST_FOR_INTERVAL:
+        # Cases share their workers, so their errors are not independent: average within each pair of them first.
         _, low, high = estimate([fmean(row.time.rounds[i] for row in rows) for i in range(shared)])
-        # However they are related, the mean is no less certain than the cases, which may have had more rounds.
+        # However they are related, the mean is no less certain than the cases, which may have had more waves.
         own = fmean(_log_width(row.time) for row in rows)
         half = min(high - low, own) / 2
         margin = units.margin(math.expm1(centre - half), math.expm1(centre + half))
@@ -233,7 +233,7 @@ def _mean(operator: str, runner: str, rows: Sequence[Row]) -> OperatorMean:
     lost = sorted(
         (row for row in rows if centre < 0 and row.time.verdict in ("slower", "accepted")), key=lambda row: row.rank
     )
-    losers = units.listed([f"{row.label} ({units.percent(row.time.change)})" for row in lost], 3)
+    losers = words.listed([f"{row.label} ({units.percent(row.time.change)})" for row in lost], 3)
     change = units.percent(math.expm1(centre))
     return OperatorMean(operator, runner, len(rows), change, margin, units.times(speed_up), losers)
 

@@ -11,7 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from perfgate.judge.status import Status
-from perfgate.report.rows import METRIC_LABELS, Row
+from perfgate.model.metrics import METRICS
+from perfgate.report.rows import Row
 from perfgate.report.summary import Summary, runner_facts
 
 _STYLES = {"wrong": "bold red", "slower": "red", "error": "red", "accepted": "yellow", "faster": "green"}
@@ -80,7 +81,7 @@ def print_report(summary: Summary, console: Console) -> None:
 def _table(rows: Sequence[Row], several: bool) -> Table:
     columns: dict[str, Sequence[str]] = {
         "verdict": [row.case.verdict for row in rows],
-        "case": [f"{r.label} ({m})" if (m := METRIC_LABELS[r.headline[0]]) else r.label for r in rows],
+        "case": [f"{r.label} ({m})" if (m := METRICS[r.headline[0]].label) else r.label for r in rows],
         "runner": [row.result.runner if several else "" for row in rows],
         "before": [row.before for row in rows],
         "after": [row.after for row in rows],

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
+from perfgate.model.metrics import METRICS
 from perfgate.model.result import Case, Metric, MetricName
 
 
@@ -35,7 +35,7 @@ def size(value: float | None) -> str:
 
 
 def amount(name: MetricName, value: float | None) -> str:
-    return size(value) if name == "memory" else seconds(value)
+    return size(value) if METRICS[name].unit == "B" else seconds(value)
 
 
 def figure(value: float | None, unit: str) -> str:
@@ -77,11 +77,3 @@ def throughput(case: Case, time: float | None) -> str:
         )
         rates.append(f"{_three_digits(rate / scale)}{prefix}items/s")
     return ", ".join(rates)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(items: Sequence[str], most: int = 5) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

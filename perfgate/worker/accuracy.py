@@ -9,16 +9,16 @@ from collections.abc import Generator
 
 import pytest
 
-from perfgate.worker import isolation
 from perfgate.worker.failures import describe_exception, last_lines
-from perfgate.worker.provenance import Provenance
+from perfgate.worker.isolation.imports import enter_side
+from perfgate.worker.isolation.provenance import Provenance
 
 _WORKER = os.environ.get("PYTEST_XDIST_WORKER")
 _LOG = os.environ["PERFGATE_ACCURACY_LOG"]
 _GPUS = os.environ.get("PERFGATE_ACCURACY_GPUS", "").split()
 if _WORKER and _GPUS:
     os.environ["CUDA_VISIBLE_DEVICES"] = _GPUS[int(_WORKER.removeprefix("gw")) % len(_GPUS)]
-_PROVENANCE = Provenance(isolation.enter_side())  # on import: the project's conftest.py comes next
+_PROVENANCE = Provenance(enter_side())  # on import: the project's conftest.py comes next
 
 
 def _log(outcome: str, test: str, message: str = "") -> None:

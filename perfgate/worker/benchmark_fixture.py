@@ -16,6 +16,7 @@ import pytest
 
 from perfgate.worker.benchmark import BenchmarkError
 from perfgate.worker.fixture import Perf
+from perfgate.worker.protocol import Labels
 
 _SWITCHES = "disable-gc skip disable enable only autosave save-data verbose quiet"
 _VALUES = (
@@ -124,9 +125,9 @@ class BenchmarkFixture:
     def called(self) -> bool:
         return self._measured is not None
 
-    def labels(self) -> dict[str, Any]:
+    def labels(self) -> Labels:
         extra = {str(name)[:100]: str(value)[:200] for name, value in list(self.extra_info.items())[:20]}
-        return {"group": "" if self.group is None else str(self.group)[:200], "extra": extra}
+        return Labels("" if self.group is None else str(self.group)[:200], extra)
 
 
 @contextlib.contextmanager

@@ -1,134 +1,125 @@
-"""What a worker can do with the case that it has reached. Each public method is a command of the coordinator."""
+"""What a worker can do with the case at which it is held."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 import resource
 import time
+from collections.abc import Callable
+from statistics import median
 from typing import Any
 
-from perfgate.worker import accelerator, cuda, tuning, values
-from perfgate.worker.benchmark import Benchmark, Target
-from perfgate.worker.checking import checked_call
-from perfgate.worker.device_profile import profile_device
-from perfgate.worker.device_timer import CuptiTimer, EventTimer, L2Flush
-from perfgate.worker.host_profile import profile_functions, profile_operators
-from perfgate.worker.wall_timer import WallTimer, core_wait_seconds, flush_cpu_caches
+from perfgate.worker import cuda, protocol, survey
+from perfgate.worker.benchmark import Benchmark
+from perfgate.worker.checks.call import checked_call
+from perfgate.worker.compat import triton
+from perfgate.worker.isolation.placements import Placements
+from perfgate.worker.meters import Meter, open_meter
+from perfgate.worker.meters.wall import WallMeter, core_wait_seconds
+from perfgate.worker.profilers.device import profile_device
+from perfgate.worker.profilers.host import profile_functions, profile_operators
 
-_WARM_UP_SECONDS = 0.003
+_WARM_UP_SECONDS = 0.001
+_WARM_UP_CALLS = 50
+_WARM_AFTER_ONE_CALL = 0.1  # seconds
 _NOT_CALLED = object()
 
 
 class OpenCase:
-    def __init__(self, benchmark: Benchmark) -> None:
-        self._benchmark = benchmark
+    def __init__(self, benchmark: Benchmark, own_meter: Callable[[str], Meter | None] = lambda name: None) -> None:
+        """`own_meter` gives the meter that a plugin has for a name, if any has."""
+        self._benchmark, self._own_meter = benchmark, own_meter
         self._result: Any = _NOT_CALLED
-        self._timer: WallTimer | CuptiTimer | EventTimer | accelerator.NeutralTimer
-        self._device: str | None = None
+        self._threaded = False
+        self._meter: Meter
+        self._placements: Placements | None = None
         self._cores: set[int] | None = None
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> protocol.AtCase:
         b = self._benchmark
-        return {
-            "name": b.name,
-            "has_reference": b.reference is not None,
-            "checked": b.reference is not None or b.check is not None,
-            "threshold": b.threshold,
-            "bytes": b.bytes,
-            "flops": b.flops,
-            "items": b.items,
-        }
+        checked = b.reference is not None or b.check is not None
+        return protocol.AtCase(b.name, checked, b.threshold, b.bytes, b.flops, b.items)
 
     def result(self) -> Any:
         """What `perf` returns to the test."""
-        return self._benchmark.subject.call() if self._result is _NOT_CALLED else self._result
+        if self._result is _NOT_CALLED:
+            watch = _ThreadWatch()
+            self._result = self._benchmark.subject.call()
+            cuda.synchronize()
+            self._threaded = watch.others_worked()
+        return self._result
 
-    def check(self, first: bool = False) -> dict[str, Any]:
-        with contextlib.ExitStack() as stack:
-            tuned = stack.enter_context(tuning.watching_choices()) if first else {}
-            outcome = checked_call(self._benchmark)
-        self._result = outcome.result
-        return {"mismatch": outcome.mismatch, "seconds": outcome.seconds, "tuned": tuned}
+    def answer(self, request: protocol.AtCaseRequest[Any]) -> object:
+        match request:
+            case protocol.Slice():
+                return self._slice(request)
+            case protocol.Warm():
+                return self._warm(request)
+            case protocol.Begin():
+                self._begin(request)
+                return None
+            case protocol.End():
+                self.tidy()
+                return self._meter.finish()
+            case protocol.FirstCall():
+                with triton.watching_choices() as tuned:
+                    checked = checked_call(self._benchmark)
+                self._result = checked.result
+                return protocol.FirstCalled(checked.mismatch, checked.seconds, tuned)
+            case protocol.Inspect():
+                return survey.inspect(self._benchmark, self._result, request.gpu_timer)
+            case protocol.Rehearse():
+                return survey.rehearse(self._benchmark, request.timer, lambda name: self._open(name, request.device))
+            case protocol.Profile():
+                return self._profile(request)
+        raise NotImplementedError(request)
 
-    def inspect(self, gpu_timer: str) -> dict[str, Any]:
-        """Find out whether the call launches GPU work, which timer can see it, and its peak memory."""
-        tensors = [leaf for leaf in values.leaves(self._result) if values.is_tensor(leaf)]
-        if device := accelerator.device_in_use(tensors, cuda_too=gpu_timer == "neutral"):
-            accelerator.NeutralTimer(device, cold=False).slice(self._benchmark.subject, 1, 0.0)
-            return {"timer": "neutral", "device": device}
-        if not cuda.has_context():
-            return {"timer": "wall"}
-        torch, subject = cuda.start(), self._benchmark.subject
-        memory = cuda.peak_memory(torch, subject)
-        if gpu_timer != "auto" or not CuptiTimer.works(torch):
-            # Events cannot see whether anything was launched: only a result that is all on the host says no.
-            on_host = bool(tensors) and not memory and not any(tensor.is_cuda for tensor in tensors)
-            return {"timer": "wall" if on_host else "events", "memory": memory}
-        timer = CuptiTimer(torch, None)
-        timer.slice(subject, 1, 0.0)
-        on_gpu = any(tensor.is_cuda and tensor.numel() for tensor in tensors)
-        return {"timer": "cupti" if timer.finish()[0].time else "wall", "memory": memory, "result_on_gpu": on_gpu}
-
-    def warm(self, reference: bool, expected: float, device: str | None = None) -> dict[str, Any]:
-        """Call until first-use costs are paid. Returns a call's cost, and whether other threads share the work."""
-        target, self._device = self._target(reference), device or self._device
-        synchronize = accelerator.synchronizer(self._device) if self._device else cuda.synchronize
-        if expected < 0.1:  # a longer call warms up by itself in the loop below
-            target.call()
-            synchronize()
-        costs: list[float] = []
-        others, start = _other_threads_time(), time.perf_counter()
-        while not costs or time.perf_counter() - start < _WARM_UP_SECONDS:
-            began = time.perf_counter()
-            target.call()
-            synchronize()
-            costs.append(time.perf_counter() - began)
-        threaded = _other_threads_time() - others > 0.02 * (time.perf_counter() - start)
-        overlaps = self._benchmark.cache != "cold" and core_wait_seconds() is not None
-        return {"cost": sorted(costs)[len(costs) // 2], "threaded": threaded, "overlaps": overlaps}
-
-    def begin(self, timer: str, core: int | None) -> dict[str, Any]:
-        cache = self._benchmark.cache
-        if timer == "wall":
-            self._timer = WallTimer(None, flush_cpu_caches if cache == "cold" else None)
-        elif timer == "call":
-            self._timer = WallTimer(
-                accelerator.synchronizer(self._device) if self._device else cuda.start().cuda.synchronize, None
-            )
-        elif self._device:
-            self._timer = accelerator.NeutralTimer(self._device, cold=cache != "warm")
-        else:
-            torch = cuda.start()
-            kind = CuptiTimer if timer == "cupti" else EventTimer
-            self._timer = kind(torch, None if cache == "warm" else L2Flush(torch))
-        self._pin(core)
-        return {}
-
-    def slice(self, reference: bool, calls: int, cost: float) -> dict[str, Any]:
-        """Returns the slice's time, unless that is known only at the end."""
-        return {"time": self._timer.slice(self._target(reference), calls, cost)}
-
-    def overlapped_call(self) -> dict[str, Any]:
-        assert isinstance(self._timer, WallTimer)
-        self._timer.overlapped_call(self._benchmark.subject)
-        return {}
-
-    def end(self) -> dict[str, Any]:
+    def tidy(self) -> None:
+        """Undo what timing did to the process and to the test's tensors."""
         self._pin(None)
-        timer = self._timer
-        del self._timer
-        return {"samples": timer.finish()}
+        if self._placements:
+            self._placements.restore()
+            self._placements = None
 
-    def profile(self, view: str, calls: int, core: int | None) -> dict[str, Any]:
+    def _open(self, name: protocol.MeterName, device: str | None) -> Meter:
+        return self._own_meter(name) or open_meter(name, self._benchmark.cache, device)
+
+    def _warm(self, request: protocol.Warm) -> protocol.Warmed:
+        meter = self._open(survey.host_meter(request.timer), request.device)
+        costs, threaded = [request.expected], self._threaded
+        if request.expected < _WARM_AFTER_ONE_CALL:
+            watch, costs = _ThreadWatch(), []
+            while len(costs) < 2 or (sum(costs) < _WARM_UP_SECONDS and len(costs) < _WARM_UP_CALLS):
+                costs.append(meter.slice(self._benchmark.subject, 1, lead_in=False) or 0.0)
+            threaded = watch.others_worked()
+        cost = median(costs[1:] or costs)
+        can_overlap = request.timer == "wall" and self._benchmark.cache != "cold" and isinstance(meter, WallMeter)
+        return protocol.Warmed(
+            cost, threaded, costs[0] / cost if cost else 1.0, can_overlap and core_wait_seconds() is not None
+        )
+
+    def _begin(self, request: protocol.Begin) -> None:
+        if request.placements > 1 and not request.device and (torch := cuda.active_torch()):
+            self._placements = Placements(torch, self._benchmark.subject, request.placements)
+        self._meter = self._open(request.meter, request.device)
+        self._pin(request.core)
+
+    def _slice(self, request: protocol.Slice) -> float | None:
         subject = self._benchmark.subject
-        if view == "device":
-            torch = cuda.start()
-            flush = None if self._benchmark.cache == "warm" else L2Flush(torch)
-            return {"parts": profile_device(torch, subject, calls, flush)}
-        self._pin(core)
+        if request.overlapped:
+            assert isinstance(self._meter, WallMeter)
+            return self._meter.overlapped_call(subject)
+        if self._placements:
+            self._placements.advance()
+        return self._meter.slice(subject, request.calls, request.lead_in)
+
+    def _profile(self, request: protocol.Profile) -> list[protocol.Part]:
+        subject = self._benchmark.subject
+        if request.view == "device":
+            return profile_device(cuda.start(), subject, request.calls, cold=self._benchmark.cache != "warm")
+        self._pin(request.core)
         try:
-            return {"parts": (profile_functions if view == "functions" else profile_operators)(subject, calls)}
+            return (profile_functions if request.view == "functions" else profile_operators)(subject, request.calls)
         finally:
             self._pin(None)
 
@@ -138,14 +129,18 @@ class OpenCase:
             os.sched_setaffinity(0, self._cores)
         self._cores = None if core is None else os.sched_getaffinity(0)
         if core is not None and self._cores:
-            os.sched_setaffinity(0, {sorted(self._cores)[core % len(self._cores)]})
-
-    def _target(self, reference: bool) -> Target:
-        target = self._benchmark.reference if reference else self._benchmark.subject
-        assert target is not None
-        return target
+            os.sched_setaffinity(0, {core if core in self._cores else min(self._cores)})
 
 
-def _other_threads_time() -> float:
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() - time.thread_time() + children.ru_utime + children.ru_stime
+class _ThreadWatch:
+    def __init__(self) -> None:
+        self._started, self._others = time.perf_counter(), self._others_time()
+
+    def others_worked(self) -> bool:
+        """Whether other threads or child processes have had a part in the work since this was made."""
+        return self._others_time() - self._others > 0.02 * (time.perf_counter() - self._started) + 2e-5
+
+    @staticmethod
+    def _others_time() -> float:
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.process_time() - time.thread_time() + children.ru_utime + children.ru_stime

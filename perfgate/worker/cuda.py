@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import gc
 import importlib
 import os
@@ -10,6 +11,10 @@ import sys
 from typing import Any
 
 from perfgate.worker.benchmark import BenchmarkError, Target
+from perfgate.worker.compat import torch as private
+
+# What a worker holds beside a case's tensors: its context, the buffer that flushes L2, and placements.
+_OVERHEAD_BYTES = 1 << 30
 
 
 def active_torch() -> Any:
@@ -23,11 +28,36 @@ def synchronize() -> None:
         torch.cuda.synchronize()
 
 
+def is_spoiled() -> bool:
+    """After some errors, such as a bad address, every later call of CUDA fails."""
+    try:
+        synchronize()
+    except RuntimeError:
+        return True
+    return False
+
+
 def release() -> None:
-    """Give cached device memory back: the other side needs it too."""
+    """Give cached device memory back: the other workers need it too."""
     if torch := active_torch():
         gc.collect()
         torch.cuda.empty_cache()
+
+
+def flush_l2(torch: Any) -> None:
+    _flush_buffer(torch, torch.cuda.current_device()).zero_()
+
+
+@functools.cache
+def _flush_buffer(torch: Any, device: int) -> Any:
+    with torch.inference_mode(False):
+        return torch.empty(2 * torch.cuda.get_device_properties(device).L2_cache_size, dtype=torch.uint8, device=device)
+
+
+def share_of_memory(torch: Any) -> float:
+    """Right after `peak_memory`: how much of the device one worker needs for that call."""
+    total = torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
+    return float((torch.cuda.max_memory_allocated() + _OVERHEAD_BYTES) / total)
 
 
 def start() -> Any:
@@ -40,6 +70,8 @@ def start() -> Any:
             f"this case uses the GPU, which perfgate times through torch, and that failed ({error}); "
             "install a CUDA build of torch beside the benchmarks"
         ) from None
+    if absent := private.missing(torch):
+        raise BenchmarkError(f"torch {torch.__version__} has no {absent[0]}, which GPU timing needs; upgrade torch")
     return torch
 
 

@@ -7,9 +7,9 @@ import numbers
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
+from perfgate.percent import parse_percent
 from perfgate.worker.benchmark import Benchmark, BenchmarkError, Context, Target
-from perfgate.worker.checking import checked_call
-from perfgate.worker.percent import parse_percent
+from perfgate.worker.checks.call import checked_call
 
 T = TypeVar("T")
 

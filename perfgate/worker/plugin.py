@@ -8,8 +8,19 @@ import pytest
 
 if TYPE_CHECKING:
     from perfgate.worker.fixture import Perf
+    from perfgate.worker.meters import Meter
 
 DRIVER = "perfgate-driver"
+
+
+class _Hooks:
+    @pytest.hookspec(firstresult=True)
+    def pytest_perfgate_meter(self, name: str) -> Meter | None:
+        """A meter to use in place of perfgate's own of this name, or None."""
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(_Hooks)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -1,4 +1,4 @@
-"""A worker's pytest session, in which the coordinator decides which test runs and when."""
+"""A worker's pytest session: how it starts, what it collects and how each test ends."""
 
 from __future__ import annotations
 
@@ -9,18 +9,23 @@ import random
 import signal
 import sys
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
 import pytest
 
-from perfgate.worker import benchmark_fixture, cuda, facts, isolation, plugin, tuning
-from perfgate.worker.benchmark import Benchmark
-from perfgate.worker.case import OpenCase
-from perfgate.worker.channel import Channel, Message
+from perfgate.worker import benchmark_fixture, cuda, facts, plugin, survey, tuning
+from perfgate.worker.channel import Channel
+from perfgate.worker.compat import pytest as private
+from perfgate.worker.driver import Driver
 from perfgate.worker.failures import describe_exception, last_lines
+from perfgate.worker.isolation import memory
+from perfgate.worker.isolation.imports import enter_side
+from perfgate.worker.isolation.provenance import Provenance
+from perfgate.worker.meters import Meter
 from perfgate.worker.parameters import describe_parameters
-from perfgate.worker.provenance import Provenance
+from perfgate.worker.protocol import Collected, Done, Fork, ListedTest, Listing, Loaded, Side
 
 # Starting pytest and importing the project make many objects and little garbage.
 _GC_WHILE_COLLECTING = 200_003
@@ -46,17 +51,27 @@ _OVERRIDES = {
 }
 
 
-def run(channel: Channel, request: Message) -> None:
-    os.environ.update(request["env"])
+def run(channel: Channel, request: Fork) -> None:
+    memory.shift_heap(request.seed)
+    os.environ.update(request.env)
+    if set(request.cores) != os.sched_getaffinity(0):
+        _confine(request.cores)
     faulthandler.enable(2)
     faulthandler.register(signal.SIGUSR2, 2)  # asked for when a step hangs
-    side = isolation.enter_side()
+    side = enter_side()
+    tuning.share_choices(request.tuning)
     _seed()
-    driver = Driver(channel, Provenance(side))
-    status = pytest.main(["-p", plugin.__name__, *_OWN_BENCHMARK_FIXTURE, *request["args"]], plugins=[driver])
-    if not driver.collected:
-        _flush()
-        channel.send({"event": "unusable", "status": int(status)})
+    session = Session(channel, side, request.copy_libraries)
+    pytest.main(["-p", plugin.__name__, *_OWN_BENCHMARK_FIXTURE, *request.args], plugins=[session, session.driver])
+    if not session.collected:
+        session.driver.reply(Collected(usable=False))
+
+
+def _confine(cores: list[int]) -> None:
+    os.sched_setaffinity(0, cores)
+    torch = sys.modules.get("torch")  # which counted the cores when the parent imported it
+    if torch and torch.get_num_threads() > len(cores):
+        torch.set_num_threads(len(cores))
 
 
 def _seed() -> None:
@@ -68,26 +83,22 @@ def _seed() -> None:
         torch.manual_seed(0)
 
 
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if not stream.closed:
-            stream.flush()
+class Session:
+    """A pytest plugin, which hands the order of the tests over to its driver."""
 
-
-class Driver:
-    __name__ = plugin.DRIVER
-
-    def __init__(self, channel: Channel, provenance: Provenance) -> None:
+    def __init__(self, channel: Channel, side: Side, copy_libraries: bool) -> None:
         self.collected = False
-        self._channel = channel
-        self._provenance = provenance
+        self.driver = Driver(channel, self)
+        self._side, self._copy_libraries = side, copy_libraries
+        self._provenance = Provenance(side)
         self._environment = dict(os.environ)
+        self._config: pytest.Config
+        self._items: dict[str, pytest.Item] = {}
         self._deselected: list[pytest.Item] = []
-        self._uncollected: list[Message] = []
-        self._outcome: Message = {}
-        self._returned = False
-        self._test = ""
-        self._pins: dict[str, dict[str, str]] = {}
+        self._broken_modules: dict[str, str] = {}
+        self._skipped_modules: dict[str, str] = {}
+        self._selected: set[str] = set()
+        self._done = Done("passed")
         self._gc_threshold = gc.get_threshold()
         gc.set_threshold(_GC_WHILE_COLLECTING)
 
@@ -106,68 +117,25 @@ class Driver:
         self._deselected += items
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if not report.passed:
-            message = _skip_reason(report) if report.skipped else last_lines(report.longreprtext)
-            self._uncollected.append({"id": report.nodeid, "skipped": report.skipped, "message": message})
+        if report.skipped:
+            self._skipped_modules[report.nodeid] = _skip_reason(report)
+        elif report.failed:
+            self._broken_modules[report.nodeid] = last_lines(report.longreprtext)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        if absent := private.missing(session):
+            raise pytest.UsageError(f"pytest {pytest.__version__} has no {absent[0]}; use another version of it")
         # A deselected test stays within reach: the other side may have selected it.
-        selected = {item.nodeid for item in session.items}
-        items = {i.nodeid: i for i in [*session.items, *self._deselected] if "perf" in getattr(i, "fixturenames", ())}
-        self.collected = True
+        everything = [*session.items, *self._deselected]
+        self._items = {item.nodeid: item for item in everything if "perf" in getattr(item, "fixturenames", ())}
+        self._selected = {item.nodeid for item in session.items}
+        self._config, self.collected = session.config, True
         if gc.get_threshold()[0] == _GC_WHILE_COLLECTING:  # or the project has made its own choice
-            gc.collect(0)
             gc.set_threshold(*self._gc_threshold)
-        self._reply({"event": "collected"})
-        while (request := self._channel.receive())["do"] != "quit":
-            if request["do"] == "run":
-                self._test, self._pins = request["test"], request.get("pins", {})
-                self._run(session, items.get(request["test"]))
-            elif request["do"] == "list":
-                tuning.find_tuners()
-                gc.freeze()  # a survey times nothing, and collects garbage after every test
-                tests = [
-                    {
-                        "id": test,
-                        "selected": test in selected,
-                        "parameters": describe_parameters(item),
-                        "line": _line(item),
-                    }
-                    for test, item in items.items()
-                ]
-                self._reply({"tests": tests, "uncollected": self._uncollected})
-            else:
-                foreign, own_files = self._provenance.review()
-                facts.cache_bytecode(self._provenance.side, own_files)
-                installed = session.config.pluginmanager.list_plugin_distinfo()
-                plugins = [
-                    module.__name__
-                    for module, _ in installed
-                    if isinstance(module, ModuleType) and module is not plugin
-                ]
-                libraries = facts.describe_libraries(self._provenance.side, plugins, self._environment)
-                self._reply({"foreign": foreign, "own_files": own_files, **libraries})
+        gc.freeze()  # or the collection after each GPU test would go through all that was imported
+        self.driver.obey()
         return True
-
-    def _run(self, session: pytest.Session, item: pytest.Item | None) -> None:
-        if item is None:
-            message = "this test is collected in some processes and not in others; give it an id that never varies"
-            self._reply({"event": "done", "outcome": "error", "message": message})
-            return
-        self._outcome, self._returned = {"outcome": "passed", "message": ""}, False
-        session._setupstate.teardown_exact(item)
-        # The next test is not known yet. Naming the parent keeps module and session fixtures alive until it is.
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
-        sys.last_type = sys.last_value = sys.last_traceback = None  # they would keep a failed test's tensors
-        if self._outcome["outcome"] in ("passed", "skipped"):
-            cuda.release()
-        if used := item.stash.get(benchmark_fixture.USED, None):
-            del item.stash[benchmark_fixture.USED]
-            self._outcome["labels"] = used.labels()
-            if self._outcome["outcome"] == "passed" and not used.called:
-                self._outcome |= {"outcome": "skipped", "message": "it takes `benchmark` and never calls it"}
-        self._reply({"event": "done", **self._outcome})
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:
@@ -179,39 +147,57 @@ class Driver:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if report.skipped:
-            self._outcome = {"outcome": "skipped", "message": _skip_reason(report)}
-        elif report.failed and self._outcome["outcome"] in ("passed", "skipped"):
+            self._done = Done("skipped", _skip_reason(report))
+        elif report.failed and self._done.outcome in ("passed", "skipped"):
             # The test's own assertion about what `perf` returned is an accuracy check like any other.
             asserted = call.excinfo is not None and call.excinfo.errisinstance((AssertionError, pytest.fail.Exception))
-            wrong = asserted and self._returned and call.when == "call"
+            wrong = asserted and self.driver.returned and call.when == "call"
             message = describe_exception(call.excinfo.value) if call.excinfo else last_lines(report.longreprtext)
-            self._outcome = {"outcome": "wrong" if wrong else "error", "message": message}
+            self._done = Done("wrong" if wrong else "error", message)
         return report
 
-    def serve(self, benchmark: Benchmark) -> Any:
-        """The body of `perf(...)`: hold the test here and obey the coordinator."""
-        case = self._test if benchmark.name is None else f"{self._test}::{benchmark.name}"
-        with tuning.choosing(self._pins.get(case, {})):
-            return self._obey(benchmark)
+    def listing(self) -> Listing:
+        tests = [
+            ListedTest(test, test in self._selected, describe_parameters(item), _line(item))
+            for test, item in self._items.items()
+        ]
+        return Listing(tests, self._broken_modules, self._skipped_modules)
 
-    def _obey(self, benchmark: Benchmark) -> Any:
-        self._returned = False
-        case = OpenCase(benchmark)
-        self._reply({"event": "case", **case.describe()})
-        while (request := self._channel.receive())["do"] not in ("abandon", "proceed"):
-            try:
-                self._reply(getattr(case, request.pop("do"))(**request))
-            except (Exception, SystemExit) as error:
-                self._reply({"event": "raised", "outcome": "error", "message": describe_exception(error)})
-        if request["do"] == "abandon":
-            pytest.skip("its remaining cases are not needed")
-        result = case.result() if request["call"] else None  # a broken case must not keep the test from its next
-        self._returned = request["call"]
-        return result
+    def loaded(self) -> Loaded:
+        foreign, own_files = self._provenance.review()
+        facts.cache_bytecode(self._side, own_files)
+        installed = (module for module, _ in self._config.pluginmanager.list_plugin_distinfo())
+        plugins = [module.__name__ for module in installed if isinstance(module, ModuleType) and module is not plugin]
+        return Loaded(foreign, own_files, facts.versions(), facts.shareable(self._side, plugins, self._environment))
 
-    def _reply(self, message: Message) -> None:
-        _flush()
-        self._channel.send(message)
+    def run_test(self, test: str) -> Done:
+        item = self._items.get(test)
+        if item is None:
+            return Done("error", "this test is collected in some processes and not in others; give it a fixed id")
+        self._done = Done("passed")
+        private.tear_down_for(item)
+        survey.forget_peak_memory()
+        # The next test is not known yet. Naming the parent keeps module and session fixtures alive until it is.
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+        sys.last_type = sys.last_value = sys.last_traceback = None  # they would keep a failed test's tensors
+        vars(sys).pop("last_exc", None)
+        done = replace(self._done, spoiled=cuda.is_spoiled())
+        if used := item.stash.get(benchmark_fixture.USED, None):
+            del item.stash[benchmark_fixture.USED]
+            done = replace(done, labels=used.labels())
+            if done.outcome == "passed" and not used.called:
+                done = replace(done, outcome="skipped", message="it takes `benchmark` and never calls it")
+        if not done.spoiled:
+            cuda.release()
+        return done
+
+    def own_meter(self, name: str) -> Meter | None:
+        meter: Meter | None = self._config.hook.pytest_perfgate_meter(name=name)
+        return meter
+
+    def settle(self) -> None:
+        if self._copy_libraries:
+            memory.copy_libraries(self._side)
 
 
 def _line(item: pytest.Item) -> int | None:

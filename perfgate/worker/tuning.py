@@ -1,62 +1,85 @@
-"""Which configurations Triton's autotuners, and those derived from them, choose for a call."""
+"""Tuning a kernel once.
+
+A tuner that is given the same kernel twice may choose differently by chance, and identical code would then look slower
+in every worker of one side. So the first to time a configuration writes the outcome down, and all others read it.
+"""
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import hashlib
+import importlib.util
+import json
+import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-_tuners: dict[int, Any] = {}
+from perfgate.worker import cuda
+from perfgate.worker.compat import triton
+from perfgate.worker.protocol import TuningRecords
 
 
-def find_tuners() -> list[Any]:
-    """Call this before `gc.freeze()` too, which hides what it freezes."""
-    if kind := getattr(sys.modules.get("triton.runtime.autotuner"), "Autotuner", None):
-        _tuners.update((id(found), found) for found in gc.get_objects() if issubclass(type(found), kind))
-    return list(_tuners.values())
+def share_choices(records: TuningRecords) -> None:
+    """Call before the project is imported."""
+
+    def take_over(autotuner: ModuleType) -> None:
+        if not triton.missing(autotuner):  # or Triton's own cache of choices stands in
+            triton.take_over_tuners(autotuner, lambda candidate, time: _timings(records, candidate, time))
+
+    if triton.AUTOTUNER in sys.modules:
+        take_over(sys.modules[triton.AUTOTUNER])
+    else:
+        sys.meta_path.insert(0, _AfterImport(triton.AUTOTUNER, take_over))
 
 
-def _name(tuner: Any) -> str:
-    function = getattr(tuner, "base_fn", tuner.fn)
-    return f"{function.__module__}.{function.__name__}"
+def _timings(records: TuningRecords, candidate: triton.Candidate, time: Callable[[], Any]) -> Any:
+    """Within a check the tuner's key decides, as it does in one process. A kept record must match in shape too."""
+    torch = cuda.active_torch()
+    facts = [candidate.question, candidate.config, sys.modules["triton"].__version__]
+    facts.append(torch.cuda.get_device_name() if torch else "")
+    files = [_file(records.this_check, facts)]
+    if records.kept:
+        files.append(_file(records.kept, [*facts, candidate.arguments]))
+    known = next((json.loads(file.read_text()) for file in files if file.exists()), None)
+    if known is None:
+        known = time()
+        due = files
+    else:
+        due = [file for file in files[:1] if not file.exists()]
+        if records.always_tune:
+            time()
+    for file in due:
+        draft = file.with_suffix(f".{os.getpid()}")
+        draft.write_text(json.dumps(known, default=float))
+        draft.replace(file)
+    return known
 
 
-def _digest(tuner: Any) -> str:
-    """Of the kernel's source, with all that it calls, and of the configurations to choose from."""
-    kernel = tuner.fn
-    while not hasattr(type(kernel), "cache_key") and hasattr(kernel, "fn"):
-        kernel = kernel.fn
-    facts = [getattr(kernel, "cache_key", id(kernel)), *map(str, tuner.configs)]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
+def _file(folder: str, facts: Sequence[str]) -> Path:
+    return Path(folder, hashlib.sha256(repr(facts).encode()).hexdigest())
 
 
-@contextlib.contextmanager
-def watching_choices() -> Iterator[dict[str, list[str]]]:
-    """Filled on the way out: for each kernel that was tuned inside, its configuration and its digest."""
-    earlier = [(tuner, vars(tuner).pop("best_config", None)) for tuner in find_tuners()]
-    chosen: dict[str, list[str]] = {}
-    try:
-        yield chosen
-    finally:
-        for tuner in find_tuners():
-            if (config := vars(tuner).get("best_config")) is not None and len(tuner.configs) > 1:
-                chosen[_name(tuner)] = [str(config), _digest(tuner)]
-        for tuner, config in earlier:
-            if config is not None:
-                vars(tuner).setdefault("best_config", config)
+class _AfterImport:
+    """A finder that lets the others find one module, and calls `then` once that has run."""
 
+    def __init__(self, name: str, then: Callable[[ModuleType], None]) -> None:
+        self._name, self._then = name, then
 
-@contextlib.contextmanager
-def choosing(pins: Mapping[str, str]) -> Iterator[None]:
-    """Inside, each named kernel has only the given configuration to choose from."""
-    held = [(tuner, tuner.configs) for tuner in (find_tuners() if pins else ()) if _name(tuner) in pins]
-    for tuner, configs in held:
-        tuner.configs = [config for config in configs if str(config) == pins[_name(tuner)]][:1] or configs
-    try:
-        yield
-    finally:
-        for tuner, configs in held:
-            tuner.configs = configs
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != self._name:
+            return None
+        self._name = ""
+        spec = importlib.util.find_spec(name)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def exec_module(module: ModuleType) -> None:
+                execute(module)
+                if module.__name__ == name:
+                    self._then(module)
+
+            spec.loader.exec_module = exec_module  # type: ignore[method-assign]
+        return spec

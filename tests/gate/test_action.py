@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from perfgate.commands.base import find_base
 from perfgate.errors import PerfgateError
-from perfgate.github.event import Event, find_base
-from perfgate.measure.git import Repository
+from perfgate.model.event import Event
+from perfgate.project.git import Repository
 from support.github import TOKEN
 from support.results import case, result
 from support.workflow import ACTION, Workflow

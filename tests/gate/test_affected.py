@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from perfgate.gate.affected import find_affected
 from perfgate.model.config import parse_config
+from perfgate.project.affected import find_affected
 
 CONFIG = """
 benchmarks: bench

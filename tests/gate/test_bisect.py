@@ -1,6 +1,6 @@
 import pytest
 
-from perfgate.gate.bisect import Bisection, Step, _search
+from perfgate.commands.bisect import Bisection, Step, _search
 from perfgate.model.result import Metric
 
 

@@ -4,10 +4,11 @@ import random
 
 import pytest
 
-from perfgate.gate.calibrate import resolve
-from perfgate.judge.resolution import rate_interval
-from perfgate.measure import conditions
+from perfgate.commands.calibrate import resolve
+from perfgate.host import conditions
 from perfgate.model.result import Metric
+from perfgate.stats.distributions import rate_interval, student_t
+from perfgate.stats.rule import Rule
 
 
 def test_it_counts_alarms_and_catches_and_names_a_case_that_differs_between_checkouts(project, tmp_path):
@@ -18,7 +19,7 @@ def test_it_counts_alarms_and_catches_and_names_a_case_that_differs_between_chec
         from clock import spend
 
         def test_odd(perf):
-            first = os.getcwd() == min(map(os.path.abspath, glob.glob("../../*/code")))
+            first = os.environ["PERFGATE_CACHE"] == min(map(os.path.abspath, glob.glob("../../*/cache")))
             perf(lambda: spend(1.3e-4 if first else 1e-4), threshold="10%")
         """
         }
@@ -45,7 +46,7 @@ def test_a_noisier_case_resolves_less():
     def resolved(noise):
         draw = random.Random(1)
         runs = [Metric("unchanged", 1, 1, threshold=0.02, rounds=[draw.gauss(0, noise) for _ in range(60)])]
-        return resolve("case", "time", runs, alpha=0.001)
+        return resolve("case", "time", runs, rule=Rule(jobs=1, family=10))
 
     quiet, noisy = resolved(0.004), resolved(0.08)
     assert 0.02 < quiet.detectable <= 0.03 < 0.05 < noisy.detectable <= 0.15
@@ -55,6 +56,10 @@ def test_a_noisier_case_resolves_less():
 def test_rates_get_exact_intervals():
     assert rate_interval(0, 100) == pytest.approx((0, 0.0362), abs=1e-4)
     assert rate_interval(95, 100) == pytest.approx((0.8872, 0.9836), abs=1e-4)
+
+
+def test_students_t_is_the_tables():
+    assert [student_t(freedom) for freedom in (1, 4, 58)] == pytest.approx([12.706, 2.776, 2.002], abs=1e-3)
 
 
 def test_advice_on_the_machine(tmp_path, monkeypatch):

@@ -2,13 +2,13 @@
 
 import pytest
 
-from perfgate.measure import bandwidth
+from perfgate.host import bandwidth
 from perfgate.model.result import Case, Metric, Part, Profile, Result
 from perfgate.report.causes import causes
 from perfgate.report.markdown import render_markdown
 from perfgate.worker.benchmark import Target
-from perfgate.worker.device_profile import Multiprocessor, parts_of
-from perfgate.worker.host_profile import profile_operators
+from perfgate.worker.profilers.device import Multiprocessor, parts_of
+from perfgate.worker.profilers.host import profile_operators
 
 HOPPER = Multiprocessor(threads=2048, registers=65536, shared_bytes=228 << 10)
 
@@ -25,7 +25,7 @@ def test_the_function_that_gained_is_named_and_an_impossible_bandwidth_is_doubte
     project.edit(
         "kernel.py", "def work(name):", "def tidy():\n    for _ in range(20_000): pass\ndef work(name):\n    tidy()"
     )
-    run = project.with_all_rounds().check()
+    run = project.check()
     assert "why work a changed: `kernel.py:tidy` none → " in run.output
     assert "calls 0 → 1" in run.output
     assert "100,000 GB/s is more than this machine can move" in run.cases["test_work[b]"]["too_good"]

@@ -5,14 +5,13 @@ import math
 import pytest
 
 from perfgate.worker.benchmark import Target
-from perfgate.worker.wall_timer import WallTimer, core_wait_seconds, flush_cpu_caches
+from perfgate.worker.meters.wall import WallMeter, core_wait_seconds, flush_cpu_caches
 from support.project import BENCHMARKS
 
 A, B = "test_work[a]", "test_work[b]"
 
 
 def test_identical_code_passes(project):
-    project.with_all_rounds()
     run = project.check()
     assert (run.status, run.verdicts) == (0, {A: "unchanged", B: "unchanged"})
     assert run.output.splitlines()[-1] == "Passed: 2 unchanged"
@@ -21,7 +20,6 @@ def test_identical_code_passes(project):
 
 
 def test_an_uncommitted_slowdown_fails_and_is_named(project, tmp_path):
-    project.with_all_rounds()
     project.cost(a=1.05, b=0.5)
     run = project.check("--markdown", tmp_path / "comment.md", "--runner", "box")
     assert (run.status, run.verdicts, run.result["runner"]) == (1, {A: "slower", B: "faster"}, "box")
@@ -37,17 +35,15 @@ def test_a_change_under_the_threshold_is_unchanged(project):
 
 
 def test_a_cost_paid_every_hundredth_call_is_seen(project):
-    project.with_all_rounds()
     project.edit(
         "kernel.py",
         "def work(name):",
         "calls = 0\ndef work(name):\n    global calls\n    calls += 1\n"
         "    spend(0.002 * (name == 'a' and calls % 100 == 0))",
     )
-    project.edit("clock.py", "    now += seconds", "    now += seconds\n    __import__('time').sleep(1e-4)")
     run = project.check()
     assert run.verdicts == {A: "slower", B: "unchanged"}
-    assert run.cases[A]["change"] == pytest.approx(0.2, abs=0.06)
+    assert run.cases[A]["change"] == pytest.approx(0.2)
     assert run.cases[A]["metrics"]["time"]["before"] == pytest.approx(1e-4)
     assert "only on some calls" in run.output
 
@@ -74,6 +70,14 @@ def test_a_result_that_goes_wrong_with_use_fails(project):
     run = project.check("-k", "a]")
     assert (run.status, run.verdicts) == (1, {A: "wrong"})
     assert "wrong after many" in run.output
+
+
+def test_a_test_that_asserts_on_its_state_sees_one_call(project):
+    test = (
+        "def test_it(perf):\n    seen = []\n    perf(lambda: seen.append(kernel.work('a')))\n    assert seen == ['A']"
+    )
+    project.write({"tests/test_work.py": f"import kernel\n{test}"}).commit()
+    assert project.check().verdicts == {"test_it": "unchanged"}
 
 
 def test_the_tests_own_assertion_is_an_accuracy_check(project):
@@ -113,9 +117,9 @@ def test_setup_and_context_are_not_timed(project):
 
 def test_a_cold_cache_is_flushed_before_each_call():
     events = []
-    timer = WallTimer(None, flush=lambda: events.append("flush") or flush_cpu_caches())
-    timer.slice(Target(lambda: events.append("call"), None, None), calls=2, cost=1.0)
-    assert (events, len(timer.finish())) == (["flush", "call"] * 2, 1)
+    meter = WallMeter(flush=lambda: events.append("flush") or flush_cpu_caches())
+    meter.slice(Target(lambda: events.append("call"), None, None), calls=2, lead_in=False)
+    assert (events, len(meter.finish())) == (["flush", "call"] * 2, 1)
 
 
 NAMED = """
@@ -155,7 +159,7 @@ def test_selection(project):
     }
 
 
-def test_the_projects_own_pytest_options_do_not_disturb_the_rounds(project):
+def test_the_projects_own_pytest_options_do_not_disturb_the_workers(project):
     del project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
     project.write(
         {
@@ -168,8 +172,7 @@ def test_the_projects_own_pytest_options_do_not_disturb_the_rounds(project):
     assert project.check().verdicts == {"test_first": "error", A: "unchanged", B: "unchanged"}
 
 
-def test_module_fixtures_are_made_once_a_round_and_cleaned_up(project, tmp_path):
-    project.with_all_rounds()
+def test_module_fixtures_are_made_once_a_worker_and_cleaned_up(project, tmp_path):
     log = tmp_path / "log"
     project.edit(
         "tests/test_work.py",
@@ -276,4 +279,4 @@ def test_long_calls_run_at_once_and_a_sleep_in_one_still_counts(empty, tmp_path)
     empty.write({"kernel.py": kernel, "test_it.py": "import kernel\ndef test_it(perf): perf(kernel.work)"}).commit()
     empty.edit("kernel.py", "0.4", "0.7")
     assert empty.check().cases["test_it"]["change"] > 0.3
-    assert "(())" in (tmp_path / "calls").read_text()
+    assert "(" * 12 + ")" * 12 in (tmp_path / "calls").read_text()

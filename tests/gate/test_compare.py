@@ -23,7 +23,9 @@ def judge(tmp_path, monkeypatch):
         return compare("before", "after", layout=layout, **options)
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("perfgate.gate.compare.Repository.containing", lambda folder: type("", (), {"root": folder}))
+    monkeypatch.setattr(
+        "perfgate.commands.compare.Repository.containing", lambda folder: type("", (), {"root": folder})
+    )
     return judge
 
 

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from perfgate.measure.confinement import make_room
-from perfgate.measure.git import Repository
-from perfgate.measure.scratch import Scratch
-from perfgate.measure.trees import differing_files, link_data, mix, snapshot_commit, snapshot_working_tree
+from perfgate.host.confinement import make_room
+from perfgate.host.scratch import Scratch
+from perfgate.host.trees import differing_files
 from perfgate.model.config import Config
+from perfgate.project.git import Repository
+from perfgate.project.snapshots import link_data, mix, snapshot_commit, snapshot_working_tree
 
 NAMES = ["a", "b", "a/a", "a/b", "b/a", "a/a/a", "a/b/a", "b/a/b"]
 

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -9,6 +10,8 @@ import sys
 import time
 
 import pytest
+
+from support.project import IS_TIMED
 
 A, B = "test_work[a]", "test_work[b]"
 
@@ -93,15 +96,21 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("late", [False, True], ids=["at once", "while timed"])
+WHEN = {
+    "at once": "True",
+    "after many calls": "len(calls) > 50",
+    "while timed": f"len(calls) > 5 and {IS_TIMED}",
+}
+
+
+@pytest.mark.parametrize("when", WHEN)
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_faulty_benchmark_is_named_and_the_others_are_kept(project, fault, late):
+def test_a_faulty_benchmark_is_named_and_the_others_are_kept(project, fault, when):
     code, said = FAULTS[fault]
     project.edit(
         "kernel.py",
         "    return name.upper()",
-        f"    calls.append(0)\n    if name == 'a' and len(calls) > {50 * late}: {code}\n"
-        "    return name.upper()\ncalls = []",
+        f"    calls.append(0)\n    if name == 'a' and {WHEN[when]}: {code}\n    return name.upper()\ncalls = []",
     )
     run = project.check("--timeout", "3")
     assert (run.status, run.verdicts) == (3, {A: "error", B: "unchanged"})
@@ -177,7 +186,6 @@ def test_accuracy_tests_that_do_not_finish(project, test, said):
 
 
 def test_the_budget_is_kept_and_what_it_missed_is_incomplete(project):
-    project.with_all_rounds()
     project.edit("kernel.py", "    return", "    __import__('time').sleep(0.4)\n    return")
     project.commit()
     run = project.check("--budget", "3")
@@ -236,8 +244,7 @@ def test_a_killed_runs_workers_die_and_the_next_run_clears_its_folder(project, t
 
 
 def test_a_terminal_gets_a_bar_and_a_log_gets_lines(project):
-    project.with_all_rounds()
-    assert "Screening, round 6 of 6: 2 cases\n" in project.check().output
+    assert "Timing, wave 1: 2 cases\n" in project.check().output
     ours, theirs = pty.openpty()
     env = {name: value for name, value in project.env.items() if name != "CI"} | {"TERM": "xterm"}
     command = [sys.executable, "-m", "perfgate", "check", "--base", "main"]
@@ -247,4 +254,5 @@ def test_a_terminal_gets_a_bar_and_a_log_gets_lines(project):
     with pytest.raises(OSError, match="Input/output"):  # noqa: PT012  (how a terminal says that it has closed)
         while True:
             drawn += os.read(ours, 4096)
-    assert (process.wait(), "━".encode() in drawn, b"Screening" in drawn) == (0, True, True)
+    assert (process.wait(), "━".encode() in drawn, b"Timing" in drawn) == (0, True, True)
+    assert re.search(rb"about \d+ s left", drawn)

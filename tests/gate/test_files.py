@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 import pytest
 
 from perfgate.errors import PerfgateError
+from perfgate.host.machine import cpu_model, slug
 from perfgate.judge.policy import limits_for
-from perfgate.measure.machine import cpu_model, slug
 from perfgate.model.baseline import parse_baselines
 from perfgate.model.config import Config, read_config
 from perfgate.model.result import read_result

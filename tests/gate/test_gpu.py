@@ -3,12 +3,16 @@
 import re
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from perfgate.worker.benchmark import Target
-from perfgate.worker.device_timer import CuptiTimer, EventTimer, L2Flush
+from perfgate.worker.compat import torch as private
 from perfgate.worker.fixture import Perf
+from perfgate.worker.isolation.placements import Placements
+from perfgate.worker.meters.cupti import CuptiMeter
+from perfgate.worker.meters.events import EventMeter
 
 pytestmark = pytest.mark.gpu
 CYCLES = 2_000_000
@@ -19,15 +23,15 @@ def torch():
     return pytest.importorskip("torch")
 
 
-def device_time(torch, fn, setup=None, kind=CuptiTimer):
+def device_time(torch, fn, setup=None, kind=CuptiMeter):
     fn()
-    timer = kind(torch, L2Flush(torch))
+    meter = kind(torch, cold=True)
     for _ in range(3):
-        timer.slice(Target(fn, setup, None), 2, 0.01)
-    return min(sample.time for sample in timer.finish())
+        meter.slice(Target(fn, setup, None), 2, lead_in=True)
+    return min(meter.finish())
 
 
-@pytest.mark.parametrize("kind", [CuptiTimer, EventTimer])
+@pytest.mark.parametrize("kind", [CuptiMeter, EventMeter])
 def test_device_time_leaves_out_the_launcher_the_flush_and_setup(torch, kind):
     def spin():
         torch.cuda._sleep(CYCLES)
@@ -67,6 +71,47 @@ def test_a_stale_right_answer_in_the_allocator_does_not_pass(torch, size):
         Perf()(drops_its_last_element, reference=lambda: x * 2)
 
 
+def test_placements_move_what_is_safe_to_move_and_put_it_back(torch):
+    assert private.missing(torch) == []
+    layer, x = torch.nn.Linear(64, 64, device="cuda"), torch.rand(64, 64, device="cuda").t().detach()
+    shared, index = torch.ones(64, device="cuda"), torch.arange(64, device="cuda")
+    alias = shared[:1]
+    tensors = {"weight": layer.weight, "x": x, "shared": shared, "index": index}
+    seen = {name: [] for name in [*tensors, "result"]}
+
+    def call():
+        return layer(x)[index] * shared
+
+    expected, placements = call(), Placements(torch, Target(call, None, None), 5)
+    for _ in range(5):
+        placements.advance()
+        for name, tensor in (tensors | {"result": call()}).items():
+            seen[name].append(tensor.data_ptr())
+        assert torch.equal(call(), expected)
+    placements.restore()
+    counts = {name: len(set(addresses)) for name, addresses in seen.items()}
+    assert counts.pop("result") > 2
+    assert counts == {"weight": 5, "x": 5, "shared": 1, "index": 1}
+    assert (x.data_ptr(), alias.data_ptr()) == (seen["x"][0], shared.data_ptr())
+
+
+HUGE = """
+import torch
+
+def test_it(perf):
+    x = torch.ones(int(0.55 * torch.cuda.get_device_properties(0).total_memory) // 4, device="cuda")
+    perf(lambda: [x.neg_() for _ in range(TIMES)][0][:1], threshold="25%")
+
+TIMES = __import__("times").TIMES
+"""
+
+
+def test_a_case_that_fills_the_card_is_compared(empty):
+    empty.write({"test_it.py": HUGE, "times.py": "TIMES = 1"}).commit()
+    run = empty.write({"times.py": "TIMES = 2"}).check()
+    assert (run.verdicts, run.cases["test_it"]["change"]) == ({"test_it": "slower"}, pytest.approx(1, abs=0.1))
+
+
 KERNEL = """
 import time
 import torch
@@ -98,7 +143,7 @@ def test_it(perf, case):
 
 
 def test_each_metric_catches_its_own_slowdown_and_a_fault_spoils_no_other_case(empty):
-    empty.with_all_rounds().write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).commit()
+    empty.write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).commit()
     empty.edit("kernel.py", "CHANGED = False", "CHANGED = True")
     run = empty.check()
     slower = {
@@ -153,7 +198,7 @@ def test_it(perf):
 
 
 def test_the_cause_and_what_is_too_good_are_told(empty):
-    empty.with_all_rounds().write({"kernel.py": TRITON, "test_it.py": TOO_GOOD}).commit()
+    empty.write({"kernel.py": TRITON, "test_it.py": TOO_GOOD}).commit()
     empty.edit("kernel.py", "CHANGED = False", "CHANGED = True")
     run = empty.check()
     [why] = [line for line in run.output.splitlines() if line.startswith("why it kernel")]
@@ -166,9 +211,7 @@ def test_the_cause_and_what_is_too_good_are_told(empty):
 
 @pytest.mark.parametrize(("timer", "said"), [("events", "with CUDA events"), ("neutral", "device-neutral events")])
 def test_events_stand_in_for_cupti_and_are_labelled(empty, timer, said):
-    empty.with_all_rounds().write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).configure(
-        f"gpu_timer: {timer}"
-    ).commit()
+    empty.write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).configure(f"gpu_timer: {timer}").commit()
     empty.edit("kernel.py", "CHANGED = False", "CHANGED = True")
     run = empty.check("-k", "same or device", "--gpus", "all")
     assert [case["verdict"] == "slower" for case in run.cases.values()] == [True, False]
@@ -205,3 +248,9 @@ def test_each_side_tunes_once_and_a_different_choice_is_told(empty, tmp_path):
         == "`double` BLOCK: 1024 → BLOCK: 128"
     )
     assert list(Counter((tmp_path / "tuned").read_text().splitlines()).values()) == [2, 2]
+    compiled = sorted(Path(empty.env["XDG_CACHE_HOME"]).rglob("double.cubin"))
+    assert len(compiled) == 3  # the configuration that both sides have is compiled once
+
+    empty.check("test_it.py::test_it::kernel")
+    assert len((tmp_path / "tuned").read_text().splitlines()) == 4
+    assert sorted(Path(empty.env["XDG_CACHE_HOME"]).rglob("double.cubin")) == compiled

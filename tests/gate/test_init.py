@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from perfgate.gate.init import init
+from perfgate.commands.init import init
 from perfgate.model.config import read_config
 from support.project import CLOCK, KERNEL
 

@@ -69,7 +69,7 @@ def test_layouts(empty, venv, folder, installed):
 
 def test_the_working_tree_on_pythonpath(empty):
     package(empty, "python/kernel").commit()
-    empty.env["PYTHONPATH"] = "python"
+    empty.add_to_python_path("python")
     empty.cost("python/kernel/core.py", a=1.15)
     assert empty.check().verdicts == EXACTLY_A
 
@@ -176,7 +176,7 @@ def test_a_project_that_a_shared_library_imports_is_still_each_sides_own(project
     library.mkdir()
     for name, text in {"triton.py": "import kernel", "kernel.py": KERNEL, "clock.py": CLOCK}.items():
         (library / name).write_text(text)
-    project.env["PYTHONPATH"] = str(library)
+    project.add_to_python_path(str(library))
     project.edit("tests/test_work.py", "import kernel", "import kernel, triton")
     project.commit()
     project.cost(a=1.15)

@@ -1,14 +1,15 @@
-"""Builds that are cached or made elsewhere, ignored data, autotuners, and other accelerators."""
+"""Builds that are cached or made elsewhere, ignored data, and other accelerators."""
 
 import sys
 from types import SimpleNamespace
 
 import pytest
 
-from perfgate.measure.ninja import compile_time_changes
-from perfgate.worker import accelerator
+from perfgate.project.ninja import compile_time_changes
+from perfgate.worker import protocol
 from perfgate.worker.benchmark import Benchmark, BenchmarkError, Target
 from perfgate.worker.case import OpenCase
+from perfgate.worker.meters import neutral
 from support.project import KERNEL
 
 
@@ -55,51 +56,6 @@ def test_the_files_whose_compile_time_changed_most(tmp_path):
     assert [(c.file, c.before, c.after) for c in changes] == [("split.o", 30, 4), ("half.o", None, 12)]
 
 
-TUNED = """
-import os
-
-import triton
-
-BEST = 64
-
-
-def pick(call, quantiles):
-    call()
-    return [abs(launched[-1] - BEST)] * 3
-
-
-class Kernel(triton.runtime.JITFunction):
-    def run(self, *, BLOCK, **_):
-        launched.append(BLOCK)
-
-
-def copy(BLOCK):
-    pass
-
-
-launched = []
-tuned = triton.autotune([triton.Config({"BLOCK": size}) for size in (64, 128)], key=[], do_bench=pick)(Kernel(copy))
-assert tuned.cache_results
-tuned.cache_results = False  # its key needs a GPU
-assert os.environ["FLAGGEMS_CACHE_DIR"].startswith(os.environ["PERFGATE_CACHE"])
-"""
-
-
-@pytest.mark.parametrize(("kernel", "verdict"), [("pass", "unchanged"), ("return", "slower")], ids=["same", "edited"])
-def test_sides_that_tune_differently_are_told_and_chance_is_no_slowdown(project, kernel, verdict):
-    pytest.importorskip("triton")
-    project.write({"tuning.py": TUNED})
-    tuned = "import tuning\ndef work(name):\n    tuning.tuned.run()\n    spend(1e-6 * tuning.launched[-1])"
-    project.edit("kernel.py", "def work(name):", tuned)
-    project.commit()
-    project.edit("tuning.py", "BEST = 64", "BEST = 128")
-    project.edit("tuning.py", "pass", kernel)
-    run = project.check("tests/test_work.py::test_work[a]")
-    assert run.verdicts == {"test_work[a]": verdict}
-    assert "the sides chose different configurations: `copy` BLOCK: 64 → BLOCK: 128" in run.output
-    assert ("both were timed with the first" in run.output) == (verdict == "unchanged")
-
-
 @pytest.fixture
 def torch(monkeypatch):
     """A stand-in, with an XPU whose clock moves only by the work that it is given."""
@@ -136,19 +92,19 @@ def test_another_accelerator_is_timed_by_its_own_events(torch, in_place):
         return None if in_place else torch.Tensor("xpu")
 
     case = OpenCase(Benchmark(Target(call, None, None)))
-    case.check()
-    assert case.inspect("auto") == {"timer": "neutral", "device": "xpu"}
-    case.warm(False, 1, "xpu")
-    case.begin("neutral", None)
-    case.slice(False, 3, 0)
-    assert case.end()["samples"] == [pytest.approx((2e-3, 2e-3))]
+    case.answer(protocol.FirstCall())
+    seen = case.answer(protocol.Inspect("auto"))
+    assert (seen.timer, seen.device) == ("neutral", "xpu")
+    case.answer(protocol.Begin("neutral", "xpu", None, placements=12))
+    case.answer(protocol.Slice(3, lead_in=True, overlapped=False))
+    assert case.answer(protocol.End()) == [pytest.approx(2e-3)]
 
 
 def test_rocm_is_neutral_and_a_device_that_cannot_be_synchronised_is_refused(torch):
-    assert accelerator.device_in_use([torch.Tensor("cuda")], cuda_too=False) is None
+    assert neutral.device_in_use([torch.Tensor("cuda")], cuda_too=False) is None
     torch.version.hip = "6.4"
-    assert accelerator.device_in_use([torch.Tensor("cuda")], cuda_too=False) == "cuda"
+    assert neutral.device_in_use([torch.Tensor("cuda")], cuda_too=False) == "cuda"
     case = OpenCase(Benchmark(Target(lambda: torch.Tensor("lazy"), None, None)))
-    case.check()
+    case.answer(protocol.FirstCall())
     with pytest.raises(BenchmarkError, match="device lazy, which cannot be synchronised"):
-        case.inspect("auto")
+        case.answer(protocol.Inspect("auto"))

@@ -16,7 +16,7 @@ def python(name):
 @pytest.fixture(autouse=True)
 def todays_source(project):
     """Those Pythons have perfgate's dependencies, and a copy of it that may be stale."""
-    project.env["PYTHONPATH"] = str(Path(__file__).parents[2])
+    project.add_to_python_path(str(Path(__file__).parents[2]))
 
 
 @pytest.mark.parametrize(("gate", "benchmarks"), [("OLDEST", "NEWEST"), ("NEWEST", "OLDEST")])

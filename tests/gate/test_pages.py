@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from perfgate.cli import run
-from perfgate.gate.history import history
+from perfgate.commands.history import history
 from perfgate.model.baseline import Entry, Measured, write_entries
 from perfgate.model.result import Problem, write_result
 from support.results import case, result

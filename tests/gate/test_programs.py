@@ -43,7 +43,7 @@ def test_a_c_program_gets_verdicts_and_baselines_and_an_edited_command_hides_not
     table.edit("table.c", "COST 1.0", "COST 1.25")
     assert table.perfgate("check", "table::copy").verdicts == {"copy": "slower"}
     table.edit(".github/perfgate.yml", "./table", "./table 1.25")
-    run = table.with_all_rounds().check()
+    run = table.check()
     assert (run.status, run.verdicts, run.cases["copy"]["change"]) == (
         1,
         {"copy": "slower", "fill": "unchanged"},

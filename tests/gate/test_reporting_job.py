@@ -16,9 +16,9 @@ from perfgate.errors import PerfgateError
 from perfgate.github.artifacts import download_results
 from perfgate.github.client import Client
 from perfgate.github.comment import Destination, post
-from perfgate.github.event import Event
 from perfgate.github.forks import pull_request_of_run
 from perfgate.github.label import LabelRefused, accepting_maintainer
+from perfgate.model.event import Event
 from perfgate.model.result import Case
 from support.github import TOKEN, GitHub
 from support.results import case, result

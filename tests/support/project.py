@@ -12,16 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CLOCK = """
-import sys
-
 now = 0.0
 
 
 def spend(seconds):
     global now
     now += seconds
-    if timer := sys.modules.get("perfgate.worker.wall_timer"):
-        timer.perf_counter = lambda: now
 """
 
 KERNEL = """
@@ -45,6 +41,8 @@ import kernel
 def test_work(perf, name):
     perf(lambda: kernel.work(name), reference=name.upper, bytes=1000)
 """
+
+IS_TIMED = "__import__('os').path.islink('../cache')"  # true in a worker's clone of its side's tree
 
 _LEFT_OUT = ("GITHUB_", "TRITON_", "PYTHONDONTWRITEBYTECODE", "PYTEST_XDIST")
 GIT_IDENTITY = {
@@ -76,18 +74,18 @@ class Project:
         self.scratch = folder / "scratch"
         self.result_file = folder / "result.json"
         self.python = sys.executable
-        self.command = [str(Path(__file__).with_name("quick_gate.py"))]
         self.root.mkdir()
         self.scratch.mkdir()
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_LEFT_OUT)}
-        # Other projects' plugins would only slow each round down.
+        # Other projects' plugins would only slow each worker down.
         self.env = inherited | GIT_IDENTITY | {"TMPDIR": str(self.scratch), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         self.env["PERFGATE_LOCKS"] = str(folder / "locks")
+        self.env["XDG_CACHE_HOME"] = str(folder / "kept")
+        self.env |= {"PYTEST_PLUGINS": "fake_meter", "PYTHONPATH": str(Path(__file__).with_name("plugins"))}
         self.git("init", "-q", "-b", "main")
 
-    def with_all_rounds(self):
-        self.command = ["-m", "perfgate"]
-        return self
+    def add_to_python_path(self, folder):
+        self.env["PYTHONPATH"] = os.pathsep.join([str(folder), self.env["PYTHONPATH"]])
 
     def git(self, *args):
         return subprocess.run(
@@ -120,7 +118,7 @@ class Project:
         return self.git("rev-parse", "HEAD")
 
     def start(self, *args, cwd=".", **options):
-        command = [self.python, *self.command, *map(str, args)]
+        command = [self.python, "-m", "perfgate", *map(str, args)]
         return subprocess.Popen(
             command,
             cwd=self.root / cwd,

@@ -1,0 +1,104 @@
+"""What every command that measures needs: its validated input, a scratch folder, and workers."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from perfgate.commands.options import Options
+from perfgate.errors import PerfgateError
+from perfgate.host import locks, machine
+from perfgate.host.clock import Clock
+from perfgate.host.scratch import open_scratch
+from perfgate.host.trees import Tree
+from perfgate.model.config import read_config
+from perfgate.progress import Progress
+from perfgate.project.build import build
+from perfgate.project.caches import Caches
+from perfgate.project.configuration import config_at, require_paths
+from perfgate.project.git import Repository
+from perfgate.project.snapshots import link_data, snapshot_commit, snapshot_working_tree, take_build
+from perfgate.sources.pytest.parents import Parents
+from perfgate.sources.runtime import Kernels, Runtime
+
+
+class Bench:
+    def __init__(self, options: Options, progress: Progress | None) -> None:
+        """Reads and validates the input, so that a mistake costs no measuring."""
+        if sys.platform != "linux":
+            raise PerfgateError(f"perfgate measures on Linux only, and this is {sys.platform}; use a Linux runner")
+        self.options, self.progress = options, progress or Progress()
+        self.repository = Repository.containing(Path(options.folder))
+        self.head = self.repository.commit("HEAD")
+        self.config = config = read_config(self.repository.root)
+        self.selectors = options.selectors(self.repository.root, [command.name for command in config.commands])
+        self.clock = Clock(options.budget or config.budget, options.timeout or config.timeout)
+        self.gpus = machine.find_gpus()
+        self.machine = machine.describe_machine(self.gpus, config.machine)
+        self.runner = options.runner or self.machine.name
+        self.warnings: list[str] = []
+        self._unlocked = sorted(set(self.gpus.uuids))
+
+    @contextlib.contextmanager
+    def open(self, commit: str | None = None, base: str | None = None) -> Iterator[Tree]:
+        """Yields the after side: the commit, or else the working tree. No process or file outlives the block.
+
+        `base` is a commit whose configuration binds too.
+        """
+        configs = [self.config, *([config_at(self.repository, base, self.config, [])] if base else [])]
+        self.caches = caches = Caches(self.repository.root, configs, self.warnings)
+        with caches.guarded(), open_scratch() as self.scratch, contextlib.ExitStack() as self.cleanup:
+            self.progress.stage("Copying the sides")
+            after = self.snapshot(commit, "after")
+            require_paths(after)
+            kernels = Kernels(caches.kernels("triton"), caches.kernels("tunings"), caches.cold)
+            self.runtime = Runtime(self.options.python, self.repository.root, self.scratch, after, kernels)
+            self.parents = self.cleanup.enter_context(contextlib.closing(Parents(self.runtime)))
+            yield after
+
+    def snapshot(self, commit: str | None, side: str) -> Tree:
+        if commit is None:
+            return snapshot_working_tree(self.repository, self.scratch, self.config, side)
+        config = config_at(self.repository, commit, self.config, self.warnings)
+        return snapshot_commit(self.repository, self.scratch, commit, config, side)
+
+    def build(self, tree: Tree) -> str | None:
+        """Returns what went wrong, if anything."""
+        link_data(tree, self.repository, self.config.data)
+        if folder := self.options.builds.get(tree.side):
+            take_build(tree, folder)
+            return None
+        if not tree.config.build:
+            return None
+        kept = self.caches.build_of(tree, self._toolchain())
+        if kept and (seconds := kept.restore()) is not None:
+            tree.build_seconds, tree.build_cached = seconds, True
+            return None
+        self.progress.stage(f"Building the {tree.side} side")
+        failure = build(tree, self.runtime.environment(tree), self.scratch)
+        if kept and not failure:
+            self.caches.keep(kept, tree.build_seconds or 0)
+        return failure
+
+    def restore_compiled(self, tree: Tree) -> None:
+        """Before any of the tree's code runs."""
+        if kept := self.caches.compiled_by(tree, self._toolchain()):
+            kept.restore()
+
+    def keep_compiled(self, tree: Tree) -> None:
+        kept = self.caches.compiled_by(tree, self._toolchain())
+        if kept and any(path.is_file() for path in tree.cache.rglob("*")):
+            self.caches.keep(kept, 0)
+
+    def _toolchain(self) -> list[object]:
+        python = os.path.realpath(self.runtime.python)
+        return [python, self.runtime.distributions, self.machine, self.gpus.settings.get("driver")]
+
+    def lock_gpus(self) -> None:
+        """Until the end: another job's accuracy tests would disturb timing as much as its benchmarks."""
+        if self._unlocked:
+            names, self._unlocked = self._unlocked, []
+            self.cleanup.enter_context(locks.hold("GPU", names, len(names), self.clock, self.progress))

@@ -1,0 +1,129 @@
+"""`perfgate bisect`: the first-parent commit that made a case slower."""
+
+from __future__ import annotations
+
+import math
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from perfgate.commands.bench import Bench
+from perfgate.commands.options import Options
+from perfgate.commands.pipeline import Pipeline
+from perfgate.engine.trial import Trial
+from perfgate.errors import PerfgateError
+from perfgate.host.trees import Tree
+from perfgate.model.result import Case, Metric, MetricName
+from perfgate.progress import Progress
+
+_IGNORED = 1e6  # a threshold that settles a metric in one wave
+
+
+@dataclass
+class Step:
+    commit: str
+    subject: str
+    metric: Metric | None = None  # against the good commit
+    skipped: str = ""  # why it could not be measured
+
+
+@dataclass
+class Bisection:
+    case: str = ""
+    metric: MetricName = "time"
+    steps: list[Step] = field(default_factory=list)  # oldest first; the last is the bad commit
+    suspects: list[Step] = field(default_factory=list)  # the culprit; several if some of them could not be measured
+    share: float = 0.0  # the suspects' part of the whole slowdown
+    merged: tuple[str, str] | None = None  # if the culprit is a merge, the range of its branch
+    problem: str = ""
+
+
+def bisect(good: str, bad: str, options: Options | None = None, progress: Progress | None = None) -> Bisection:
+    """`options` select the cases. If several are slower, the worst is followed."""
+    bench = Bench(replace(options or Options(), level="comprehensive"), progress)
+    repository = bench.repository
+    first, last = repository.commit(good), repository.commit(bad)
+    if first == last or not repository.is_ancestor(first, of=last):
+        hint = (
+            "give the older commit first"
+            if repository.is_ancestor(last, of=first)
+            else "GOOD must be an ancestor of BAD"
+        )
+        raise PerfgateError(f"there are no commits from {good} to {bad}; {hint}")
+    rows = repository.text("log", "--first-parent", "--reverse", "--format=%H %s", f"{first}..{last}", "--").split("\n")
+    steps = [Step(*row.partition(" ")[::2]) for row in rows]
+
+    found = Bisection()
+    with bench.open(last) as after:
+        before = bench.snapshot(first, "before")
+        for name, tree in ((good, before), (bad, after)):
+            if failure := bench.build(tree):
+                return Bisection(problem=f"{name} {failure}")
+        _measure_ends(Pipeline.between(bench, before, after), bench.progress, steps[-1], found)
+        if not found.problem:
+            _search(steps, lambda step: _measure_step(bench, before, step, steps[-1], found), found)
+    found.steps = [step for step in steps if step.metric or step.skipped]
+    if bench.clock.overdue():
+        found.problem = "The budget ran out; raise --budget."
+    elif len(found.suspects) == 1 and len(parents := repository.parents(found.suspects[0].commit)) == 2:
+        found.merged = repository.text("merge-base", *parents), parents[1]
+    return found
+
+
+def _measure_ends(pipeline: Pipeline, progress: Progress, last: Step, found: Bisection) -> None:
+    cases = pipeline.run(pipeline.ids, progress)
+    slower = [
+        (case, name, m) for case in cases for name, m in case.metrics.items() if m.verdict == "slower" and m.change
+    ]
+    if slower:
+        case, found.metric, last.metric = max(slower, key=lambda item: (item[1] == "time", item[2].change))
+        found.case = case.id
+    else:
+        seen = [*pipeline.obstacles(), *map(_outcome, cases[:10])]
+        found.problem = "\n".join(["No selected case is slower in the bad commit than in the good one.", *seen])
+
+
+def _outcome(case: Case) -> str:
+    return f"{case.id}: {case.verdict} {case.message or ('' if case.change is None else f'{case.change:+.1%}')}".strip()
+
+
+def _log_change(step: Step) -> float:
+    return math.log1p(step.metric.change or 0) if step.metric else 0.0
+
+
+def _search(steps: list[Step], measure: Callable[[Step], None], found: Bisection) -> None:
+    """A commit is bad if it shows more than half of the whole slowdown, which is the cut that noise upsets least."""
+    whole = _log_change(steps[-1])
+    low, high = -1, len(steps) - 1
+    while untried := [index for index in range(low + 1, high) if not steps[index].skipped]:
+        index = untried[len(untried) // 2]
+        measure(steps[index])
+        if steps[index].metric:
+            low, high = (low, index) if _log_change(steps[index]) > whole / 2 else (index, high)
+    found.suspects = steps[low + 1 : high + 1]
+    found.share = (_log_change(steps[high]) - (_log_change(steps[low]) if low >= 0 else 0)) / whole
+
+
+def _measure_step(bench: Bench, before: Tree, step: Step, last: Step, found: Bisection) -> None:
+    def judge_by_half(trial: Trial) -> None:
+        for name, series in trial.series.items():
+            threshold = math.expm1(_log_change(last) / 2) if name == found.metric else _IGNORED
+            trial.series[name] = replace(series, threshold=threshold)
+
+    if bench.clock.overdue():
+        step.skipped = "the budget ran out"
+        return
+    bench.progress.stage(f"Measuring {step.commit[:7]} {step.subject}")
+    bench.selectors = [found.case]
+    tree = bench.snapshot(step.commit, "after")
+    if failure := bench.build(tree):
+        step.skipped = f"it {failure}"
+    else:
+        pipeline = Pipeline.between(bench, before, tree)
+        [case] = pipeline.run([found.case], Progress(), judge_by_half)
+        metric = case.metrics.get(found.metric)
+        if metric and metric.change is not None and not bench.clock.overdue():
+            step.metric = metric
+        else:
+            step.skipped = next(iter(pipeline.obstacles()), _outcome(case))
+    shutil.rmtree(tree.folder, ignore_errors=True)

@@ -1,0 +1,187 @@
+"""`perfgate check`, from the user's repository to a result."""
+
+from __future__ import annotations
+
+import datetime
+import functools
+from collections.abc import Callable, Sequence
+
+from perfgate.commands import findings
+from perfgate.commands.bench import Bench
+from perfgate.commands.options import Options
+from perfgate.commands.pipeline import Pipeline
+from perfgate.commands.recording import Recorder
+from perfgate.commands.settings import Settings
+from perfgate.commands.sides import Sides
+from perfgate.errors import Cancelled
+from perfgate.host import machine
+from perfgate.host.trees import Tree
+from perfgate.model import baseline, case_id
+from perfgate.model.baseline import read_baselines
+from perfgate.model.result import Failure, Mode, Problem, Result, Shard, new_result
+from perfgate.progress import Progress
+from perfgate.project.affected import Affected, find_affected
+from perfgate.project.baselines import MachineBaselines
+from perfgate.project.ninja import compile_time_changes
+from perfgate.sources.accuracy import AccuracyRun, run_accuracy
+from perfgate.sources.survey import Survey
+
+_NOTHING_AFFECTED = "nothing affected"
+
+
+def check(options: Options | None = None, progress: Progress | None = None) -> Result:
+    """Run the gate. Bad input raises PerfgateError; whatever else goes wrong is in the result."""
+    return _Check(Bench(options or Options(), progress)).run()
+
+
+class _Check:
+    def __init__(self, bench: Bench) -> None:
+        self.bench = bench
+        self.options = options = bench.options
+        self.repository = repository = bench.repository
+        self.base = None if options.base is None else repository.commit(options.base)
+        self.mode: Mode = "base" if self.base else "stored" if options.stored else "baselines"
+        self.baselines = MachineBaselines(repository, read_baselines(repository.root), bench.machine.name)
+
+        self.planned: list[Pipeline] = []
+        self.result = result = new_result(bench.runner)
+        result.mode, result.machine, result.level, result.jobs = (
+            self.mode,
+            bench.machine,
+            options.level,
+            options.all_jobs,
+        )
+        result.shard = None if options.shard is None else Shard(*options.part)
+        result.before_commit, result.after_commit, result.warnings = self.base, bench.head, bench.warnings
+        result.clean = all(case_id.contains(baseline.FOLDER, file) for file in repository.uncommitted())
+        result.started = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="milliseconds")
+        result.environment = machine.host_settings(builds=bool(bench.config.build)) | bench.gpus.settings
+        if self.base and not repository.is_shallow() and not repository.is_ancestor(self.base):
+            result.warnings.append(
+                f"{options.base} has commits that this branch lacks, and their effect is counted against it; "
+                f"merge them, or use --base $(git merge-base {options.base} HEAD)."
+            )
+
+    def run(self) -> Result:
+        bench, cancelled = self.bench, False
+        with bench.open(base=self.base) as after:
+            base = bench.snapshot(self.base, "before") if self.base else None
+            self.settings = Settings(after, base, self.result.runner)
+            try:
+                self._measure(after, base)
+            except KeyboardInterrupt:
+                cancelled = True
+        Recorder(bench, self.result, self.baselines, self.settings.run_limits()).record(self.planned, cancelled)
+        self.result.idle = "" if self.result.problems else self.result.idle
+        self.result.loosened = list(self.settings.loosened())
+        self.result.seconds = bench.clock.elapsed()
+        if cancelled:
+            self.result.problems.append(Problem("The check was cancelled before it ended.", "incomplete"))
+            raise Cancelled(self.result)
+        return self.result
+
+    def _measure(self, after: Tree, base: Tree | None) -> None:
+        bench, result = self.bench, self.result
+        affected = find_affected(base, after) if base and not (self.options.all or bench.selectors) else None
+        if affected and not (affected.everything or affected.benchmarks or affected.accuracy):
+            result.idle = _NOTHING_AFFECTED
+            result.warnings.append(affected.explain(after))
+            return
+        if failure := bench.build(after):
+            self._add_problem(f"The after side {failure}")
+            return
+        open_sides = functools.partial(Sides, bench, after, base, bench.build(base) if base else None)
+        done = self._measure_affected(affected, after, open_sides) if affected else []
+        if not affected or affected.everything:
+            sides = open_sides(but=done)
+            self._test_accuracy(after, None)
+            self._run_pass(sides, passes=2 if done else 1)
+        if base:
+            result.compile_times = compile_time_changes(base, after)
+        if self.planned and not (result.problems or result.idle or any(pipeline.plans for pipeline in self.planned)):
+            self._add_problem(findings.nothing_selected(self.planned[-1].sides.after, self.options))
+
+    def _measure_affected(self, affected: Affected, after: Tree, open_sides: Callable[..., Sides]) -> list[str]:
+        """Alone, or under a budget ahead of the rest. Returns the selectors that it has dealt with."""
+        early = self.bench.clock.budget is not None
+        sides = (
+            open_sides(only=affected.benchmarks) if affected.benchmarks and (early or not affected.everything) else None
+        )
+        if sides and (unmatched := sides.unmatched()):
+            affected.everything = affected.everything or f"`affected` leads to {unmatched[0]}, which holds no benchmark"
+            sides.close()
+            sides = None
+        self.result.warnings.append(affected.explain(after))
+        if sides or not affected.everything:
+            self._test_accuracy(after, affected.accuracy)
+        if not affected.everything:
+            self.result.idle = _NOTHING_AFFECTED  # which holds only if no case turns out to have two sides
+        if not sides:
+            return []
+        self._run_pass(sides, passes=2 if affected.everything else 1)
+        ran = [plan.id for plan in self.planned[-1].plans] if self.planned else []
+        for selector in affected.benchmarks:
+            test = selector.rpartition("::")[0]
+            is_name = test in sides.after.selected and test not in sides.after.cut_short
+            if is_name and sides.owns(selector) and not any(case_id.contains(selector, case) for case in ran):
+                self._add_problem(f"`affected` leads to {selector}, and its test has no such case; correct the rule.")
+        return affected.benchmarks
+
+    def _run_pass(self, sides: Sides, passes: int) -> None:
+        bench, result = self.bench, self.result
+        pipeline, after = Pipeline(bench, sides, self.settings), sides.after
+        pipeline.collect()
+        if self.mode == "baselines" and not after.failure:
+            for commit, cases in self._baselines_commits(after).items():
+                tree = bench.snapshot(commit, "before")
+                pipeline.comparisons.append(sides.compare_with(tree, bench.build(tree), cases))
+        for message in pipeline.problems(self.mode):
+            self._add_problem(message)
+        if after.failure:
+            return
+        pipeline.plan(filter(sides.owns, dict.fromkeys([*pipeline.ids, *self._listed_but_unseen(sides, after)])))
+        if sides.sharding and result.shard:
+            result.shard.plan += sides.sharding.shard.plan
+            if sides.sharding.idle:
+                result.idle = result.idle or "the other shards have all the tests"
+        self.planned.append(pipeline)
+        pipeline.measure(bench.progress, passes, explain=True)
+
+    def _add_problem(self, message: str, kind: Failure = "incomplete") -> None:
+        problem = Problem(message, kind, kind not in self.settings.run_limits().fail_on)
+        if problem not in self.result.problems:
+            self.result.problems.append(problem)
+
+    def _test_accuracy(self, after: Tree, only: Sequence[str] | None) -> None:
+        bench, run = self.bench, AccuracyRun()
+        timeout = self.options.timeout or bench.config.timeout
+        for arguments in self.settings.accuracy_runs(only):
+            bench.progress.stage("Running the accuracy tests")
+            run_accuracy(bench.runtime, after, arguments, bench.gpus.ids, timeout, run, self.options.part)
+            self.result.accuracy = run.summary()
+            self.result.accuracy.report_only = "wrong" not in self.settings.run_limits().fail_on
+        for message in run.problems:
+            self._add_problem(message)
+
+    def _baselines_commits(self, after: Survey) -> dict[str, set[str]]:
+        """The cases to compare with each commit."""
+        scopes: dict[str, set[str]] = {}
+        for case in sorted(self.baselines.cases()):
+            found = after.find(case)
+            # A borrowed case that is skipped here needs other hardware, and its commit need not be built.
+            if found and (found.outcome == "ok" or (found.outcome == "skipped" and case in self.baselines.own)):
+                scopes.setdefault(self.baselines.commit_of(case) or self.bench.head, set()).add(case)
+        return scopes
+
+    def _listed_but_unseen(self, sides: Sides, after: Survey) -> list[str]:
+        """This machine's baselines whose cases did not run, though no option left them out."""
+        if self.options.keyword or self.options.marker:
+            return []
+        left_out = set(after.tests) - set(after.selected)
+        return [
+            case
+            for case in self.baselines.own
+            if case not in after.cases
+            and (sides.wanted(case) or not sides.narrowed)
+            and not case_id.selected(left_out, case)
+        ]

@@ -1,0 +1,70 @@
+"""`perfgate history`: each case over time, from the commits that changed `baselines/`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from perfgate.commands.keyword import keyword_filter
+from perfgate.errors import PerfgateError
+from perfgate.judge.policy import Limits
+from perfgate.model import baseline
+from perfgate.model.baseline import Entries, Entry
+from perfgate.model.files import decode_text
+from perfgate.model.history import Point, Timeline
+from perfgate.project.git import Repository
+
+
+class History(NamedTuple):
+    timelines: list[Timeline]
+    warnings: list[str]
+
+
+def history(keyword: str | None = None, folder: Path | None = None) -> History:
+    """Along the first parents of HEAD, so that a step belongs to the commit that merged it."""
+    repository, selects = Repository.containing(folder or Path.cwd()), keyword_filter(keyword)
+    warnings = ["This clone is shallow; `git fetch --unshallow` gets the rest."] if repository.is_shallow() else []
+    files: dict[PurePosixPath, Entries] = {}
+    timelines: dict[tuple[str, str], Timeline] = {}
+    for (commit, date, subject), path, deleted in _changes(repository):
+        machine, old = path.parent.name, files.get(path, {})
+        try:
+            files[path] = {} if deleted else _entries(repository, commit, path)
+        except PerfgateError as error:
+            warnings.append(f"Passed over: {str(error).partition('; ')[0]}.")
+            continue
+        for case in old.keys() - files[path].keys():
+            if (case, machine) in timelines:
+                timelines[case, machine].removed = True
+        for case, entry in files[path].items():
+            if entry != old.get(case) and selects(case):
+                timeline = timelines.setdefault((case, machine), Timeline(case, machine, []))
+                timeline.removed = False
+                timeline.points.append(Point(commit, date, subject, entry.time, *_step(timeline, entry)))
+    return History([timelines[key] for key in sorted(timelines)], warnings)
+
+
+def _changes(repository: Repository) -> Iterator[tuple[list[str], PurePosixPath, bool]]:
+    """Oldest first: each commit's facts, a baseline file, and whether the commit deleted it."""
+    options = ["--first-parent", "-m", "--reverse", "--no-renames", "--name-status", "-z", "--no-show-signature"]
+    log = repository.text("log", *options, "--format=%x01%H %cI %s", repository.commit("HEAD"), "--", baseline.FOLDER)
+    for record in log.encode(errors="replace").decode().split("\x01")[1:]:
+        header, *fields = record.split("\0")
+        for status, name in zip(fields[::2], fields[1::2], strict=False):
+            if len((path := PurePosixPath(name)).parts) == 3 and path.suffix == ".json":
+                yield header.split(" ", 2), path, status.strip() == "D"
+
+
+def _entries(repository: Repository, commit: str, path: PurePosixPath) -> Entries:
+    text = decode_text(repository.run("cat-file", "blob", f"{commit}:{path}"), str(path))
+    return baseline.parse_baselines([(path, text)], f" at {commit[:7]}").get(path.parent.name, {})
+
+
+def _step(timeline: Timeline, entry: Entry) -> tuple[float | None, bool]:
+    if not timeline.points:
+        return None, False
+    if paired := entry.accepted.get("time") or entry.gained:
+        return paired, True
+    change = entry.time / timeline.points[-1].time - 1
+    return change if abs(change) > Limits.threshold else None, False

@@ -1,0 +1,80 @@
+"""From a check's finished pipelines, and the baselines, to its result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from perfgate.commands import findings
+from perfgate.commands.bench import Bench
+from perfgate.commands.pipeline import Pipeline
+from perfgate.errors import PerfgateError
+from perfgate.judge.baselines import Standing, baseline_warnings
+from perfgate.judge.policy import Limits
+from perfgate.judge.status import ONE_SIDED
+from perfgate.judge.verdicts import one_shot_slowdown
+from perfgate.model.baseline import Baselines, read_baselines
+from perfgate.model.result import Problem, Result
+from perfgate.project.baselines import MachineBaselines, baselines_at
+
+
+@dataclass
+class Recorder:
+    bench: Bench
+    result: Result
+    baselines: MachineBaselines
+    limits: Limits  # of the run as a whole
+
+    def record(self, pipelines: Sequence[Pipeline], cancelled: bool) -> None:
+        if not pipelines:
+            return
+        result, own, earlier = self.result, self.baselines.own, self._earlier_baselines()
+
+        def standing(case: str) -> Standing:
+            return Standing(self.bench.machine, result.mode, own.get(case), self.baselines.changed_since(earlier, case))
+
+        for pipeline in pipelines:
+            self._record_sides(pipeline)
+            cases = pipeline.judge(standing, result.before_commit, cancelled)
+            for plan, case in zip(pipeline.plans, cases, strict=True):
+                first_calls = case.first_call_before, case.first_call_after
+                what = f"The first call of {case.id}"
+                self._gate(one_shot_slowdown(what, *first_calls, plan.limits.first_call_threshold), plan.limits)
+            result.cases += cases
+        if not result.build_cached:
+            builds = result.build_before, result.build_after
+            self._gate(one_shot_slowdown("Build time", *builds, self.limits.build_time_threshold), self.limits)
+        result.warnings += baseline_warnings(result, own)
+        compared = own if result.mode == "stored" else pipelines[0].comparisons
+        if result.mode != "base" and not compared and result.cases:
+            result.warnings.append(
+                f"No baseline of these cases applies to {self.bench.machine.name}. "
+                "Compare with a commit by --base REF, or record them with `perfgate update-baselines`."
+            )
+        if any(case.verdict not in ONE_SIDED for case in result.cases):
+            result.idle = ""
+
+    def _record_sides(self, pipeline: Pipeline) -> None:
+        result, after, comparisons = self.result, pipeline.sides.after, pipeline.comparisons
+        result.environment |= after.versions
+        result.own_files = max(result.own_files, len(after.own_files))
+        result.build_after = after.tree.build_seconds
+        if len(comparisons) == 1:
+            before = comparisons[0].before.tree
+            result.before_commit, result.build_before = before.commit, before.build_seconds
+            result.build_cached = before.build_cached
+        for comparison in comparisons:
+            result.warnings += [w for w in findings.comparison_warnings(comparison) if w not in result.warnings]
+
+    def _gate(self, rise: str | None, limits: Limits) -> None:
+        if rise:
+            self.result.problems.append(Problem(rise, "slower", "slower" not in limits.fail_on))
+
+    def _earlier_baselines(self) -> Baselines:
+        """The baselines as they were before this change. What differs from them can accept a slowdown."""
+        repository = self.bench.repository
+        try:
+            return baselines_at(repository, self.result.before_commit or self.bench.head)
+        except PerfgateError as error:
+            self.result.warnings.append(f"No slowdown can be accepted in this change, because {error}.")
+            return read_baselines(repository.root)

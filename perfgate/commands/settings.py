@@ -1,0 +1,84 @@
+"""The two sides' settings: the stricter of them holds, and whatever the change relaxes is listed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from perfgate.host.trees import Tree
+from perfgate.judge import policy
+from perfgate.judge.policy import Limits
+from perfgate.model import case_id
+from perfgate.model.evidence import Found
+from perfgate.project.configuration import benchmark_paths
+
+
+class Settings:
+    """`base` is the tree whose settings bind as well, if there is one."""
+
+    def __init__(self, after: Tree, base: Tree | None, runner: str) -> None:
+        self._after, self._base, self._runner = after, base, runner
+        self._by_case: Counter[str] = Counter()
+        self._example: dict[str, str] = {}
+
+    def _sides(self, case: str | None, before: Found | None, after: Found | None) -> tuple[Limits, Limits]:
+        new = policy.limits_for(self._after.config, self._runner, case, after.threshold if after else None)
+        if self._base is None:
+            return new, new
+        own = before or after  # a new case brings its own threshold
+        return policy.limits_for(self._base.config, self._runner, case, own.threshold if own else None), new
+
+    def run_limits(self) -> Limits:
+        return policy.stricter(*self._sides(None, None, None))
+
+    def case_limits(self, case: str, before: Found | None, after: Found | None) -> Limits:
+        sides = self._sides(case, before, after or before)
+        for change in set(policy.loosenings(*sides)) - set(policy.loosenings(*self._sides(None, None, None))):
+            self._by_case[change] += 1
+            self._example.setdefault(change, case)
+        return policy.stricter(*sides)
+
+    def accuracy_runs(self, only: Sequence[str] | None = None) -> list[list[str]]:
+        """The pytest arguments of each accuracy run: both sides' tests, under each side's options."""
+        configs = [tree.config for tree in (self._after, self._base) if tree and (tree.config.accuracy or only)]
+        runs: dict[tuple[str, ...], dict[str, None]] = {}
+        for config in configs:
+            for path in config.accuracy if only is None else only:
+                if config is self._after.config or (self._after.root / case_id.module_of(path)).exists():
+                    runs.setdefault(tuple(config.accuracy_args), {})[f"./{path}"] = None
+        return [[*arguments, *paths] for arguments, paths in runs.items()]
+
+    def loosened(self) -> Iterator[str]:
+        """Call after `case_limits` has seen every case."""
+        if self._base is None:
+            return
+        for change in policy.loosenings(*self._sides(None, None, None)):
+            yield f"{change}; the stricter setting holds for this check"
+        for change, count in sorted(self._by_case.items()):
+            others = f" and {count - 1} more" if count > 1 else ""
+            yield f"{change} for {self._example[change]}{others}; the stricter setting holds for this check"
+
+        old, new = self._base.config, self._after.config
+        lists = {"benchmarks": (old.benchmarks, benchmark_paths(self._after)), "accuracy": (old.accuracy, new.accuracy)}
+        for key, (earlier, now) in lists.items():
+            if dropped := [path for path in earlier or () if not case_id.selected(now, path)]:
+                yield f"`{key}` drops {', '.join(dropped)}; what still exists of it runs for this check"
+        gone = [f for f in self._base.files.keys() - self._after.files.keys() if case_id.selected(old.accuracy, f)]
+        if gone:
+            yield f"accuracy files removed: {', '.join(sorted(gone))}"
+        current = {command.name: command for command in new.commands}
+        for command in old.commands:
+            if current.get(command.name, command) != command:
+                yield f"the command `{command.name}` is edited; where it still works, the old one runs on both sides"
+        for key in (
+            "data",
+            "benchmark_args",
+            "accuracy_args",
+            "env",
+            "external",
+            "python_path",
+            "gpu_timer",
+            "machine",
+        ):
+            if getattr(old, key) != getattr(new, key):
+                yield f"`{key}` changed from {getattr(old, key)} to {getattr(new, key)}"

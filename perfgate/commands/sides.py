@@ -1,0 +1,162 @@
+"""Collecting: surveying each tree for the cases that the run selects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from perfgate.commands.bench import Bench
+from perfgate.commands.comparison import Comparison
+from perfgate.commands.keyword import keyword_filter
+from perfgate.errors import PerfgateError
+from perfgate.host.forecast import Forecast
+from perfgate.host.trees import Tree
+from perfgate.model import case_id
+from perfgate.model.baseline import read_baselines
+from perfgate.project.caches import share_inductors_choices
+from perfgate.project.configuration import benchmark_paths
+from perfgate.project.shards import Sharding
+from perfgate.sources.programs import ProgramSource, versions_for
+from perfgate.sources.pytest.source import PytestSource, Setting, share_libraries
+from perfgate.sources.survey import Survey
+
+_WAVE_SECONDS_A_TEST = 0.15  # a first guess, for the progress display
+
+
+class Sides:
+    def __init__(
+        self,
+        bench: Bench,
+        after: Tree,
+        base: Tree | None,
+        base_failure: str | None = None,
+        only: Sequence[str] = (),
+        but: Sequence[str] = (),
+    ) -> None:
+        """Both trees begin collecting in the background. `only` and `but` narrow the configured benchmarks."""
+        self._bench, self._options, self._trees = bench, bench.options, (after, base)
+        self._setting = Setting(
+            bench.runtime, bench.parents, bench.clock, bench.options.filters, after.config.gpu_timer
+        )
+        self._programs = [] if bench.options.marker else list(versions_for(after, after, base))  # they have no markers
+        self.narrowed, self._but = bool(bench.selectors or only), but
+        configured = [*(path for tree in (after, base) if tree for path in benchmark_paths(tree)), *self._programs]
+        self.selectors = bench.selectors or only or configured
+        self.sharding: Sharding | None = None
+        self._surveys: list[Survey] = []
+        bench.lock_gpus()
+        self.after = self._open(after)
+        self._base = self._open(base, base_failure) if base else None
+
+    def unmatched(self) -> list[str]:
+        """The selectors that name no test on either side."""
+        known = []
+        for survey in self._surveys:
+            known += [*self._collect(survey), *survey.tests, *survey.skipped_modules]
+        return [selector for selector in self.selectors if not any(case_id.overlaps([selector], t) for t in known)]
+
+    def close(self) -> None:
+        for survey in self._surveys:
+            for source in survey.sources:
+                source.close()
+
+    def survey(self) -> list[Comparison]:
+        """Of the after side, and of the base if there is one."""
+        self._bench.progress.stage("Collecting the benchmarks")
+        after, base = self.after, self._base
+        # A test that either side selects runs on both, so that a new marker or option cannot hide it.
+        tests = list(dict.fromkeys(test for survey in self._surveys for test in self._collect(survey)))
+        tests = [test for test in tests if not case_id.selected(self._but, test)]
+        if self._options.shard is not None:
+            self.sharding = Sharding(*self._options.part, tests, read_baselines(self._bench.repository.root))
+        tests = [test for test in tests if self.owns(test)]
+        self.share_libraries()
+        # The base goes first, so that what it has compiled and tuned, now or in an earlier check, serves the change.
+        if base and not after.failure:
+            self._run_before(base, tests, self.wanted, afterwards=1)
+            share_inductors_choices(base.tree, after.tree)
+        self._run(after, tests, self.wanted, "Checking results on the after side")
+        self.close()
+        return [self._crossed(Comparison(base, after, scope=None))] if base and not after.failure else []
+
+    def compare_with(self, tree: Tree, failure: str | None, cases: set[str]) -> Comparison:
+        """After `survey`: another commit, for these cases alone."""
+        tests = list(dict.fromkeys(found.test for case in sorted(cases) if (found := self.after.find(case))))
+        before = self._open(tree, failure, paths=tests)
+        share_inductors_choices(self.after.tree, tree)
+        self._collect(before)
+        self._run_before(before, tests, lambda case: self.wanted(case) and case in cases)
+        return self._crossed(Comparison(before, self.after, cases))
+
+    def share_libraries(self) -> None:
+        share_libraries(self._bench.parents, self._surveys)
+
+    def owns(self, case: str) -> bool:
+        return not case_id.selected(self._but, case) and (self.sharding is None or self.sharding.owns(case))
+
+    def wanted(self, case: str) -> bool:
+        return case_id.selected(self.selectors, case) and not case_id.selected(self._but, case)
+
+    def _open(self, tree: Tree, failure: str | None = None, paths: Sequence[str] | None = None) -> Survey:
+        """Start collecting the tree in the background, unless it has failed already."""
+        bench, survey = self._bench, Survey(tree, failure=failure)
+        if paths is None:
+            paths = [*self.selectors, *([] if self.narrowed else benchmark_paths(tree))]
+        if not failure and tree.folder == tree.built_in:
+            bench.restore_compiled(tree)
+        files = [path for path in paths if case_id.module_of(path) not in self._programs]
+        survey.sources.append(PytestSource(self._setting, survey, files))
+        if self._programs:
+            versions, selects = versions_for(tree, *self._trees), keyword_filter(self._options.keyword)
+            survey.sources.append(ProgramSource(bench.runtime, bench.clock, survey, versions, selects))
+        for source in survey.sources:
+            bench.cleanup.callback(source.close)
+        self._surveys.append(survey)
+        return survey
+
+    def _collect(self, survey: Survey) -> list[str]:
+        """The tests that this tree selects."""
+        tests = [test for source in survey.sources for test in source.collect()]
+        failure = survey.failure or ""
+        if "Wrong expression passed to" in failure and (self._options.keyword or self._options.marker):
+            raise PerfgateError(failure[failure.index("Wrong expression") :] + "; see pytest's -k and -m")
+        return [test for test in tests if case_id.overlaps(self.selectors, test)]
+
+    def _run(
+        self, survey: Survey, tests: Sequence[str], wanted: Callable[[str], bool], title: str, afterwards: int = 0
+    ) -> None:
+        """`afterwards` is how many more surveys of these tests are sure to follow."""
+        own = [[test for test in tests if source.holds(test)] for source in survey.sources]
+        if (count := sum(map(len, own))) and not survey.failure:
+            self._bench.progress.stage(title, count)
+            forecast = Forecast(self._bench.progress, count * (1 + afterwards), count * _WAVE_SECONDS_A_TEST, pace=None)
+            for source, its_tests in zip(survey.sources, own, strict=True):
+                if not survey.failure:
+                    source.survey(its_tests, wanted, forecast)
+        for source in survey.sources:
+            source.close()
+
+    def _run_before(self, survey: Survey, tests: list[str], wanted: Callable[[str], bool], afterwards: int = 0) -> None:
+        self._run(survey, tests, wanted, f"Checking results on the before side ({survey.tree.commit[:7]})", afterwards)
+        if not survey.failure and not self._bench.clock.overdue():
+            self._bench.keep_compiled(survey.tree)
+        self._drop_first_calls(survey)
+
+    def _drop_first_calls(self, before: Survey) -> None:
+        """They compare with the after side's only if each side compiled for itself, from nothing."""
+        compiles = "triton" in before.versions or any(before.tree.cache.iterdir())
+        if compiles and not self._bench.caches.cold:
+            before.cases = {case: replace(found, first_call=None) for case, found in before.cases.items()}
+
+    def _crossed(self, comparison: Comparison) -> Comparison:
+        comparison.cross_benchmarks(self._bench.scratch, self._survey_mix)
+        return comparison
+
+    def _survey_mix(self, tree: Tree, tests: list[str], wanted: Callable[[str], bool]) -> Survey:
+        survey = self._open(tree, paths=tests)
+        self._collect(survey)
+        trying = "the old benchmarks on the new code" if tree.side == "after" else "new cases on the old code"
+        self._run(survey, tests, wanted, f"Trying {trying}")
+        if tree.side == "before":
+            self._drop_first_calls(survey)
+        return survey

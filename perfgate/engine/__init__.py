@@ -1,0 +1,1 @@
+"""Waves, turns and the time budget. It knows no git, no pytest and no file format."""

@@ -1,0 +1,88 @@
+"""What the engine needs of a kind of benchmark."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol, TypeVar
+
+from perfgate.host.forecast import Forecast
+from perfgate.model.evidence import Found
+from perfgate.model.metrics import MeterName
+from perfgate.model.result import Part, Timer
+
+T = TypeVar("T")
+Pending = Callable[[], T]  # the work has begun; call this to wait for its outcome
+View = Literal["functions", "operators", "device"]
+
+
+def gather(pending: Iterable[Pending[T]]) -> list[T]:
+    """Begin all the work, and only then wait for each part."""
+    return [outcome() for outcome in list(pending)]
+
+
+class SamplerError(Exception):
+    """The case raised, crashed or hung. The sampler is of no further use."""
+
+    def __init__(self, side: str, message: str, out_of_memory: bool = False) -> None:
+        super().__init__(message)
+        self.side, self.out_of_memory = side, out_of_memory
+
+
+@dataclass(frozen=True)
+class Lane:
+    """Where a worker runs."""
+
+    cores: tuple[int, ...]
+    gpu: str | None = None  # None: it sees them all
+
+
+class Warmth(NamedTuple):
+    cost: float  # seconds a call, roughly
+    threaded: bool  # the call spreads over several cores
+    cold_penalty: float = 1.0  # how many times as long a call takes after others have used the caches
+    overlaps: bool = False  # it can be timed while others share its core
+    measures_itself: bool = False  # so one slice says all that this sampler can
+
+
+class Sampler(Protocol):
+    """One worker, with its own copy of everything that could bias it. It is idle unless it has been given work."""
+
+    def enter(self, case: Found, patience: float) -> Pending[None]:
+        """Go to the case, and pay what its first call costs. The methods below concern that case."""
+
+    def warm(self, timer: Timer, device: str | None, expected: float) -> Warmth: ...
+
+    def begin(self, meter: MeterName, device: str | None, core: int | None, placements: int) -> Pending[None]: ...
+
+    def slice(self, calls: int, lead_in: bool, sharing: int = 1) -> Pending[float | None]:
+        """Seconds a call, unless those are known only at the end. `sharing` samplers use the core at once."""
+
+    def end(self) -> Pending[list[float]]:
+        """The seconds a call of every slice since `begin`."""
+
+    def profile(self, view: View, calls: int, core: int | None) -> list[Part]: ...
+
+    def printed(self) -> int:
+        """Bytes of output so far."""
+
+    def close(self, gracefully: bool) -> Pending[None]: ...
+
+
+class Source(Protocol):
+    """One kind of benchmark on one tree. What it finds goes into that tree's survey."""
+
+    def collect(self) -> list[str]:
+        """The tests that it selects. A test holds one case or several."""
+
+    def holds(self, test: str) -> bool:
+        """Whether it can run the test, selected or not."""
+
+    def survey(self, tests: Sequence[str], wanted: Callable[[str], bool], forecast: Forecast) -> None:
+        """Run its tests once, untimed, and check those of their cases that are wanted. Each is a step of work."""
+
+    def open(self, tests: Sequence[str], lane: Lane) -> Sampler:
+        """A fresh worker for these tests, which starts in the background."""
+
+    def close(self) -> None:
+        """End what collecting started. Samplers can still be opened."""

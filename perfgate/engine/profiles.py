@@ -1,0 +1,106 @@
+"""Profiling both sides of a case that has changed, after all timing is done."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from statistics import fmean, median
+
+import msgspec
+
+from perfgate.engine.crew import Crew
+from perfgate.engine.interfaces import Lane, Sampler, SamplerError, Source, View
+from perfgate.engine.trial import Trial
+from perfgate.engine.wave import room_for
+from perfgate.host.clock import Clock, OutOfTime
+from perfgate.model import words
+from perfgate.model.result import Part, Profile
+from perfgate.progress import Progress
+
+_TURNS = 15
+_OPERATOR_TURNS = 7
+_TURN_SECONDS = 0.001
+_SIDE_SECONDS = 0.3
+_MOST_CALLS = 50
+_DEVICE_CALLS = 5
+_KEPT_PARTS = 6  # of each kind
+
+Key = tuple[str, str]  # kind and name
+Parts = dict[Key, Part]
+
+
+def run_profiles(trials: Sequence[Trial], lane: Lane, clock: Clock, progress: Progress) -> None:
+    """A profile only explains a verdict, so one that fails or is not reached changes nothing."""
+    groups: dict[tuple[Source, ...], list[Trial]] = {}
+    for trial in trials:
+        if trial.changed_metrics() and room_for(trial, 2) == 2:
+            groups.setdefault(trial.sources, []).append(trial)
+    if count := sum(map(len, groups.values())):
+        progress.stage(f"Looking for causes: {words.count(count, 'case')}", count)
+    with contextlib.suppress(OutOfTime):
+        for sources, group in groups.items():
+            with Crew(sources, [trial.case.test for trial in group], lane) as crew:
+                for trial in group:
+                    clock.check()
+                    try:
+                        trial.profile = _profile(trial, crew.enter(trial.sides, clock.timeout))
+                    except SamplerError:
+                        crew.dismiss(gracefully=False)
+                    progress.advance()
+
+
+def _profile(trial: Trial, samplers: Sequence[Sampler]) -> Profile | None:
+    """Host profiles take turns, as slices do."""
+    cost = max(1e-8, *(sampler.warm(trial.timer, trial.device, trial.case.call_seconds).cost for sampler in samplers))
+    span = trial.case.span
+    turns = max(1, min(_TURNS, int(_SIDE_SECONDS / cost / span)))
+    calls = max(span, min(_MOST_CALLS, int(_TURN_SECONDS / cost)))
+    views: list[tuple[View, int, int]] = []
+    if not any(trial.meter(metric).on_device for metric in trial.changed_metrics()):
+        views += [("functions", turns, calls), ("operators", min(turns, _OPERATOR_TURNS), calls)]
+    if trial.timer == "cupti":
+        views.append(("device", 1, min(turns, _DEVICE_CALLS)))
+
+    profile, core = Profile(), None if trial.threaded else 0
+    for view, turns, calls in views:
+        seen = [[_totals(sampler.profile(view, calls, core)) for sampler in samplers] for _ in range(turns)]
+        before, after = _typical(seen, fmean if span > 1 else median)
+        for key in _most_changed(before, after):
+            profile.before += [before[key]] if key in before else []
+            profile.after += [after[key]] if key in after else []
+    return profile if profile.before or profile.after else None
+
+
+def _totals(parts: Sequence[Part]) -> Parts:
+    """One part for each name, with the resources of its longest launch."""
+    totals: Parts = {}
+    for part in sorted(parts, key=lambda part: -part.seconds):
+        fresh = msgspec.structs.replace(part, name=part.name[:400], count=0, seconds=0)
+        total = totals.setdefault((fresh.kind, fresh.name), fresh)
+        total.count += part.count
+        total.seconds += part.seconds
+    return totals
+
+
+def _typical(turns: Sequence[Sequence[Parts]], average: Callable[[list[float]], float]) -> tuple[Parts, Parts]:
+    """The machine's speed drifts between turns, so a part's level and its change are estimated apart."""
+    sides: tuple[Parts, Parts] = ({}, {})
+    for key in {key: None for turn in turns for side in turn for key in side}:
+        old, new = ([turn[side].get(key, Part("wait", "", 0, 0)) for turn in turns] for side in (0, 1))
+        level = average([part.seconds for part in old])
+        change = average([b.seconds - a.seconds for a, b in zip(old, new, strict=True)])
+        for typical, parts, seconds in zip(sides, (old, new), (level, max(level + change, 0)), strict=True):
+            if count := average([part.count for part in parts]):
+                example = max(parts, key=lambda part: part.count)
+                typical[key] = msgspec.structs.replace(example, count=count, seconds=seconds)
+    return sides
+
+
+def _most_changed(before: Parts, after: Parts) -> list[Key]:
+    def difference(key: Key) -> float:
+        return abs((after[key].seconds if key in after else 0) - (before[key].seconds if key in before else 0))
+
+    by_kind: dict[str, list[Key]] = {}
+    for key in sorted(before | after, key=difference, reverse=True):
+        by_kind.setdefault(key[0], []).append(key)
+    return [key for keys in by_kind.values() for key in keys[:_KEPT_PARTS]]

@@ -1,0 +1,69 @@
+"""One case on the code of both sides, and what its waves have found so far."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from perfgate.engine.interfaces import Source
+from perfgate.model.evidence import Found, Series, Timing
+from perfgate.model.metrics import METRICS, MeterSpec
+from perfgate.model.result import MetricName, Profile, Timer
+from perfgate.stats.rule import Decision, decide
+
+
+@dataclass(eq=False, kw_only=True)
+class Trial:
+    sides: tuple[Found, ...]  # before and after, or after alone
+    sources: tuple[Source, ...]
+    timer: Timer
+    series: dict[MetricName, Series]
+    handicap: float = 0.0  # in calibration, the after side is charged this much more than it took
+    failure: str | None = None
+    crowded: str = ""  # what went wrong while several workers were in its test
+    seconds: float = 0.0  # that its first wave took
+    printed: int = 0
+    threaded: bool = False
+    profile: Profile | None = None
+
+    @property
+    def case(self) -> Found:
+        return self.sides[-1]
+
+    @property
+    def device(self) -> str | None:
+        return self.sides[0].device or self.case.device
+
+    @property
+    def paired(self) -> bool:
+        return len(self.sides) == 2
+
+    def meter(self, metric: MetricName) -> MeterSpec:
+        return METRICS[metric].meter_for(self.timer)
+
+    def open_metrics(self) -> list[MetricName]:
+        """Those that need another wave."""
+        if self.failure:
+            return []
+        return [name for name, s in self.series.items() if not s.waves or (self.paired and not _decision(s).settled)]
+
+    def changed_metrics(self) -> list[MetricName]:
+        if self.failure or not self.paired:
+            return []
+        return [name for name, s in self.series.items() if s.waves and _decision(s).verdict in ("slower", "faster")]
+
+    def evidence(self) -> Timing:
+        return Timing(
+            sides=self.sides,
+            timer=self.timer,
+            series=dict(self.series),
+            failure=self.failure,
+            cut_off=bool(self.open_metrics()),
+            seconds=self.seconds,
+            printed=self.printed,
+            crowded=self.crowded,
+            profile=self.profile,
+        )
+
+
+def _decision(series: Series) -> Decision:
+    return decide(series.logs, series.limit, series.proven)

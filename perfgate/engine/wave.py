@@ -1,0 +1,129 @@
+"""One wave in one lane: fresh workers go through all the cases that are due."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from perfgate.engine.crew import Crew
+from perfgate.engine.interfaces import Lane, SamplerError, Source
+from perfgate.engine.trial import Trial
+from perfgate.engine.turns import guess_seconds, take_turns
+from perfgate.host.clock import Clock
+from perfgate.host.forecast import Forecast
+from perfgate.model.result import MetricName
+
+_USABLE_MEMORY = 0.8
+_SMALL_CREWS = (4, 2, 1)
+_CROWDED_IN_A_ROW = 3  # tests, after which the cause is taken to be the whole suite's
+
+
+@dataclass(eq=False)
+class Step:
+    trial: Trial
+    metric: MetricName
+    numbers: dict[int, float] = field(default_factory=dict)  # by seat; the before side's seats come first
+    done: bool = False
+
+    @property
+    def is_due(self) -> bool:
+        return not (self.done or self.trial.failure)
+
+
+def room_for(trial: Trial, wanted: int) -> int:
+    """How many workers can be alive at once for this case."""
+    if trial.crowded:
+        return 1
+    footprint = max(side.footprint for side in trial.sides)
+    return next((n for n in (wanted, *_SMALL_CREWS) if n <= wanted and n * footprint <= _USABLE_MEMORY), 1)
+
+
+@dataclass
+class Wave:
+    workers: int  # a side
+    clock: Clock
+    draw: random.Random
+    patience: float  # seconds that a worker among others gets to reach a case
+
+    def guess(self, step: Step) -> float:
+        return self._seats(step.trial) * guess_seconds(step.trial, step.metric)
+
+    def run(self, steps: Sequence[Step], lane: Lane, forecast: Forecast) -> None:
+        """Add a wave to each step's series, or a failure to its trial."""
+        while due := [step for step in steps if step.is_due]:
+            groups: dict[tuple[tuple[Source, ...], int], list[Step]] = {}
+            for step in self._affordable(due):
+                groups.setdefault((step.trial.sources, self._room(step.trial)), []).append(step)
+            for (_, room), group in groups.items():
+                group.sort(key=lambda step: step.trial.meter(step.metric).slows_launches)
+                self._run_group(group, room, lane, forecast)
+
+    def _seats(self, trial: Trial) -> int:
+        return self.workers * len(trial.sides)
+
+    def _room(self, trial: Trial) -> int:
+        return room_for(trial, self._seats(trial))
+
+    def _affordable(self, steps: Sequence[Step]) -> list[Step]:
+        """Verdicts on some cases are worth more than half of the numbers for all, so the cheapest go first."""
+        costs: dict[Trial, float] = {}
+        for step in steps:
+            costs[step.trial] = costs.get(step.trial, 0) + self.guess(step)
+        chosen, left = set[Trial](), self.clock.remaining() / 4  # the guesses leave out all that is not timing
+        for trial in sorted(costs, key=costs.__getitem__):
+            left -= costs[trial]
+            if left >= 0 or not chosen:
+                chosen.add(trial)
+        return [step for step in steps if step.trial in chosen]
+
+    def _run_group(self, steps: Sequence[Step], room: int, lane: Lane, forecast: Forecast) -> None:
+        first = steps[0].trial
+        tests = list(dict.fromkeys(step.trial.case.test for step in steps))
+        for step in steps:
+            step.numbers.clear()
+        for seats in self._batches(self._seats(first), room):
+            crowded_tests = 0
+            with Crew([first.sources[seat // self.workers] for seat in seats], tests, lane) as crew:
+                for step in steps:
+                    self.clock.check()
+                    if not step.is_due or self._room(step.trial) != room:
+                        continue
+                    crowded = self._take(step, crew, seats)
+                    crowded_tests = crowded_tests + 1 if crowded else 0
+                    for other in steps if crowded else ():
+                        alike = other.trial.case.test == step.trial.case.test or crowded_tests >= _CROWDED_IN_A_ROW
+                        if alike and other.is_due:
+                            other.trial.crowded = crowded
+                    if not step.is_due:
+                        forecast.done(self.guess(step))
+
+    def _batches(self, seats: int, room: int) -> Iterator[list[int]]:
+        """Who starts when, and beside whom, is drawn without regard to sides."""
+        order = self.draw.sample(range(seats), seats)
+        return (order[start : start + room] for start in range(0, seats, room))
+
+    def _take(self, step: Step, crew: Crew, seats: Sequence[int]) -> str:
+        """Returns what went wrong, if the other workers may be the cause: they hold memory, a port or a lock."""
+        trial, series = step.trial, step.trial.series[step.metric]
+        entered = False
+        try:
+            patience = min(self.patience, self.clock.timeout) if len(seats) > 1 else self.clock.timeout
+            samplers = crew.enter([trial.sides[seat // self.workers] for seat in seats], patience)
+            entered, started = True, time.monotonic()
+            step.numbers |= zip(seats, take_turns(trial, step.metric, samplers, self.draw), strict=True)
+        except SamplerError as error:
+            crew.dismiss(gracefully=False)
+            if len(seats) > 1 and (error.out_of_memory or not entered):
+                return str(error).partition("; ")[0].splitlines()[0]
+            trial.failure = f"{error.side} side: {error}"
+            return ""
+        if not series.waves:
+            trial.seconds += time.monotonic() - started
+        if len(step.numbers) == self._seats(trial):
+            numbers = [step.numbers[seat] for seat in sorted(step.numbers)]
+            after = tuple(number * (1 + trial.handicap) for number in numbers[-self.workers :])
+            wave = (tuple(numbers[: self.workers]), after) if trial.paired else (after,)
+            trial.series[step.metric], step.done = replace(series, waves=(*series.waves, wave)), True
+        return ""

@@ -1,0 +1,51 @@
+"""Waves of fresh workers, until every trial is settled or the budget is spent."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+
+from perfgate.engine.lanes import Lanes
+from perfgate.engine.trial import Trial
+from perfgate.engine.wave import Step, Wave
+from perfgate.host.clock import Clock, OutOfTime
+from perfgate.host.forecast import Forecast
+from perfgate.model import words
+from perfgate.progress import Progress
+from perfgate.stats.rule import Rule
+
+_LEAST_PATIENCE = 10.0  # seconds
+
+
+def run_trials(
+    trials: Sequence[Trial], jobs: int, lanes: Lanes, clock: Clock, progress: Progress, draw: random.Random
+) -> None:
+    """`jobs` share the error budget. `draw` decides every order."""
+    rule = Rule(jobs, family=sum(len(trial.series) for trial in trials if trial.paired))
+    # Any case may be a worker's first, and pay for what all share; and the workers may all be on one core.
+    slowest_entry = max((side.entry_seconds for trial in trials for side in trial.sides), default=0)
+    wave = Wave(rule.workers, clock, draw, patience=_LEAST_PATIENCE + 4 * rule.workers * slowest_entry)
+    with contextlib.suppress(OutOfTime):
+        for number in itertools.count(1):
+            steps = [Step(trial, metric) for trial in trials for metric in trial.open_metrics()]
+            if not steps:
+                break
+            clock.check()
+            progress.stage(
+                f"Timing, wave {number}: {words.count(len({s.trial.case.id for s in steps}), 'case')}", len(steps)
+            )
+            forecast = Forecast(progress, sum(map(wave.guess, steps)))
+            try:
+                lanes.run(wave, steps, forecast)
+            finally:  # what was measured before the end still counts
+                _prove(rule, [step for step in steps if step.done and step.trial.paired])
+
+
+def _prove(rule: Rule, steps: Sequence[Step]) -> None:
+    series = [step.trial.series[step.metric] for step in steps]
+    proofs = rule.prove([one.logs for one in series], [one.limit for one in series])
+    for step, one, proof in zip(steps, series, proofs, strict=True):
+        step.trial.series[step.metric] = replace(one, proven=proof or one.proven)

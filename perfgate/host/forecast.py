@@ -1,0 +1,36 @@
+"""Estimating the time left from the work that is done."""
+
+from __future__ import annotations
+
+import threading
+import time
+
+from perfgate.progress import Progress
+
+
+class Forecast:
+    """The pace, in seconds for each unit of work, is learnt from how long the finished part took."""
+
+    def __init__(self, progress: Progress, work: float, afterwards: float = 0.0, pace: float | None = 1.0) -> None:
+        """`afterwards` is a guess, in seconds, of what follows this work; `pace` is a first guess, if there is one."""
+        self._progress, self._left, self._afterwards, self._pace = progress, work, afterwards, pace
+        self._lock = threading.Lock()
+        self._first_done: float | None = None  # the first step also pays for starting, so it sets no pace
+        self._done_since = 0.0
+        self._tell()
+
+    def done(self, work: float) -> None:
+        with self._lock:
+            self._left -= work
+            if self._first_done is None:
+                self._first_done = time.monotonic()
+            else:
+                self._done_since += work
+                self._pace = (time.monotonic() - self._first_done) / self._done_since
+            self._tell()
+            self._progress.advance()
+
+    def _tell(self) -> None:
+        tell = getattr(self._progress, "time_left", None)  # a caller's own class need not derive from ours
+        if tell and self._pace is not None:
+            tell(max(self._left, 0) * self._pace + self._afterwards)

@@ -1,0 +1,132 @@
+"""Facts about this machine, and the stable name under which its baselines are kept."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import platform
+import re
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perfgate.model.result import Machine
+
+# Arm Linux gives no model name, only (implementer, part).
+_ARM_PARTS = {
+    (0x41, 0xD03): "Cortex-A53",
+    (0x41, 0xD05): "Cortex-A55",
+    (0x41, 0xD08): "Cortex-A72",
+    (0x41, 0xD0B): "Cortex-A76",
+    (0x41, 0xD0C): "Neoverse-N1",
+    (0x41, 0xD40): "Neoverse-V1",
+    (0x41, 0xD42): "Cortex-A78AE",
+    (0x41, 0xD49): "Neoverse-N2",
+    (0x41, 0xD4F): "Neoverse-V2",
+    (0x41, 0xD84): "Neoverse-V3",
+    (0x46, 0x001): "A64FX",
+    (0xC0, 0xAC3): "AmpereOne",
+}
+
+
+@dataclass
+class Gpus:
+    names: list[str] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)  # as CUDA_VISIBLE_DEVICES takes them
+    settings: dict[str, str] = field(default_factory=dict)
+    bandwidth: float | None = None  # the first one's peak, in bytes a second
+    uuids: list[str] = field(default_factory=list)
+    installed: int = 0  # on the host, visible or not
+
+    @property
+    def alike(self) -> list[str]:
+        """The ids of those of the first one's model, whose numbers belong under one machine name."""
+        return [device for device, name in zip(self.ids, self.names, strict=True) if name == self.names[0]]
+
+
+def cpu_model(cpuinfo: str) -> str:
+    def values(key: str) -> list[str]:
+        return re.findall(rf"^{key}\s*:[ \t]*(.*\S)", cpuinfo, re.MULTILINE)
+
+    if parts := values("CPU part"):
+        cores = Counter(
+            (int(maker, 0), int(part, 0)) for maker, part in zip(values("CPU implementer"), parts, strict=True)
+        )
+        return " + ".join(_ARM_PARTS.get(core, "Arm {:#x} {:#x}".format(*core)) for core in sorted(cores))
+    name = next(iter(values("model name")), "unknown CPU")
+    name = " ".join(re.sub(r"\((R|TM)\)|\d+-Core|\bCPU\b(?!$)|Processor|@.*", " ", name, flags=re.IGNORECASE).split())
+    if not re.search(r"\d", name) and values("cpu family") and values("model"):  # virtual machines hide the model
+        name += f" family {values('cpu family')[0]} model {values('model')[0]}"
+    return name
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9_]+", "-", text.lower()).strip("-")
+
+
+def describe_machine(gpus: Gpus, name: str | None) -> Machine:
+    cpu = f"{cpu_model(_read('/proc/cpuinfo'))} {platform.machine()}"
+    gpu = gpus.names[0] if gpus.names else None
+    return Machine(name or slug(gpu or cpu), cpu, gpu)
+
+
+def gpu_handle(device: str) -> object:
+    import pynvml
+
+    return (
+        pynvml.nvmlDeviceGetHandleByIndex(int(device)) if device.isdigit() else pynvml.nvmlDeviceGetHandleByUUID(device)
+    )
+
+
+def find_gpus() -> Gpus:
+    """The NVIDIA GPUs that the benchmarks can see. This creates no CUDA context."""
+    import pynvml
+
+    gpus = Gpus()
+    with contextlib.suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        gpus.installed = pynvml.nvmlDeviceGetCount()
+        every = ",".join(map(str, range(gpus.installed)))
+        for device in os.environ.get("CUDA_VISIBLE_DEVICES", every).replace(" ", "").split(","):
+            handle = gpu_handle(device)
+            gpus.names.append(pynvml.nvmlDeviceGetName(handle))
+            gpus.ids.append(device)
+            gpus.uuids.append(pynvml.nvmlDeviceGetUUID(handle))
+            if not gpus.settings:
+                gpus.settings["driver"] = pynvml.nvmlSystemGetDriverVersion()
+                with contextlib.suppress(pynvml.NVMLError):
+                    gpus.settings["gpu_power_limit"] = f"{pynvml.nvmlDeviceGetEnforcedPowerLimit(handle) // 1000} W"
+                    clock = pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_SM)
+                    gpus.settings["gpu_max_clock"] = f"{clock} MHz"
+                with contextlib.suppress(pynvml.NVMLError):  # two transfers a cycle, and the width is in bits
+                    megahertz = pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_MEM)
+                    gpus.bandwidth = 2e6 * megahertz * pynvml.nvmlDeviceGetMemoryBusWidth(handle) / 8
+    return gpus
+
+
+def host_settings(builds: bool) -> dict[str, str]:
+    settings = {"cores": str(len(os.sched_getaffinity(0)))}
+    if governor := _read("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor").strip():
+        settings["governor"] = governor
+    if builds:
+        with contextlib.suppress(OSError, IndexError):
+            version = subprocess.run([*os.environ.get("CC", "cc").split(), "--version"], capture_output=True, text=True)
+            settings["compiler"] = version.stdout.splitlines()[0]
+    return settings
+
+
+def free_memory() -> int:
+    """Bytes that this job can still take, on the host and in its container."""
+    rows = re.findall(r"^MemAvailable: +(\d+)", _read("/proc/meminfo"), re.MULTILINE)
+    free = 1024 * int(rows[0]) if rows else sys.maxsize
+    limits = (_read(f"/sys/fs/cgroup/{file}").strip() for file in ("memory.max", "memory/memory.limit_in_bytes"))
+    return max(1, min([free, *(int(limit) for limit in limits if limit.isdecimal())]))
+
+
+def _read(path: str) -> str:
+    try:
+        return Path(path).read_text(errors="replace")
+    except OSError:
+        return ""

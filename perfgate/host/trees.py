@@ -1,0 +1,53 @@
+"""One side's code in the scratch folder."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perfgate.model.config import Config
+
+_VENDORED = {"third_party", "third-party", "thirdparty", "3rdparty", "vendor", "external", "extern", "deps", "build"}
+
+
+@dataclass(eq=False)
+class Tree:
+    side: str  # "before" or "after": whose code it holds
+    commit: str
+    folder: Path
+    files: dict[str, bytes]  # a digest of each, as snapshotted before any build
+    config: Config
+    built_in: Path  # the folder whose build this tree uses: its own, unless it is a mix
+    build_seconds: float | None = None
+    build_cached: bool = False
+    built_elsewhere: bool = False
+    links_outside: bool = False  # it links to a folder of the user's, where Python must leave no bytecode
+    origins: tuple[Path, ...] = ()  # of a clone: the folders that it was made from, the built one first
+    _packages: dict[str, list[str]] | None = field(default=None, repr=False)
+
+    @property
+    def root(self) -> Path:
+        return self.folder / "code"
+
+    @property
+    def site(self) -> Path:
+        return self.built_in / "site"
+
+    @property
+    def cache(self) -> Path:
+        return self.origins[0] / "cache" if self.origins else self.built_in / "cache"
+
+    def packages(self) -> dict[str, list[str]]:
+        """The top-level packages anywhere in the tree, each with the folders that hold one of that name."""
+        if self._packages is None:
+            folders = {os.path.dirname(file) for file in self.files if file.endswith("/__init__.py")}
+            self._packages = {}
+            for parent, name in sorted(map(os.path.split, folders)):
+                if parent not in folders and not _VENDORED & set(parent.split("/")):
+                    self._packages.setdefault(name, []).append(str(self.root / parent))
+        return self._packages
+
+
+def differing_files(one: Tree, other: Tree) -> list[str]:
+    return sorted({name for name, _ in one.files.items() ^ other.files.items()})

@@ -1,0 +1,93 @@
+"""What the committed baselines add to a case's record: acceptance, stored verdicts, the committed number."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from perfgate.judge.stored import accepts, judge_stored, tolerance
+from perfgate.judge.verdicts import combine, skipped_now
+from perfgate.model.baseline import Entries, Entry
+from perfgate.model.metrics import TIME
+from perfgate.model.result import Case, Machine, Mode, Result
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What the baselines say of one case."""
+
+    machine: Machine
+    mode: Mode | None = None
+    entry: Entry | None = None  # this machine's own
+    changed: Sequence[Entry] = ()  # those that this change commits, which can accept a slowdown
+
+
+def against_baselines(case: Case, standing: Standing) -> Case:
+    if case.verdict == "slower":
+        case = _with_acceptance(case, standing.changed)
+    return _with_entry(case, standing.entry, standing.machine, standing.mode == "stored") if standing.entry else case
+
+
+def _with_acceptance(case: Case, entries: Sequence[Entry]) -> Case:
+    metrics, notes = dict(case.metrics), list(case.notes)
+    for name, metric in case.metrics.items():
+        if metric.verdict == "slower":
+            recorded = [entry.accepted[name] for entry in entries if name in entry.accepted]
+            if any(accepts(entry, name, metric) for entry in entries):
+                metrics[name] = replace(metric, verdict="accepted")
+            elif recorded:
+                notes.append(f"the new baseline accepts {max(recorded):+.1%}, and the slowdown is clearly more")
+    return replace(case, verdict=combine(metrics), metrics=metrics, notes=notes)
+
+
+def _with_entry(case: Case, entry: Entry, machine: Machine, stored: bool) -> Case:
+    if case.edit == "removed" or case.verdict == "removed":
+        message = "it is gone, and a baseline still lists it; run `perfgate update-baselines` to drop that"
+        case = replace(case, incomplete=True, message=message)
+    elif stored and case.verdict == "skipped":
+        case = replace(case, incomplete=True, message=skipped_now(case.message))
+    if not case.metrics or (case.incomplete and case.verdict == "inconclusive"):
+        return case
+    if entry.measured.hardware != machine.hardware(case.timer) or entry.timer != case.timer:
+        message = f"its baseline is from other hardware or another timer ({entry.measured.hardware}, {entry.timer})"
+        return replace(case, verdict="incomparable", message=message) if stored else case
+    if not stored:
+        return replace(case, baseline=entry.time)
+    metrics, notes = judge_stored(case, entry), list(case.notes)
+    time = metrics[TIME.name]
+    if time.verdict == "inconclusive":
+        notes.append("its reference has moved with it, which points to the machine and not the code")
+    return replace(
+        case, baseline=entry.time, metrics=metrics, verdict=combine(metrics), change=time.change, notes=notes
+    )
+
+
+def baseline_warnings(result: Result, entries: Entries) -> Iterator[str]:
+    shown = [(case, entries[case.id]) for case in result.cases if case.baseline]
+    far = [case for case, entry in shown if result.mode == "base" and _is_far(case, entry)]
+    if far:
+        distance = (far[0].metrics[TIME.name].before or 0) / (far[0].baseline or 1) - 1
+        others = f", and {len(far) - 1} more cases are far from theirs" if len(far) > 1 else ""
+        yield (
+            f"The base is already {distance:+.0%} from the committed baseline of {far[0].id}{others}. "
+            "This change did not cause that: `perfgate check` without --base tells creep from a changed machine."
+        )
+    differences = {
+        f"{key} {value} → {result.environment[key]}"
+        for _, entry in shown
+        for key, value in entry.measured.environment.items()
+        if result.environment.get(key, value) != value
+    }
+    if differences:
+        yield f"Changed since the baselines were measured: {'; '.join(sorted(differences))}."
+
+
+def _is_far(case: Case, entry: Entry) -> bool:
+    time = case.metrics[TIME.name]
+    allowed = 1 + tolerance(entry, TIME.name, time)
+    # An entry that this change commits describes the after side.
+    return bool(time.before) and all(
+        not 1 / allowed <= (t or 0) / entry.time <= allowed for t in (time.before, time.after)
+    )

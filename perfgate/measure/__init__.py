@@ -1,1 +1,0 @@
-"""Trees, worker pairs, rounds and machine facts."""

@@ -1,0 +1,113 @@
+"""What is known of a case when measuring has ended. A verdict is made from these frozen records alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Literal
+
+from perfgate.model.result import MetricName, Profile, Timer
+
+Outcome = Literal["ok", "wrong", "error", "skipped", "unreached"]
+
+
+@dataclass(frozen=True)
+class Found:
+    """One case, as the survey of one tree ran it."""
+
+    id: str
+    test: str
+    outcome: Outcome
+    message: str = ""
+    parameters: str = ""
+    in_tree: bool = True  # its benchmark is a file of the tree, which a change can edit
+    checked: bool = True
+    threshold: float | None = None
+    bytes: float | None = None
+    flops: float | None = None
+    items: float | None = None
+    unit: str = ""
+    bigger_is_better: bool = False
+    resolution: float | None = None  # in place of its timer's
+    timer: Timer = "wall"
+    device: str | None = None  # the kind of accelerator, for the neutral timer
+    result_on_gpu: bool = False
+    memory: float | None = None
+    first_call: float | None = None
+    reference_ratio: float | None = None
+    tuned: Mapping[str, str] = field(default_factory=dict)  # each autotuned kernel's configuration
+    group: str = ""
+    extra: Mapping[str, str] = field(default_factory=dict)
+    call_seconds: float = 0.0  # roughly
+    entry_seconds: float = 0.0  # to reach the case and call it once
+    span: int = 1  # if some calls cost far more than others: how many it takes to include those
+    footprint: float = 0.0  # the share of the device's or the host's memory that one worker needs for it
+
+
+@dataclass(frozen=True)
+class Series:
+    """One metric of one case."""
+
+    threshold: float
+    resolution: float
+    waves: tuple[tuple[tuple[float, ...], ...], ...] = ()  # by wave and side, each worker's seconds a call
+    proven: Literal["slower", "faster"] | None = None
+
+    def side(self, index: int) -> list[float]:
+        return [value for wave in self.waves for value in wave[index]]
+
+    @property
+    def logs(self) -> list[tuple[list[float], list[float]]]:
+        return [(list(map(math.log, wave[0])), list(map(math.log, wave[-1]))) for wave in self.waves]
+
+    @property
+    def effective_threshold(self) -> float:
+        """A difference under the meter's resolution is none."""
+        return max(self.threshold, self.resolution / median(v for wave in self.waves for side in wave for v in side))
+
+    @property
+    def limit(self) -> float:
+        return math.log1p(self.effective_threshold)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timing:
+    """One benchmark on the code of both sides, or of the after side alone."""
+
+    sides: tuple[Found, ...]
+    timer: Timer
+    series: Mapping[MetricName, Series]
+    failure: str | None = None
+    cut_off: bool = False  # it needed another wave
+    seconds: float = 0.0  # that its first wave took
+    printed: int = 0  # bytes, by one worker while it was being timed
+    crowded: str = ""  # what went wrong until its workers ran one at a time
+    most_bytes_a_second: float = math.inf  # that the machine can move in such a call
+    profile: Profile | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    id: str
+    before: Found | None
+    after: Found | None
+    before_side: Literal["none", "broken", "surveyed"] = "none"
+    edited: bool = False  # the change touches its benchmark
+    timing: Timing | None = None  # of the after side's benchmark
+    old_on_new: Found | None = None
+    old_timing: Timing | None = None  # of the old benchmark
+    line: int | None = None
+    before_commit: str | None = None  # when it is not the result's
+    cancelled: bool = False  # that, and not the budget, ended the measuring
+
+
+def differing_parameters(before: Found, after: Found) -> str | None:
+    if before.parameters != after.parameters:
+        return f"its parameters were ({before.parameters}) and are ({after.parameters})"
+    for name in ("bytes", "flops", "items"):
+        old, new = getattr(before, name), getattr(after, name)
+        if None not in (old, new) and old != new:
+            return f"its {name}= was {old:g} and is {new:g}"
+    return None

@@ -1,0 +1,32 @@
+"""Running the `build` command on a side."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Mapping
+
+from perfgate.host import process
+from perfgate.host.scratch import Scratch
+from perfgate.host.trees import Tree
+from perfgate.model.config import CONFIG_FILE
+
+
+def build(tree: Tree, env: Mapping[str, str], scratch: Scratch) -> str | None:
+    """Build the tree and record how long that took. Returns what went wrong, if anything."""
+    command, timeout = tree.config.build, tree.config.build_timeout
+    if not command:
+        return None
+    with contextlib.closing(process.Log(scratch.fresh("logs"))) as log:
+        started = time.perf_counter()
+        shell = ["bash", "-e", "-o", "pipefail", "-c", command]
+        status = process.run(shell, tree.root, env, log, timeout)
+        if status == 0:
+            tree.build_seconds = time.perf_counter() - started
+            return None
+        what = f"ran past `build_timeout` ({timeout:g} s)" if status is None else process.describe_exit(status)
+        return scratch.readable(
+            f"does not build: `{command.strip()}` {what}. "
+            f"Fix the code or `build` in {CONFIG_FILE}; it runs in a copy without .git and without ignored files.\n"
+            f"{log.tail(25)}"
+        ).strip()

@@ -1,0 +1,167 @@
+"""Snapshots of the sides, in sibling scratch folders with names of equal length."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from perfgate.errors import PerfgateError
+from perfgate.host.confinement import is_behind_link, leads_outside, make_room
+from perfgate.host.scratch import Scratch
+from perfgate.host.trees import Tree
+from perfgate.model.config import CONFIG_FILE, Config
+from perfgate.project.git import Repository
+
+
+def _new_tree(scratch: Scratch, side: str, commit: str, config: Config) -> Tree:
+    folder = scratch.fresh("trees")
+    tree = Tree(side, commit, folder, {}, config, built_in=folder)
+    for path in (tree.root, tree.site, tree.cache):
+        path.mkdir(parents=True)
+    return tree
+
+
+def snapshot_working_tree(repository: Repository, scratch: Scratch, config: Config, side: str = "after") -> Tree:
+    tree = _new_tree(scratch, side, repository.commit("HEAD"), config)
+    _copy_working_files(repository, tree.root, scratch)
+    return _indexed(tree, repository)
+
+
+def snapshot_commit(
+    repository: Repository, scratch: Scratch, commit: str, config: Config, side: str = "before"
+) -> Tree:
+    tree = _new_tree(scratch, side, commit, config)
+    _export(repository, commit, tree.root, scratch)
+    return _indexed(tree, repository)
+
+
+def _copy_working_files(repository: Repository, destination: Path, scratch: Scratch) -> None:
+    for name in repository.working_files():
+        source = repository.root / name
+        # git still lists the files of a folder that has become a link. The link, copied first, shows them.
+        if source.is_relative_to(scratch.root) or is_behind_link(destination, name):
+            continue
+        if source.is_symlink() or source.is_file():
+            _copy(source, destination, name)
+        elif (source / ".git").exists():
+            make_room(destination, name).mkdir(exist_ok=True)
+            _copy_working_files(Repository(source), destination / name, scratch)
+
+
+def _export(repository: Repository, commit: str, destination: Path, scratch: Scratch) -> None:
+    """Check the commit out through a private index, which leaves no trace in the repository."""
+    destination.mkdir(parents=True, exist_ok=True)
+    index = {"GIT_INDEX_FILE": str(scratch.fresh("indexes"))}
+    plain = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.hooksPath=/dev/null")
+    repository.run(*plain, "read-tree", "--no-recurse-submodules", commit, env=index)
+    repository.run(*plain, "checkout-index", "--all", "--force", f"--prefix={destination}/", env=index)
+    for row in repository.names("ls-tree", "-r", commit):
+        details, _, name = row.partition("\t")
+        _, kind, pinned = details.split()
+        if kind == "commit" and (repository.root / name / ".git").exists():
+            submodule = Repository(repository.root / name)
+            if not submodule.find_commit(pinned):
+                raise PerfgateError(
+                    f"commit {commit[:7]} needs submodule {name} at {pinned[:7]}, which is not here; "
+                    f"run `git -C {name} fetch origin {pinned}`"
+                )
+            _export(submodule, pinned, destination / name, scratch)
+
+
+def _indexed(tree: Tree, repository: Repository) -> Tree:
+    """List the files, and turn links into the working tree towards the snapshot."""
+    for folder, folders, files in os.walk(tree.root):
+        for path in (Path(folder, name) for name in [*folders, *files]):
+            if path.is_symlink():
+                _relink(path, tree.root, repository.root)
+            if path.is_symlink() or not path.is_dir():
+                tree.files[str(path.relative_to(tree.root))] = _digest(path)
+    return tree
+
+
+def _relink(link: Path, root: Path, repository: Path) -> None:
+    target = Path(os.path.normpath(repository / link.parent.relative_to(root) / os.readlink(link)))
+    if target.is_relative_to(repository):
+        target = Path(os.path.relpath(root / target.relative_to(repository), link.parent))
+    link.unlink()
+    link.symlink_to(target)
+
+
+def _copy(source: Path, root: Path, name: str) -> None:
+    try:
+        shutil.copy2(source, _vacate(root, name), follow_symlinks=False)
+    except OSError as error:
+        raise PerfgateError(
+            f"cannot copy {source} to the scratch folder: {error.strerror}; "
+            "have git ignore it, or point TMPDIR at a disk with room"
+        ) from None
+
+
+def _vacate(root: Path, name: str) -> Path:
+    path = make_room(root, name)
+    if os.path.isdir(path) and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+    return path
+
+
+def link_data(tree: Tree, repository: Repository, paths: Iterable[str]) -> None:
+    """Give the tree the working tree's ignored files under `paths`. They may be large, so they are linked."""
+    for path in paths:
+        if not (repository.root / path).exists():
+            raise PerfgateError(f"{CONFIG_FILE}: `data` lists {path}, which is missing; fetch it before the gate runs")
+        # git names the outermost folder that it ignores whole, which may be above `path`.
+        ignored = repository.names("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
+        related = (n for n in map(Path, ignored) if n.is_relative_to(path) or Path(path).is_relative_to(n))
+        for name in (max(str(name), path, key=len) for name in related):
+            if not os.path.lexists(tree.root / name):
+                _vacate(tree.root, name).symlink_to(repository.root / name)
+    tree.links_outside = has_links_outside(tree)
+
+
+def has_links_outside(tree: Tree) -> bool:
+    links = (Path(folder, name) for folder, folders, _ in os.walk(tree.folder) for name in folders)
+    return any(leads_outside(link, tree.folder) for link in links)
+
+
+def take_build(tree: Tree, folder: Path) -> None:
+    """In place of `build`: what was built elsewhere becomes the side's site."""
+    tree.built_elsewhere = True
+    try:
+        shutil.copytree(folder, tree.site, symlinks=True, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git"))
+    except OSError as error:
+        raise PerfgateError(f"cannot copy {folder} to the scratch folder: {error}") from None
+    tree.links_outside = has_links_outside(tree)
+
+
+def _digest(path: Path) -> bytes:
+    if path.is_symlink():
+        return os.fsencode(os.readlink(path))
+    digest = hashlib.blake2b(digest_size=16)
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.digest()
+
+
+def mix(scratch: Scratch, code: Tree, benchmarks: Tree, files: Iterable[str]) -> Tree:
+    """A built tree with one side's code, and `files` as the other side has them."""
+    config = msgspec.structs.replace(code.config, benchmark_args=benchmarks.config.benchmark_args)
+    tree = replace(code, folder=scratch.fresh("trees"), config=config, _packages=None)
+    shutil.copytree(code.root, tree.root, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
+    # What goes comes first, since a file may give way to a folder of its name.
+    for name in sorted(files, key=lambda name: name in benchmarks.files):
+        source = benchmarks.root / name
+        if source.is_symlink() or os.path.isfile(source):
+            _copy(source, tree.root, name)
+        elif os.path.lexists(tree.root / name):
+            _vacate(tree.root, name)
+    tree.links_outside |= has_links_outside(tree)
+    return tree

@@ -1,0 +1,110 @@
+"""Running the configured accuracy tests on the after side."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perfgate.host import process
+from perfgate.host.clock import Clock
+from perfgate.host.trees import Tree
+from perfgate.model.config import CONFIG_FILE
+from perfgate.model.result import Accuracy, FailedTest
+from perfgate.sources.runtime import Runtime, session_arguments
+
+_MOST_CPU_WORKERS = 8
+_KEPT_FAILURES = 50
+# Unlike `-m pytest`, this keeps the current folder from shadowing the worker or what `build` installed.
+_PYTEST = "import sys; sys.path[:] = filter(None, sys.path); import pytest; sys.exit(pytest.main())"
+
+
+@dataclass
+class AccuracyRun:
+    """The outcomes of one or more pytest runs. A test's worst outcome stands."""
+
+    passed: set[str] = field(default_factory=set)
+    skipped: set[str] = field(default_factory=set)
+    failed: dict[str, str] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)  # reasons why the tests did not all run
+    elsewhere: bool = False  # other shards have some of them
+
+    def summary(self) -> Accuracy:
+        failures = [FailedTest(test, message) for test, message in sorted(self.failed.items())[:_KEPT_FAILURES]]
+        passed, skipped = self.passed - set(self.failed), self.skipped - self.passed - set(self.failed)
+        return Accuracy(len(passed), len(self.failed), len(skipped), failures, complete=not self.problems)
+
+
+def run_accuracy(
+    runtime: Runtime,
+    tree: Tree,
+    arguments: Sequence[str],
+    gpus: Sequence[str],
+    timeout: float,
+    run: AccuracyRun,
+    part: tuple[int, int] = (1, 1),
+) -> None:
+    """Add one pytest run's outcomes to `run`. `timeout` limits each test, not the whole."""
+    records = runtime.scratch.fresh("accuracy")
+    records.touch()
+    env = runtime.environment(tree, cache=runtime.scratch.fresh("caches"))  # tests compile and tune in a crowd
+    env |= {"PERFGATE_ACCURACY_LOG": str(records), "PERFGATE_ACCURACY_GPUS": " ".join(gpus)}
+    env["PERFGATE_ACCURACY_SHARD"] = "{} {}".format(*part)
+    command = [runtime.python, "-c", _PYTEST, "-p", "perfgate.worker.plugin", "-p", "perfgate.worker.accuracy"]
+    command += [*arguments, "--maxfail=0", "--tb=short", *session_arguments(tree, runtime.scratch.fresh("sessions"))]
+    if runtime.has_xdist:
+        command += ["-p", "xdist", "-n", str(len(gpus) or min(len(os.sched_getaffinity(0)), _MOST_CPU_WORKERS))]
+
+    size, collected_by = 0, time.monotonic() + Clock.start_timeout
+
+    def progressed() -> bool:
+        nonlocal size
+        size, previous = records.stat().st_size, size
+        return size > previous or (not size and time.monotonic() < collected_by)
+
+    with contextlib.closing(process.Log(runtime.scratch.fresh("logs"))) as log:
+        status = process.run(command, tree.root, env, log, timeout, progressed)
+        unfinished, problems = _read(records, runtime, run)
+        if status is None:
+            problems.append(
+                f"The accuracy tests timed out after {timeout:g} s in {', '.join(unfinished) or 'collection'}; "
+                f"fix the hang, or raise `timeout` in {CONFIG_FILE}."
+            )
+        elif unfinished:
+            problems += [
+                f"Accuracy test {test} crashed its process; run it under pytest to debug it." for test in unfinished
+            ]
+        elif status == 5 and run.elsewhere:
+            pass
+        elif status == 5:
+            problems.append(f"The `accuracy` paths in {CONFIG_FILE} hold no test; correct them or `accuracy_args`.")
+        elif status and not problems and not (status == 1 and run.failed):
+            problems.append(f"pytest {process.describe_exit(status)} on the accuracy tests:\n{log.tail()}")
+    run.problems += [runtime.scratch.readable(problem) for problem in problems if problem not in run.problems]
+
+
+def _read(records: Path, runtime: Runtime, run: AccuracyRun) -> tuple[list[str], list[str]]:
+    """Returns the tests that began and never ended, and other problems."""
+    unfinished: set[str] = set()
+    problems: dict[str, None] = {}
+    for line in records.read_text().split("\n")[:-1]:
+        record = json.loads(line)
+        test, outcome, message = record["id"], record["outcome"], runtime.scratch.readable(record["message"])
+        unfinished.discard(test)
+        if outcome == "started":
+            unfinished.add(test)
+        elif outcome == "failed":
+            run.failed.setdefault(test, message)
+        elif outcome == "uncollected":
+            problems[f"Accuracy tests in {test} cannot be collected: {message}"] = None
+        elif outcome == "elsewhere":
+            run.elsewhere = True
+        elif outcome == "foreign":
+            problems[f"The accuracy run does not test its own code: {message}"] = None
+        else:
+            (run.passed if outcome == "passed" else run.skipped).add(test)
+    return sorted(unfinished), list(problems)

@@ -1,0 +1,1 @@
+"""Tests that use the `perf` or `benchmark` fixture."""

@@ -1,0 +1,126 @@
+"""The processes that fork workers. Both sides' workers come from the same one, so its luck favours neither."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import socket
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+
+from perfgate.host import process
+from perfgate.host.trees import Tree
+from perfgate.sources.runtime import Runtime
+from perfgate.worker.channel import Channel
+from perfgate.worker.protocol import Exited, Fork, Preload, Preloaded, Reap
+
+_PATIENCE = 300  # seconds: importing torch from a network disk can take minutes
+
+
+class Parent:
+    def __init__(self, runtime: Runtime, env: Mapping[str, str], private: bool = False) -> None:
+        self.private = private  # it serves one worker, and ends with it
+        self._log = process.Log(runtime.scratch.fresh("logs"))
+        self._lock = threading.Lock()  # lanes share it
+        self._preloads, self._usable = 0, True
+        ours, theirs = socket.socketpair()
+        ours.settimeout(_PATIENCE)
+        self._channel = Channel(ours)
+        with theirs:
+            command = [runtime.python, "-m", "perfgate.worker.parent", str(theirs.fileno())]
+            self._process = process.start(command, runtime.worker_home, env, self._log, [theirs.fileno()])
+
+    def preload(self, request: Preload) -> None:
+        """In the background."""
+        with self._talking():
+            self._channel.send(request)
+            self._preloads += 1
+
+    def is_usable(self) -> bool:
+        with self._talking():
+            self._await_preloads()
+        return self._usable and self._process.poll() is None
+
+    def fork(self, request: Fork, descriptors: tuple[int, int]) -> None:
+        """If that fails, the worker's socket closes."""
+        with self._talking():
+            self._channel.send(request, descriptors)
+
+    def reap(self, pid: int) -> int | None:
+        """Wait for a worker that is ending, so that its memory is free. Returns its status, unless this has ended."""
+        with self._talking():
+            self._await_preloads()
+            self._channel.send(Reap(pid))
+            exited = self._channel.receive()
+            return exited.status if isinstance(exited, Exited) else None
+        return None
+
+    def obituary(self) -> str:
+        process.signal_group(self._process.pid, signal.SIGKILL)
+        what = process.describe_exit(self._process.wait())
+        return f"the Python that starts the workers {what}\n{self._log.tail(3)}".strip()
+
+    def close(self) -> None:
+        self._channel.close()
+        process.signal_group(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._log.close()
+
+    def _await_preloads(self) -> None:
+        while self._preloads:
+            self._usable &= self._channel.receive() == Preloaded(usable=True)
+            self._preloads -= 1
+
+    @contextlib.contextmanager
+    def _talking(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except (EOFError, OSError):
+                self._usable = False
+                process.signal_group(self._process.pid, signal.SIGKILL)
+
+
+class Parents:
+    """A bare parent for trees that nothing is known of, and one that has imported what the surveyed trees share."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._lock = threading.Lock()
+        self._all: list[Parent] = []
+        self._bare: Parent | None = None
+        self._loaded: Parent | None = None
+        self._modules: set[str] = set()
+
+    def parent_for(self, tree: Tree, loaded: bool) -> Parent:
+        env = self._runtime.parent_environment(tree)
+        if self._names_a_tree(env):
+            return Parent(self._runtime, env, private=True)
+        with self._lock:
+            if loaded and self._loaded and self._loaded.is_usable():
+                return self._loaded
+            if not (self._bare and self._bare.is_usable()):
+                self._bare = self._start(env)
+            return self._bare
+
+    def share(self, tree: Tree, modules: Sequence[str], project_modules: Sequence[str]) -> None:
+        """Begin importing `modules`. They serve unless that brings in one of the project's own."""
+        if not self._modules <= set(modules):
+            self._loaded = None
+        self._modules = set(modules)
+        env = self._runtime.parent_environment(tree)
+        if modules and not self._names_a_tree(env):
+            self._loaded = self._loaded or self._start(env)
+            self._loaded.preload(Preload(list(modules), list(project_modules)))
+
+    def close(self) -> None:
+        while self._all:
+            self._all.pop().close()
+
+    def _start(self, env: Mapping[str, str]) -> Parent:
+        self._all.append(Parent(self._runtime, env))
+        return self._all[-1]
+
+    def _names_a_tree(self, env: Mapping[str, str]) -> bool:
+        """As LD_LIBRARY_PATH may. The loader reads it when a process starts, so no other tree can use that parent."""
+        return any(str(self._runtime.scratch.root / "trees") in value for value in env.values())

@@ -1,0 +1,75 @@
+"""A timed worker, as the engine sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import msgspec
+
+from perfgate.engine.interfaces import Pending, SamplerError, View, Warmth
+from perfgate.model import case_id
+from perfgate.model.evidence import Found
+from perfgate.model.metrics import MeterName
+from perfgate.model.result import Part, Timer
+from perfgate.sources.pytest.workers import Worker
+from perfgate.worker import protocol
+
+
+def way_to(case: Found, broken: set[str]) -> protocol.Enter:
+    """`broken` are the ids of cases that must not be called on the way."""
+    others = [case_id.name_of(other, case.test) for other in broken if case_id.contains(case.test, other)]
+    return protocol.Enter(case.test, case_id.name_of(case.id, case.test), others)
+
+
+class PytestSampler:
+    def __init__(self, worker: Worker, timeout: float, broken: set[str], on_close: Callable[[], None]) -> None:
+        self._worker, self._timeout, self._broken, self._on_close = worker, timeout, broken, on_close
+        self._case = ""
+
+    def enter(self, case: Found, patience: float) -> Pending[None]:
+        self._case = case.id
+        return self._tell(way_to(case, self._broken), patience)
+
+    def warm(self, timer: Timer, device: str | None, expected: float) -> Warmth:
+        warmed = self._tell(protocol.Warm(timer, device, expected))()
+        return Warmth(warmed.cost, warmed.threaded, warmed.cold_penalty, warmed.overlaps)
+
+    def begin(self, meter: MeterName, device: str | None, core: int | None, placements: int) -> Pending[None]:
+        return self._tell(protocol.Begin(meter, device, core, placements))
+
+    def slice(self, calls: int, lead_in: bool, sharing: int = 1) -> Pending[float | None]:
+        return self._tell(protocol.Slice(calls, lead_in, overlapped=sharing > 1), sharing * self._timeout)
+
+    def end(self) -> Pending[list[float]]:
+        return self._tell(protocol.End())
+
+    def profile(self, view: View, calls: int, core: int | None) -> list[Part]:
+        parts = self._tell(protocol.Profile(view, calls, core))()
+        return msgspec.convert(parts, list[Part], from_attributes=True)
+
+    def printed(self) -> int:
+        return self._worker.log.drain()
+
+    def close(self, gracefully: bool) -> Pending[None]:
+        closed = self._worker.close(gracefully)
+
+        def wait() -> None:
+            closed()
+            self._on_close()
+
+        return wait
+
+    def _tell(self, request: protocol.Request[protocol.Reply], timeout: float | None = None) -> Pending[protocol.Reply]:
+        pending = self._worker.tell(request, timeout)
+
+        def outcome() -> protocol.Reply:
+            try:
+                reply = pending()
+            except SamplerError:
+                self._broken.add(self._case)  # or it would take its test's later cases with it
+                raise
+            if isinstance(request, protocol.Enter):
+                self._broken.discard(self._case)  # it failed only among others
+            return reply
+
+        return outcome

@@ -1,0 +1,182 @@
+"""The coordinator's handle on one worker."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import random
+import re
+import signal
+import socket
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
+
+from perfgate.engine.interfaces import Lane, Pending, SamplerError
+from perfgate.host import process
+from perfgate.host.clock import Clock, OutOfTime
+from perfgate.host.trees import Tree
+from perfgate.model.config import CONFIG_FILE
+from perfgate.sources.pytest.parents import Parent
+from perfgate.sources.runtime import Runtime, session_arguments
+from perfgate.worker.channel import Channel
+from perfgate.worker.protocol import Collected, Fork, Quit, Raised, Reply, Request, Started
+
+_FRAME = re.compile(r'File "(.+)", line (\d+) in ')
+_CLEAN_UP_SECONDS = 10
+_draw = random.SystemRandom()
+
+
+class CaseError(SamplerError):
+    """The case raised. Unless it has `spoiled` the worker, that is still held there, and can go on."""
+
+    def __init__(self, side: str, message: str, raised: Raised) -> None:
+        super().__init__(side, message, raised.out_of_memory)
+        self.spoiled = raised.spoiled
+
+
+class Worker:
+    """One side's pytest session. Between requests it is stopped, so that its idle threads cannot spin."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        parent: Parent,
+        tree: Tree,
+        clock: Clock,
+        *,
+        args: Sequence[str],
+        lane: Lane,
+        timed: bool = False,
+        copy_libraries: bool = False,
+    ) -> None:
+        """It starts and collects in the background."""
+        self.tree = tree
+        self.log = process.Log(runtime.scratch.fresh("logs"))
+        self._readable, self._parent, self._clock = runtime.scratch.readable, parent, clock
+        self._pid: int | None = None
+        self._collected, self._ended = False, False
+        ours, theirs = socket.socketpair()
+        self._channel = Channel(ours)
+        request = Fork(
+            seed=_draw.getrandbits(31) | 1 << 31,
+            env=runtime.environment(tree, gpu=lane.gpu),
+            args=[*tree.config.benchmark_args, *args, *session_arguments(tree, runtime.scratch.fresh("sessions"))],
+            tuning=replace(runtime.tuning, always_tune=False) if timed else runtime.tuning,
+            cores=list(lane.cores),
+            copy_libraries=copy_libraries,
+        )
+        with theirs:
+            parent.fork(request, (theirs.fileno(), self.log.descriptor))
+
+    def ask(self, request: Request[Reply]) -> Reply:
+        return self.tell(request)()
+
+    def tell(self, request: Request[Reply], timeout: float | None = None) -> Pending[Reply]:
+        self._send(request)
+        return lambda: cast(Reply, self._answer(timeout or self._clock.timeout))
+
+    def close(self, gracefully: bool) -> Pending[None]:
+        """Gracefully: let the session's fixtures clean up, within reason."""
+        gracefully &= self._collected and not self._ended
+        if gracefully:
+            self._send(Quit())
+        else:
+            self._signal(signal.SIGKILL)
+
+        def wait() -> None:
+            try:
+                if gracefully:
+                    with contextlib.suppress(EOFError, OSError):
+                        self._channel.receive(_CLEAN_UP_SECONDS)
+            finally:
+                self._kill()
+                self._channel.close()
+                self.log.close()
+                if self._parent.private:
+                    self._parent.close()
+
+        return wait
+
+    def _send(self, message: object) -> None:
+        self._signal(signal.SIGCONT)
+        with contextlib.suppress(OSError):  # the reply's absence will tell
+            self._channel.send(message)
+
+    def _signal(self, number: int) -> None:
+        if self._pid and not self._ended:
+            process.signal_group(self._pid, number)
+
+    def _answer(self, timeout: float) -> object:
+        while not self._collected:
+            match self._receive(max(self._clock.timeout, self._clock.start_timeout)):
+                case Started(pid):
+                    self._pid = pid
+                case Collected(usable=True):
+                    self._collected = True
+                case _:
+                    raise self._failure(f"pytest could not start:\n{self.log.tail()}")
+        reply = self._receive(timeout)
+        self._signal(signal.SIGSTOP)
+        if isinstance(reply, Raised):
+            raise CaseError(self.tree.side, self._readable(reply.message), reply)
+        return reply
+
+    def _receive(self, timeout: float) -> object:
+        deadline = time.monotonic() + timeout
+        while True:
+            try:
+                return self._channel.receive(process.POLL_SECONDS)
+            except EOFError:
+                raise self._crash() from None
+            except TimeoutError:
+                self.log.drain()
+                if self._pid and process.has_ended(self._pid):  # a child of its own holds the socket open
+                    raise self._crash() from None
+                if time.monotonic() > deadline:
+                    raise self._hang(timeout) from None
+                if self._clock.overdue():
+                    raise OutOfTime from None
+
+    def _crash(self) -> SamplerError:
+        deadline = time.monotonic() + 5
+        while self._pid and not process.has_ended(self._pid) and time.monotonic() < deadline:
+            time.sleep(0.001)
+        ended = self._pid and process.has_ended(self._pid)
+        status = self._kill()
+        if status is None:
+            return self._failure(self._parent.obituary())
+        what = process.describe_exit(status) if ended else "closed its connection to the gate"
+        output = self.log.text().partition("Fatal Python error")[0].strip().splitlines()[-5:]
+        lines = [f"the process {what}{self._place()}; run the test under pytest to debug it", *output]
+        return self._failure("\n".join(line[:500] for line in lines), out_of_memory=status == -signal.SIGKILL)
+
+    def _hang(self, timeout: float) -> SamplerError:
+        self.log.forget()
+        if self._pid:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGUSR2)  # makes it write its stack
+        time.sleep(0.2)
+        remedy = f"fix the hang, or raise --timeout or `timeout` in {CONFIG_FILE}"
+        return self._failure(f"it timed out after {timeout:.4g} s{self._place()}; {remedy}")
+
+    def _place(self) -> str:
+        """The innermost frame of the project's, in the stack that the process wrote last."""
+        frames = (match for match in _FRAME.finditer(self.log.text()) if match[1].startswith(str(self.tree.folder)))
+        return next((f" (at {match[1]}:{match[2]})" for match in frames), "")
+
+    def _failure(self, message: str, out_of_memory: bool = False) -> SamplerError:
+        self._kill()
+        return SamplerError(self.tree.side, self._readable(message), out_of_memory)
+
+    def _kill(self) -> int | None:
+        if self._ended:
+            return None
+        if self._pid is None:  # its first message has not been read
+            with contextlib.suppress(EOFError, OSError):
+                if isinstance(started := self._channel.receive(_CLEAN_UP_SECONDS), Started):
+                    self._pid = started.pid
+        self._signal(signal.SIGKILL)
+        self._ended = True
+        return self._parent.reap(self._pid) if self._pid else None

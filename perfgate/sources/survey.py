@@ -1,0 +1,49 @@
+"""What the first, untimed visit to a tree has found: its cases, their results, and whose code ran."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from perfgate.engine.interfaces import Source
+from perfgate.host.trees import Tree
+from perfgate.model import case_id
+from perfgate.model.evidence import Found
+
+
+@dataclass
+class Survey:
+    tree: Tree
+    sources: list[Source] = field(default_factory=list)
+    failure: str | None = None  # nothing in this tree can be trusted or run
+    tests: dict[str, str] = field(default_factory=dict)  # all that use `perf`, with their parameters
+    lines: dict[str, int | None] = field(default_factory=dict)  # of each test
+    selected: list[str] = field(default_factory=list)
+    broken_modules: dict[str, str] = field(default_factory=dict)
+    skipped_modules: dict[str, str] = field(default_factory=dict)
+    cases: dict[str, Found] = field(default_factory=dict)
+    # Tests that did not run to their end, and so may have more cases than were seen.
+    cut_short: dict[str, Found] = field(default_factory=dict)
+    own_files: dict[str, str] = field(default_factory=dict)  # each with its top-level module
+    versions: dict[str, str] = field(default_factory=dict)
+    shareable: dict[str, str] = field(default_factory=dict)  # libraries that a parent may import for it
+
+    def source_of(self, test: str) -> Source:
+        return next(source for source in self.sources if source.holds(test))
+
+    def find(self, case: str, test: str | None = None) -> Found | None:
+        """The case; or, if something kept it from being seen, a stand-in that says what; or None if there is none."""
+        if case in self.cases:
+            return self.cases[case]
+        test = test or case
+        if self.failure:
+            return Found(case, test, "error", f"the {self.tree.side} side cannot be run")
+        for stopped, why in self.cut_short.items():
+            if case == stopped or case.startswith(f"{stopped}::"):
+                return Found(case, stopped, "error" if why.outcome == "wrong" else why.outcome, why.message)
+        for module, message in self.broken_modules.items():
+            if case_id.contains(module or ".", case):
+                return Found(case, test, "error", f"{module} cannot be collected: {message}")
+        for module, message in self.skipped_modules.items():
+            if case_id.contains(module or ".", case):
+                return Found(case, test, "skipped", message)
+        return None

@@ -1,0 +1,65 @@
+"""torch's private parts."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from perfgate.worker.compat import lacking
+
+_EVENT = ("name", "device_type", "correlation_id", "is_user_annotation", "start_ns", "duration_ns")
+
+
+def missing(torch: Any) -> list[str]:
+    """Of what the GPU's meters need."""
+    return lacking(torch, "torch", ["cuda._sleep", *(f"_C._autograd._KinetoEvent.{name}" for name in _EVENT)])
+
+
+def spin(torch: Any, cycles: int) -> None:
+    """Keep the current stream busy."""
+    torch.cuda._sleep(cycles)
+
+
+def owns_its_memory(torch: Any, tensor: Any) -> bool:
+    """Whether no other tensor can see this one's storage. False where that cannot be known."""
+    if lacking(torch, "torch", ["_C._storage_Use_Count"]):
+        return False
+
+    def users(of: Any) -> int:
+        storage = of.untyped_storage()
+        return int(torch._C._storage_Use_Count(storage._cdata))
+
+    return users(tensor) == users(torch.empty(1))
+
+
+class Event(NamedTuple):
+    name: str
+    on_device: bool
+    correlation: int
+    start: int  # nanoseconds
+    end: int
+
+
+class Trace:
+    """CUPTI's records, from now until `stop`, without the seconds that torch's profiler spends on arranging them."""
+
+    def __init__(self, torch: Any) -> None:
+        self._cuda = torch.autograd.DeviceType.CUDA
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            self._profile = torch.autograd.profiler.profile(use_cpu=False, use_device="cuda", use_kineto=True)
+            self._profile.__enter__()
+
+    def stop(self) -> Iterator[Event]:
+        self._profile.__exit__(None, None, None)
+        return (self._event(raw) for raw in self._profile.kineto_results.events() if not raw.is_user_annotation())
+
+    def _event(self, raw: Any) -> Event:
+        start = raw.start_ns()
+        return Event(
+            raw.name(), raw.device_type() == self._cuda, raw.correlation_id(), start, start + raw.duration_ns()
+        )
+
+    def export(self, path: str) -> None:
+        self._profile.export_chrome_trace(path)

@@ -1,0 +1,40 @@
+"""Giving each worker a layout of memory that is its own, so that a lucky one favours no side."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import random
+
+from perfgate.worker.protocol import Side
+
+_LARGEST_COPY = 64 << 20
+_padding: list[object] = []
+_copied: set[str] = set()
+
+
+def shift_heap(seed: int) -> None:
+    """Move later allocations to other addresses."""
+    draw = random.Random(seed)
+    _padding.append(mmap.mmap(-1, mmap.PAGESIZE * draw.randint(1, 512)))
+    _padding.extend(bytearray(draw.randrange(16, 500)) for _ in range(draw.randrange(500)))
+    _padding.extend(bytearray(draw.randrange(600, 30_000)) for _ in range(draw.randrange(1, 60)))
+
+
+def copy_libraries(side: Side) -> None:
+    """Move the side's machine code to physical pages of this process's own.
+
+    All who map one file share its pages, and which pages those are can change a call's time by several percent.
+    Writing a page's own bytes back has the kernel copy it. Where the system forbids that, the pages stay.
+    """
+    protect = ctypes.CDLL(None).mprotect
+    protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        rows = [line.rstrip("\n").split(maxsplit=5) for line in maps if " r-xp " in line]
+    for addresses, *_, file in rows:
+        start, end = (int(address, 16) for address in addresses.split("-"))
+        if side.owns(file) and addresses not in _copied and end - start <= _LARGEST_COPY:
+            _copied.add(addresses)
+            if protect(start, end - start, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC) == 0:
+                ctypes.memmove(start, ctypes.string_at(start, end - start), end - start)
+                protect(start, end - start, mmap.PROT_READ | mmap.PROT_EXEC)

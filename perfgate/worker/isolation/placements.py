@@ -1,0 +1,88 @@
+"""Trying a GPU case's tensors at several addresses. Where they lie is most of what sets one process apart."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import itertools
+from collections.abc import Iterable, Iterator
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from perfgate.worker.benchmark import Target
+from perfgate.worker.compat.torch import owns_its_memory
+
+# For all copies of the inputs, and again for results. Larger tensors span so many pages that their luck evens out.
+_MOST_BYTES = 128 << 20
+_MOST_OBJECTS = 300
+
+
+class Placements:
+    """The tensors keep their first memory meanwhile, so a pointer that a graph or a library has kept stays valid."""
+
+    def __init__(self, torch: Any, target: Target, count: int) -> None:
+        self._torch, self._target = torch, target
+        self._tensors = [found for found in _reachable(torch, target.fn) if _can_move(torch, found)]
+        size = sum(tensor.untyped_storage().nbytes() for tensor in self._tensors)
+        self._first = [tensor.data for tensor in self._tensors]
+        copies = min(count - 1, _MOST_BYTES // max(size, 1))
+        self._inputs = itertools.cycle([self._first, *([_copy(data) for data in self._first] for _ in range(copies))])
+        self._results: list[object] = []
+        self._allocated = torch.cuda.memory_allocated()
+
+    def advance(self) -> None:
+        """Move the inputs, and make one call whose result is kept, so that later results go elsewhere."""
+        self._use(next(self._inputs))
+        self._results.append(self._target.call())
+        if self._torch.cuda.memory_allocated() - self._allocated > _MOST_BYTES:
+            del self._results[0]
+
+    def restore(self) -> None:
+        self._use(self._first)
+
+    def _use(self, placement: list[Any]) -> None:
+        for tensor, data in zip(self._tensors, placement, strict=True):
+            tensor.data = data
+
+
+def _can_move(torch: Any, tensor: Any) -> bool:
+    """Integers may be indices or pointers, which must stay in step with state that is out of reach."""
+    plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    if not (plain and tensor.is_cuda and tensor.is_floating_point()) or tensor.is_nested or tensor.is_inference():
+        return False
+    return bool(tensor.untyped_storage().resizable()) and owns_its_memory(torch, tensor)
+
+
+def _copy(data: Any) -> Any:
+    return data.new_empty(0).set_(data.untyped_storage().clone(), data.storage_offset(), data.shape, data.stride())
+
+
+def _reachable(torch: Any, fn: object) -> Iterator[Any]:
+    """The tensors nearest to the function: what it closes over or names, and what that holds."""
+    queue, seen = [fn], {id(fn)}
+    for found in queue:
+        if isinstance(found, torch.Tensor):
+            yield found
+            continue
+        for part in itertools.islice(_parts(found), _MOST_OBJECTS - len(queue)):
+            if id(part) not in seen:
+                seen.add(id(part))
+                queue.append(part)
+
+
+def _parts(value: object) -> Iterable[object]:
+    if isinstance(value, FunctionType):
+        cells = gc.get_referents(*value.__closure__ or ())
+        named = (value.__globals__.get(name) for name in value.__code__.co_names)
+        return [*cells, *(value.__defaults__ or ()), *named]
+    if isinstance(value, functools.partial):
+        return [*value.args, *value.keywords.values(), value.func]
+    if isinstance(value, MethodType):
+        return [value.__self__]
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, dict):
+        return value.values()
+    if isinstance(value, ModuleType | type):
+        return ()
+    return getattr(value, "__dict__", {}).values()

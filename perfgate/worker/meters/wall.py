@@ -1,0 +1,94 @@
+"""Wall-clock timing: of a CPU call, or of a GPU call plus synchronise."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+from itertools import repeat
+from pathlib import Path
+from time import perf_counter
+
+from perfgate.worker.benchmark import Target
+
+
+class WallMeter:
+    def __init__(
+        self,
+        synchronize: Callable[[], object] | None = None,
+        flush: Callable[[], object] | None = None,
+        clock: Callable[[], float] = perf_counter,
+    ) -> None:
+        self._synchronize, self._flush, self._clock = synchronize, flush, clock
+        self._times: list[float] = []
+
+    def slice(self, target: Target, calls: int, lead_in: bool) -> float:
+        if target.setup or self._flush:
+            self._apart(target, int(lead_in))
+            seconds = self._apart(target, calls)
+        else:
+            with target.entered():
+                self._together(target.fn, int(lead_in))
+                seconds = self._together(target.fn, calls)
+        self._times.append(seconds / calls)
+        return seconds / calls
+
+    def overlapped_call(self, target: Target) -> float:
+        """One long call on a core that others are using too, less the time spent waiting for that core."""
+        target.prepare()
+        with target.entered():
+            waited = core_wait_seconds() or 0.0
+            seconds = self._together(target.fn, 1) - ((core_wait_seconds() or 0.0) - waited)
+        self._times.append(seconds)
+        return seconds
+
+    def finish(self) -> list[float]:
+        return self._times
+
+    def _together(self, fn: Callable[[], object], calls: int) -> float:
+        synchronize, clock, loop = self._synchronize, self._clock, repeat(None, calls)
+        if synchronize is None:
+            start = clock()
+            for _ in loop:
+                fn()
+        else:
+            synchronize()
+            start = clock()
+            for _ in loop:
+                fn()
+                synchronize()
+        return clock() - start
+
+    def _apart(self, target: Target, calls: int) -> float:
+        total = 0.0
+        for _ in range(calls):
+            target.prepare()
+            with target.entered():
+                if self._flush:
+                    self._flush()
+                total += self._together(target.fn, 1)
+        return total
+
+
+def core_wait_seconds() -> float | None:
+    """How long this thread has been ready to run and not running, if the kernel counts that. Sleep is not included."""
+    try:
+        ran, waited = Path("/proc/thread-self/schedstat").read_text().split()[:2]
+    except (OSError, ValueError):
+        return None
+    return int(waited) * 1e-9 if int(ran) else None
+
+
+def flush_cpu_caches() -> None:
+    # A copy, because a large memset may bypass the caches and evict nothing.
+    source, destination = _flush_buffers()
+    for offset in range(0, len(source), 1 << 16):
+        ctypes.memmove(ctypes.byref(destination, offset), ctypes.byref(source, offset), 1 << 16)
+
+
+@functools.cache
+def _flush_buffers() -> tuple[ctypes.Array[ctypes.c_char], ctypes.Array[ctypes.c_char]]:
+    files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    largest_kib = max((int(file.read_text().strip().rstrip("K")) for file in files), default=32 << 10)
+    size = -(-largest_kib // 64) << 16
+    return ctypes.create_string_buffer(b"x" * size, size), ctypes.create_string_buffer(size)

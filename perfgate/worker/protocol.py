@@ -1,0 +1,309 @@
+"""Everything that the coordinator and its processes say to each other. A request names the type of its reply."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+SIDE_VARIABLE = "PERFGATE_SIDE_SPEC"  # holds a Side, as JSON
+
+Reply = TypeVar("Reply")
+TimerName = Literal["wall", "cupti", "events", "neutral"]
+MeterName = TimerName | Literal["call"]
+View = Literal["functions", "operators", "device"]
+
+
+class Request(Generic[Reply]):
+    """A worker may answer any of them with Raised."""
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+@dataclass(frozen=True)
+class Side:
+    root: str
+    import_path: list[str]
+    folders: list[str]  # where this side's code may come from
+    repository: str  # the user's working tree, from which nothing may come
+    scratch: str
+    packages: dict[str, list[str]]  # top-level packages anywhere in the tree, with their parent folders
+    installed: list[str]  # top-level modules that the environment installed from this project
+    environments: list[str]  # Python installations and the kernels' cache, which may lie inside the working tree
+    external: list[str]  # top-level modules that are meant to come from the environment
+
+    def owns(self, path: str) -> bool:
+        return any(is_within(path, folder) for folder in self.folders)
+
+    def in_working_tree(self, path: str) -> bool:
+        if not is_within(path, self.repository) or is_within(path, self.scratch):
+            return False
+        environments = set(self.environments) - {self.repository}
+        if any(is_within(path, folder) and is_within(folder, self.repository) for folder in environments):
+            return False
+        return "site-packages" not in os.path.relpath(path, self.repository).split(os.sep)
+
+    def translate(self, path: str) -> str:
+        """This side's counterpart of a path in the working tree; any other path as it is."""
+        real = os.path.realpath(path)
+        if not self.in_working_tree(real):
+            return path
+        return os.path.normpath(os.path.join(self.root, os.path.relpath(real, self.repository)))
+
+
+# To a parent.
+
+
+@dataclass(frozen=True)
+class Preloaded:
+    usable: bool  # False if that failed, loaded the project's code or started CUDA
+
+
+@dataclass(frozen=True)
+class Preload(Request[Preloaded]):
+    modules: list[str]
+    project_modules: list[str]
+
+
+@dataclass(frozen=True)
+class Exited:
+    status: int
+
+
+@dataclass(frozen=True)
+class Reap(Request[Exited]):
+    pid: int
+
+
+@dataclass(frozen=True)
+class TuningRecords:
+    this_check: str  # folders
+    kept: str | None
+    always_tune: bool  # pay for tuning even where a record decides its outcome
+
+
+@dataclass(frozen=True)
+class Fork:
+    """It comes with two descriptors, the worker's socket and its log. The worker sends Started, then Collected."""
+
+    seed: int
+    env: dict[str, str]
+    args: list[str]
+    tuning: TuningRecords
+    cores: list[int]
+    copy_libraries: bool  # into memory of the worker's own
+
+
+@dataclass(frozen=True)
+class Started:
+    pid: int
+
+
+@dataclass(frozen=True)
+class Collected:
+    usable: bool
+
+
+# To a worker. One that is held at a case leaves its test first, unless it can get where it is told by going on.
+
+
+@dataclass(frozen=True)
+class Raised:
+    message: str
+    spoiled: bool = False  # the worker's GPU context is of no further use
+    out_of_memory: bool = False
+
+
+@dataclass(frozen=True)
+class ListedTest:
+    id: str
+    selected: bool
+    parameters: str
+    line: int | None
+
+
+@dataclass(frozen=True)
+class Listing:
+    tests: list[ListedTest]
+    broken_modules: dict[str, str]  # each with its message
+    skipped_modules: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ListTests(Request[Listing]):
+    pass
+
+
+@dataclass(frozen=True)
+class Loaded:
+    foreign: str | None  # what shows that this is not the side's own code
+    own_files: dict[str, str]  # new since the last time, each with its top-level module
+    versions: dict[str, str]
+    shareable: dict[str, str]  # modules that a parent may import for it, each with its file
+
+
+@dataclass(frozen=True)
+class Verify(Request[Loaded]):
+    pass
+
+
+@dataclass(frozen=True)
+class AtCase:
+    """The test has called `perf`, and is held there."""
+
+    name: str | None
+    checked: bool
+    threshold: float | None
+    bytes: float | None
+    flops: float | None
+    items: float | None
+
+
+@dataclass(frozen=True)
+class Labels:
+    group: str
+    extra: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Done:
+    outcome: Literal["passed", "skipped", "wrong", "error"]
+    message: str = ""
+    labels: Labels | None = None
+    spoiled: bool = False
+
+
+@dataclass(frozen=True)
+class Run(Request[AtCase | Done]):
+    test: str
+
+
+@dataclass(frozen=True)
+class Enter(Request[None]):
+    """Go to a case, and call it once."""
+
+    test: str
+    name: str | None
+    broken: list[str | None]  # the test's cases that must be passed over uncalled
+
+
+@dataclass(frozen=True)
+class Quit:
+    """The worker ends, after its fixtures have cleaned up."""
+
+
+# To a worker that is held at a case.
+
+
+class AtCaseRequest(Request[Reply]):
+    pass
+
+
+@dataclass(frozen=True)
+class Proceed(Request[AtCase | Done]):
+    call: bool  # False: `perf` returns None, so that a broken case does not keep the test from its next
+
+
+@dataclass(frozen=True)
+class FirstCalled:
+    mismatch: str | None
+    seconds: float
+    tuned: dict[str, str]
+
+
+@dataclass(frozen=True)
+class FirstCall(AtCaseRequest[FirstCalled]):
+    pass
+
+
+@dataclass(frozen=True)
+class Inspected:
+    timer: TimerName
+    host_bytes: int  # the most that the worker has held in this test
+    device: str | None = None
+    memory: int | None = None
+    device_share: float = 0.0  # of the GPU's memory, that one worker needs
+    result_on_gpu: bool = False
+
+
+@dataclass(frozen=True)
+class Inspect(AtCaseRequest[Inspected]):
+    gpu_timer: str
+
+
+@dataclass(frozen=True)
+class Rehearsed:
+    cost: float
+    span: int
+    reference_ratio: float | None
+    mismatch: str | None
+
+
+@dataclass(frozen=True)
+class Rehearse(AtCaseRequest[Rehearsed]):
+    """Call it many times: to see what it costs and how evenly, and whether its result stays right."""
+
+    timer: TimerName
+    device: str | None
+
+
+@dataclass(frozen=True)
+class Warmed:
+    cost: float
+    threaded: bool
+    cold_penalty: float
+    overlaps: bool  # it can be timed while others share its core
+
+
+@dataclass(frozen=True)
+class Warm(AtCaseRequest[Warmed]):
+    timer: TimerName
+    device: str | None
+    expected: float
+
+
+@dataclass(frozen=True)
+class Begin(AtCaseRequest[None]):
+    meter: MeterName
+    device: str | None
+    core: int | None
+    placements: int
+
+
+@dataclass(frozen=True)
+class Slice(AtCaseRequest[float | None]):
+    """The reply is seconds a call, unless those are known only at the end."""
+
+    calls: int
+    lead_in: bool
+    overlapped: bool
+
+
+@dataclass(frozen=True)
+class End(AtCaseRequest[list[float]]):
+    pass
+
+
+@dataclass(frozen=True)
+class Part:
+    """As in a result, where these fields are described."""
+
+    kind: Literal["kernel", "copy", "wait", "operator", "function"]
+    name: str
+    count: float
+    seconds: float
+    grid: list[int] | None = None
+    threads: int | None = None
+    registers: int | None = None
+    spills: int | None = None
+    shared_bytes: int | None = None
+    occupancy: float | None = None
+
+
+@dataclass(frozen=True)
+class Profile(AtCaseRequest[list[Part]]):
+    view: View
+    calls: int
+    core: int | None

@@ -1,0 +1,87 @@
+"""Waves and turns, on a simulated machine."""
+
+import os
+
+import pytest
+
+from perfgate.engine.interfaces import Warmth
+from perfgate.engine.lanes import open_lanes
+from perfgate.engine.turns import schedule
+from perfgate.host.clock import Clock
+from perfgate.host.machine import Gpus
+from perfgate.model.metrics import METERS
+from perfgate.progress import Progress
+from support.simulation import Machine
+
+
+@pytest.mark.parametrize(("cost", "timer"), [(2e-4, "wall"), (3.0, "wall"), (5e-6, "cupti")])
+def test_five_percent_is_caught_on_a_drifting_machine_with_biased_workers(cost, timer):
+    machines = map(Machine, range(100))
+    runs = [m.check(m.trials({"slowed": (cost, 1.05 * cost), "same": (cost, cost)}, timer)) for m in machines]
+    assert sum(slowed == "slower" for slowed, _ in runs) >= 95
+    assert sum(same == "slower" for _, same in runs) <= 1
+
+
+def test_only_undecided_cases_get_another_wave_and_its_workers_are_fresh():
+    machine = Machine(1)
+    trials = machine.trials({"plain": (1e-4, 3e-4), "borderline": (1e-4, 1.02e-4)})
+    assert machine.check(trials)[0] == "slower"
+    plain, borderline = (len(trial.series["time"].waves) for trial in trials)
+    assert plain == 1 < borderline
+    assert (len(machine.opened), machine.most_alive, machine.alive) == (12 * borderline, 12, [])
+
+
+def test_no_worker_times_the_host_after_it_has_used_cupti():
+    machine = Machine(2)
+    machine.check(machine.trials({"a": (1e-5, 2e-5), "b": (1e-5, 2e-5)}, "cupti"))
+    assert machine.opened[0].log == [("a", "call"), ("b", "call"), ("a", "cupti"), ("b", "cupti")]
+
+
+@pytest.mark.parametrize(("footprint", "alive"), [(0.05, 12), (0.15, 4), (0.3, 2), (0.9, 1)])
+def test_fewer_workers_are_alive_where_memory_is_short(footprint, alive):
+    machine = Machine(3)
+    assert machine.check(machine.trials({"big": (1e-3, 1.1e-3)}, "cupti", footprint=footprint))[0] == "slower"
+    assert machine.most_alive == alive
+
+
+@pytest.mark.parametrize(("fits", "outcome"), [(3, "slower"), (0, "after side: out of memory")])
+def test_a_case_that_fails_among_others_is_tried_alone(fits, outcome):
+    machine = Machine(4)
+    [trial] = machine.trials({"big": (1e-3, 1.1e-3)}, "cupti")
+    trial.sources[1].fits = fits
+    assert (machine.check([trial]), trial.crowded, machine.alive) == ([outcome], "out of memory", [])
+
+
+def test_slices_are_alike_in_length_and_few_for_long_calls():
+    def planned(costs, span=1, penalty=1.0):
+        return schedule([Warmth(cost, False, penalty) for cost in costs], METERS["wall"], span)
+
+    assert planned([1e-5, 1e-5, 1.5e-5]).calls == [20, 20, 20]
+    assert planned([1e-5, 1e-5, 1e-4]).calls == [20, 20, 2]
+    assert planned([1e-4, 1e-4], span=100).calls == [100, 100]
+    assert planned([3.0, 3.0]) == ([1, 1], False, 1)
+    assert [planned([1e-3] * 2, penalty=penalty).lead_in for penalty in (1.0, 1.5)] == [False, True]
+
+
+def test_the_time_left_falls_to_nothing():
+    class Told(Progress):
+        def time_left(self, seconds):
+            told.append(seconds)
+
+    machine, told = Machine(5), []
+    machine.check(machine.trials({str(case): (1e-4, 3e-4) for case in range(5)}), progress=Told())
+    assert (len(told), told[0] > told[1] > 0, told[-1]) == (6, True, pytest.approx(0))
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_gpus_of_one_model_each_get_their_own_tests_and_cores(tmp_path, monkeypatch):
+    monkeypatch.setenv("PERFGATE_LOCKS", str(tmp_path))
+    machine = Machine(6)
+    trials = machine.trials(dict.fromkeys("abc", (1e-5, 1e-4)), "cupti") + machine.trials({"host": (1e-5, 1e-4)})
+    gpus = Gpus(["H100", "A10", "H100"], ["0", "1", "2"], installed=2)
+    with open_lanes(trials, gpus, 8, Clock(None, 1), Progress()) as lanes:
+        assert machine.check(trials, lanes) == ["slower"] * 4
+    cases = {worker.lane.gpu: {case for case, _ in worker.log} for worker in machine.opened[:36]}
+    cores = {worker.lane.gpu: set(worker.lane.cores) for worker in machine.opened}
+    assert cases == {"0": {"a", "c"}, "2": {"b"}, None: {"host"}}
+    assert (cores["0"] & cores["2"], cores[None]) == (set(), os.sched_getaffinity(0))
