@@ -44,7 +44,13 @@ class Trial:
         """Those that need another wave."""
         if self.failure:
             return []
-        return [name for name, s in self.series.items() if not s.waves or (self.paired and not _decision(s).settled)]
+        unmeasured = [name for name, series in self.series.items() if not series.waves]
+        if unmeasured or not self.paired:
+            return unmeasured
+        decisions = {name: _decision(series) for name, series in self.series.items()}
+        # Beside a metric that has changed, another can alter the case's verdict only by being slower.
+        changed = any(decision.verdict in ("slower", "faster") for decision in decisions.values())
+        return [name for name, d in decisions.items() if not d.settled and (d.may_be_slower or not changed)]
 
     def changed_metrics(self) -> list[MetricName]:
         if self.failure or not self.paired:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from perfgate.engine.interfaces import Sampler, Warmth, gather
 from perfgate.engine.trial import Trial
 from perfgate.host.process import confined_to
-from perfgate.model.evidence import Series
+from perfgate.model.evidence import Found, Series
 from perfgate.model.metrics import MeterSpec
 from perfgate.model.result import MetricName
 from perfgate.stats.estimates import middle_mean, robust_spread
@@ -24,7 +24,10 @@ from perfgate.stats.levels import Levels
 _SLICE_SECONDS = 0.0002
 _WORKER_SECONDS = 0.12  # a worker's turns stop at about this long
 _MOST_TURNS, _TURNS_BETWEEN_LOOKS = 32, 4
-_DEVICE_TURNS, _DEVICE_CALLS = 12, 3
+# Where a short kernel's tensors lie changes its time by a few percent, and a long one's by a few tenths.
+_SHORT_KERNEL_SECONDS = 3e-5
+_SHORT_KERNEL_TURNS, _LONG_KERNEL_TURNS = 12, 6
+_MOST_DEVICE_CALLS = 2
 # Turns may end once a worker's standard error is under this share of the threshold, or of what sets the workers apart.
 # The rest of the noise is the processes' own, and only more of them average that out.
 _PRECISE = 0.33
@@ -38,46 +41,49 @@ class Schedule(NamedTuple):
     calls: list[int]  # in one slice, for each worker
     lead_in: bool
     turns: int
+    placements: int = 1
 
 
-def schedule(warmths: Sequence[Warmth], meter: MeterSpec, span: int) -> Schedule:
+def schedule(warmths: Sequence[Warmth], meter: MeterSpec, case: Found) -> Schedule:
     """All make the same number of calls, but for one so much slower or faster that its slices would be unalike."""
     usual = median(warmth.cost for warmth in warmths)
     costs = [usual if usual / 2 <= warmth.cost <= 2 * usual else warmth.cost for warmth in warmths]
     calls, most = [max(1, round(_SLICE_SECONDS / max(cost, 1e-7))) for cost in costs], _MOST_TURNS
     if meter.on_device:
-        calls, most = [_DEVICE_CALLS if cost < _LEAD_IN_SECONDS[0] * 10 else 1 for cost in costs], _DEVICE_TURNS
+        calls = [min(count, _MOST_DEVICE_CALLS) for count in calls]
+        most = _LONG_KERNEL_TURNS if (case.device_seconds or 0) > _SHORT_KERNEL_SECONDS else _SHORT_KERNEL_TURNS
     if any(warmth.measures_itself for warmth in warmths):
         most = 1
-    calls = [span * math.ceil(count / span) for count in calls]
+    calls = [case.span * math.ceil(count / case.span) for count in calls]
     longest = max(1e-7, *(count * cost for count, cost in zip(calls, costs, strict=True)))
+    turns = min(most, math.ceil(_WORKER_SECONDS / longest))
 
-    cools = 3 * sum(warmth.cold_penalty > _COLD_PENALTY for warmth in warmths) > len(warmths)
     always, never = _LEAD_IN_SECONDS
-    lead_in = min(costs) < (never if cools or meter.name != "wall" else always)
-    return Schedule(calls, lead_in, min(most, math.ceil(_WORKER_SECONDS / longest)))
+    if meter.on_device and min(costs) < never:  # moving the tensors takes a call, which leads in as well
+        return Schedule(calls, meter.needs_lead_in, turns, placements=turns)
+    cools = 3 * sum(warmth.cold_penalty > _COLD_PENALTY for warmth in warmths) > len(warmths)
+    return Schedule(calls, min(costs) < (never if cools else always), turns)
 
 
 def guess_seconds(trial: Trial, metric: MetricName) -> float:
     """That one worker takes."""
     cost = trial.case.call_seconds
-    [calls], _, turns = schedule([Warmth(cost, threaded=False)], trial.meter(metric), trial.case.span)
-    return 0.003 + cost + min(turns, _DEVICE_TURNS) * (calls * cost + _SLICE_SECONDS)
+    plan = schedule([Warmth(cost, threaded=False)], trial.meter(metric), trial.case)
+    return 0.003 + cost + min(plan.turns, _MOST_TURNS // 2) * (plan.calls[0] * cost + _SLICE_SECONDS)
 
 
 def take_turns(trial: Trial, metric: MetricName, samplers: Sequence[Sampler], draw: random.Random) -> list[float]:
     """Each sampler's seconds a call. They have all entered the trial's case."""
     series, meter = trial.series[metric], trial.meter(metric)
     warmths = [sampler.warm(trial.timer, trial.device, trial.case.call_seconds) for sampler in samplers]
-    plan = schedule(warmths, meter, trial.case.span)
+    plan = schedule(warmths, meter, trial.case)
     # Cores differ in speed from moment to moment, so all use one, unless the call spreads over several.
     threaded = any(warmth.threaded for warmth in warmths)
     core = None if threaded else draw.choice(sorted(os.sched_getaffinity(0)))
     trial.threaded |= threaded
 
     printed = [sampler.printed() for sampler in samplers]
-    placements = plan.turns if meter.on_device and plan.lead_in else 1
-    gather(sampler.begin(meter.name, trial.device, core, placements) for sampler in samplers)
+    gather(sampler.begin(meter.name, trial.device, core, plan.placements) for sampler in samplers)
     if not threaded and all(warmth.overlaps and warmth.cost >= _OVERLAP_FROM for warmth in warmths):
         # All make one call at once on their one core, so that the kernel has them take turns inside it.
         gather(sampler.slice(1, lead_in=False, sharing=len(samplers)) for sampler in samplers)

@@ -33,6 +33,7 @@ class Found:
     resolution: float | None = None  # in place of its timer's
     timer: Timer = "wall"
     device: str | None = None  # the kind of accelerator, for the neutral timer
+    device_seconds: float | None = None  # of one call
     result_on_gpu: bool = False
     memory: float | None = None
     first_call: float | None = None

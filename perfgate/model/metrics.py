@@ -17,6 +17,7 @@ class MeterSpec:
     drift: float  # times taken on different days differ by about this share, with no change in the code
     on_device: bool = False  # it times the accelerator and not the host
     sees_memory: bool = False  # its cases allocate through torch's CUDA allocator
+    needs_lead_in: bool = False  # it would count the time of a first call's allocations
     slows_launches: bool = False  # for good, in any process that has used it
 
 
@@ -26,8 +27,8 @@ METERS: dict[MeterName, MeterSpec] = {
         MeterSpec(name="wall", resolution=1e-9, drift=0.30),
         MeterSpec(name="call", resolution=1e-9, drift=0.30),
         MeterSpec(name="cupti", resolution=32e-9, drift=0.05, on_device=True, sees_memory=True, slows_launches=True),
-        MeterSpec(name="events", resolution=500e-9, drift=0.15, on_device=True, sees_memory=True),
-        MeterSpec(name="neutral", resolution=500e-9, drift=0.15, on_device=True),
+        MeterSpec(name="events", resolution=500e-9, drift=0.15, on_device=True, sees_memory=True, needs_lead_in=True),
+        MeterSpec(name="neutral", resolution=500e-9, drift=0.15, on_device=True, needs_lead_in=True),
     )
 }
 

@@ -31,6 +31,7 @@ Direction = Literal["slower", "faster"]
 class Decision(NamedTuple):
     verdict: Direction | Literal["unchanged", "inconclusive"]
     settled: bool
+    may_be_slower: bool  # its interval reaches past the threshold
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,10 @@ def decide(waves: Sequence[Wave], limit: float, proven: Direction | None) -> Dec
     centre, low, high = shift(waves)
     last = len(waves) >= MOST_WAVES
     if -limit <= low and high <= limit:
-        return Decision("unchanged", settled=True)
+        return Decision("unchanged", settled=True, may_be_slower=False)
     estimate, least = (centre, low) if proven == "slower" else (-centre, -high)
     if proven and estimate > limit and least > MARGIN * limit:
-        return Decision(proven, settled=least > limit or last)
+        # Only a slowdown fails a pull request, so only that is worth more waves to place it beyond the threshold.
+        return Decision(proven, settled=proven == "faster" or least > limit or last, may_be_slower=high > limit)
     futile = any(len(waves) >= count and abs(centre) < share * limit for count, share in _PATIENCE.items())
-    return Decision("inconclusive", settled=last or futile)
+    return Decision("inconclusive", settled=last or futile, may_be_slower=high > limit)

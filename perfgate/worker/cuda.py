@@ -77,14 +77,22 @@ def start() -> Any:
 
 def has_context() -> bool:
     """Whether any library (CuPy, JAX, a C extension) has a CUDA context on this thread."""
-    if active_torch():
-        return True
+    return bool(active_torch() or _current_context())
+
+
+def driver_has_started() -> bool:
+    """Then a forked process cannot use the GPU."""
+    return _current_context() is not None
+
+
+def _current_context() -> int | None:
+    """Zero if there is none, and None if the driver has not started."""
     try:
         driver = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
     except OSError:
-        return False
+        return None
     context = ctypes.c_void_p()
-    return driver.cuCtxGetCurrent(ctypes.byref(context)) == 0 and bool(context.value)
+    return (context.value or 0) if driver.cuCtxGetCurrent(ctypes.byref(context)) == 0 else None
 
 
 def peak_memory(torch: Any, target: Target) -> int:

@@ -9,11 +9,13 @@ import platform
 import sys
 from collections.abc import Iterable, Mapping
 
+from perfgate.worker.isolation.provenance import loaded_modules
 from perfgate.worker.protocol import Side
 
 # Slow to import, and safe to fork after: none starts a CUDA context or an OpenMP pool on import.
 # torch imports sympy in the first call that promotes types.
 SHAREABLE = ("numpy", "torch", "triton", "sympy")
+_UNSHARED_PARTS = ("torch._inductor", "torch.testing._internal")  # they start processes, or look at the GPU
 # These libraries read their settings once, on import.
 _SETTINGS = ("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "NPY_", "TORCH", "PYTORCH", "ATEN_", "TRITON_", "CUDA_")
 # Set by those libraries themselves.
@@ -35,6 +37,12 @@ def versions() -> dict[str, str]:
     if hasattr(torch := sys.modules.get("torch"), "get_num_threads") and torch:
         found["threads"] = str(torch.get_num_threads())
     return found
+
+
+def library_parts() -> list[str]:
+    """The loaded submodules of the shareable libraries. A kernel library's imports are mostly these."""
+    prefixes = tuple(f"{name}." for name in SHAREABLE)
+    return [name for name, _ in loaded_modules() if name.startswith(prefixes) and not name.startswith(_UNSHARED_PARTS)]
 
 
 def shareable(side: Side, plugins: list[str], environment_at_start: Mapping[str, str]) -> dict[str, str]:

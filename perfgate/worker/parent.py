@@ -10,6 +10,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 from typing import NoReturn
 
 from perfgate.worker import cuda, session
@@ -52,9 +53,18 @@ def _preload(request: Preload) -> Preloaded:
             importlib.import_module(name)
     except Exception:  # a worker will meet it again, and report it
         return Preloaded(usable=False)
+    # With this variable, asking whether there is a GPU does not start its driver.
+    environment = dict(os.environ)
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    for name in request.parts:
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
+    os.environ.clear()
+    os.environ.update(environment)
     triton.hash_installation()
     # A library may have imported the installed copy of the project, which no side may run.
-    return Preloaded(usable=sys.modules.keys().isdisjoint(request.project_modules) and not cuda.active_torch())
+    clean = sys.modules.keys().isdisjoint(request.project_modules)
+    return Preloaded(usable=clean and threading.active_count() == 1 and not cuda.driver_has_started())
 
 
 def _fork(channel: Channel, request: Fork) -> int:

@@ -58,12 +58,13 @@ class Side:
 
 @dataclass(frozen=True)
 class Preloaded:
-    usable: bool  # False if that failed, loaded the project's code or started CUDA
+    usable: bool  # False if that failed, loaded the project's code, or started what a fork cannot inherit
 
 
 @dataclass(frozen=True)
 class Preload(Request[Preloaded]):
     modules: list[str]
+    parts: list[str]  # of those; one that does not import is passed over
     project_modules: list[str]
 
 
@@ -142,6 +143,7 @@ class Loaded:
     own_files: dict[str, str]  # new since the last time, each with its top-level module
     versions: dict[str, str]
     shareable: dict[str, str]  # modules that a parent may import for it, each with its file
+    library_parts: list[str]  # their submodules, new since the last time
 
 
 @dataclass(frozen=True)
@@ -223,6 +225,7 @@ class Inspected:
     timer: TimerName
     host_bytes: int  # the most that the worker has held in this test
     device: str | None = None
+    device_seconds: float | None = None  # of one call, if that is known
     memory: int | None = None
     device_share: float = 0.0  # of the GPU's memory, that one worker needs
     result_on_gpu: bool = False

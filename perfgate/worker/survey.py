@@ -60,9 +60,15 @@ def inspect(benchmark: Benchmark, result: Any, gpu_timer: str) -> Inspected:
         return Inspected("wall" if on_host else "events", host_bytes, memory=memory, device_share=share)
     meter = CuptiMeter(torch, cold=False)
     meter.slice(subject, 1, lead_in=False)
-    timer: TimerName = "cupti" if meter.finish()[0] else "wall"
-    on_gpu = any(tensor.is_cuda and tensor.numel() for tensor in tensors)
-    return Inspected(timer, host_bytes, memory=memory, device_share=share, result_on_gpu=on_gpu)
+    [busy] = meter.finish()
+    return Inspected(
+        "cupti" if busy else "wall",
+        host_bytes,
+        device_seconds=busy,
+        memory=memory,
+        device_share=share,
+        result_on_gpu=any(tensor.is_cuda and tensor.numel() for tensor in tensors),
+    )
 
 
 def rehearse(benchmark: Benchmark, timer: TimerName, open_meter: Callable[[MeterName], Meter]) -> Rehearsed:

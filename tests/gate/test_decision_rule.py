@@ -84,7 +84,7 @@ def test_more_jobs_get_more_workers_and_then_more_waves():
 
 
 def test_a_change_that_is_not_proven_is_no_verdict():
-    assert decide([([0.0] * 6, [0.5] * 6)], LIMIT, proven=None) == ("inconclusive", False)
+    assert decide([([0.0] * 6, [0.5] * 6)], LIMIT, proven=None) == ("inconclusive", False, True)
 
 
 @pytest.mark.parametrize("count", [6, 7, 15])

@@ -1,6 +1,7 @@
 """Waves and turns, on a simulated machine."""
 
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -9,6 +10,7 @@ from perfgate.engine.lanes import open_lanes
 from perfgate.engine.turns import schedule
 from perfgate.host.clock import Clock
 from perfgate.host.machine import Gpus
+from perfgate.model.evidence import Found
 from perfgate.model.metrics import METERS
 from perfgate.progress import Progress
 from support.simulation import Machine
@@ -29,6 +31,18 @@ def test_only_undecided_cases_get_another_wave_and_its_workers_are_fresh():
     plain, borderline = (len(trial.series["time"].waves) for trial in trials)
     assert plain == 1 < borderline
     assert (len(machine.opened), machine.most_alive, machine.alive) == (12 * borderline, 12, [])
+
+
+def test_a_case_with_a_verdict_gets_more_waves_only_for_a_metric_that_may_be_slower():
+    def open_metrics(call_time_change):
+        [trial] = Machine(0).trials({"it": (1, 1)}, "cupti")
+        before = tuple(1 + 0.01 * step for step in range(6))
+        for name, change, proven in (("time", -0.5, "faster"), ("call_time", call_time_change, None)):
+            wave = (before, tuple(value * (1 + change) for value in before))
+            trial.series[name] = replace(trial.series[name], waves=(wave,), proven=proven)
+        return trial.open_metrics()
+
+    assert (open_metrics(-0.05), open_metrics(0.05)) == ([], ["call_time"])
 
 
 def test_no_worker_times_the_host_after_it_has_used_cupti():
@@ -54,12 +68,14 @@ def test_a_case_that_fails_among_others_is_tried_alone(fits, outcome):
 
 def test_slices_are_alike_in_length_and_few_for_long_calls():
     def planned(costs, span=1, penalty=1.0):
-        return schedule([Warmth(cost, False, penalty) for cost in costs], METERS["wall"], span)
+        return schedule(
+            [Warmth(cost, False, penalty) for cost in costs], METERS["wall"], Found("", "", "ok", span=span)
+        )
 
     assert planned([1e-5, 1e-5, 1.5e-5]).calls == [20, 20, 20]
     assert planned([1e-5, 1e-5, 1e-4]).calls == [20, 20, 2]
     assert planned([1e-4, 1e-4], span=100).calls == [100, 100]
-    assert planned([3.0, 3.0]) == ([1, 1], False, 1)
+    assert planned([3.0, 3.0]) == ([1, 1], False, 1, 1)
     assert [planned([1e-3] * 2, penalty=penalty).lead_in for penalty in (1.0, 1.5)] == [False, True]
 
 

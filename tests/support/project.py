@@ -81,11 +81,12 @@ class Project:
         self.env = inherited | GIT_IDENTITY | {"TMPDIR": str(self.scratch), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         self.env["PERFGATE_LOCKS"] = str(folder / "locks")
         self.env["XDG_CACHE_HOME"] = str(folder / "kept")
-        self.env |= {"PYTEST_PLUGINS": "fake_meter", "PYTHONPATH": str(Path(__file__).with_name("plugins"))}
+        self.env["PYTEST_PLUGINS"] = "fake_meter"
+        self.add_to_python_path(Path(__file__).with_name("plugins"))
         self.git("init", "-q", "-b", "main")
 
     def add_to_python_path(self, folder):
-        self.env["PYTHONPATH"] = os.pathsep.join([str(folder), self.env["PYTHONPATH"]])
+        self.env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), self.env.get("PYTHONPATH")]))
 
     def git(self, *args):
         return subprocess.run(

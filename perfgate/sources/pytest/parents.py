@@ -6,7 +6,8 @@ import contextlib
 import signal
 import socket
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from perfgate.host import process
 from perfgate.host.trees import Tree
@@ -90,28 +91,32 @@ class Parents:
         self._all: list[Parent] = []
         self._bare: Parent | None = None
         self._loaded: Parent | None = None
-        self._modules: set[str] = set()
+        self._shared = Preload([], [], [])
+        self._parts_are_safe = True
 
     def parent_for(self, tree: Tree, loaded: bool) -> Parent:
         env = self._runtime.parent_environment(tree)
         if self._names_a_tree(env):
             return Parent(self._runtime, env, private=True)
         with self._lock:
+            if loaded and self._loaded and self._shared.parts and not self._loaded.is_usable():
+                self._parts_are_safe, self._loaded = False, None
+                self.share(tree, self._shared)
             if loaded and self._loaded and self._loaded.is_usable():
                 return self._loaded
             if not (self._bare and self._bare.is_usable()):
                 self._bare = self._start(env)
             return self._bare
 
-    def share(self, tree: Tree, modules: Sequence[str], project_modules: Sequence[str]) -> None:
-        """Begin importing `modules`. They serve unless that brings in one of the project's own."""
-        if not self._modules <= set(modules):
+    def share(self, tree: Tree, request: Preload) -> None:
+        """Begin importing. If the parts spoil the parent, another imports the libraries alone; failing that, none."""
+        if not set(self._shared.modules) <= set(request.modules):
             self._loaded = None
-        self._modules = set(modules)
+        self._shared = request if self._parts_are_safe else replace(request, parts=[])
         env = self._runtime.parent_environment(tree)
-        if modules and not self._names_a_tree(env):
+        if request.modules and not self._names_a_tree(env):
             self._loaded = self._loaded or self._start(env)
-            self._loaded.preload(Preload(list(modules), list(project_modules)))
+            self._loaded.preload(self._shared)
 
     def close(self) -> None:
         while self._all:

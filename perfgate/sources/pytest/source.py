@@ -18,6 +18,7 @@ from perfgate.sources.pytest.surveying import Surveyor
 from perfgate.sources.pytest.workers import Worker
 from perfgate.sources.runtime import Runtime
 from perfgate.sources.survey import Survey
+from perfgate.worker.protocol import Preload
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,10 @@ def share_libraries(parents: Parents, surveys: Sequence[Survey]) -> None:
     used = [survey for survey in surveys if survey.tests and not survey.failure]
     if used:
         shared = [name for name, file in used[0].shareable.items() if all(s.shareable.get(name) == file for s in used)]
-        parents.share(used[0].tree, shared, sorted({name for survey in used for name in survey.own_files.values()}))
+        parts = [name for name in used[0].library_parts if all(name in survey.library_parts for survey in used)]
+        parts = [name for name in parts if name.partition(".")[0] in shared]
+        own = sorted({name for survey in used for name in survey.own_files.values()})
+        parents.share(used[0].tree, Preload(shared, parts, own))
 
 
 def _arguments(paths: Sequence[str]) -> list[str]:

@@ -126,6 +126,7 @@ class Surveyor:
             found,
             timer=seen.timer,
             device=seen.device,
+            device_seconds=seen.device_seconds,
             memory=seen.memory,
             result_on_gpu=seen.result_on_gpu,
             footprint=max(seen.device_share, seen.host_bytes / self._free_memory),
@@ -163,3 +164,4 @@ class Surveyor:
         survey.own_files |= loaded.own_files
         survey.versions |= loaded.versions
         survey.shareable = loaded.shareable
+        survey.library_parts |= dict.fromkeys(loaded.library_parts)
