@@ -26,7 +26,7 @@ class Survey:
     own_files: dict[str, str] = field(default_factory=dict)  # each with its top-level module
     versions: dict[str, str] = field(default_factory=dict)
     shareable: dict[str, str] = field(default_factory=dict)  # libraries that a parent may import for it
-    library_parts: dict[str, None] = field(default_factory=dict)  # their submodules that it loaded, in order
+    library_parts: list[str] = field(default_factory=list)  # and more of those, in the order of their loading
 
     def source_of(self, test: str) -> Source:
         return next(source for source in self.sources if source.holds(test))

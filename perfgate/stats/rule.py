@@ -21,6 +21,7 @@ MOST_WAVES = len(_SHARES)
 MARGIN = 0.25
 # After so many waves, an estimate under this share of the threshold is not worth another.
 _PATIENCE = {2: 0.5, 3: 1.0}
+_WAVES_TO_PLACE = 3
 _LEAST_SPREAD = 0.1  # of the threshold
 _WORKERS = (6, 7, 8)
 _NORMAL = NormalDist()
@@ -78,6 +79,7 @@ def decide(waves: Sequence[Wave], limit: float, proven: Direction | None) -> Dec
     estimate, least = (centre, low) if proven == "slower" else (-centre, -high)
     if proven and estimate > limit and least > MARGIN * limit:
         # Only a slowdown fails a pull request, so only that is worth more waves to place it beyond the threshold.
-        return Decision(proven, settled=proven == "faster" or least > limit or last, may_be_slower=high > limit)
+        placed = proven == "faster" or least > limit or len(waves) >= _WAVES_TO_PLACE
+        return Decision(proven, settled=placed, may_be_slower=high > limit)
     futile = any(len(waves) >= count and abs(centre) < share * limit for count, share in _PATIENCE.items())
     return Decision("inconclusive", settled=last or futile, may_be_slower=high > limit)

@@ -50,6 +50,15 @@ class OpenCase:
         return self._result
 
     def answer(self, request: protocol.AtCaseRequest[Any]) -> object:
+        if isinstance(request, protocol.FirstCall):
+            with triton.watching_choices() as tuned:
+                checked = checked_call(self._benchmark)
+            self._result = checked.result
+            return protocol.FirstCalled(checked.mismatch, checked.seconds, tuned)
+        with cuda.backward_on_this_thread():
+            return self._measure(request)
+
+    def _measure(self, request: protocol.AtCaseRequest[Any]) -> object:
         match request:
             case protocol.Slice():
                 return self._slice(request)
@@ -61,11 +70,6 @@ class OpenCase:
             case protocol.End():
                 self.tidy()
                 return self._meter.finish()
-            case protocol.FirstCall():
-                with triton.watching_choices() as tuned:
-                    checked = checked_call(self._benchmark)
-                self._result = checked.result
-                return protocol.FirstCalled(checked.mismatch, checked.seconds, tuned)
             case protocol.Inspect():
                 return survey.inspect(self._benchmark, self._result, request.gpu_timer)
             case protocol.Rehearse():

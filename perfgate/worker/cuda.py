@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import gc
@@ -26,6 +27,15 @@ def active_torch() -> Any:
 def synchronize() -> None:
     if torch := active_torch():
         torch.cuda.synchronize()
+
+
+def backward_on_this_thread() -> contextlib.AbstractContextManager[object]:
+    """torch hands a GPU's backward pass to another thread, whose waking can take longer than a kernel's launch.
+
+    A model pays that once a step, not once an operator, and it varies more than anything else in a call.
+    """
+    torch = active_torch()
+    return torch.autograd.set_multithreading_enabled(False) if torch else contextlib.nullcontext()
 
 
 def is_spoiled() -> bool:

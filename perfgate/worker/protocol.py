@@ -64,7 +64,7 @@ class Preloaded:
 @dataclass(frozen=True)
 class Preload(Request[Preloaded]):
     modules: list[str]
-    parts: list[str]  # of those; one that does not import is passed over
+    parts: list[str]  # one that does not import is passed over
     project_modules: list[str]
 
 
@@ -143,7 +143,7 @@ class Loaded:
     own_files: dict[str, str]  # new since the last time, each with its top-level module
     versions: dict[str, str]
     shareable: dict[str, str]  # modules that a parent may import for it, each with its file
-    library_parts: list[str]  # their submodules, new since the last time
+    library_parts: list[str]  # more such modules, which matter only for the time that they take
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,6 @@ class Session:
         self._broken_modules: dict[str, str] = {}
         self._skipped_modules: dict[str, str] = {}
         self._selected: set[str] = set()
-        self._told_parts: set[str] = set()
         self._done = Done("passed")
         self._gc_threshold = gc.get_threshold()
         gc.set_threshold(_GC_WHILE_COLLECTING)
@@ -169,8 +168,7 @@ class Session:
         facts.cache_bytecode(self._side, own_files)
         installed = (module for module, _ in self._config.pluginmanager.list_plugin_distinfo())
         plugins = [module.__name__ for module in installed if isinstance(module, ModuleType) and module is not plugin]
-        parts = [name for name in facts.library_parts() if name not in self._told_parts]
-        self._told_parts.update(parts)
+        parts = facts.library_parts(self._side, self._environment)
         shareable = facts.shareable(self._side, plugins, self._environment)
         return Loaded(foreign, own_files, facts.versions(), shareable, parts)
 

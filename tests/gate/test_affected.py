@@ -84,7 +84,7 @@ def test_under_a_budget_the_affected_cases_go_first(library):
     library.cost("kernels/b.py", x=1.2)
     run = library.write({"notes.txt": ""}).check("--budget", "600")
     assert list(run.verdicts.items()) == [("test_b", "slower"), ("test_a", "unchanged")]
-    assert run.output.index("Screening") < run.output.rindex("Collecting")
+    assert run.output.index("Timing") < run.output.rindex("Collecting")
     assert "Everything ran, because no rule of `affected` covers notes.txt" in run.output
 
 

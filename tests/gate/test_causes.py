@@ -36,7 +36,7 @@ def test_the_function_that_gained_is_named_and_an_impossible_bandwidth_is_doubte
 def test_torchs_operators_are_seen_however_they_are_called():
     torch = pytest.importorskip("torch")
     x = torch.ones(8, 8)
-    counts = {part["name"]: part["count"] for part in profile_operators(Target(lambda: x @ x + x + x, None, None), 3)}
+    counts = {part.name: part.count for part in profile_operators(Target(lambda: x @ x + x + x, None, None), 3)}
     assert (counts["aten::mm"], counts["aten::add"]) == (1, 2)
 
 
@@ -87,7 +87,7 @@ def test_a_trace_is_cut_at_the_markers_and_the_timers_own_waits_are_left_out():
         for number, (kind, name) in enumerate(rows)
     ]
     work, waits = parts_of(trace[::-1], 1, HOPPER, {("work", 64): 3})
-    assert (work["name"], work["spills"], work["occupancy"], waits["count"]) == ("work", 3, 0.5, 1)
+    assert (work.name, work.spills, work.occupancy, waits.count) == ("work", 3, 0.5, 1)
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,7 @@ def test_child_processes_and_caches_belong_to_their_side(project):
             command = [sys.executable, "-c", "import kernel; print(kernel.__file__)"]
             child = subprocess.run(command, cwd="/", capture_output=True, text=True)
             assert child.stdout.strip() == kernel.__file__
-            assert os.path.commonpath([os.environ["TRITON_CACHE_DIR"], kernel.__file__]) == os.path.dirname(os.getcwd())
+            assert os.path.dirname(os.environ["TORCHINDUCTOR_CACHE_DIR"]) == os.path.realpath("../cache")
             perf(lambda: kernel.work("a"))
         """
         }

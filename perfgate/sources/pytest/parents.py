@@ -114,7 +114,7 @@ class Parents:
             self._loaded = None
         self._shared = request if self._parts_are_safe else replace(request, parts=[])
         env = self._runtime.parent_environment(tree)
-        if request.modules and not self._names_a_tree(env):
+        if (request.modules or self._shared.parts) and not self._names_a_tree(env):
             self._loaded = self._loaded or self._start(env)
             self._loaded.preload(self._shared)
 

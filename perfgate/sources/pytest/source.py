@@ -102,8 +102,8 @@ def share_libraries(parents: Parents, surveys: Sequence[Survey]) -> None:
     used = [survey for survey in surveys if survey.tests and not survey.failure]
     if used:
         shared = [name for name, file in used[0].shareable.items() if all(s.shareable.get(name) == file for s in used)]
-        parts = [name for name in used[0].library_parts if all(name in survey.library_parts for survey in used)]
-        parts = [name for name in parts if name.partition(".")[0] in shared]
+        common = set(used[0].library_parts).intersection(*(survey.library_parts for survey in used))
+        parts = [name for name in used[0].library_parts if name in common]
         own = sorted({name for survey in used for name in survey.own_files.values()})
         parents.share(used[0].tree, Preload(shared, parts, own))
 

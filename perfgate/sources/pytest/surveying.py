@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,6 +19,7 @@ from perfgate.worker import protocol
 
 _NEVER_CALLED = "the test takes the `perf` fixture and never calls it; call it, or skip the test"
 _WRONG_LATER = "right on the first call, wrong after many; if the call changes its input, restore that with setup="
+_VERIFY_SECONDS = 2  # between looks at what is loaded, which take long in a large process; the last comes at the end
 
 
 class Surveyor:
@@ -30,6 +30,7 @@ class Surveyor:
         self._readable = scratch.readable
         self._free_memory = machine.free_memory()
         self._worker: Worker | None = None
+        self._verified_at = 0.0
 
     def start(self) -> Worker:
         self._worker = self._worker or self._start()
@@ -59,9 +60,13 @@ class Surveyor:
                 self._survey.cases[case] = self._rehearsed(found)
 
     def finish(self) -> None:
-        if self._worker and not self._survey.failure:
-            with contextlib.suppress(SamplerError, OutOfTime):  # it was verified after its last test's first run
+        try:
+            if self._worker and not self._survey.failure:
                 self._verify()
+        except SamplerError as error:
+            self._survey.failure = f"could not be shown to run its own code: {error}"
+        except OutOfTime:  # so none of its cases will be timed
+            pass
         self.dismiss(gracefully=True)
 
     def _run_test(self, test: str, wanted: Callable[[str], bool], seen: list[str]) -> bool:
@@ -83,7 +88,8 @@ class Surveyor:
                 self._record_ending(test, reply.outcome, self._readable(reply.message), last, current is not None)
             elif current is None:
                 self._record_ending(test, "error", _NEVER_CALLED, None, called=False)
-            self._verify()
+            if reply.outcome != "passed" or time.monotonic() - self._verified_at > _VERIFY_SECONDS:
+                self._verify()
             if reply.spoiled:
                 self.dismiss(gracefully=False)
         except SamplerError as error:
@@ -164,4 +170,5 @@ class Surveyor:
         survey.own_files |= loaded.own_files
         survey.versions |= loaded.versions
         survey.shareable = loaded.shareable
-        survey.library_parts |= dict.fromkeys(loaded.library_parts)
+        survey.library_parts = loaded.library_parts
+        self._verified_at = time.monotonic()

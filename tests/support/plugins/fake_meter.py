@@ -6,5 +6,5 @@ import sys
 def pytest_perfgate_meter(name):
     from perfgate.worker.meters.wall import WallMeter
 
-    clock = sys.modules.get("clock")
+    clock = sys.modules.get("clock") or sys.modules.get("kernel.clock")
     return WallMeter(clock=lambda: clock.now) if name == "wall" and getattr(clock, "now", 0) else None
