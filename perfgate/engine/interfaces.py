@@ -45,6 +45,15 @@ class Warmth(NamedTuple):
     measures_itself: bool = False  # so one slice says all that this sampler can
 
 
+class Slice(NamedTuple):
+    """One worker's turn. Its time is the median of its pieces', so that an interrupt in one of them does not count."""
+
+    calls: int  # in each piece
+    pieces: int = 1
+    lead_in: bool = False  # an untimed call comes first
+    sharing: int = 1  # how many samplers use the core at once
+
+
 class Sampler(Protocol):
     """One worker, with its own copy of everything that could bias it. It is idle unless it has been given work."""
 
@@ -55,11 +64,11 @@ class Sampler(Protocol):
 
     def begin(self, meter: MeterName, device: str | None, core: int | None, placements: int) -> Pending[None]: ...
 
-    def slice(self, calls: int, lead_in: bool, sharing: int = 1) -> Pending[float | None]:
-        """Seconds a call, unless those are known only at the end. `sharing` samplers use the core at once."""
+    def slice(self, work: Slice) -> Pending[float | None]:
+        """Seconds a call, unless those are known only at the end."""
 
     def end(self) -> Pending[list[float]]:
-        """The seconds a call of every slice since `begin`."""
+        """The seconds a call of every piece since `begin`."""
 
     def profile(self, view: View, calls: int, core: int | None) -> list[Part]: ...
 

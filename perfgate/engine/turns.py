@@ -9,67 +9,71 @@ import math
 import os
 import random
 from collections.abc import Sequence
-from statistics import median
+from statistics import median, pstdev
 from typing import NamedTuple
 
-from perfgate.engine.interfaces import Sampler, Warmth, gather
+from perfgate.engine.interfaces import Sampler, Slice, Warmth, gather
 from perfgate.engine.trial import Trial
 from perfgate.host.process import confined_to
 from perfgate.model.evidence import Found, Series
 from perfgate.model.metrics import MeterSpec
 from perfgate.model.result import MetricName
-from perfgate.stats.estimates import middle_mean, robust_spread
+from perfgate.stats.estimates import middle_mean, pulled_in, robust_spread
 from perfgate.stats.levels import Levels
 
-_SLICE_SECONDS = 0.0002
+_PIECE_SECONDS = 5e-5
+_PIECES = {5: 1.5e-4, 3: 4e-4}  # how many make a slice, if each is no longer than this
 _WORKER_SECONDS = 0.12  # a worker's turns stop at about this long
-_MOST_TURNS, _TURNS_BETWEEN_LOOKS = 32, 4
+_FEWEST_TURNS, _USUAL_TURNS, _MOST_TURNS = 4, 12, 42
+_TURN_OVERHEAD = 3e-4  # seconds
 # Where a short kernel's tensors lie changes its time by a few percent, and a long one's by a few tenths.
 _SHORT_KERNEL_SECONDS = 3e-5
 _SHORT_KERNEL_TURNS, _LONG_KERNEL_TURNS = 12, 6
-_MOST_DEVICE_CALLS = 2
-# Turns may end once a worker's standard error is under this share of the threshold, or of what sets the workers apart.
-# The rest of the noise is the processes' own, and only more of them average that out.
+_DEVICE_CALLS, _DEVICE_CALLS_BELOW = 2, 1.5e-4  # a longer call is made once a slice
+# Turns end once the workers spread by less than this share of the threshold, which will show that nothing has changed;
+_CLOSE = 0.35
+# or once a worker's standard error is under this share of their spread, the rest of which more turns cannot remove.
 _PRECISE = 0.33
-# A slice begins with an untimed call, which refills the caches that the others have used. Of calls between these two
-# lengths, only those need one that are this much slower without.
-_LEAD_IN_SECONDS, _COLD_PENALTY = (0.0001, 0.005), 1.1
+_FEWEST_FOR_A_SPREAD = 6  # workers
+# An untimed call refills the caches that the others have used, where a short call is this much slower without.
+_LEAD_IN_BELOW, _COLD_PENALTY = 0.005, 1.1
 _OVERLAP_FROM = 0.25  # seconds a call, over which a shared machine's speed drifts by more than any threshold
 
 
 class Schedule(NamedTuple):
-    calls: list[int]  # in one slice, for each worker
-    lead_in: bool
+    slices: list[Slice]  # for each worker
     turns: int
     placements: int = 1
 
 
 def schedule(warmths: Sequence[Warmth], meter: MeterSpec, case: Found) -> Schedule:
-    """All make the same number of calls, but for one so much slower or faster that its slices would be unalike."""
+    """All make the same calls, but for one so much slower or faster that its slices would be unalike."""
     usual = median(warmth.cost for warmth in warmths)
-    costs = [usual if usual / 2 <= warmth.cost <= 2 * usual else warmth.cost for warmth in warmths]
-    calls, most = [max(1, round(_SLICE_SECONDS / max(cost, 1e-7))) for cost in costs], _MOST_TURNS
-    if meter.on_device:
-        calls = [min(count, _MOST_DEVICE_CALLS) for count in calls]
+    costs = [max(1e-7, usual if usual / 2 <= warmth.cost <= 2 * usual else warmth.cost) for warmth in warmths]
+    short = min(costs) < _LEAD_IN_BELOW
+    if meter.on_device:  # moving the tensors takes a call, which leads in as well
+        counts = [_DEVICE_CALLS if cost < _DEVICE_CALLS_BELOW else 1 for cost in costs]
+        slices = [Slice(max(count, case.span), lead_in=short and meter.needs_lead_in) for count in counts]
         most = _LONG_KERNEL_TURNS if (case.device_seconds or 0) > _SHORT_KERNEL_SECONDS else _SHORT_KERNEL_TURNS
-    if any(warmth.measures_itself for warmth in warmths):
-        most = 1
-    calls = [case.span * math.ceil(count / case.span) for count in calls]
-    longest = max(1e-7, *(count * cost for count, cost in zip(calls, costs, strict=True)))
+    else:
+        cools = 3 * sum(warmth.cold_penalty > _COLD_PENALTY for warmth in warmths) > len(warmths)
+        slices = [_host_slice(cost, case.span, lead_in=short and cools) for cost in costs]
+        most = 1 if any(warmth.measures_itself for warmth in warmths) else _MOST_TURNS
+    longest = max(work.calls * work.pieces * cost for work, cost in zip(slices, costs, strict=True))
     turns = min(most, math.ceil(_WORKER_SECONDS / longest))
+    return Schedule(slices, turns, placements=turns if meter.on_device and short else 1)
 
-    always, never = _LEAD_IN_SECONDS
-    if meter.on_device and min(costs) < never:  # moving the tensors takes a call, which leads in as well
-        return Schedule(calls, meter.needs_lead_in, turns, placements=turns)
-    cools = 3 * sum(warmth.cold_penalty > _COLD_PENALTY for warmth in warmths) > len(warmths)
-    return Schedule(calls, min(costs) < (never if cools else always), turns)
+
+def _host_slice(cost: float, span: int, lead_in: bool) -> Slice:
+    calls = span * max(1, round(_PIECE_SECONDS / cost / span))
+    return Slice(calls, next((count for count, most in _PIECES.items() if calls * cost <= most), 1), lead_in)
 
 
 def guess_seconds(trial: Trial, metric: MetricName) -> float:
     """That one worker takes."""
     cost = trial.case.call_seconds
-    plan = schedule([Warmth(cost, threaded=False)], trial.meter(metric), trial.case)
-    return 0.003 + cost + min(plan.turns, _MOST_TURNS // 2) * (plan.calls[0] * cost + _SLICE_SECONDS)
+    [work], turns, _ = schedule([Warmth(cost, threaded=False)], trial.meter(metric), trial.case)
+    return 0.003 + cost + min(turns, _USUAL_TURNS) * (work.calls * work.pieces * cost + _TURN_OVERHEAD)
 
 
 def take_turns(trial: Trial, metric: MetricName, samplers: Sequence[Sampler], draw: random.Random) -> list[float]:
@@ -86,10 +90,10 @@ def take_turns(trial: Trial, metric: MetricName, samplers: Sequence[Sampler], dr
     gather(sampler.begin(meter.name, trial.device, core, plan.placements) for sampler in samplers)
     if not threaded and all(warmth.overlaps and warmth.cost >= _OVERLAP_FROM for warmth in warmths):
         # All make one call at once on their one core, so that the kernel has them take turns inside it.
-        gather(sampler.slice(1, lead_in=False, sharing=len(samplers)) for sampler in samplers)
+        gather(sampler.slice(Slice(1, sharing=len(samplers))) for sampler in samplers)
         fitted = None
     else:
-        with confined_to([core] if core is not None else None):
+        with confined_to(None if core is None else [core]):  # waking a process on an idle core takes longer
             fitted = _alternate(samplers, plan, series, draw)
     slices = gather(sampler.end() for sampler in samplers)
     trial.printed = max(trial.printed, *(s.printed() - was for s, was in zip(samplers, printed, strict=True)))
@@ -100,21 +104,24 @@ def take_turns(trial: Trial, metric: MetricName, samplers: Sequence[Sampler], dr
 
 def _alternate(samplers: Sequence[Sampler], plan: Schedule, series: Series, draw: random.Random) -> list[float] | None:
     """Returns the workers' levels, if they have had turns enough and their slices' times were known at once."""
-    levels, fitted = Levels(len(samplers)), None
+    levels, fitted, next_look = Levels(len(samplers)), None, _FEWEST_TURNS
     for turn in range(1, plan.turns + 1):
         for index in draw.sample(range(len(samplers)), len(samplers)):
-            time = samplers[index].slice(plan.calls[index], plan.lead_in)()
+            time = samplers[index].slice(plan.slices[index])()
             if time is not None:
                 levels.add(index, _log(time, series))
-        if (
-            time is not None
-            and turn >= _TURNS_BETWEEN_LOOKS
-            and (turn % _TURNS_BETWEEN_LOOKS == 0 or turn == plan.turns)
-        ):
+        if time is not None and turn == next_look:
             fitted = levels.fit()
-            if levels.error < _PRECISE * max(series.threshold, robust_spread(fitted)):
+            if _are_enough(fitted, levels.error, series.threshold):
                 break
+            next_look = min(turn + turn // 2, plan.turns)
     return fitted
+
+
+def _are_enough(levels: Sequence[float], error: float, threshold: float) -> bool:
+    if len(levels) < _FEWEST_FOR_A_SPREAD:
+        return error < _PRECISE * threshold
+    return pstdev(pulled_in(levels)) < _CLOSE * threshold or error < _PRECISE * robust_spread(levels)
 
 
 def _log(time: float, series: Series) -> float:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from perfgate.engine.interfaces import Lane, Pending, Sampler, SamplerError, View, Warmth
+from perfgate.engine.interfaces import Lane, Pending, Sampler, SamplerError, Slice, View, Warmth
 from perfgate.errors import PerfgateError
 from perfgate.host import process
 from perfgate.host.clock import Clock, OutOfTime
@@ -142,7 +142,7 @@ class _Runs:
     def begin(self, meter: MeterName, device: str | None, core: int | None, placements: int) -> Pending[None]:
         return lambda: None
 
-    def slice(self, calls: int, lead_in: bool, sharing: int = 1) -> Pending[float | None]:
+    def slice(self, work: Slice) -> Pending[float | None]:
         return self._figure
 
     def end(self) -> Pending[list[float]]:

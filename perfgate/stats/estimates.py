@@ -56,6 +56,12 @@ def middle_mean(values: Sequence[float]) -> float:
     return fmean(sorted(values)[cut : len(values) - cut])
 
 
+def pulled_in(values: Sequence[float]) -> list[float]:
+    """With the lowest and the highest moved to their neighbours, so that one disturbed value counts for little."""
+    ordered = sorted(values)
+    return [min(max(value, ordered[1]), ordered[-2]) for value in values]
+
+
 def shift(waves: Sequence[Wave]) -> Estimate:
     """How far the after side's numbers lie above the before side's, with Mann and Whitney's 95% interval.
 

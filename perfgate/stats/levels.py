@@ -11,7 +11,7 @@ import math
 from statistics import median
 
 _NEIGHBOURS = 4
-_FIRST_PASSES, _LATER_PASSES = 6, 2
+_FIRST_PASSES, _LATER_PASSES = 6, 3
 _TINY = 1e-9
 
 

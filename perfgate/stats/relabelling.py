@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from perfgate.stats.estimates import Wave
+from perfgate.stats.estimates import Wave, pulled_in
 
 _TIE = 1e-9
 
@@ -38,13 +38,8 @@ def family_p_values(waves: Sequence[Wave], least_spreads: Sequence[float]) -> li
 
 
 def _scores(wave: Wave, least_spread: float) -> list[float]:
-    """All workers' numbers in standard deviations, without regard to their sides.
-
-    The lowest and the highest are pulled in to their neighbours, so that one disturbed worker hides nothing.
-    """
-    values = [round(value, 9) for side in wave for value in side]
-    ordered = sorted(values)
-    values = [min(max(value, ordered[1]), ordered[-2]) for value in values]
+    """All workers' numbers in standard deviations, without regard to their sides."""
+    values = pulled_in([round(value, 9) for side in wave for value in side])
     mean = math.fsum(values) / len(values)
     spread = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / len(values))
     return [(value - mean) / max(spread, least_spread) for value in values]

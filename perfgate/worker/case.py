@@ -19,8 +19,8 @@ from perfgate.worker.meters.wall import WallMeter, core_wait_seconds
 from perfgate.worker.profilers.device import profile_device
 from perfgate.worker.profilers.host import profile_functions, profile_operators
 
-_WARM_UP_SECONDS = 0.001
-_WARM_UP_CALLS = 50
+_WARM_UP_SECONDS = 0.0005
+_WARM_UP_CALLS = 30
 _WARM_AFTER_ONE_CALL = 0.1  # seconds
 _NOT_CALLED = object()
 
@@ -115,7 +115,9 @@ class OpenCase:
             return self._meter.overlapped_call(subject)
         if self._placements:
             self._placements.advance()
-        return self._meter.slice(subject, request.calls, request.lead_in)
+        times = [self._meter.slice(subject, request.calls, request.lead_in and not n) for n in range(request.pieces)]
+        known = [seconds for seconds in times if seconds is not None]
+        return median(known) if known else None
 
     def _profile(self, request: protocol.Profile) -> list[protocol.Part]:
         subject = self._benchmark.subject

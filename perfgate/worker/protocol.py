@@ -277,9 +277,10 @@ class Begin(AtCaseRequest[None]):
 
 @dataclass(frozen=True)
 class Slice(AtCaseRequest[float | None]):
-    """The reply is seconds a call, unless those are known only at the end."""
+    """The reply is the median of its pieces' seconds a call, unless those are known only at the end."""
 
     calls: int
+    pieces: int
     lead_in: bool
     overlapped: bool
 

@@ -70,7 +70,7 @@ def test_help_and_the_plugin_load_nothing_heavy():
         set(line.split()) for line in subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     )
     assert {name for name in plugin if "perfgate" in name} == {"perfgate", "perfgate.worker", "perfgate.worker.plugin"}
-    assert not command & {"msgspec", "jinja2", "requests", "yaml", "perfgate.gate"}
+    assert not command & {"msgspec", "jinja2", "requests", "yaml", "perfgate.commands"}
 
 
 def test_links_lead_somewhere():

@@ -1,11 +1,12 @@
 """Waves and turns, on a simulated machine."""
 
 import os
+import random
 from dataclasses import replace
 
 import pytest
 
-from perfgate.engine.interfaces import Warmth
+from perfgate.engine.interfaces import Slice, Warmth
 from perfgate.engine.lanes import open_lanes
 from perfgate.engine.turns import schedule
 from perfgate.host.clock import Clock
@@ -13,6 +14,9 @@ from perfgate.host.machine import Gpus
 from perfgate.model.evidence import Found
 from perfgate.model.metrics import METERS
 from perfgate.progress import Progress
+from perfgate.worker.benchmark import Target
+from perfgate.worker.meters.wall import WallMeter
+from perfgate.worker.unevenness import find_span
 from support.simulation import Machine
 
 
@@ -72,11 +76,30 @@ def test_slices_are_alike_in_length_and_few_for_long_calls():
             [Warmth(cost, False, penalty) for cost in costs], METERS["wall"], Found("", "", "ok", span=span)
         )
 
-    assert planned([1e-5, 1e-5, 1.5e-5]).calls == [20, 20, 20]
-    assert planned([1e-5, 1e-5, 1e-4]).calls == [20, 20, 2]
-    assert planned([1e-4, 1e-4], span=100).calls == [100, 100]
-    assert planned([3.0, 3.0]) == ([1, 1], False, 1, 1)
-    assert [planned([1e-3] * 2, penalty=penalty).lead_in for penalty in (1.0, 1.5)] == [False, True]
+    assert planned([1e-5, 1e-5, 1.5e-5]).slices == [Slice(calls=5, pieces=5)] * 3
+    assert [work.calls for work in planned([1e-6, 1e-6, 1e-5]).slices] == [50, 50, 5]
+    assert planned([1e-4, 1e-4], span=100).slices == [Slice(calls=100, pieces=1)] * 2
+    assert planned([3.0, 3.0]) == ([Slice(calls=1)] * 2, 1, 1)
+    assert [planned([1e-3], penalty=penalty).slices[0].lead_in for penalty in (1.0, 1.5)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("extra", "span"),
+    [
+        (lambda call, draw: 0, 1),
+        (lambda call, draw: 5 * (call % 100 == 0), 100),
+        (lambda call, draw: 0.3 * (call % 7 == 0), 7),
+        (lambda call, draw: 0.6 * (draw.random() < 0.2), None),
+        (lambda call, draw: 50 * (call == 30), 1),
+        (lambda call, draw: call > 50, 1),
+    ],
+    ids=["even", "every hundredth", "small and regular", "small and random", "one interruption", "a slow spell"],
+)
+def test_a_cost_that_only_some_calls_pay_lengthens_the_slices(extra, span):
+    spent, draw = [], random.Random(0)
+    target = Target(lambda: spent.append(1.001e-4 * (1 + extra(len(spent), draw))), None, None)
+    found = find_span(WallMeter(clock=lambda: sum(spent)), target, 0.01)[1]
+    assert found == span if span else found >= 20  # of a random cost, enough to hold several
 
 
 def test_the_time_left_falls_to_nothing():

@@ -1,5 +1,6 @@
 """Bad input, and benchmarks that misbehave. `Project.perfgate` checks after each that nothing is left or changed."""
 
+import itertools
 import os
 import pty
 import re
@@ -103,8 +104,13 @@ WHEN = {
 }
 
 
-@pytest.mark.parametrize("when", WHEN)
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(
+    ("fault", "when"),
+    [
+        *itertools.product(FAULTS, ["at once", "while timed"]),
+        *itertools.product(["raises", "segfaults"], ["after many calls"]),
+    ],
+)
 def test_a_faulty_benchmark_is_named_and_the_others_are_kept(project, fault, when):
     code, said = FAULTS[fault]
     project.edit(

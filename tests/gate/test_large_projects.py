@@ -96,7 +96,7 @@ def test_another_accelerator_is_timed_by_its_own_events(torch, in_place):
     seen = case.answer(protocol.Inspect("auto"))
     assert (seen.timer, seen.device) == ("neutral", "xpu")
     case.answer(protocol.Begin("neutral", "xpu", None, placements=12))
-    case.answer(protocol.Slice(3, lead_in=True, overlapped=False))
+    case.answer(protocol.Slice(3, 1, lead_in=True, overlapped=False))
     assert case.answer(protocol.End()) == [pytest.approx(2e-3)]
 
 

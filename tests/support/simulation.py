@@ -84,8 +84,8 @@ class Sampler:
         self.times, self.on_host = [], meter != "cupti"
         return lambda: None
 
-    def slice(self, calls, lead_in, sharing=1):
-        steady = sharing > 1 or not self.on_host
+    def slice(self, work):
+        steady = work.sharing > 1 or not self.on_host
         self.times.append(self.cost * (self.machine.draw.gauss(1, 0.005) if steady else self.machine.slowness()))
         return lambda: self.times[-1] if self.on_host else None
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from perfgate.engine.interfaces import Pending, SamplerError, View, Warmth
+from perfgate.engine.interfaces import Pending, SamplerError, Slice, View, Warmth
 from perfgate.model import case_id
 from perfgate.model.evidence import Found
 from perfgate.model.metrics import MeterName
@@ -37,8 +37,9 @@ class PytestSampler:
     def begin(self, meter: MeterName, device: str | None, core: int | None, placements: int) -> Pending[None]:
         return self._tell(protocol.Begin(meter, device, core, placements))
 
-    def slice(self, calls: int, lead_in: bool, sharing: int = 1) -> Pending[float | None]:
-        return self._tell(protocol.Slice(calls, lead_in, overlapped=sharing > 1), sharing * self._timeout)
+    def slice(self, work: Slice) -> Pending[float | None]:
+        request = protocol.Slice(work.calls, work.pieces, work.lead_in, overlapped=work.sharing > 1)
+        return self._tell(request, work.sharing * self._timeout)
 
     def end(self) -> Pending[list[float]]:
         return self._tell(protocol.End())
