@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from perfgate.errors import PerfgateError
 from perfgate.host.confinement import make_room
 from perfgate.host.trees import Tree
 from perfgate.model.config import Config
@@ -35,7 +36,7 @@ class Caches:
         self.cold = any(rule.first_call_threshold for rule in rules)
         self._keeps_builds = bool(self._config.build_cache) or not any(rule.build_time_threshold for rule in rules)
         self._within_reach = {_usual_folder(), *filter(None, map(self._folder_of, configs))}
-        self._fork = Event.from_environment(os.environ).may_run_a_forks_code
+        self._fork = _this_event().may_run_a_forks_code
         self._folder = None if self._fork else self._usable(self._folder_of(self._config))
 
     @contextlib.contextmanager
@@ -105,6 +106,14 @@ class Caches:
         files = [*tools, *data, *(file for folder in data for file in sorted(folder.rglob("*")))]
         stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
         return [variables, stamps, self._config.env, self._month]
+
+
+def _this_event() -> Event:
+    """A container may be given a workflow's variables without the file that they name."""
+    try:
+        return Event.from_environment(os.environ)
+    except PerfgateError:
+        return Event(os.environ.get("GITHUB_EVENT_NAME", ""), {})
 
 
 def _usual_folder() -> Path:

@@ -93,7 +93,9 @@ class OpenCase:
         costs, threaded = [request.expected], self._threaded
         if request.expected < _WARM_AFTER_ONE_CALL:
             watch, costs = _ThreadWatch(), []
-            while len(costs) < 2 or (sum(costs) < _WARM_UP_SECONDS and len(costs) < _WARM_UP_CALLS):
+            while (
+                len(costs) < _WARM_UP_CALLS and sum(costs[1:]) < _WARM_UP_SECONDS and sum(costs) < _WARM_AFTER_ONE_CALL
+            ):
                 costs.append(meter.slice(self._benchmark.subject, 1, lead_in=False) or 0.0)
             threaded = watch.others_worked()
         cost = median(costs[1:] or costs)

@@ -37,6 +37,11 @@ def test_the_bases_build_is_kept_by_default_until_what_it_depends_on_changes(pro
     assert [built(), built()] == [2, 1]
 
 
+def test_a_pull_request_whose_event_cannot_be_read_is_taken_for_a_forks(project, built):
+    project.env |= {"GITHUB_EVENT_NAME": "pull_request", "GITHUB_EVENT_PATH": "/nowhere.json"}
+    assert [built(), built()] == [2, 2]
+
+
 @pytest.mark.parametrize("setting", ["build_cache: false", "build_time_threshold: 50%"])
 def test_settings_under_which_the_base_is_built_each_time(project, built, setting):
     project.edit(".github/perfgate.yml", "build:", f"{setting}\nbuild:")
