@@ -33,7 +33,7 @@ def run_profiles(trials: Sequence[Trial], lane: Lane, clock: Clock, progress: Pr
     """A profile only explains a verdict, so one that fails or is not reached changes nothing."""
     groups: dict[tuple[Source, ...], list[Trial]] = {}
     for trial in trials:
-        if trial.changed_metrics() and room_for(trial, 2) == 2:
+        if trial.changes() and room_for(trial, 2) == 2:
             groups.setdefault(trial.sources, []).append(trial)
     if count := sum(map(len, groups.values())):
         progress.stage(f"Looking for causes: {words.count(count, 'case')}", count)
@@ -56,7 +56,9 @@ def _profile(trial: Trial, samplers: Sequence[Sampler]) -> Profile | None:
     turns = max(1, min(_TURNS, int(_SIDE_SECONDS / cost / span)))
     calls = max(span, min(_MOST_CALLS, int(_TURN_SECONDS / cost)))
     views: list[tuple[View, int, int]] = []
-    if not any(trial.meter(metric).on_device for metric in trial.changed_metrics()):
+    changes = trial.changes()
+    on_device = {verdict for metric, verdict in changes.items() if trial.meter(metric).on_device}
+    if set(changes.values()) - on_device:  # the host has changed in a way that the device does not explain
         views += [("functions", turns, calls), ("operators", min(turns, _OPERATOR_TURNS), calls)]
     if trial.timer == "cupti":
         views.append(("device", 1, min(turns, _DEVICE_CALLS)))

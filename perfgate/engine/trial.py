@@ -52,10 +52,12 @@ class Trial:
         changed = any(decision.verdict in ("slower", "faster") for decision in decisions.values())
         return [name for name, d in decisions.items() if not d.settled and (d.may_be_slower or not changed)]
 
-    def changed_metrics(self) -> list[MetricName]:
+    def changes(self) -> dict[MetricName, str]:
+        """The metrics that are slower or faster, each with its verdict."""
         if self.failure or not self.paired:
-            return []
-        return [name for name, s in self.series.items() if s.waves and _decision(s).verdict in ("slower", "faster")]
+            return {}
+        verdicts = {name: _decision(series).verdict for name, series in self.series.items() if series.waves}
+        return {name: verdict for name, verdict in verdicts.items() if verdict in ("slower", "faster")}
 
     def evidence(self) -> Timing:
         return Timing(
