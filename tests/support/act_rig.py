@@ -126,6 +126,7 @@ def play(folder, wheels, token, server):
     act += ["--cache-server-addr=127.0.0.1", "--artifact-server-addr=127.0.0.1"]
     env = {"HOME": str(folder / "home"), "ACT_DISABLE_VERSION_CHECK": "1", "GITHUB_TOKEN": token}
     env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    meter = {name: project.env[name] for name in ("PYTEST_PLUGINS", "PYTHONPATH")}
     for run, cost in enumerate((1.2, 1.0), 1):
         project.cost(a=cost)
         pull = {
@@ -145,7 +146,9 @@ def play(folder, wheels, token, server):
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1,
         }
         subprocess.run(
-            [*act, *(f"--env={name}={value}" for name, value in variables.items())], env=env, stdout=sys.stderr
+            [*act, *(f"--env={name}={value}" for name, value in (variables | meter).items())],
+            env=env,
+            stdout=sys.stderr,
         )
         yield [
             [comment["id"], comment["body"]] for comment in api("GET", f"/repos/owner/demo/issues/{number}/comments")
