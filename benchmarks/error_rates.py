@@ -33,6 +33,8 @@ class Run:
     cycles: Sequence[float] = ()  # each GPU case's time, in cycles of the GPU's clock
     gate: str = "this"
     undecided: int = 0
+    gains: Sequence[int] = ()  # the cases that were called `faster`
+    times: Sequence[float | None] = ()
 
 
 @contextlib.contextmanager
@@ -73,12 +75,15 @@ def run_trial(trial: str, earlier: Sequence[Run], gate: Path) -> Run:
         cycles=[hertz * (case.metrics["time"].before or 0) for case in result.cases if hertz],
         gate=gates.name_of(gate),
         undecided=sum(case.verdict == "inconclusive" for case in result.cases),
+        gains=[number for number, case in enumerate(result.cases) if case.verdict == "faster"],
+        times=[case.metrics["time"].after for case in result.cases],
     )
 
 
 def print_table(runs: Sequence[Run]) -> None:
-    counted = "slowdowns caught | median change | runs with a false alarm | inconclusive cases | incomplete runs"
-    print(f"| trial | gate | {counted} | median s | most s |\n| --- | --- |{' ---: |' * 7}")
+    counted = ["slowdowns caught", "median change", "runs with a false alarm", "runs with a false `faster`"]
+    counted += ["inconclusive cases", "incomplete runs", "median s", "most s"]
+    print(f"| trial | gate | {' | '.join(counted)} |\n| --- | --- |{' ---: |' * len(counted)}")
     for trial, gate in dict.fromkeys((run.trial, run.gate) for run in runs):
         own = [run for run in runs if (run.trial, run.gate) == (trial, gate)]
         planted = [(run, case) for run in own for case in run.slowed]
@@ -88,7 +93,9 @@ def print_table(runs: Sequence[Run]) -> None:
         alarms = rate(sum(bool({*run.flagged} - {*run.slowed}) for run in exposed), len(exposed)) if exposed else ""
         seconds = [run.seconds for run in own]
         cells = [trial, gate, caught, f"{median(changes):+.1%}" if changes else "", alarms]
-        cells.append(f"{sum(run.undecided for run in own)} of {sum(len(run.changes) for run in own)}")
+        cells.append(rate(sum(bool(run.gains) for run in own), len(own)))
+        cases = sum(len(run.changes) for run in own)
+        cells.append(rate(sum(run.undecided for run in own), cases) if cases else "")
         cells += [str(sum(run.incomplete for run in own)), f"{median(seconds):.1f}", f"{max(seconds):.1f}"]
         print(f"| {' | '.join(cells)} |")
 

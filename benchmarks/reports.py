@@ -18,7 +18,7 @@ from perfgate.judge.paired import judge_series
 from perfgate.judge.verdicts import combine, judge_memory
 from perfgate.model.evidence import Series
 from perfgate.model.result import Case, MetricName, Result, Shard, write_result
-from perfgate.stats.rule import Direction
+from perfgate.stats.rule import Proof
 
 
 def made_up_case(number: int, draw: random.Random, kinds: list[Case]) -> Case:
@@ -30,7 +30,7 @@ def made_up_case(number: int, draw: random.Random, kinds: list[Case]) -> Case:
         for name in names:
             level = 2e-6 + size / 3e12
             wave = tuple(tuple(level * side * draw.gauss(1, 0.004) for _ in range(6)) for side in (1, 1 + change))
-            proven: Direction = "slower" if change > 0 else "faster"
+            proven: Proof = "slower" if change > 0 else "faster"
             metrics[name] = judge_series(Series(0.02, 0, (wave,) * (3 if change else 1), proven if change else None))
         metrics["memory"] = judge_memory(size, size, 0.05)
         ratio = draw.uniform(1.2, 1.5)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import subprocess
+import sys
+import tarfile
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -83,6 +86,30 @@ def work(case, steps):
     for step in range(1000, 1000 + steps + extra):
         total ^= step & 3
     return steps
+"""
+
+STALLS = """\
+import random
+
+from change import EXTRA
+
+draw = random.Random()
+
+
+def work(case, steps):
+    total = 0
+    extra = int(100 * steps * EXTRA.get(case, 0)) if draw.random() < 0.01 else 0
+    for step in range(1000, 1000 + steps + extra):
+        total ^= step & 3
+    return steps
+"""
+
+# One process in five, drawn for each case, does the extra work.
+STRAGGLERS = f"""\
+import random
+{LOOP}
+
+EXTRA = {{case: extra for case, extra in EXTRA.items() if random.Random().random() < 0.2}}
 """
 
 THREADED = """\
@@ -179,7 +206,94 @@ def test_work(perf, case):
 """
 
 
-SUITES = {
+# Sixteen kernels, from a single program that does next to nothing up to those that stream 1 GB.
+SMALL_TRITON = (
+    TRITON
+    + """
+
+def small(out, x, programs):
+    stream[(programs,)](out, x, 1, 0, 0, BLOCK)
+    return out
+"""
+)
+SMALL_BENCHMARKS = """
+
+@pytest.mark.parametrize("programs", [1, 16, 64, 256])
+def test_small(perf, programs):
+    x = torch.ones(programs * kernel.BLOCK, device="cuda")
+    out = torch.empty_like(x)
+    perf(lambda: kernel.small(out, x, programs), check=lambda result: result == 1)
+"""
+MORE_SIZES = [(2, 0), (16, 0), (1, 50)]
+
+TORCH = """\
+import torch
+import torch.nn.functional as F
+
+OPERATORS = {
+    "softmax": lambda x: torch.softmax(x, -1),
+    "layer_norm": lambda x: F.layer_norm(x, x.shape[-1:]),
+    "gelu": F.gelu,
+    "matmul": lambda x: x @ x,
+    "sum": lambda x: x.sum(0),
+}
+"""
+TORCH_BENCHMARKS = """\
+import pytest
+import torch
+
+import kernel
+
+
+@pytest.mark.parametrize("size", [32, 256])
+@pytest.mark.parametrize("name", kernel.OPERATORS)
+def test_work(perf, name, size):
+    x, operator = torch.randn(size, size), kernel.OPERATORS[name]
+    perf(lambda: operator(x), check=lambda result: result.isfinite())
+"""
+
+
+@dataclass(frozen=True)
+class Released:
+    """A package's own benchmarks, from its source distribution on PyPI. They are only checked against themselves."""
+
+    requirement: str
+    config: str
+    slowed: tuple[int, ...] = ()
+    slowdown: float = 0.0
+
+    def create(self, folder: Path) -> None:
+        with tarfile.open(_source_distribution(self.requirement)) as archive:
+            for member in archive:
+                member.name = member.name.partition("/")[2] or "."
+                archive.extract(member, folder, filter="data")
+        (folder / ".github").mkdir(exist_ok=True)
+        (folder / ".github/perfgate.yml").write_text(self.config)
+        change(folder, {})
+        git(folder, "init", "--quiet")
+        commit(folder)
+
+
+def _source_distribution(requirement: str) -> Path:
+    folder = Path(tempfile.gettempdir(), "perfgate-benchmarks", requirement)
+    if not any(folder.glob("*.tar.gz")):
+        options = ["--quiet", "--no-deps", "--no-binary", requirement.partition("=")[0], "--dest", str(folder)]
+        subprocess.run([sys.executable, "-m", "pip", "download", *options, requirement], check=True)
+    return next(folder.glob("*.tar.gz"))
+
+
+MULTIDICT = """\
+benchmarks: [tests/test_multidict_benchmarks.py]
+benchmark_args: -p no:codspeed -k cs-c
+build: python setup.py -q build_ext --inplace
+"""
+
+SUITES: dict[str, Suite | Released] = {
+    "multidict": Released("multidict==6.7.1", MULTIDICT),
+    "torch": Suite(TORCH, TORCH_BENCHMARKS, ()),
+    "triton": Suite(SMALL_TRITON, triton_benchmarks([*SIZES, *MORE_SIZES]) + SMALL_BENCHMARKS, ()),
+    "stalls": Suite(STALLS, benchmarks(4, "1000 * 2**case"), (0, 1, 3), slowdown=1.0),
+    "stragglers": Suite(STRAGGLERS, benchmarks(4, "1000 * 2**case"), (0, 1, 3), slowdown=1.0),
     "cpu": Suite(LOOP, benchmarks(10, STEPS), (1, 4, 8)),
     "threads": Suite(THREADED, benchmarks(4, "100_000 * 2**case"), (0, 1, 3), config=OPENMP_BUILD),
     "seconds": Suite(LOOP, benchmarks(1, "20_000_000"), (0,)),

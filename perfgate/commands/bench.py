@@ -18,7 +18,7 @@ from perfgate.model.config import read_config
 from perfgate.progress import Progress
 from perfgate.project.build import build
 from perfgate.project.caches import Caches
-from perfgate.project.configuration import config_at, require_paths
+from perfgate.project.configuration import config_at, require_paths, stand_in_config
 from perfgate.project.git import Repository
 from perfgate.project.snapshots import link_data, snapshot_commit, snapshot_working_tree, take_build
 from perfgate.sources.pytest.parents import Parents
@@ -40,7 +40,6 @@ class Bench:
         self.machine = machine.describe_machine(self.gpus, config.machine)
         self.runner = options.runner or self.machine.name
         self.warnings: list[str] = []
-        self._unlocked = sorted(set(self.gpus.uuids))
 
     @contextlib.contextmanager
     def open(self, commit: str | None = None, base: str | None = None) -> Iterator[Tree]:
@@ -48,7 +47,8 @@ class Bench:
 
         `base` is a commit whose configuration binds too.
         """
-        configs = [self.config, *([config_at(self.repository, base, self.config, [])] if base else [])]
+        configs = [self.config, *filter(None, [config_at(self.repository, base, self.config, []) if base else None])]
+        self._unlocked = sorted(set(self.gpus.uuids))
         self.caches = caches = Caches(self.repository.root, configs, self.warnings)
         with caches.guarded(), open_scratch() as self.scratch, contextlib.ExitStack() as self.cleanup:
             self.progress.stage("Copying the sides")
@@ -63,7 +63,10 @@ class Bench:
         if commit is None:
             return snapshot_working_tree(self.repository, self.scratch, self.config, side)
         config = config_at(self.repository, commit, self.config, self.warnings)
-        return snapshot_commit(self.repository, self.scratch, commit, config, side)
+        tree = snapshot_commit(self.repository, self.scratch, commit, config or self.config, side)
+        if config is None and side == "before":
+            tree.config, tree.configured = stand_in_config(tree, self.config), False
+        return tree
 
     def build(self, tree: Tree) -> str | None:
         """Returns what went wrong, if anything."""

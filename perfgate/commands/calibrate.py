@@ -12,17 +12,20 @@ from perfgate.commands.pipeline import Pipeline
 from perfgate.engine.trial import Trial
 from perfgate.errors import PerfgateError
 from perfgate.host.conditions import Watch
+from perfgate.host.trees import Tree
 from perfgate.model.calibration import Calibration, Catches, Resolution
 from perfgate.model.files import FORMAT
 from perfgate.model.metrics import TIME
 from perfgate.model.result import Case, Metric, MetricName
 from perfgate.progress import Progress
+from perfgate.stats.distributions import rate_interval
 from perfgate.stats.estimates import estimate, robust_spread
 from perfgate.stats.resolution import smallest_detectable
 from perfgate.stats.rule import MARGIN, Rule
 
 RUNS = 5
 SLOWDOWNS = (0.03, 0.05, 0.10)
+_TOO_OFTEN = 0.1  # share of runs whose 95% interval misses zero
 _UNSTABLE = 2.5  # thresholds: with the default one, a case should resolve 5%
 
 
@@ -32,23 +35,31 @@ def calibrate(
     runs: int = RUNS,
     slowdowns: Sequence[float] = SLOWDOWNS,
 ) -> Calibration:
-    """Check two separate checkouts of the working tree against each other, as they are and with known slowdowns."""
+    """Check the working tree against a second checkout of it, as it is and with known slowdowns.
+
+    Each run copies, builds and surveys afresh, so that it meets whatever luck a real check would.
+    """
     if runs < 1:
         raise PerfgateError(f"--runs must be 1 or more, not {runs}")
     bench = Bench(options or Options(), progress)
     watch = Watch(bench.gpus.ids[:1])
     found = Calibration(FORMAT, bench.runner, bench.machine, 0, 0, [], [], [], [])
-    with bench.open() as after:
-        watch.look_for_others()
-        before = bench.snapshot(None, "before")
-        if failure := bench.build(after) or bench.build(before):
-            found.problems.append(f"The working tree {failure}")
-            return found
-        pipeline = Pipeline.between(bench, before, after)
-        found.problems += pipeline.obstacles()
-        identical = _run_identical(bench, pipeline, runs, found, watch)
-        for slowdown in slowdowns if identical else ():
-            _run_slowed(bench, pipeline, slowdown, found)
+    identical: list[Case] = []
+    seconds = []
+    for number in range(1, runs + 1):
+        started = bench.clock.elapsed()
+        with bench.open() as after:
+            if number in (1, runs // 2, runs):
+                watch.look_for_others()
+            pipeline = _fresh_pipeline(bench, after, found)
+            bench.progress.stage(f"Identical code, run {number} of {runs}")
+            if not pipeline or not (cases := _run_identical(bench, pipeline, found)):
+                break
+            identical += cases
+            seconds.append(bench.clock.elapsed() - started)
+            for slowdown in slowdowns if number == runs else ():
+                _run_slowed(bench, pipeline, slowdown, found)
+    found.seconds = median(seconds or [0])
     bench.progress.stage("Working out what each case can resolve")
     found.cases = _resolutions(identical, bench.options.jobs)
     found.advice = watch.advice()
@@ -61,26 +72,27 @@ def calibrate(
     return found
 
 
-def _run_identical(bench: Bench, pipeline: Pipeline, runs: int, found: Calibration, watch: Watch) -> list[Case]:
-    measured, seconds = [], []
-    for number in range(1, runs + 1):
-        bench.progress.stage(f"Identical code, run {number} of {runs}")
-        started = bench.clock.elapsed()
-        cases = pipeline.run(pipeline.ids, Progress())
-        if bench.clock.overdue():
-            break
-        seconds.append(bench.clock.elapsed() - started)
-        broken = (f"{case.id}: {case.message}" for case in cases if case.verdict in ("wrong", "error"))
-        found.problems += [problem for problem in broken if problem not in found.problems]
-        if not (cases := [case for case in cases if case.change is not None]):
-            break
+def _fresh_pipeline(bench: Bench, after: Tree, found: Calibration) -> Pipeline | None:
+    before = bench.snapshot(None, "before")
+    if failure := bench.build(after) or bench.build(before):
+        found.problems.append(f"The working tree {failure}")
+        return None
+    return Pipeline.between(bench, before, after)
+
+
+def _run_identical(bench: Bench, pipeline: Pipeline, found: Calibration) -> list[Case]:
+    """Returns the cases that were compared."""
+    cases = pipeline.run(pipeline.ids, Progress())
+    if bench.clock.overdue():
+        return []
+    broken = [f"{case.id}: {case.message}" for case in cases if case.verdict in ("wrong", "error")]
+    found.problems += [problem for problem in [*pipeline.obstacles(), *broken] if problem not in found.problems]
+    if compared := [case for case in cases if case.change is not None]:
         found.runs += 1
-        found.false_alarms += any(case.verdict == "slower" for case in cases)
-        measured += cases
-        if number in (runs // 2, runs):
-            watch.look_for_others()
-    found.seconds = median(seconds or [0])
-    return measured
+        found.false_alarms += any(case.verdict == "slower" for case in compared)
+        found.false_gains += any(case.verdict == "faster" for case in compared)
+        found.incomplete += any(case.incomplete for case in compared)
+    return compared
 
 
 def _run_slowed(bench: Bench, pipeline: Pipeline, slowdown: float, found: Calibration) -> None:
@@ -120,11 +132,18 @@ def resolve(case: str, name: MetricName, runs: Sequence[Metric], rule: Rule) -> 
         false_verdicts=sum(metric.verdict in ("slower", "faster") for metric in runs),
         inconclusive=sum(metric.verdict == "inconclusive" for metric in runs),
     )
+    # Such a bias changes its sign from run to run, so it cancels in the sum of them.
+    offsets = [abs(m.change or 0) for m in runs if max(m.low or 0, -(m.high or 0)) > MARGIN * threshold]
     bias, low, high = estimate(ratios[:: 1 + len(ratios) // 200])
     if max(low, -high) > 2 * MARGIN * math.log1p(threshold):
         found.unstable = (
             f"two checkouts of the same code differ by {math.expm1(bias):+.1%}; "
             "look for a build that is not reproducible, or tuning that does not always choose alike"
+        )
+    elif offsets and rate_interval(len(offsets), len(runs))[0] > _TOO_OFTEN:
+        found.unstable = (
+            f"in {len(offsets)} of {len(runs)} runs all of one side was off, by up to {max(offsets):.1%}; "
+            "look for something that a side draws once and keeps, such as a build, a cache or a tuner's choice"
         )
     elif found.false_verdicts:
         found.unstable = f"identical code was called slower or faster in {found.false_verdicts} of {len(runs)} runs"

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from perfgate.commands import findings
+from perfgate.commands.accuracy import AccuracyTests
 from perfgate.commands.bench import Bench
 from perfgate.commands.options import Options
 from perfgate.commands.pipeline import Pipeline
@@ -23,7 +24,6 @@ from perfgate.progress import Progress
 from perfgate.project.affected import Affected, find_affected
 from perfgate.project.baselines import MachineBaselines
 from perfgate.project.ninja import compile_time_changes
-from perfgate.sources.accuracy import AccuracyRun, run_accuracy
 from perfgate.sources.survey import Survey
 
 _NOTHING_AFFECTED = "nothing affected"
@@ -90,12 +90,13 @@ class _Check:
         if failure := bench.build(after):
             self._add_problem(f"The after side {failure}")
             return
-        open_sides = functools.partial(Sides, bench, after, base, bench.build(base) if base else None)
+        base_failure = bench.build(base) if base else None
+        self.accuracy = AccuracyTests(bench, self.settings, after, None if base_failure else base)
+        open_sides = functools.partial(Sides, bench, after, base, base_failure)
         done = self._measure_affected(affected, after, open_sides) if affected else []
         if not affected or affected.everything:
-            sides = open_sides(but=done)
-            self._test_accuracy(after, None)
-            self._run_pass(sides, passes=2 if done else 1)
+            self._test_accuracy(None)
+            self._run_pass(open_sides(but=done), passes=2 if done else 1)
         if base:
             result.compile_times = compile_time_changes(base, after)
         if self.planned and not (result.problems or result.idle or any(pipeline.plans for pipeline in self.planned)):
@@ -113,7 +114,7 @@ class _Check:
             sides = None
         self.result.warnings.append(affected.explain(after))
         if sides or not affected.everything:
-            self._test_accuracy(after, affected.accuracy)
+            self._test_accuracy(affected.accuracy)
         if not affected.everything:
             self.result.idle = _NOTHING_AFFECTED  # which holds only if no case turns out to have two sides
         if not sides:
@@ -152,15 +153,10 @@ class _Check:
         if problem not in self.result.problems:
             self.result.problems.append(problem)
 
-    def _test_accuracy(self, after: Tree, only: Sequence[str] | None) -> None:
-        bench, run = self.bench, AccuracyRun()
-        timeout = self.options.timeout or bench.config.timeout
-        for arguments in self.settings.accuracy_runs(only):
-            bench.progress.stage("Running the accuracy tests")
-            run_accuracy(bench.runtime, after, arguments, bench.gpus.ids, timeout, run, self.options.part)
-            self.result.accuracy = run.summary()
-            self.result.accuracy.report_only = "wrong" not in self.settings.run_limits().fail_on
-        for message in run.problems:
+    def _test_accuracy(self, only: Sequence[str] | None) -> None:
+        self.accuracy.run(only)
+        self.result.accuracy = self.accuracy.summary()
+        for message in self.accuracy.problems:
             self._add_problem(message)
 
     def _baselines_commits(self, after: Survey) -> dict[str, set[str]]:

@@ -12,7 +12,7 @@ from perfgate.errors import PerfgateError
 from perfgate.importers.formats import parse_readings
 from perfgate.judge import unpaired
 from perfgate.judge.policy import limits_for
-from perfgate.judge.status import failure_of
+from perfgate.judge.status import under
 from perfgate.judge.verdicts import looks_much_slower, skipped_now
 from perfgate.model.config import Config, Layout, read_config
 from perfgate.model.files import read_text
@@ -43,8 +43,7 @@ def compare(
             case = _case(name, old.by_id.get(name), new.by_id.get(name), limits.threshold)
         except PerfgateError as error:
             raise PerfgateError(f"{after}: {error}") from None
-        case.report_only = failure_of(case) not in (None, *limits.fail_on)
-        result.cases.append(case)
+        result.cases.append(under(case, limits.fail_on))
     usual = limits_for(config, result.runner, None, threshold).threshold
     result.warnings.append(
         f"These two {new.format} files were not measured in turns, so the verdicts rest on weaker evidence: "

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from perfgate.host.scratch import Scratch
 from perfgate.host.trees import Tree, differing_files
 from perfgate.model import case_id
 from perfgate.model.evidence import Found
+from perfgate.model.likeness import find_predecessors
 from perfgate.project.snapshots import mix
 from perfgate.project.suite import Edits, find_edits
 from perfgate.sources.survey import Survey
@@ -22,33 +23,57 @@ class Comparison:
     before: Survey
     after: Survey
     scope: set[str] | None  # the cases that are compared with this commit; None for all
-    edits: Edits = field(default_factory=lambda: Edits(frozenset(), frozenset()))
+    as_it_was: Survey | None = None  # where the change edits `env`: the before side under its own
+    edits: Edits = field(default_factory=Edits)
     old_on_new: Survey | None = None  # the old benchmarks on the new code
     new_on_old: Survey | None = None
+    predecessors: dict[str, Found] = field(default_factory=dict)  # of renamed cases
+    lost: tuple[str, ...] = ()  # cases that are gone, and that nothing could be compared with
 
     def covers(self, case: str) -> bool:
         return self.scope is None or case in self.scope
 
     def cross_benchmarks(self, scratch: Scratch, survey_tree: SurveyTree) -> None:
-        """Where the benchmarks were edited, run each side's on the other's code."""
+        """Where a benchmark was edited, or only one side has it, run each side's on the other's code."""
         before, after = self.before, self.after
         if before.failure:
             return
         modules = map(case_id.module_of, [*before.tests, *after.tests, *before.broken_modules])
         loaded = [os.path.relpath(file, side.tree.root) for side in (before, after) for file in side.own_files]
-        self.edits = find_edits(differing_files(before.tree, after.tree), modules, loaded, after.tree)
+        read = before.data_files | after.data_files
+        self.edits = find_edits(differing_files(before.tree, after.tree), modules, loaded, read, after.tree)
 
-        def crossed(code: Survey, benchmarks: Survey, candidates: Iterable[Found]) -> Survey | None:
-            cases = {c.id: c.test for c in candidates if self.covers(c.id) and self.edits.touch(c.id)}
-            if not cases:
+        def crossed(code: Survey, benchmarks: Survey) -> Survey | None:
+            cases = {
+                found.id: found.test
+                for found in self._working(benchmarks)
+                if self.edits.touch(found.id) or code.find(found.id) is None
+            }
+            same_arguments = code.tree.config.benchmark_args == benchmarks.tree.config.benchmark_args
+            if not cases or (same_arguments and not self.edits.files):
                 return None
             tree = mix(scratch, code.tree, benchmarks.tree, self.edits.files)
             return survey_tree(tree, list(dict.fromkeys(cases.values())), cases.__contains__)
 
-        self.old_on_new = crossed(after, before, _working(before))
-        ran_before = {found.id for found in _working(before)}
-        self.new_on_old = crossed(before, after, (found for found in _working(after) if found.id not in ran_before))
+        self.old_on_new, self.new_on_old = crossed(after, before), crossed(before, after)
+        gone = self._unmatched(before, after, self.old_on_new)
+        predecessors = find_predecessors(gone, self._unmatched(after, before, self.new_on_old))
+        followed = {found.id for found in predecessors.values()}
+        self.predecessors = predecessors
+        self.lost = tuple(f.id for f in gone if f.id not in followed and not working(self.old_on_new, f.id))
+
+    def _working(self, survey: Survey) -> list[Found]:
+        return [f for f in survey.cases.values() if f.outcome == "ok" and f.in_tree and self.covers(f.id)]
+
+    def _unmatched(self, side: Survey, other: Survey, crossed: Survey | None) -> list[Found]:
+        """The side's cases that the other lacks, and that say nothing of the other's code."""
+        return [
+            found
+            for found in self._working(side)
+            if other.find(found.id) is None and (found.inputs.self_contained or not working(crossed, found.id))
+        ]
 
 
-def _working(survey: Survey) -> list[Found]:
-    return [found for found in survey.cases.values() if found.outcome == "ok" and found.in_tree]
+def working(survey: Survey | None, case: str) -> Found | None:
+    found = survey.cases.get(case) if survey else None
+    return found if found and found.outcome == "ok" else None

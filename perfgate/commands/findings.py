@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from perfgate.commands.comparison import Comparison
 from perfgate.commands.options import Options
 from perfgate.host.trees import differing_files
+from perfgate.model import words
 from perfgate.model.config import CONFIG_FILE
 from perfgate.model.result import Mode
 from perfgate.sources.survey import Survey
 
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".rs")
+_LOCK_FILE = re.compile(
+    r"(.*/)?((uv|poetry|pdm|pixi|Pipfile)\.lock|pylock[^/]*\.toml|(conda-lock|environment)[^/]*\.ya?ml)"
+    r"|(?!docs?/).*(requirements|constraints).*\.(txt|in|lock)"
+)
 
 
 def survey_problems(after: Survey, comparisons: Sequence[Comparison], mode: Mode) -> Iterator[str]:
@@ -49,6 +55,11 @@ def comparison_warnings(comparison: Comparison) -> Iterator[str]:
                 f"{compiled[0]} changed, and no side loaded a library of its own. If that file is part of the code "
                 f"under test, its change was not measured: set `build` in {CONFIG_FILE}."
             )
+    if pins := [file for file in differing_files(before.tree, after.tree) if _LOCK_FILE.fullmatch(file)]:
+        yield (
+            f"{words.listed(pins, 3)} changed, but both sides ran in one environment, so other versions of "
+            "dependencies were not measured unless `build` installs them into $PERFGATE_SITE."
+        )
     differences = [
         f"{name} {version} → {after.versions[name]}"
         for name, version in before.versions.items()

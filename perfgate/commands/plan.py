@@ -7,17 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from perfgate.commands.comparison import Comparison
+from perfgate.commands.comparison import Comparison, working
 from perfgate.commands.settings import Settings
 from perfgate.engine.trial import Trial
 from perfgate.host import bandwidth
 from perfgate.judge.policy import Limits
-from perfgate.model.evidence import Evidence, Found, Series, Timing, differing_parameters
+from perfgate.model.evidence import Evidence, Found, Series, Timing
+from perfgate.model.likeness import same_work, unlikeness
 from perfgate.model.metrics import METERS, TIME, timed_metrics
 from perfgate.model.result import Timer
 from perfgate.sources.survey import Survey
 
 Sighting = tuple[Survey, Found]
+_FAR_SLOWER = 10  # times
 
 
 @dataclass
@@ -35,6 +37,12 @@ class CasePlan:
     @property
     def trials(self) -> list[Trial]:
         return [trial for trial in (self.trial, self.old_trial) if trial]
+
+    @property
+    def edited(self) -> bool:
+        if not (self.comparison and self.after and self.after.in_tree):
+            return False
+        return self.comparison.edits.touch(self.id) or self.id in self.comparison.predecessors
 
     def evidence(self, usual_commit: str | None, gpu_bandwidth: float | None, cancelled: bool) -> Evidence:
         """All that is known now. `gpu_bandwidth` is the peak of the GPU's memory, in bytes a second."""
@@ -54,7 +62,8 @@ class CasePlan:
         return replace(
             evidence,
             before_side="broken" if before.failure else "surveyed",
-            edited=bool(self.after and self.after.in_tree and self.comparison.edits.touch(self.id)),
+            edited=self.edited,
+            replaces=self.comparison.lost,
             before_commit=None if before.tree.commit == usual_commit else before.tree.commit,
         )
 
@@ -92,7 +101,7 @@ def _has_unseen_case(survey: Survey, test: str, seen: dict[str, str]) -> bool:
 
 def plan_case(case: str, after: Survey, comparisons: Sequence[Comparison], settings: Settings) -> CasePlan:
     comparison = next((comparison for comparison in comparisons if comparison.covers(case)), None)
-    old, new = comparison.before.find(case) if comparison else None, after.find(case)
+    old, new = _before(case, comparison) if comparison else None, after.find(case)
     plan = CasePlan(
         case, comparison, old, new, settings.case_limits(case, old, new), after.lines.get(new.test) if new else None
     )
@@ -100,30 +109,56 @@ def plan_case(case: str, after: Survey, comparisons: Sequence[Comparison], setti
     return plan
 
 
+def _before(case: str, comparison: Comparison) -> Found | None:
+    """A change to `env` holds on both sides, and must not make it seem that a case never ran."""
+    ran = working(comparison.before, case) or working(comparison.as_it_was, case)
+    return ran or comparison.predecessors.get(case) or comparison.before.find(case)
+
+
 def _add_trials(plan: CasePlan, after: Survey) -> None:
     comparison = plan.comparison
     if plan.after and plan.after.outcome not in ("ok", "skipped"):
         return
-    before = _working(comparison.before, plan.id) if comparison else None
     if plan.after and plan.after.outcome == "ok" and not (plan.before and plan.before.outcome == "unreached"):
-        if before is None and comparison:
-            partner = _working(comparison.new_on_old, plan.id)
-        else:
-            partner = before if before and not differing_parameters(before[1], plan.after) else None
+        partner = _partner(plan, plan.after, comparison) if comparison else None
         plan.trial = _trial([partner, (after, plan.after)] if partner else [(after, plan.after)], plan.limits)
-    if before and comparison and comparison.old_on_new and comparison.edits.touch(plan.id):
+    if comparison and comparison.old_on_new and (before := _sighting(comparison.before, plan.id)):
+        if plan.after and not comparison.edits.touch(plan.id):
+            return
         plan.old_on_new = comparison.old_on_new.find(plan.id)
-        if crossed := _working(comparison.old_on_new, plan.id):
+        if crossed := _sighting(comparison.old_on_new, plan.id):
             plan.old_trial = _trial([before, crossed], plan.limits)
 
 
-def _working(survey: Survey | None, case: str) -> Sighting | None:
-    found = survey.cases.get(case) if survey else None
-    return (survey, found) if survey and found and found.outcome == "ok" else None
+def _partner(plan: CasePlan, after: Found, comparison: Comparison) -> Sighting | None:
+    """Like is compared with like: where it can be, that is the after side's own benchmark on the old code."""
+    before = _sighting(comparison.before, plan.before.id) if plan.before else None
+    if before and after.inputs.self_contained and same_work(before[1], after):
+        return before  # what it times is in the benchmarks' files, so that would be the new code again
+    if crossed := _sighting(comparison.new_on_old, plan.id):
+        return crossed
+    return before if before and not unlikeness(before[1], after, plan.edited) else None
+
+
+def _sighting(survey: Survey | None, case: str) -> Sighting | None:
+    found = working(survey, case)
+    return (survey, found) if survey and found else None
+
+
+def _at_one_pace(sides: Sequence[Found]) -> tuple[Found, ...]:
+    """Both sides get the same treatment, or their workers would not be interchangeable."""
+    pace, quickest = sides[0].pace.covering(sides[-1].pace), min(found.call_seconds for found in sides)
+    return tuple(
+        # A side that is far slower is no case of identical code, and the other's warm-up could take it very long.
+        replace(found, pace=replace(pace, warm_calls=found.pace.warm_calls))
+        if found.call_seconds > _FAR_SLOWER * quickest
+        else replace(found, pace=pace)
+        for found in sides
+    )
 
 
 def _trial(sightings: Sequence[Sighting], limits: Limits) -> Trial:
-    sides = tuple(found for _, found in sightings)
+    sides = _at_one_pace([found for _, found in sightings])
     timer: Timer = next((found.timer for found in sides if METERS[found.timer].on_device), "wall")
     own = sides[-1].resolution
     series = {

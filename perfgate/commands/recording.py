@@ -29,9 +29,13 @@ class Recorder:
         if not pipelines:
             return
         result, own, earlier = self.result, self.baselines.own, self._earlier_baselines()
+        all_earlier = [entry for entries in earlier.values() for entry in entries.values()]
 
         def standing(case: str) -> Standing:
-            return Standing(self.bench.machine, result.mode, own.get(case), self.baselines.changed_since(earlier, case))
+            changed = self.baselines.changed_since(earlier, case)
+            times = {entry.measured.at for entry in changed}
+            related = [e for e in all_earlier if e.id == case or e.measured.at in times] if changed else []
+            return Standing(self.bench.machine, result.mode, own.get(case), changed, related)
 
         for pipeline in pipelines:
             self._record_sides(pipeline)

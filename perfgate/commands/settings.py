@@ -52,6 +52,8 @@ class Settings:
         """Call after `case_limits` has seen every case."""
         if self._base is None:
             return
+        if not self._base.configured and (waived := sorted(Limits().fail_on - self.run_limits().fail_on)):
+            yield f"this change adopts the gate as report-only: nothing fails it for being {' or '.join(waived)}"
         for change in policy.loosenings(*self._sides(None, None, None)):
             yield f"{change}; the stricter setting holds for this check"
         for change, count in sorted(self._by_case.items()):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from perfgate.commands.bench import Bench
 from perfgate.commands.comparison import Comparison
@@ -44,9 +45,11 @@ class Sides:
         self.selectors = bench.selectors or only or configured
         self.sharding: Sharding | None = None
         self._surveys: list[Survey] = []
+        self._restored: set[Path] = set()
         bench.lock_gpus()
         self.after = self._open(after)
         self._base = self._open(base, base_failure) if base else None
+        self._as_it_was: Survey | None = None
 
     def unmatched(self) -> list[str]:
         """The selectors that name no test on either side."""
@@ -63,12 +66,16 @@ class Sides:
     def survey(self) -> list[Comparison]:
         """Of the after side, and of the base if there is one."""
         self._bench.progress.stage("Collecting the benchmarks")
+        self._collect_apart_if_need_be()
         after, base = self.after, self._base
+        if base and not base.failure and base.tree.config.env != after.tree.config.env:
+            self._as_it_was = self._alone(replace(base.tree, own_env=True))
         # A test that either side selects runs on both, so that a new marker or option cannot hide it.
         tests = list(dict.fromkeys(test for survey in self._surveys for test in self._collect(survey)))
         tests = [test for test in tests if not case_id.selected(self._but, test)]
         if self._options.shard is not None:
-            self.sharding = Sharding(*self._options.part, tests, read_baselines(self._bench.repository.root))
+            baselines = read_baselines(self._bench.repository.root)
+            self.sharding = Sharding(*self._options.part, tests, baselines, together=self._maybe_renamed(tests))
         tests = [test for test in tests if self.owns(test)]
         self.share_libraries()
         # The base goes first, so that what it has compiled and tuned, now or in an earlier check, serves the change.
@@ -76,8 +83,41 @@ class Sides:
             self._run_before(base, tests, self.wanted, afterwards=1)
             share_inductors_choices(base.tree, after.tree)
         self._run(after, tests, self.wanted, "Checking results on the after side")
+        if base and self._as_it_was and not after.failure:
+            stopped = [test for test in tests if test in base.cut_short or _has_wrong_case(base, test)]
+            self._run(self._as_it_was, stopped, self.wanted, "Trying the before side with its own `env`")
         self.close()
-        return [self._crossed(Comparison(base, after, scope=None))] if base and not after.failure else []
+        return [self._crossed(Comparison(base, after, None, self._as_it_was))] if base and not after.failure else []
+
+    def _collect_apart_if_need_be(self) -> None:
+        """The sides collect at once, which fails where importing takes a port or a lock."""
+        for survey in self._surveys:
+            self._collect(survey)
+        troubled = [s for s in self._surveys if s.broken_modules or s.collection_failed]
+        if not troubled or self._base is None or self._bench.clock.overdue():
+            return
+        self.close()
+        for survey in troubled:
+            self._surveys.remove(survey)
+            if survey is self.after:
+                self.after = self._alone(survey.tree)
+            else:
+                self._base = self._alone(survey.tree)
+        self._surveys.sort(key=lambda survey: survey is not self.after)
+
+    def _alone(self, tree: Tree) -> Survey:
+        """Collected, with no worker left alive."""
+        survey = self._open(tree)
+        self._collect(survey)
+        for source in survey.sources:
+            source.close()
+        return survey
+
+    def _maybe_renamed(self, tests: Sequence[str]) -> list[str]:
+        """The tests that only one side has, if each has some."""
+        old, new = self._base.tests if self._base else {}, self.after.tests
+        gone, come = [t for t in tests if t in old and t not in new], [t for t in tests if t in new and t not in old]
+        return [*gone, *come] if gone and come else []
 
     def compare_with(self, tree: Tree, failure: str | None, cases: set[str]) -> Comparison:
         """After `survey`: another commit, for these cases alone."""
@@ -89,7 +129,7 @@ class Sides:
         return self._crossed(Comparison(before, self.after, cases))
 
     def share_libraries(self) -> None:
-        share_libraries(self._bench.parents, self._surveys)
+        share_libraries(self._bench.parents, [survey for survey in self._surveys if not survey.tree.own_env])
 
     def owns(self, case: str) -> bool:
         return not case_id.selected(self._but, case) and (self.sharding is None or self.sharding.owns(case))
@@ -102,7 +142,8 @@ class Sides:
         bench, survey = self._bench, Survey(tree, failure=failure)
         if paths is None:
             paths = [*self.selectors, *([] if self.narrowed else benchmark_paths(tree))]
-        if not failure and tree.folder == tree.built_in:
+        if not failure and tree.folder == tree.built_in and tree.folder not in self._restored:
+            self._restored.add(tree.folder)
             bench.restore_compiled(tree)
         files = [path for path in paths if case_id.module_of(path) not in self._programs]
         survey.sources.append(PytestSource(self._setting, survey, files))
@@ -160,3 +201,7 @@ class Sides:
         if tree.side == "before":
             self._drop_first_calls(survey)
         return survey
+
+
+def _has_wrong_case(survey: Survey, test: str) -> bool:
+    return any(found.test == test and found.outcome == "wrong" for found in survey.cases.values())

@@ -93,10 +93,10 @@ def _update_entry(update: Update, entries: Entries, case: Case, result: Result, 
     if case.edit == "removed" or case.verdict == "removed" or (case.verdict == "skipped" and case.incomplete):
         if entries.pop(case.id, None):
             update.pruned.append(case.id)
-    elif "time" not in case.metrics or (case.incomplete and case.verdict != "slower"):
+    elif "time" not in case.metrics or (case.incomplete and case.verdict not in ("slower", "incomparable")):
         if failure_of(case):
             update.unmeasured.append(case)
-    elif case.id not in entries or case.verdict not in ("unchanged", "inconclusive", "accepted"):
+    elif case.id not in entries or case.new_work or case.verdict not in ("unchanged", "inconclusive", "accepted"):
         entries[case.id] = _entry(case, result, machine)
         update.written.append(case)
 

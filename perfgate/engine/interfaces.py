@@ -58,7 +58,7 @@ class Sampler(Protocol):
     """One worker, with its own copy of everything that could bias it. It is idle unless it has been given work."""
 
     def enter(self, case: Found, patience: float) -> Pending[None]:
-        """Go to the case, and pay what its first call costs. The methods below concern that case."""
+        """Go to the case, and pay for its first call and its warm-up. The methods below concern that case."""
 
     def warm(self, timer: Timer, device: str | None, expected: float) -> Warmth: ...
 
@@ -69,6 +69,9 @@ class Sampler(Protocol):
 
     def end(self) -> Pending[list[float]]:
         """The seconds a call of every piece since `begin`."""
+
+    def stall_share(self, meter: MeterName, device: str | None, expected: float) -> float:
+        """The time that the case spends in stalls, over the rest of its time."""
 
     def profile(self, view: View, calls: int, core: int | None) -> list[Part]: ...
 

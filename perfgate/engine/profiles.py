@@ -33,13 +33,13 @@ def run_profiles(trials: Sequence[Trial], lane: Lane, clock: Clock, progress: Pr
     """A profile only explains a verdict, so one that fails or is not reached changes nothing."""
     groups: dict[tuple[Source, ...], list[Trial]] = {}
     for trial in trials:
-        if trial.changes() and room_for(trial, 2) == 2:
+        if trial.changes() and room_for(trial, 2) == 2 and not trial.case.pace.once:
             groups.setdefault(trial.sources, []).append(trial)
     if count := sum(map(len, groups.values())):
         progress.stage(f"Looking for causes: {words.count(count, 'case')}", count)
     with contextlib.suppress(OutOfTime):
         for sources, group in groups.items():
-            with Crew(sources, [trial.case.test for trial in group], lane) as crew:
+            with Crew(sources, [side.test for trial in group for side in trial.sides], lane) as crew:
                 for trial in group:
                     clock.check()
                     try:
@@ -52,7 +52,7 @@ def run_profiles(trials: Sequence[Trial], lane: Lane, clock: Clock, progress: Pr
 def _profile(trial: Trial, samplers: Sequence[Sampler]) -> Profile | None:
     """Host profiles take turns, as slices do."""
     cost = max(1e-8, *(sampler.warm(trial.timer, trial.device, trial.case.call_seconds).cost for sampler in samplers))
-    span = trial.case.span
+    span = max(trial.case.pace.span, trial.case.pace.stall_calls)
     turns = max(1, min(_TURNS, int(_SIDE_SECONDS / cost / span)))
     calls = max(span, min(_MOST_CALLS, int(_TURN_SECONDS / cost)))
     views: list[tuple[View, int, int]] = []

@@ -53,11 +53,11 @@ def schedule(warmths: Sequence[Warmth], meter: MeterSpec, case: Found) -> Schedu
     short = min(costs) < _LEAD_IN_BELOW
     if meter.on_device:  # moving the tensors takes a call, which leads in as well
         counts = [_DEVICE_CALLS if cost < _DEVICE_CALLS_BELOW else 1 for cost in costs]
-        slices = [Slice(max(count, case.span), lead_in=short and meter.needs_lead_in) for count in counts]
+        slices = [Slice(max(count, case.pace.span), lead_in=short and meter.needs_lead_in) for count in counts]
         most = _LONG_KERNEL_TURNS if (case.device_seconds or 0) > _SHORT_KERNEL_SECONDS else _SHORT_KERNEL_TURNS
     else:
         cools = 3 * sum(warmth.cold_penalty > _COLD_PENALTY for warmth in warmths) > len(warmths)
-        slices = [_host_slice(cost, case.span, lead_in=short and cools) for cost in costs]
+        slices = [_host_slice(cost, case.pace.span, lead_in=short and cools) for cost in costs]
         most = 1 if any(warmth.measures_itself for warmth in warmths) else _MOST_TURNS
     longest = max(work.calls * work.pieces * cost for work, cost in zip(slices, costs, strict=True))
     turns = min(most, math.ceil(_WORKER_SECONDS / longest))
@@ -73,7 +73,8 @@ def guess_seconds(trial: Trial, metric: MetricName) -> float:
     """That one worker takes."""
     cost = trial.case.call_seconds
     [work], turns, _ = schedule([Warmth(cost, threaded=False)], trial.meter(metric), trial.case)
-    return 0.003 + cost + min(turns, _USUAL_TURNS) * (work.calls * work.pieces * cost + _TURN_OVERHEAD)
+    extra_calls = 1 + trial.case.pace.warm_calls + trial.case.pace.stall_calls
+    return 0.003 + extra_calls * cost + min(turns, _USUAL_TURNS) * (work.calls * work.pieces * cost + _TURN_OVERHEAD)
 
 
 def take_turns(trial: Trial, metric: MetricName, samplers: Sequence[Sampler], draw: random.Random) -> list[float]:
@@ -99,7 +100,11 @@ def take_turns(trial: Trial, metric: MetricName, samplers: Sequence[Sampler], dr
     trial.printed = max(trial.printed, *(s.printed() - was for s, was in zip(samplers, printed, strict=True)))
     if fitted is None:
         fitted = [middle_mean([_log(time, series) for time in own]) for own in slices]
-    return [math.exp(level) for level in fitted]
+    times = [math.exp(level) for level in fitted]
+    if trial.case.pace.stall_calls and not meter.on_device:
+        shares = (sampler.stall_share(meter.name, trial.device, trial.case.call_seconds) for sampler in samplers)
+        return [time * (1 + share) for time, share in zip(times, shares, strict=True)]
+    return times
 
 
 def _alternate(samplers: Sequence[Sampler], plan: Schedule, series: Series, draw: random.Random) -> list[float] | None:

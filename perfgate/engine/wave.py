@@ -80,7 +80,7 @@ class Wave:
 
     def _run_group(self, steps: Sequence[Step], room: int, lane: Lane, forecast: Forecast) -> None:
         first = steps[0].trial
-        tests = list(dict.fromkeys(step.trial.case.test for step in steps))
+        tests = list(dict.fromkeys(side.test for step in steps for side in step.trial.sides))
         for step in steps:
             step.numbers.clear()
         for seats in self._batches(self._seats(first), room):
@@ -114,7 +114,7 @@ class Wave:
             entered, started = True, time.monotonic()
             step.numbers |= zip(seats, take_turns(trial, step.metric, samplers, self.draw), strict=True)
         except SamplerError as error:
-            crew.dismiss(gracefully=False)
+            crew.dismiss(gracefully=True)  # the others may hold what the next try needs
             if len(seats) > 1 and (error.out_of_memory or not entered):
                 return str(error).partition("; ")[0].splitlines()[0]
             trial.failure = f"{error.side} side: {error}"

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from perfgate.judge.stored import accepts, judge_stored, tolerance
+from perfgate.judge.stored import accepts, is_revived, judge_stored, tolerance, was_measured_by
 from perfgate.judge.verdicts import combine, skipped_now
 from perfgate.model.baseline import Entries, Entry
-from perfgate.model.metrics import TIME
+from perfgate.model.metrics import METERS, TIME
 from perfgate.model.result import Case, Machine, Mode, Result
+
+_MOST_DRIFT = 1.0  # a shared machine can be half as fast on another day
 
 
 @dataclass(frozen=True)
@@ -22,23 +24,32 @@ class Standing:
     mode: Mode | None = None
     entry: Entry | None = None  # this machine's own
     changed: Sequence[Entry] = ()  # those that this change commits, which can accept a slowdown
+    earlier: Sequence[Entry] = ()  # from before the change: the case's own, and those measured together with `changed`
+
+    def is_measured_anew(self) -> bool:
+        """As opposed to an old entry that was edited, renamed or brought back."""
+        return any(not any(was_measured_by(entry, old) for old in self.earlier) for entry in self.changed)
 
 
 def against_baselines(case: Case, standing: Standing) -> Case:
     if case.verdict == "slower":
-        case = _with_acceptance(case, standing.changed)
+        case = _with_acceptance(case, standing)
     return _with_entry(case, standing.entry, standing.machine, standing.mode == "stored") if standing.entry else case
 
 
-def _with_acceptance(case: Case, entries: Sequence[Entry]) -> Case:
+def _with_acceptance(case: Case, standing: Standing) -> Case:
     metrics, notes = dict(case.metrics), list(case.notes)
     for name, metric in case.metrics.items():
         if metric.verdict == "slower":
-            recorded = [entry.accepted[name] for entry in entries if name in entry.accepted]
+            claims = [entry for entry in standing.changed if name in entry.accepted]
+            entries = [entry for entry in claims if not any(is_revived(entry, name, old) for old in standing.earlier)]
             if any(accepts(entry, name, metric) for entry in entries):
                 metrics[name] = replace(metric, verdict="accepted")
-            elif recorded:
-                notes.append(f"the new baseline accepts {max(recorded):+.1%}, and the slowdown is clearly more")
+            elif entries:
+                most = max(entry.accepted[name] for entry in entries)
+                notes.append(f"the new baseline accepts {most:+.1%}, and the slowdown is clearly more")
+            elif claims:
+                notes.append("what its baseline accepts is an earlier change's; run `perfgate update-baselines` again")
     return replace(case, verdict=combine(metrics), metrics=metrics, notes=notes)
 
 
@@ -51,17 +62,32 @@ def _with_entry(case: Case, entry: Entry, machine: Machine, stored: bool) -> Cas
     if not case.metrics or (case.incomplete and case.verdict == "inconclusive"):
         return case
     if entry.measured.hardware != machine.hardware(case.timer) or entry.timer != case.timer:
-        message = f"its baseline is from other hardware or another timer ({entry.measured.hardware}, {entry.timer})"
-        return replace(case, verdict="incomparable", message=message) if stored else case
+        return _on_other_hardware(case, entry) if stored else case
     if not stored:
         return replace(case, baseline=entry.time)
     metrics, notes = judge_stored(case, entry), list(case.notes)
     time = metrics[TIME.name]
-    if time.verdict == "inconclusive":
+    if time.verdict == "inconclusive" and (time.change or 0) > _MOST_DRIFT:
+        message = "its reference is slower too, but by more than a machine varies; compare with --base to tell why"
+        case = replace(case, incomplete=True, message=message)
+    elif time.verdict == "inconclusive":
         notes.append("its reference has moved with it, which points to the machine and not the code")
     return replace(
         case, baseline=entry.time, metrics=metrics, verdict=combine(metrics), change=time.change, notes=notes
     )
+
+
+def _on_other_hardware(case: Case, entry: Entry) -> Case:
+    if METERS[entry.timer].on_device and not METERS[case.timer].on_device:
+        message = "its baseline ran on the GPU, and now it launches no GPU work"
+        # Call time is the wall clock's, as this is.
+        as_wall = replace(entry, time=entry.call_time or entry.time, timer=case.timer, reference_ratio=None)
+        metrics = judge_stored(case, as_wall)
+        if combine(metrics) == "slower":
+            return replace(case, verdict="slower", metrics=metrics, change=metrics[TIME.name].change, message=message)
+    else:
+        message = f"its baseline is from other hardware or another timer ({entry.measured.hardware}, {entry.timer})"
+    return replace(case, verdict="incomparable", message=f"{message}; renew it with `perfgate update-baselines`")
 
 
 def baseline_warnings(result: Result, entries: Entries) -> Iterator[str]:

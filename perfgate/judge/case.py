@@ -6,12 +6,15 @@ from msgspec.structs import replace
 
 from perfgate.judge.baselines import Standing, against_baselines
 from perfgate.judge.policy import Limits
-from perfgate.judge.status import failure_of
+from perfgate.judge.reasons import with_reason
+from perfgate.judge.status import COMPARED, under
 from perfgate.judge.timing import judge_timing, unreached
-from perfgate.judge.verdicts import SEVERITY, skipped_now
-from perfgate.model.evidence import Evidence, differing_parameters
+from perfgate.judge.verdicts import SEVERITY, combine, skipped_now
+from perfgate.model import words
+from perfgate.model.evidence import Evidence, Found
+from perfgate.model.likeness import declared_change, same_work, unlikeness
 from perfgate.model.metrics import TIME
-from perfgate.model.result import Case, Metric, Verdict
+from perfgate.model.result import Case, Metric
 
 _BY_OLD_BENCHMARK = "by the benchmark as it was before this change"
 
@@ -22,9 +25,8 @@ def judge_case(evidence: Evidence, limits: Limits, standing: Standing) -> Case:
     if case.verdict not in ("wrong", "error"):
         # Against a baseline's commit, the old benchmark may be far older than this change, and rightly outdated.
         case = _with_old_benchmark(case, evidence, limits, trust_its_check=standing.mode == "base")
-    case = against_baselines(case, standing)
-    excused = failure_of(case) not in (None, *limits.fail_on)
-    return replace(case, line=evidence.line, before_commit=evidence.before_commit, report_only=excused)
+    case = with_reason(against_baselines(case, standing), evidence, standing)
+    return replace(under(case, limits.fail_on), line=evidence.line, before_commit=evidence.before_commit)
 
 
 def _own_outcome(evidence: Evidence, limits: Limits) -> Case:
@@ -36,21 +38,42 @@ def _own_outcome(evidence: Evidence, limits: Limits) -> Case:
     if after.outcome == "skipped":
         if before and before.outcome in ("ok", "wrong"):
             return Case(evidence.id, "skipped", None, message=skipped_now(after.message), incomplete=True)
-        return Case(evidence.id, "skipped", None, message=after.message)
+        return _unless_a_successor(Case(evidence.id, "skipped", None, message=after.message), evidence)
     if evidence.timing is None:
         blame = "" if before is None else "both sides: " if before.outcome == after.outcome else "after side: "
         return Case(evidence.id, "wrong" if after.outcome == "wrong" else "error", None, message=blame + after.message)
 
     case = judge_timing(evidence, evidence.timing, limits)
-    if case.verdict != "new" or before is None or before.outcome == "skipped":
+    if before and before.outcome == "ok":
+        case = _with_likeness(case, before, after, evidence)
+    if case.verdict != "new":
         return case
+    if before is None or before.outcome == "skipped":
+        return _unless_a_successor(case, evidence)
     if evidence.before_side == "broken":
         return replace(case, verdict="incomparable", message=before.message)
     if before.outcome == "error":
         return replace(case, verdict="error", message=f"before side: {before.message}")
     if before.outcome == "wrong":
         return replace(case, verdict="incomparable", message=f"the before side's result was wrong: {before.message}")
-    return replace(case, verdict="incomparable", message=differing_parameters(before, after) or "")
+    message = unlikeness(before, after, evidence.edited) or "the before side runs it only with its own `env`"
+    return replace(case, verdict="incomparable", message=message, new_work=True)
+
+
+def _with_likeness(case: Case, before: Found, after: Found, evidence: Evidence) -> Case:
+    notes = [f"compared with {before.id}, which asked for the same work"] if before.id != after.id else []
+    if case.change is not None and (declared := declared_change(before, after)):
+        notes.append(declared)
+    new_work = evidence.edited and not same_work(before, after)
+    return replace(case, notes=[*case.notes, *notes], new_work=new_work)
+
+
+def _unless_a_successor(case: Case, evidence: Evidence) -> Case:
+    """A case is not new if it may be an old one under another name."""
+    if evidence.before or not evidence.replaces:
+        return case
+    message = f"it may take the place of {words.listed(evidence.replaces, 2)}, whose benchmark no longer runs"
+    return replace(case, verdict="incomparable", message=message, new_work=True)
 
 
 def _with_edit(case: Case, evidence: Evidence) -> Case:
@@ -77,31 +100,46 @@ def _with_old_benchmark(case: Case, evidence: Evidence, limits: Limits, trust_it
 
     if old.verdict == "wrong" and trust_its_check and case.edit != "removed":
         case = replace(case, verdict="wrong", message=f"{_BY_OLD_BENCHMARK}: {old.message}")
+    elif old.verdict == "error" and evidence.old_timing:  # it does work, so it might have shown a slowdown
+        old = replace(old, incomplete=True)
     elif old.verdict in ("wrong", "error"):
         case = replace(case, notes=[*case.notes, f"the old benchmark does not work on the new code: {old.message}"])
-    elif _is_worse(old, case):
-        taken = ("verdict", "change", "metrics", "timer", "bytes", "flops", "items", "reference_ratio", "profile")
-        case = replace(
-            case,
-            notes=[*case.notes, *old.notes, "measured with the benchmark as it was before this change"],
-            own_metrics=case.metrics,
-            **{name: getattr(old, name) for name in taken},
-        )
+    elif old.change is not None:
+        case = _with_worse_metrics(case, old)
     if old.incomplete and not case.incomplete:
         return replace(case, incomplete=True, message=f"{_BY_OLD_BENCHMARK}: {old.message}")
     return case
 
 
-def _is_worse(old: Case, case: Case) -> bool:
-    if not old.metrics:
-        return False
-    if old.verdict == case.verdict == "slower":  # or accepting the smaller slowdown would let the larger through
-        return _clearly_above(old.metrics[TIME.name], case.metrics[TIME.name])
-    comparable: tuple[Verdict, ...] = ("inconclusive", "unchanged", "faster")
-    if case.verdict not in comparable:
-        return old.verdict == "slower"
-    return SEVERITY.index(old.verdict) < SEVERITY.index(case.verdict)
+def _with_worse_metrics(case: Case, old: Case) -> Case:
+    """Metric by metric, or accepting one benchmark's slowdown would let the other's through."""
+    if case.verdict in COMPARED:
+        taken = {name: metric for name, metric in old.metrics.items() if _is_worse(metric, case.metrics.get(name))}
+        metrics = case.metrics | taken
+    elif case.verdict == "incomparable" or old.verdict == "slower":
+        taken = metrics = old.metrics
+    else:
+        return case
+    if not taken:
+        return case
+    case = replace(
+        case,
+        verdict=combine(metrics),
+        metrics=metrics,
+        own_metrics=case.metrics,
+        notes=list(
+            dict.fromkeys([*case.notes, *old.notes, "measured with the benchmark as it was before this change"])
+        ),
+        profile=old.profile or case.profile,
+    )
+    of_time = ("change", "timer", "bytes", "flops", "items", "reference_ratio")
+    return replace(case, **{name: getattr(old, name) for name in of_time}) if TIME.name in taken else case
 
 
-def _clearly_above(one: Metric, other: Metric) -> bool:
-    return one.low is not None and other.high is not None and one.low > other.high
+def _is_worse(old: Metric, own: Metric | None) -> bool:
+    if own is None:
+        return True
+    if old.verdict == own.verdict == "slower":
+        least, most = old.change if old.low is None else old.low, own.change if own.high is None else own.high
+        return least is not None and most is not None and least > most
+    return SEVERITY.index(old.verdict) < SEVERITY.index(own.verdict)

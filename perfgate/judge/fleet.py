@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
+from perfgate.judge.verdicts import ALL_SKIPPED
 from perfgate.model.result import Accuracy, Case, Problem, Result, stand_in
 
 T = TypeVar("T")
@@ -81,6 +82,8 @@ def _joined(shards: Sequence[Result]) -> Result:
             "give them the same arguments and the same kind of machine."
         )
     runs = [result.accuracy for result in shards if result.accuracy]
+    if runs and all(run.complete and not (run.passed or run.failed) for run in runs) and _total(runs).skipped:
+        messages.append(ALL_SKIPPED)
     return msgspec.structs.replace(
         lead,
         shard=None,
@@ -110,23 +113,32 @@ def _distinct(lists: Iterable[list[T]]) -> list[T]:
 
 
 def accept_slowdowns(result: Result, reason: str) -> Result:
-    """Wrong results and incomplete runs still fail."""
+    """And benchmarks that were edited beyond comparing. Wrong results and other incomplete cases still fail."""
     replace = msgspec.structs.replace
     if not has_slowdown(result):
         return result
     return replace(
         result,
-        cases=[_accepted(case) if case.verdict == "slower" else case for case in result.cases],
+        cases=[_accepted(case) for case in result.cases],
         problems=[replace(p, report_only=True) if p.kind == "slower" else p for p in result.problems],
         loosened=[*result.loosened, reason],
     )
 
 
 def has_slowdown(result: Result) -> bool:
-    return "slower" in [*(case.verdict for case in result.cases), *(problem.kind for problem in result.problems)]
+    verdicts = [*(case.verdict for case in result.cases), *(problem.kind for problem in result.problems)]
+    return "slower" in verdicts or any(map(_is_beyond_comparing, result.cases))
+
+
+def _is_beyond_comparing(case: Case) -> bool:
+    return case.verdict == "incomparable" and case.incomplete and case.new_work
 
 
 def _accepted(case: Case) -> Case:
     replace = msgspec.structs.replace
+    if _is_beyond_comparing(case):
+        return replace(case, incomplete=False, reason="accepted")
+    if case.verdict != "slower":
+        return case
     metrics = {name: replace(m, verdict="accepted") if m.verdict == "slower" else m for name, m in case.metrics.items()}
     return replace(case, verdict="accepted", metrics=metrics)

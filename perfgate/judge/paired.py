@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from statistics import median
+from statistics import fmean, median
 
 from perfgate.model.evidence import Series
 from perfgate.model.result import Metric
-from perfgate.stats.estimates import robust_spread, shift
-from perfgate.stats.rule import decide
+from perfgate.stats.estimates import robust_spread
+from perfgate.stats.rule import change_of, decide
 
 
 def judge_series(series: Series) -> Metric:
@@ -17,9 +17,10 @@ def judge_series(series: Series) -> Metric:
     spread = robust_spread([value - median(new) for _, new in waves for value in new])
     if len(series.waves[0]) == 1:
         return Metric("new", after=median(after), threshold=series.threshold, spread=spread, after_rounds=after)
-    centre, low, high = shift(waves)
+    centre, low, high = change_of(waves, series.proven)
     # The level of the times drifts between waves and their ratio does not, so the two are estimated apart.
-    level = math.sqrt(median(before) * median(after))
+    average = fmean if series.proven == "stragglers" else median
+    level = math.sqrt(average(before) * average(after))
     return Metric(
         verdict=decide(waves, series.limit, series.proven).verdict,
         before=level * math.exp(-centre / 2),

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+
+from msgspec.structs import replace
 
 from perfgate.model.result import Case, Failure, Result, Verdict
 
-_COMPARED: frozenset[Verdict] = frozenset({"slower", "faster", "unchanged", "inconclusive", "accepted"})
+COMPARED: frozenset[Verdict] = frozenset({"slower", "faster", "unchanged", "inconclusive", "accepted"})
 ONE_SIDED: frozenset[Verdict] = frozenset({"skipped", "new", "removed"})
 
 
@@ -19,19 +21,35 @@ class Status(enum.IntEnum):
     INCOMPLETE = 3
 
 
+def failures_of(case: Case) -> list[Failure]:
+    """Worst first. A case can fail in several ways, and `fail_on` may cover only some of them."""
+    verdicts = {case.verdict, *(metric.verdict for metric in case.metrics.values())}
+    found: dict[Failure, bool] = {
+        "wrong": case.verdict == "wrong",
+        "slower": "slower" in verdicts,
+        "incomplete": case.incomplete or case.verdict == "error",
+    }
+    return [failure for failure, holds in found.items() if holds]
+
+
 def failure_of(case: Case) -> Failure | None:
-    if case.verdict == "slower" or case.verdict == "wrong":
-        return case.verdict
-    return "incomplete" if case.incomplete or case.verdict == "error" else None
+    return next(iter(failures_of(case)), None)
+
+
+def under(case: Case, fail_on: Collection[Failure]) -> Case:
+    """With the failures marked that do not fail the gate."""
+    failures = failures_of(case)
+    waived = [failure for failure in failures if failure not in fail_on]
+    return replace(case, report_only=True) if waived and waived == failures else replace(case, waived=waived)
 
 
 def emptiness(result: Result) -> str | None:
     """Why the result proves nothing, if so. No setting makes such a run pass."""
     if result.idle and all(case.verdict in ONE_SIDED for case in result.cases):
         return None
-    if any(case.verdict in _COMPARED and not case.incomplete for case in result.cases):
+    if any((case.verdict in COMPARED and not case.incomplete) or case.reason == "accepted" for case in result.cases):
         return None
-    if any(case.verdict in _COMPARED and case.change is not None for case in result.cases):
+    if any(case.verdict in COMPARED and case.change is not None for case in result.cases):
         return "No case was decided."
     if not any(case.metrics or case.verdict == "new" for case in result.cases):
         return "Nothing was measured."
@@ -39,7 +57,9 @@ def emptiness(result: Result) -> str | None:
 
 
 def _failures(result: Result) -> Iterator[Failure]:
-    yield from (failure for case in result.cases if not case.report_only and (failure := failure_of(case)))
+    for case in result.cases:
+        if not case.report_only:
+            yield from (failure for failure in failures_of(case) if failure not in case.waived)
     yield from (problem.kind for problem in result.problems if not problem.report_only)
     if result.accuracy and result.accuracy.failed and not result.accuracy.report_only:
         yield "wrong"

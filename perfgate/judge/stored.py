@@ -62,3 +62,23 @@ def accepts(entry: Entry, name: MetricName, metric: Metric) -> bool:
     allowed = 1.1 * math.log1p(max(entry.accepted[name], 0)) + math.log1p(metric.threshold or 0)
     least = metric.low if metric.low is not None else metric.change or 0
     return 1 + least <= math.exp(allowed)
+
+
+def was_measured_by(entry: Entry, old: Entry) -> bool:
+    """Whether the entry's numbers are no newer than an entry that the base has already."""
+    if entry.id == old.id and entry.measured.hardware == old.measured.hardware:
+        return entry.measured.at <= old.measured.at
+    return entry.measured.at == old.measured.at
+
+
+def is_revived(entry: Entry, name: MetricName, old: Entry) -> bool:
+    """Whether what the entry accepts was spent on an earlier change. `old` is one of the base's entries."""
+    share, same_case = entry.accepted[name], entry.id == old.id
+    if was_measured_by(entry, old):
+        brought_back = entry.measured.at < old.measured.at
+        return brought_back or (name in old.accepted and same_case) or old.accepted.get(name) == share
+    # The same share can be accepted twice, but then the number has risen by it too.
+    risen = (entry.value(name) or 0) > (old.value(name) or 0) * math.sqrt(1 + share)
+    return (
+        same_case and entry.measured.hardware == old.measured.hardware and old.accepted.get(name) == share and not risen
+    )

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
+from statistics import median
 
 from msgspec.structs import replace
 
 from perfgate.judge.paired import judge_series
 from perfgate.judge.policy import Limits
-from perfgate.judge.verdicts import combine, judge_memory, looks_much_slower
+from perfgate.judge.verdicts import combine, judge_memory
 from perfgate.model.evidence import Evidence, Found, Timing
-from perfgate.model.metrics import MEMORY, METERS, METRICS, TIME
-from perfgate.model.result import Case, Metric
+from perfgate.model.metrics import MEMORY, METERS, TIME
+from perfgate.model.result import Case, Metric, MetricName
+from perfgate.stats import stragglers
+from perfgate.stats.rule import decide
 
 _CANCELLED = "the check was cancelled first"
 _TALKATIVE_BYTES = 1000
@@ -36,22 +40,15 @@ def judge_timing(evidence: Evidence, timing: Timing, limits: Limits) -> Case:
         threshold = limits.of(MEMORY)
         alone = Metric("new", after=last.memory or 0, threshold=threshold)
         metrics[MEMORY.name] = judge_memory(first.memory or 0, last.memory or 0, threshold) if paired else alone
-    doubt = ""
-    for name, metric in metrics.items():
-        cut_off = (
-            timing.cut_off and metric.verdict == "inconclusive" and (metric.change or 0) > limits.of(METRICS[name])
-        )
-        if cut_off or looks_much_slower(metric):
-            stopped = _CANCELLED if evidence.cancelled else "the budget ran out first; raise --budget"
-            remedy = stopped if cut_off else "run it again on a quieter machine"
-            doubt = f"its {name.replace('_', ' ')} looks {metric.change:.1%} worse, unconfirmed: {remedy}"
+    doubts = (_doubt(name, metrics[name], timing, evidence.cancelled) for name in timing.series if paired)
+    doubt = next(filter(None, doubts), "")
     return Case(
         evidence.id,
         combine(metrics),
         metrics[TIME.name].change,
         metrics,
         message=doubt,
-        notes=list(_notes(timing, metrics[TIME.name])),
+        notes=list(_notes(timing, metrics)),
         incomplete=bool(doubt),
         checked=last.checked,
         timer=timing.timer,
@@ -61,6 +58,8 @@ def judge_timing(evidence: Evidence, timing: Timing, limits: Limits) -> Case:
         items=last.items,
         first_call_before=first.first_call if paired else None,
         first_call_after=last.first_call,
+        warm_up_before=(first.warm_up or None) if paired else None,
+        warm_up_after=last.warm_up or None,
         duration=timing.seconds,
         profile=timing.profile,
         group=last.group,
@@ -72,9 +71,33 @@ def judge_timing(evidence: Evidence, timing: Timing, limits: Limits) -> Case:
     )
 
 
-def _notes(timing: Timing, time: Metric) -> Iterator[str]:
-    if time.verdict == "slower" and timing.sides[-1].span > 1:
+def _doubt(name: MetricName, metric: Metric, timing: Timing, cancelled: bool) -> str:
+    """Why an undecided metric must not pass, if it must not."""
+    series = timing.series[name]
+    decision = decide(series.logs, series.limit, series.proven)
+    cut_off = not decision.settled and (metric.change or 0) > series.threshold
+    if metric.verdict != "inconclusive" or not (decision.suspect or cut_off):
+        return ""
+    stopped = _CANCELLED if cancelled else "the budget ran out first; raise --budget"
+    remedy = "run it again on a quieter machine" if decision.settled else stopped
+    looks = f"{metric.change:.1%} worse" if (metric.change or 0) > series.threshold else "worse in some processes"
+    return f"its {name.replace('_', ' ')} looks {looks}, unconfirmed: {remedy}"
+
+
+def _notes(timing: Timing, metrics: Mapping[MetricName, Metric]) -> Iterator[str]:
+    pace, slower = timing.sides[-1].pace, [name for name, metric in metrics.items() if metric.verdict == "slower"]
+    if slower and (pace.span > 1 or pace.stall_calls):
         yield "judged by total time, because part of the cost is paid only on some calls"
+    for series in (series for series in timing.series.values() if series.proven == "stragglers"):
+        excesses = [excess for wave in series.logs for excess in stragglers.excesses(wave)[1]]
+        yield (
+            f"judged by the mean, because {len(excesses)} of the after side's {len(series.side(-1))} processes took "
+            f"about {math.exp(median(excesses)):.1f} times as long as the others"
+        )
+    if pace.once:
+        yield "only first calls were timed, as rounds=1 asks, which resolves less; a setup would let it repeat"
+    if pace.leaves_work:
+        yield "its time includes the work that it leaves running in other threads or processes"
     if timing.printed > _TALKATIVE_BYTES:
         yield f"it printed {timing.printed:,} bytes while being timed, which counts; remove the output"
     if timing.crowded:

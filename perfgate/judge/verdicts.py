@@ -9,6 +9,7 @@ from perfgate.model.result import Metric, MetricName, Verdict
 
 # Build and first-call times are taken once, so a difference must also be this many seconds.
 _ONE_SHOT_FLOOR = 0.5
+ALL_SKIPPED = "Every accuracy test was skipped, so nothing checked the results; let them run on this runner."
 # Worst first: the order of reports, and of "the worse verdict counts".
 SEVERITY: tuple[Verdict, ...] = (
     "wrong",

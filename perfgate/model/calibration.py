@@ -36,3 +36,5 @@ class Calibration(Record):
     advice: list[str]
     problems: list[str]
     seconds: float = 0.0  # of a typical run on identical code
+    false_gains: int = 0  # runs that called any case `faster`
+    incomplete: int = 0  # runs with an undecided case that looked too slow to pass

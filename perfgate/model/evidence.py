@@ -14,6 +14,38 @@ Outcome = Literal["ok", "wrong", "error", "skipped", "unreached"]
 
 
 @dataclass(frozen=True)
+class Inputs:
+    """What a benchmark gives to the code under test."""
+
+    values: tuple[str, ...] = ()  # numbers, texts, lengths and shapes, sorted
+    operations: str = ""  # what its own code does to them
+    self_contained: bool = False  # it uses none of the project's code, so the benchmarks' files hold what it times
+
+
+@dataclass(frozen=True)
+class Pace:
+    """What must be done to see a case's true mean in its steady state."""
+
+    span: int = 1  # if some calls cost more than others: how many it takes to include those
+    stall_calls: int = 0  # if a few cost far more, at random: how many it takes to count those apart
+    least_stall: float = 0.0  # the seconds from which they count
+    warm_calls: int = 0  # that come before the steady state
+    leaves_work: bool = False  # other threads or processes are still at it when the call returns
+    once: bool = False  # only a worker's first call does the work
+
+    def covering(self, other: Pace) -> Pace:
+        """One that serves both."""
+        return Pace(
+            span=max(self.span, other.span),
+            stall_calls=max(self.stall_calls, other.stall_calls),
+            least_stall=min(filter(None, [self.least_stall, other.least_stall]), default=0.0),
+            warm_calls=max(self.warm_calls, other.warm_calls),
+            leaves_work=self.leaves_work or other.leaves_work,
+            once=self.once or other.once,
+        )
+
+
+@dataclass(frozen=True)
 class Found:
     """One case, as the survey of one tree ran it."""
 
@@ -22,6 +54,8 @@ class Found:
     outcome: Outcome
     message: str = ""
     parameters: str = ""
+    parameter_values: tuple[str, ...] = ()
+    inputs: Inputs = Inputs()
     in_tree: bool = True  # its benchmark is a file of the tree, which a change can edit
     checked: bool = True
     threshold: float | None = None
@@ -43,7 +77,8 @@ class Found:
     extra: Mapping[str, str] = field(default_factory=dict)
     call_seconds: float = 0.0  # roughly
     entry_seconds: float = 0.0  # to reach the case and call it once
-    span: int = 1  # if some calls cost far more than others: how many it takes to include those
+    pace: Pace = Pace()
+    warm_up: float = 0.0  # seconds that the calls before the steady state cost extra, without the first
     footprint: float = 0.0  # the share of the device's or the host's memory that one worker needs for it
 
 
@@ -54,7 +89,7 @@ class Series:
     threshold: float
     resolution: float
     waves: tuple[tuple[tuple[float, ...], ...], ...] = ()  # by wave and side, each worker's seconds a call
-    proven: Literal["slower", "faster"] | None = None
+    proven: Literal["slower", "faster", "stragglers"] | None = None
 
     def side(self, index: int) -> list[float]:
         return [value for wave in self.waves for value in wave[index]]
@@ -92,23 +127,14 @@ class Timing:
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     id: str
-    before: Found | None
+    before: Found | None  # under another id, if the change has renamed it
     after: Found | None
     before_side: Literal["none", "broken", "surveyed"] = "none"
     edited: bool = False  # the change touches its benchmark
+    replaces: tuple[str, ...] = ()  # cases that are gone without a comparison, one of which this may be
     timing: Timing | None = None  # of the after side's benchmark
     old_on_new: Found | None = None
     old_timing: Timing | None = None  # of the old benchmark
     line: int | None = None
     before_commit: str | None = None  # when it is not the result's
     cancelled: bool = False  # that, and not the budget, ended the measuring
-
-
-def differing_parameters(before: Found, after: Found) -> str | None:
-    if before.parameters != after.parameters:
-        return f"its parameters were ({before.parameters}) and are ({after.parameters})"
-    for name in ("bytes", "flops", "items"):
-        old, new = getattr(before, name), getattr(after, name)
-        if None not in (old, new) and old != new:
-            return f"its {name}= was {old:g} and is {new:g}"
-    return None

@@ -36,7 +36,7 @@ class Affected:
             [f"{words.count(len(others), 'benchmark file')} ({words.listed(sorted(others), 3)})"] if others else []
         )
         left_out += ["the other cases of those files"] * any("::" in selector for selector in self.benchmarks)
-        left_out += ["the other accuracy tests"] * bool(after.config.accuracy)
+        left_out += ["the other accuracy tests"] * bool(set(after.config.accuracy) - set(self.accuracy))
         ran = words.listed([*self.benchmarks, *self.accuracy])
         start = f"Only what this change affects ran: {ran}." if ran else "This change affects no test."
         return f"{start} Left out: {', '.join(left_out) or 'nothing'}; --all runs everything."
@@ -72,6 +72,8 @@ def _rules_for(file: str, before: Tree, after: Tree) -> list[Affects]:
         for match in filter(None, (re.fullmatch(_expression(pattern), file) for pattern in rule.sources)):
             filled = Affects([file], _filled(rule.benchmarks, match), _filled(rule.accuracy, match))
             if all(map(exists, [*filled.benchmarks, *filled.accuracy])):
+                if filled.benchmarks and not filled.accuracy:  # it says that code changed, and not which tests check it
+                    filled.accuracy = after.config.accuracy
                 rules.append(filled)
     if own := _as_test(file, after):
         rules.append(own)

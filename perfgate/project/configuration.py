@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
+
+from msgspec.structs import replace
+
 from perfgate.errors import PerfgateError
 from perfgate.host.trees import Tree
 from perfgate.model import case_id
-from perfgate.model.config import CONFIG_FILE, Config, parse_config
+from perfgate.model.config import CONFIG_FILE, Config, Override, Rules, parse_config
 from perfgate.model.files import decode_text
 from perfgate.project.git import Repository
-from perfgate.project.suite import discover
+from perfgate.project.suite import discover, files_taking_perf
+
+_WORKFLOWS = ".github/workflows"
+_SELECTING = ("-k", "-m", "--deselect", "--ignore", "--ignore-glob")
 
 
-def config_at(repository: Repository, commit: str, current: Config, warnings: list[str]) -> Config:
-    """A commit's configuration. One from before the gate was set up builds and runs as the current one does."""
+def config_at(repository: Repository, commit: str, current: Config, warnings: list[str]) -> Config | None:
+    """A commit's configuration, if it has a readable one. Without a `build`, it builds as the current one does."""
     name = f"{CONFIG_FILE} at {commit[:7]}"
     try:
         for data in repository.files_at(commit, CONFIG_FILE).values():
@@ -21,8 +28,37 @@ def config_at(repository: Repository, commit: str, current: Config, warnings: li
             config.python_path = config.python_path or current.python_path
             return config
     except PerfgateError as error:
-        warnings.append(f"{error}. The current configuration is used on both sides.")
-    return current
+        warnings.append(f"{error}. That side runs by the current configuration, under the default limits.")
+    return None
+
+
+def stand_in_config(tree: Tree, current: Config) -> Config:
+    """For a commit that has none: it builds and runs as the current one does, but a change cannot set its own limits.
+
+    A project that is only now adopting the gate may still choose what fails it.
+    """
+    adopting = not any(
+        case_id.contains(_WORKFLOWS, file)
+        and (tree.root / file).is_file()
+        and b"perfgate" in (tree.root / file).read_bytes()
+        for file in tree.files
+    )
+    by_runner = [Override(runner=o.runner, fail_on=o.fail_on) for o in current.overrides if o.cases == "*"]
+    config = replace(current, **dict.fromkeys(Rules.__struct_fields__), overrides=[])
+    if adopting:
+        config = replace(config, fail_on=current.fail_on, overrides=by_runner)
+    if written_for_the_gate := files_taking_perf(tree):
+        paths = None if current.benchmarks is None else [*current.benchmarks, *written_for_the_gate]
+        config = replace(config, benchmarks=paths, benchmark_args=_without_selection(current.benchmark_args))
+    return config
+
+
+def _without_selection(arguments: list[str]) -> list[str]:
+    return [
+        argument
+        for previous, argument in itertools.pairwise(["", *arguments])
+        if previous not in _SELECTING and not argument.startswith(_SELECTING)
+    ]
 
 
 def benchmark_paths(tree: Tree) -> list[str]:

@@ -12,8 +12,16 @@ from perfgate.model.shares import split
 
 
 class Sharding:
-    def __init__(self, index: int, count: int, tests: Sequence[str], baselines: Baselines) -> None:
-        shares = split(_durations(tests, baselines), count)
+    def __init__(
+        self, index: int, count: int, tests: Sequence[str], baselines: Baselines, together: Sequence[str] = ()
+    ) -> None:
+        """The tests of `together` go to one shard."""
+        durations = _durations(tests, baselines)
+        for test in together[1:]:
+            durations[together[0]] += durations.pop(test)
+        shares = [
+            {*share, *together} if together and together[0] in share else {*share} for share in split(durations, count)
+        ]
         self._tests, self._own = set(tests), shares[index - 1]
         plan = hashlib.sha256(repr([sorted(share) for share in shares]).encode(errors="replace")).hexdigest()[:16]
         self.shard = Shard(index, count, plan)

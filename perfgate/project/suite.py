@@ -9,10 +9,22 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from perfgate.host.trees import Tree
+from perfgate.layout import suite_folder
 from perfgate.model import case_id
 
 _TEST_FILE = re.compile(r"(test|bench|perf).*\.py|.*_(test|bench|benchmark|perf)\.py")
-_SUITE_FOLDER = re.compile(r"(\w+[_-])?(tests?|testing|benches|benchmarks?)|bench|perf")
+# A benchmark may read these to compile them, and they are still the code under test.
+_SOURCE = re.compile(r".*\.(py[cx]?|pxd|c|cc|cpp|cxx|cu|cuh|h|hpp|inl|rs|cl|hip|metal|ptx|ll|mlir|s|S|so)")
+_DATA_FOLDER = re.compile(r"(^|/)(\w*data\w*|fixtures|inputs|resources|samples)/")
+_PYTEST_SETTINGS = (
+    "pytest.ini",
+    ".pytest.ini",
+    "pytest.toml",
+    ".pytest.toml",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
+)
 _TAKES_PERF = re.compile(rb"^\s*(?:async )?def \w+\((?:[^)]*?[\s,])?perf\s*[,:)]", re.MULTILINE)
 _TAKES_BENCHMARK = re.compile(
     rb"^\s*(?:async )?def (?:test|bench|time|perf)\w*\((?:[^)]*?[\s,])?benchmark\s*[,:)]", re.MULTILINE
@@ -29,11 +41,20 @@ def discover_in(root: Path, files: Iterable[str]) -> list[str]:
     for file in sorted(files):
         folder, name = os.path.split(file)
         named = name == "conftest.py" or is_test_file(name)
-        if (named or (name.endswith(".py") and _suite_folder(file))) and (root / file).is_file():
+        if (named or (name.endswith(".py") and suite_folder(file))) and (root / file).is_file():
             text = (root / file).read_bytes()
             if (named and _TAKES_PERF.search(text)) or _TAKES_BENCHMARK.search(text):
                 found.append((folder or ".") if name == "conftest.py" else file)
     return found
+
+
+def files_taking_perf(tree: Tree) -> list[str]:
+    """Those that were written for this gate."""
+    return [
+        path
+        for path in discover(tree)
+        if not path.endswith(".py") or _TAKES_PERF.search((tree.root / path).read_bytes())
+    ]
 
 
 def is_test_file(name: str) -> bool:
@@ -44,21 +65,24 @@ def is_test_file(name: str) -> bool:
 class Edits:
     """The benchmark files that differ between two trees."""
 
-    modules: frozenset[str]  # each matters to its own cases only
-    helpers: frozenset[str]  # may matter to any case
+    modules: frozenset[str] = frozenset()  # each matters to its own cases only
+    helpers: frozenset[str] = frozenset()  # may matter to any case
+    settings: frozenset[str] = frozenset()  # pytest's, which decide what it collects
 
     @property
     def files(self) -> list[str]:
-        return sorted(self.modules | self.helpers)
+        return sorted(self.modules | self.helpers | self.settings)
 
     def touch(self, case: str) -> bool:
         return bool(self.helpers) or case_id.module_of(case) in self.modules
 
 
-def find_edits(differing: Sequence[str], modules: Iterable[str], loaded: Iterable[str], after: Tree) -> Edits:
-    """`modules` hold the cases; `loaded` are all the files that either side imported. All paths are relative."""
-    modules, loaded = set(modules), set(loaded)
-    suites = {folder for module in modules if (folder := _suite_folder(module))}
+def find_edits(
+    differing: Sequence[str], modules: Iterable[str], loaded: Iterable[str], read: Iterable[str], after: Tree
+) -> Edits:
+    """`modules` hold the cases. Either side imported `loaded`, and its benchmarks opened `read`. Paths are relative."""
+    modules, loaded, read = set(modules), set(loaded), set(read)
+    suites = {folder for module in modules if (folder := suite_folder(module))}
     beside_cases = {os.path.dirname(module) for module in modules}
 
     def is_helper(file: str) -> bool:
@@ -67,16 +91,15 @@ def find_edits(differing: Sequence[str], modules: Iterable[str], loaded: Iterabl
         in_suite = case_id.selected(suites, file)
         if file.endswith(".py"):
             return file in loaded and (in_suite or os.path.basename(file) == "conftest.py")
-        return in_suite and case_id.selected(beside_cases, file) and not file.endswith((".md", ".rst"))
+        if _SOURCE.fullmatch(file):
+            return False
+        # Native code opens files unseen, so those that lie where data usually does count too.
+        likely = in_suite and (case_id.selected(beside_cases, file) or bool(_DATA_FOLDER.search(file)))
+        return file in read or (likely and not file.endswith((".md", ".rst")))
 
     helpers = frozenset(filter(is_helper, differing))
-    return Edits(frozenset(modules.intersection(differing)) - helpers, helpers)
-
-
-def _suite_folder(module: str) -> str | None:
-    """The outermost folder above the module that is named as a test or benchmark folder."""
-    folders = reversed(PurePosixPath(module).parents[:-1])
-    return next((str(folder) for folder in folders if _SUITE_FOLDER.fullmatch(folder.name)), None)
+    settings = frozenset(file for file in differing if os.path.basename(file) in _PYTEST_SETTINGS)
+    return Edits(frozenset(modules.intersection(differing)) - helpers, helpers, settings)
 
 
 def imported_by_another(module: str, modules: set[str], tree: Tree) -> bool:

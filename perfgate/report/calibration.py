@@ -26,9 +26,11 @@ def print_calibration(found: Calibration, console: Console) -> None:
         console.print(_table(found), soft_wrap=False)
         console.print()
         say(console, f"Runs of identical code with a false alarm: {rate(found.false_alarms, found.runs)}")
+        say(console, f"With a false `faster`: {rate(found.false_gains, found.runs)}")
+        say(console, f"With a case too doubtful to pass: {rate(found.incomplete, found.runs)}")
         for catches in found.catches:
             say(console, f"Slowdowns of {catches.slowdown * 100:g}% caught: {rate(catches.caught, catches.trials)}")
-        say(console, f"Ranges are 95% intervals. A run's waves take {found.seconds:,.0f} s on identical code.", "dim")
+        say(console, f"Ranges are 95% intervals. A run takes {found.seconds:,.0f} s on identical code.", "dim")
     for case in found.cases:
         if case.unstable:
             say(console, f"unstable: {_name(case)}: {case.unstable}", "yellow")

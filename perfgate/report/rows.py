@@ -15,6 +15,7 @@ from perfgate.report.causes import causes
 
 _DTYPE = re.compile(r"(?<![a-z0-9])(b?float\d+\w*|u?int\d+|complex\d+|bool|bf16|fp\d+)(?![a-z0-9])")
 _TIMES_SIGN, _JOINING_DASH = re.compile(r"x(?<=\dx)(?=\d)"), re.compile(r"-(?<=\w-)(?=[\w-])")
+_NOTABLE_WARM_UP = 0.01  # seconds
 _END_OF_PARAMETERS = re.compile(r"\](::|$)")
 
 
@@ -130,7 +131,16 @@ class Row:
         ungated = ["report-only: the configuration keeps this from failing the gate"] * self.case.report_only
         doubt = self.case.too_good and f"too good to be true: {self.case.too_good}"
         tuning = self.case.tuning and f"the sides chose different configurations: {self.case.tuning}"
-        return [*filter(None, [self.case.message, doubt, tuning]), *self.other_changes, *self.case.notes, *ungated]
+        first = filter(None, [self.case.message, doubt, tuning])
+        return [*first, *self.other_changes, *self.case.notes, *filter(None, [self.warm_up]), *ungated]
+
+    @property
+    def warm_up(self) -> str:
+        before, after = self.case.warm_up_before, self.case.warm_up_after
+        if max(before or 0, after or 0) < _NOTABLE_WARM_UP:
+            return ""
+        sides = [before, after] if self.case.change is not None else [after]
+        return f"warm-up, not counted in its time: {' → '.join(units.seconds(side) or 'none' for side in sides)}"
 
     @cached_property
     def why(self) -> str:

@@ -77,7 +77,7 @@ class Summary:
     def excused(self) -> bool:
         """Something failed that the configuration does not let fail the gate."""
         return any(
-            any(case.report_only and failure_of(case) for case in result.cases)
+            any((case.report_only and failure_of(case)) or case.waived for case in result.cases)
             or any(problem.report_only for problem in result.problems)
             or bool(result.accuracy and result.accuracy.failed and result.accuracy.report_only)
             for result in self.results

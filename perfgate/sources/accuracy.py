@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from perfgate.sources.runtime import Runtime, session_arguments
 
 _MOST_CPU_WORKERS = 8
 _KEPT_FAILURES = 50
+_COLLECTED_UNALIKE, _SERIALLY = "Different tests were collected between", ["-n", "0"]
 # Unlike `-m pytest`, this keeps the current folder from shadowing the worker or what `build` installed.
 _PYTEST = "import sys; sys.path[:] = filter(None, sys.path); import pytest; sys.exit(pytest.main())"
 
@@ -32,11 +33,16 @@ class AccuracyRun:
     failed: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)  # reasons why the tests did not all run
     elsewhere: bool = False  # other shards have some of them
+    spread: bool = False  # over several processes
+
+    @property
+    def never_ran(self) -> set[str]:
+        return self.skipped - self.passed - set(self.failed)
 
     def summary(self) -> Accuracy:
         failures = [FailedTest(test, message) for test, message in sorted(self.failed.items())[:_KEPT_FAILURES]]
-        passed, skipped = self.passed - set(self.failed), self.skipped - self.passed - set(self.failed)
-        return Accuracy(len(passed), len(self.failed), len(skipped), failures, complete=not self.problems)
+        passed = self.passed - set(self.failed)
+        return Accuracy(len(passed), len(self.failed), len(self.never_ran), failures, complete=not self.problems)
 
 
 def run_accuracy(
@@ -47,17 +53,22 @@ def run_accuracy(
     timeout: float,
     run: AccuracyRun,
     part: tuple[int, int] = (1, 1),
+    only: Collection[str] | None = None,
 ) -> None:
-    """Add one pytest run's outcomes to `run`. `timeout` limits each test, not the whole."""
+    """Add one pytest run's outcomes to `run`. `timeout` limits each test, not the whole. `only` are tests or files."""
     records = runtime.scratch.fresh("accuracy")
     records.touch()
     env = runtime.environment(tree, cache=runtime.scratch.fresh("caches"))  # tests compile and tune in a crowd
     env |= {"PERFGATE_ACCURACY_LOG": str(records), "PERFGATE_ACCURACY_GPUS": " ".join(gpus)}
     env["PERFGATE_ACCURACY_SHARD"] = "{} {}".format(*part)
+    if only is not None:
+        (listing := runtime.scratch.fresh("accuracy")).write_text(json.dumps(sorted(only)))
+        env["PERFGATE_ACCURACY_ONLY"] = str(listing)
     command = [runtime.python, "-c", _PYTEST, "-p", "perfgate.worker.plugin", "-p", "perfgate.worker.accuracy"]
+    if runtime.has_xdist and not any(argument.endswith("no:xdist") for argument in arguments):
+        workers = len(gpus) or min(len(os.sched_getaffinity(0)), _MOST_CPU_WORKERS)
+        command += ["-p", "xdist", "-n", str(workers)]  # ahead of the project's arguments, so that those win
     command += [*arguments, "--maxfail=0", "--tb=short", *session_arguments(tree, runtime.scratch.fresh("sessions"))]
-    if runtime.has_xdist:
-        command += ["-p", "xdist", "-n", str(len(gpus) or min(len(os.sched_getaffinity(0)), _MOST_CPU_WORKERS))]
 
     size, collected_by = 0, time.monotonic() + Clock.start_timeout
 
@@ -69,6 +80,9 @@ def run_accuracy(
     with contextlib.closing(process.Log(runtime.scratch.fresh("logs"))) as log:
         status = process.run(command, tree.root, env, log, timeout, progressed)
         unfinished, problems = _read(records, runtime, run)
+        if _COLLECTED_UNALIKE in log.text() and arguments[-2:] != _SERIALLY:  # so no test has run
+            run_accuracy(runtime, tree, [*arguments, *_SERIALLY], gpus, timeout, run, part, only)
+            return
         if status is None:
             problems.append(
                 f"The accuracy tests timed out after {timeout:g} s in {', '.join(unfinished) or 'collection'}; "
@@ -103,6 +117,8 @@ def _read(records: Path, runtime: Runtime, run: AccuracyRun) -> tuple[list[str],
             problems[f"Accuracy tests in {test} cannot be collected: {message}"] = None
         elif outcome == "elsewhere":
             run.elsewhere = True
+        elif outcome == "spread":
+            run.spread = True
         elif outcome == "foreign":
             problems[f"The accuracy run does not test its own code: {message}"] = None
         else:

@@ -148,6 +148,9 @@ class _Runs:
     def end(self) -> Pending[list[float]]:
         return lambda: [self._figure()]
 
+    def stall_share(self, meter: MeterName, device: str | None, expected: float) -> float:
+        return 0.0
+
     def profile(self, view: View, calls: int, core: int | None) -> list[Part]:
         return []
 
@@ -177,13 +180,14 @@ def _place_of(tree: Tree, output: str) -> Path:
 
 
 def _found(case: str, command: Command, reading: Reading, seconds: float) -> Found:
-    fault = _fault(reading)
+    fault, parameters = _fault(reading), f"{command.run.strip()}, in {reading.unit or 's'}"
     return Found(
         case,
         command.name,
         "error" if fault and reading.outcome == "ok" else reading.outcome,
         fault,
-        parameters=f"{command.run.strip()}, in {reading.unit or 's'}",
+        parameters=parameters,
+        parameter_values=(parameters,),
         in_tree=False,
         checked=False,
         unit=reading.unit,

@@ -75,7 +75,7 @@ class Runtime:
         # A copy of the worker goes first on the path, so the benchmarks' Python needs no perfgate of its own.
         self.worker_home = scratch.root / "worker"
         shutil.copytree(_PACKAGE / "worker", self.worker_home / "perfgate" / "worker")
-        for file in ("__init__.py", "percent.py"):
+        for file in ("__init__.py", "layout.py", "percent.py"):
             shutil.copy(_PACKAGE / file, self.worker_home / "perfgate")
 
         found = self._probe(after)
@@ -140,7 +140,7 @@ class Runtime:
             if env.get(name):
                 entries = env[name].split(os.pathsep)
                 env[name] = os.pathsep.join(side.translate(e) if os.path.isabs(e) else e for e in entries)
-        for name, value in self._variables.items():
+        for name, value in self._variables_of(tree).items():
             env[name] = string.Template(value).safe_substitute(env)
         if gpu is not None:
             env["CUDA_VISIBLE_DEVICES"] = gpu
@@ -151,13 +151,16 @@ class Runtime:
     def parent_environment(self, tree: Tree) -> dict[str, str]:
         """The part that must be set before the interpreter starts, with nothing of the side's on the import path."""
         side, shared = self.environment(tree), self.shared_environment()
-        for name in {*self._variables, "LD_LIBRARY_PATH"} & set(side):
+        for name in {*self._variables_of(tree), "LD_LIBRARY_PATH"} & set(side):
             # A value that names the side's own folders can wait until after the fork, unless the loader reads it.
             if name.startswith("LD_") or str(self.scratch.root) not in side[name]:
                 shared[name] = side[name]
         outside = [entry for entry in side["PYTHONPATH"].split(os.pathsep) if os.path.isabs(entry)]
         shared["PYTHONPATH"] = os.pathsep.join(e for e in outside if not e.startswith(str(self.scratch.root / "trees")))
         return shared
+
+    def _variables_of(self, tree: Tree) -> dict[str, str]:
+        return tree.config.env if tree.own_env else self._variables
 
     def _side(self, tree: Tree) -> Side:
         path = [

@@ -15,6 +15,7 @@ class Survey:
     tree: Tree
     sources: list[Source] = field(default_factory=list)
     failure: str | None = None  # nothing in this tree can be trusted or run
+    collection_failed: bool = False  # which is that failure
     tests: dict[str, str] = field(default_factory=dict)  # all that use `perf`, with their parameters
     lines: dict[str, int | None] = field(default_factory=dict)  # of each test
     selected: list[str] = field(default_factory=list)
@@ -24,6 +25,7 @@ class Survey:
     # Tests that did not run to their end, and so may have more cases than were seen.
     cut_short: dict[str, Found] = field(default_factory=dict)
     own_files: dict[str, str] = field(default_factory=dict)  # each with its top-level module
+    data_files: set[str] = field(default_factory=set)  # that its benchmarks opened, relative to the tree
     versions: dict[str, str] = field(default_factory=dict)
     shareable: dict[str, str] = field(default_factory=dict)  # libraries that a parent may import for it
     library_parts: list[str] = field(default_factory=list)  # and more of those, in the order of their loading

@@ -7,7 +7,7 @@ import random
 from collections.abc import Sequence
 
 from perfgate.stats.estimates import Wave
-from perfgate.stats.rule import Direction, Rule, decide
+from perfgate.stats.rule import Proof, Rule, decide
 
 POWER = 0.95
 _REPLAYS = 60
@@ -33,7 +33,7 @@ def smallest_detectable(noise: Sequence[float], threshold: float, rule: Rule) ->
 
 def _is_caught(noise: Sequence[float], change: float, limit: float, rule: Rule, draw: random.Random) -> bool:
     waves: list[Wave] = []
-    proven: Direction | None = None
+    proven: Proof | None = None
     while True:
         before, after = (draw.choices(noise, k=rule.workers) for _ in range(2))
         waves.append((before, [value + change for value in after]))

@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
+from perfgate.worker import lazy
+
 Context = AbstractContextManager[Any] | Callable[[], AbstractContextManager[Any]]
 
 
@@ -15,13 +17,14 @@ class BenchmarkError(Exception):
     """The benchmark is written in a way that cannot be measured or checked."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Target:
     """Something to time: the benchmark's function or its reference."""
 
     fn: Callable[[], Any]
     setup: Callable[[], object] | None
     context: Context | None
+    _finishes: bool = False
 
     def entered(self) -> AbstractContextManager[Any]:
         """A context manager that is fresh, or at least safe to enter again."""
@@ -41,7 +44,27 @@ class Target:
     def call(self) -> Any:
         self.prepare()
         with self.entered():
-            return self.fn()
+            return self.run()
+
+    def run(self) -> Any:
+        """Call `fn`. Once that has returned work undone, as a generator, it finishes the work itself."""
+        fn = self.fn
+        result = fn()
+        if self._finishes or not lazy.is_lazy(result):
+            return result
+        self.fn, self._finishes = lambda: lazy.finish(fn()), True
+        return lazy.finish(result)
+
+    def follow_with(self, step: Callable[[], object]) -> None:
+        """Make the step a part of every call."""
+        fn = self.fn
+
+        def both() -> Any:
+            result = fn()
+            step()
+            return result
+
+        self.fn = both
 
 
 @dataclass(frozen=True)
@@ -57,3 +80,5 @@ class Benchmark:
     items: float | None = None
     threshold: float | None = None
     cache: str | None = None
+    warmup: int = 0
+    asks_for_one_call: bool = False

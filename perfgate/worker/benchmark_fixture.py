@@ -8,12 +8,12 @@ import gc
 import importlib.machinery
 import importlib.util
 import sys
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pytest
 
+from perfgate.worker import clock, lazy
 from perfgate.worker.benchmark import BenchmarkError
 from perfgate.worker.fixture import Perf
 from perfgate.worker.protocol import Labels
@@ -76,7 +76,8 @@ class BenchmarkFixture:
         """The gate decides how many calls to make. `setup` runs before each, and `teardown` after each."""
         __tracebackhide__ = True
         if setup is None and teardown is None:
-            return self(target, *args, **(kwargs or {}))
+            self._perf.asks_for_one_call = (rounds, iterations, warmup_rounds) == (1, 1, 0)
+            return self._measure(functools.partial(target, *args, **(kwargs or {})), None, warmup_rounds * iterations)
         current: list[tuple[Sequence[Any], Mapping[str, Any]]] = []
 
         def clean_up() -> None:
@@ -89,7 +90,7 @@ class BenchmarkFixture:
             current.append((setup() if setup else None) or (args, kwargs or {}))
 
         try:
-            return self._measure(lambda: target(*current[0][0], **current[0][1]), prepare)
+            return self._measure(lambda: target(*current[0][0], **current[0][1]), prepare, warmup_rounds)
         finally:
             clean_up()
 
@@ -106,20 +107,20 @@ class BenchmarkFixture:
         call, prepare = self._measured
         if prepare:
             prepare()
-        start = time.perf_counter()
-        call()
-        return Stats(max(time.perf_counter() - start, 1e-9))
+        start = clock.now()
+        lazy.finish(call())
+        return Stats(max(clock.now() - start, 1e-9))
 
     @property
     def stats(self) -> Stats | None:
         return self._stats if self._measured else None
 
-    def _measure(self, call: Callable[[], Any], prepare: Callable[[], object] | None) -> Any:
+    def _measure(self, call: Callable[[], Any], prepare: Callable[[], object] | None, warmup: int = 0) -> Any:
         __tracebackhide__ = True
         if self._measured:
             raise BenchmarkError("this test uses the `benchmark` fixture twice, which pytest-benchmark forbids too")
         self._measured = call, prepare
-        return self._perf(call, setup=prepare, context=self._context)
+        return self._perf(call, setup=prepare, context=self._context, warmup=warmup)
 
     @property
     def called(self) -> bool:

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import os
-import resource
-import time
 from collections.abc import Callable
 from statistics import median
 from typing import Any
 
 from perfgate.worker import cuda, protocol, survey
-from perfgate.worker.benchmark import Benchmark
+from perfgate.worker.benchmark import Benchmark, Target
 from perfgate.worker.checks.call import checked_call
 from perfgate.worker.compat import triton
 from perfgate.worker.isolation.placements import Placements
 from perfgate.worker.meters import Meter, open_meter
 from perfgate.worker.meters.wall import WallMeter, core_wait_seconds
+from perfgate.worker.pace import helpers, stalls
 from perfgate.worker.profilers.device import profile_device
 from perfgate.worker.profilers.host import profile_functions, profile_operators
 
@@ -35,15 +34,31 @@ class OpenCase:
         self._placements: Placements | None = None
         self._cores: set[int] | None = None
 
-    def describe(self) -> protocol.AtCase:
+    def describe(self, inputs: protocol.Inputs) -> protocol.AtCase:
         b = self._benchmark
         checked = b.reference is not None or b.check is not None
-        return protocol.AtCase(b.name, checked, b.threshold, b.bytes, b.flops, b.items)
+        return protocol.AtCase(b.name, checked, b.threshold, b.bytes, b.flops, b.items, inputs, b.asks_for_one_call)
+
+    def enter(self, request: protocol.Enter) -> None:
+        """Pay for the first call and for the warm-up."""
+        subject = self._benchmark.subject
+        if request.calls:
+            self.result()
+        if request.leaves_work:
+            helpers.wait_for_helpers()
+            subject.follow_with(helpers.wait_for_helpers)
+        if request.calls and (more := max(request.calls, self._benchmark.warmup) - 1):
+            WallMeter().slice(subject, more, lead_in=False)
+            cuda.synchronize()
+
+    @property
+    def has_result(self) -> bool:
+        return self._result is not _NOT_CALLED
 
     def result(self) -> Any:
         """What `perf` returns to the test."""
-        if self._result is _NOT_CALLED:
-            watch = _ThreadWatch()
+        if not self.has_result:
+            watch = helpers.Watch()
             self._result = self._benchmark.subject.call()
             cuda.synchronize()
             self._threaded = watch.others_worked()
@@ -70,10 +85,13 @@ class OpenCase:
             case protocol.End():
                 self.tidy()
                 return self._meter.finish()
+            case protocol.CountStalls():
+                meter = self._open(request.meter, request.device)
+                return stalls.share(meter, self._benchmark.subject, request.expected, request.calls, request.least)
             case protocol.Inspect():
                 return survey.inspect(self._benchmark, self._result, request.gpu_timer)
             case protocol.Rehearse():
-                return survey.rehearse(self._benchmark, request.timer, lambda name: self._open(name, request.device))
+                return survey.rehearse(self._benchmark, request, lambda name: self._open(name, request.device))
             case protocol.Profile():
                 return self._profile(request)
         raise NotImplementedError(request)
@@ -92,7 +110,7 @@ class OpenCase:
         meter = self._open(survey.host_meter(request.timer), request.device)
         costs, threaded = [request.expected], self._threaded
         if request.expected < _WARM_AFTER_ONE_CALL:
-            watch, costs = _ThreadWatch(), []
+            watch, costs = helpers.Watch(), []
             while (
                 len(costs) < _WARM_UP_CALLS and sum(costs[1:]) < _WARM_UP_SECONDS and sum(costs) < _WARM_AFTER_ONE_CALL
             ):
@@ -112,6 +130,8 @@ class OpenCase:
 
     def _slice(self, request: protocol.Slice) -> float | None:
         subject = self._benchmark.subject
+        if not self.has_result:
+            return self._meter.slice(Target(self._keep_result, None, subject.context), 1, lead_in=False)
         if request.overlapped:
             assert isinstance(self._meter, WallMeter)
             return self._meter.overlapped_call(subject)
@@ -120,6 +140,9 @@ class OpenCase:
         times = [self._meter.slice(subject, request.calls, request.lead_in and not n) for n in range(request.pieces)]
         known = [seconds for seconds in times if seconds is not None]
         return median(known) if known else None
+
+    def _keep_result(self) -> None:
+        self._result = self._benchmark.subject.run()
 
     def _profile(self, request: protocol.Profile) -> list[protocol.Part]:
         subject = self._benchmark.subject
@@ -138,17 +161,3 @@ class OpenCase:
         self._cores = None if core is None else os.sched_getaffinity(0)
         if core is not None and self._cores:
             os.sched_setaffinity(0, {core if core in self._cores else min(self._cores)})
-
-
-class _ThreadWatch:
-    def __init__(self) -> None:
-        self._started, self._others = time.perf_counter(), self._others_time()
-
-    def others_worked(self) -> bool:
-        """Whether other threads or child processes have had a part in the work since this was made."""
-        return self._others_time() - self._others > 0.02 * (time.perf_counter() - self._started) + 2e-5
-
-    @staticmethod
-    def _others_time() -> float:
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return time.process_time() - time.thread_time() + children.ru_utime + children.ru_stime

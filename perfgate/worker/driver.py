@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import faulthandler
+import signal
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Protocol
-
-import pytest
 
 from perfgate.worker import cuda, plugin, protocol
 from perfgate.worker.benchmark import Benchmark
@@ -24,6 +25,12 @@ class Tests(Protocol):
     def run_test(self, test: str) -> protocol.Done:
         """Each of its calls of `perf` goes to `Driver.serve`."""
 
+    def name(self, benchmark: Benchmark) -> str | None:
+        """As every worker knows it."""
+
+    def inputs(self, benchmark: Benchmark) -> protocol.Inputs:
+        """Of a case of the running test."""
+
     def own_meter(self, name: str) -> Meter | None: ...
 
     def settle(self) -> None:
@@ -38,6 +45,7 @@ class Driver:
         self._channel, self._tests = channel, tests
         self._test = ""
         self._goal: protocol.Enter | None = None  # the case that the running test is on its way to
+        self._broken: list[str | None] = []  # its cases that must not be called
         self._unanswered: object = None  # a request to take up when the running test has ended
 
     def obey(self) -> None:
@@ -60,6 +68,7 @@ class Driver:
 
     def _run(self, test: str, goal: protocol.Enter | None) -> None:
         self._test, self._goal, self.returned = test, goal, False
+        self._broken = goal.broken if goal else []
         done = self._tests.run_test(test)
         if self._unanswered:
             return
@@ -70,14 +79,15 @@ class Driver:
             self.reply(_raised(f"it ran once and could not be run again: {reason}"))
 
     def serve(self, benchmark: Benchmark) -> Any:
-        """The body of `perf(...)`."""
+        """The body of `perf(...)`. A test always runs on to its end, since its last lines may clean up."""
+        benchmark = replace(benchmark, name=self._tests.name(benchmark))
         case, goal, self.returned = OpenCase(benchmark, self._tests.own_meter), self._goal, False
-        if goal is None and self._unanswered:  # the test has caught its dismissal
-            pytest.skip()
-        if goal and benchmark.name != goal.name:
-            return self._give(case, call=benchmark.name not in goal.broken)
+        passing_by = benchmark.name != goal.name if goal else self._unanswered is not None
+        if passing_by:
+            return self._give(case, call=benchmark.name not in self._broken)
         self._goal = self._unanswered = None
-        self.reply(_attempt(lambda: self._enter(case)) if goal else case.describe())
+        _lift_time_limits()
+        self.reply(_attempt(lambda: self._enter(case, goal)) if goal else case.describe(self._tests.inputs(benchmark)))
 
         while isinstance(request := self._channel.receive(), protocol.AtCaseRequest):
             self.reply(_attempt(lambda: case.answer(request)))
@@ -86,12 +96,11 @@ class Driver:
             return self._give(case, request.call)
         self._unanswered = request
         if isinstance(request, protocol.Enter) and request.test == self._test:
-            self._goal = request  # if it is not further on, the test runs again from its top
-            return self._give(case, call=benchmark.name not in request.broken)
-        pytest.skip("its remaining cases are not needed")
+            self._goal, self._broken = request, request.broken  # if it is not further on, the test runs again
+        return self._give(case, call=case.has_result)
 
-    def _enter(self, case: OpenCase) -> None:
-        case.result()
+    def _enter(self, case: OpenCase, goal: protocol.Enter) -> None:
+        case.enter(goal)
         self._tests.settle()
 
     def _give(self, case: OpenCase, call: bool) -> Any:
@@ -104,6 +113,12 @@ class Driver:
             if not stream.closed:
                 stream.flush()
         self._channel.send(message)
+
+
+def _lift_time_limits() -> None:
+    """A test's own limit is for one run of it, not for being held here. The gate has a limit for each step."""
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    faulthandler.cancel_dump_traceback_later()
 
 
 def _attempt(action: Callable[[], object]) -> object:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from perfgate.percent import parse_percent
+from perfgate.worker import lazy
 from perfgate.worker.benchmark import Benchmark, BenchmarkError, Context, Target
 from perfgate.worker.checks.call import checked_call
 
@@ -26,6 +27,7 @@ class Perf:
     """Call it with the function to measure. See docs/benchmarks.md for the keywords."""
 
     def __init__(self, run: Callable[[Benchmark], Any] = _call_once) -> None:
+        self.asks_for_one_call = False  # as pytest-benchmark's `pedantic` can
         self._run = run
         self._names: set[str | None] = set()
 
@@ -45,6 +47,7 @@ class Perf:
         items: float | None = None,
         threshold: str | float | None = None,
         cache: Literal["cold", "warm"] | None = None,
+        warmup: int = 0,
     ) -> T:
         __tracebackhide__ = True
         for keyword, value in {"fn": fn, "reference": reference, "check": check, "setup": setup}.items():
@@ -64,8 +67,10 @@ class Perf:
             items=_amount("items", items),
             threshold=_threshold(threshold),
             cache=cache,
+            warmup=int(_amount("warmup", warmup) or 0),
+            asks_for_one_call=self.asks_for_one_call,
         )
-        result: T = self._run(benchmark)
+        result: T = lazy.for_the_test(self._run(benchmark))
         return result
 
     def _claim(self, name: object) -> str | None:

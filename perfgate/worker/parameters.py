@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
 from collections.abc import Mapping
 from typing import Any
 
 import pytest
 
+from perfgate.worker.protocol import Side
+from perfgate.worker.suite import without_tree
 
-def describe_parameters(item: pytest.Item) -> str:
-    parameters = getattr(getattr(item, "callspec", None), "params", {})
+
+def parameters_of(item: pytest.Item) -> dict[str, object]:
+    return getattr(getattr(item, "callspec", None), "params", {})
+
+
+def describe_parameters(item: pytest.Item, side: Side) -> str:
+    parameters = parameters_of(item)
     text = ", ".join(f"{name}={_describe(value)}" for name, value in sorted(parameters.items()))
-    text = text.replace(os.getcwd(), ".")
+    text = without_tree(text, side)
     if len(text) <= 200:
         return text
     return f"{text[:180]}… {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}"

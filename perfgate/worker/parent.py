@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from perfgate.worker import cuda, session
 from perfgate.worker.channel import Channel
-from perfgate.worker.compat import pytest, triton
+from perfgate.worker.compat import pytest, python, triton
 from perfgate.worker.failures import describe_exception
 from perfgate.worker.protocol import Exited, Fork, Preload, Preloaded, Reap, Started
 
@@ -94,7 +94,9 @@ def _work(request: Fork, connection: int, log: int) -> NoReturn:
         channel = Channel(socket.socket(fileno=connection))
         channel.send(Started(os.getpid()))
         gc.enable()
+        python.disown_finalizers()
         session.run(channel, request)
+        python.run_exit_handlers()
         status = 0
     except Exception as error:
         print(describe_exception(error), file=sys.stderr, flush=True)

@@ -94,6 +94,7 @@ class Fork:
     args: list[str]
     tuning: TuningRecords
     cores: list[int]
+    timed: bool  # or else it surveys
     copy_libraries: bool  # into memory of the worker's own
 
 
@@ -122,6 +123,7 @@ class ListedTest:
     id: str
     selected: bool
     parameters: str
+    parameter_values: list[str]
     line: int | None
 
 
@@ -141,6 +143,7 @@ class ListTests(Request[Listing]):
 class Loaded:
     foreign: str | None  # what shows that this is not the side's own code
     own_files: dict[str, str]  # new since the last time, each with its top-level module
+    data_files: list[str]  # of its tree, that the benchmarks have read
     versions: dict[str, str]
     shareable: dict[str, str]  # modules that a parent may import for it, each with its file
     library_parts: list[str]  # more such modules, which matter only for the time that they take
@@ -149,6 +152,15 @@ class Loaded:
 @dataclass(frozen=True)
 class Verify(Request[Loaded]):
     pass
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """As in a case's evidence, where these fields are described."""
+
+    values: list[str]
+    operations: str
+    self_contained: bool
 
 
 @dataclass(frozen=True)
@@ -161,6 +173,8 @@ class AtCase:
     bytes: float | None
     flops: float | None
     items: float | None
+    inputs: Inputs
+    asks_for_one_call: bool
 
 
 @dataclass(frozen=True)
@@ -184,11 +198,13 @@ class Run(Request[AtCase | Done]):
 
 @dataclass(frozen=True)
 class Enter(Request[None]):
-    """Go to a case, and call it once."""
+    """Go to a case, and call it."""
 
     test: str
     name: str | None
     broken: list[str | None]  # the test's cases that must be passed over uncalled
+    calls: int = 1  # with none, its first call is left for a slice
+    leaves_work: bool = False  # each call must wait for the threads and processes that it has set going
 
 
 @dataclass(frozen=True)
@@ -237,19 +253,32 @@ class Inspect(AtCaseRequest[Inspected]):
 
 
 @dataclass(frozen=True)
-class Rehearsed:
+class Pace:
+    """As in a case's evidence, where these fields are described."""
+
     cost: float
-    span: int
+    span: int = 1
+    stall_calls: int = 0
+    least_stall: float = 0.0
+    warm_calls: int = 0
+    warm_seconds: float = 0.0
+    leaves_work: bool = False
+
+
+@dataclass(frozen=True)
+class Rehearsed:
+    pace: Pace
     reference_ratio: float | None
     mismatch: str | None
 
 
 @dataclass(frozen=True)
 class Rehearse(AtCaseRequest[Rehearsed]):
-    """Call it many times: to see what it costs and how evenly, and whether its result stays right."""
+    """Call it many times, to see what it costs and how evenly."""
 
     timer: TimerName
     device: str | None
+    checks: bool  # also see whether its result stays right, and time its reference
 
 
 @dataclass(frozen=True)
@@ -283,6 +312,17 @@ class Slice(AtCaseRequest[float | None]):
     pieces: int
     lead_in: bool
     overlapped: bool
+
+
+@dataclass(frozen=True)
+class CountStalls(AtCaseRequest[float]):
+    """The reply is the time in stalls over the rest of the time."""
+
+    meter: MeterName
+    device: str | None
+    expected: float
+    calls: int
+    least: float
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import faulthandler
 import gc
 import os
-import random
 import signal
 import sys
 from collections.abc import Generator, Sequence
@@ -15,40 +14,24 @@ from typing import Any
 
 import pytest
 
-from perfgate.worker import benchmark_fixture, cuda, facts, plugin, survey, tuning
+from perfgate.worker import benchmark_fixture, cuda, facts, options, plugin, seeds, survey, tuning
+from perfgate.worker.benchmark import Benchmark
 from perfgate.worker.channel import Channel
 from perfgate.worker.compat import pytest as private
 from perfgate.worker.driver import Driver
 from perfgate.worker.failures import describe_exception, last_lines
+from perfgate.worker.inputs import inputs_of
 from perfgate.worker.isolation import memory
 from perfgate.worker.isolation.imports import enter_side
 from perfgate.worker.isolation.provenance import Provenance
 from perfgate.worker.meters import Meter
-from perfgate.worker.parameters import describe_parameters
-from perfgate.worker.protocol import Collected, Done, Fork, ListedTest, Listing, Loaded, Side
+from perfgate.worker.parameters import describe_parameters, parameters_of
+from perfgate.worker.protocol import Collected, Done, Fork, Inputs, ListedTest, Listing, Loaded, Side
+from perfgate.worker.suite import Suite, without_tree
 
 # Starting pytest and importing the project make many objects and little garbage.
 _GC_WHILE_COLLECTING = 200_003
 _OWN_BENCHMARK_FIXTURE = ("-p", "no:benchmark", "--override-ini=required_plugins=")
-# Options of pytest and its popular plugins that would reorder, repeat, stop, trace or distribute the tests.
-_OVERRIDES = {
-    "capture": "no",
-    "maxfail": 0,
-    "usepdb": False,
-    "trace": False,
-    "lf": False,
-    "stepwise": False,
-    "numprocesses": 0,
-    "dist": "no",
-    "distload": False,
-    "tx": [],
-    "no_cov": True,
-    "cov_source": [],
-    "forked": False,
-    "reruns": 0,
-    "timeout": 0,
-    "xmlpath": None,
-}
 
 
 def run(channel: Channel, request: Fork) -> None:
@@ -60,8 +43,8 @@ def run(channel: Channel, request: Fork) -> None:
     faulthandler.register(signal.SIGUSR2, 2)  # asked for when a step hangs
     side = enter_side()
     tuning.share_choices(request.tuning)
-    _seed()
-    session = Session(channel, side, request.copy_libraries)
+    seeds.seed_on_import()
+    session = Session(channel, side, request)
     pytest.main(["-p", plugin.__name__, *_OWN_BENCHMARK_FIXTURE, *request.args], plugins=[session, session.driver])
     if not session.collected:
         session.driver.reply(Collected(usable=False))
@@ -74,22 +57,16 @@ def _confine(cores: list[int]) -> None:
         torch.set_num_threads(len(cores))
 
 
-def _seed() -> None:
-    """Give both sides the same random inputs."""
-    random.seed(0)
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed(0)
-    if (torch := sys.modules.get("torch")) and hasattr(torch, "manual_seed"):
-        torch.manual_seed(0)
-
-
 class Session:
     """A pytest plugin, which hands the order of the tests over to its driver."""
 
-    def __init__(self, channel: Channel, side: Side, copy_libraries: bool) -> None:
+    def __init__(self, channel: Channel, side: Side, request: Fork) -> None:
         self.collected = False
         self.driver = Driver(channel, self)
-        self._side, self._copy_libraries = side, copy_libraries
+        self._side, self._copy_libraries = side, request.copy_libraries
+        self._suite = Suite(side)
+        if not request.timed:
+            self._suite.watch_reads()
         self._provenance = Provenance(side)
         self._environment = dict(os.environ)
         self._config: pytest.Config
@@ -104,14 +81,19 @@ class Session:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None]:
-        _override(early_config.known_args_namespace)
+        options.override(early_config.known_args_namespace, options.FOR_BENCHMARKS)
         benchmark_fixture.install(early_config)
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
-        _override(config.option)
+        options.override(config.option, options.FOR_BENCHMARKS)
         return (yield)
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if isinstance(collector, pytest.Module):
+            self._suite.add_module(str(collector.path))
+            seeds.seed()  # what a module draws must not depend on which others this worker collects
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         self._deselected += items
@@ -128,8 +110,8 @@ class Session:
             raise pytest.UsageError(f"pytest {pytest.__version__} has no {absent[0]}; use another version of it")
         # A deselected test stays within reach: the other side may have selected it.
         everything = [*session.items, *self._deselected]
-        self._items = {item.nodeid: item for item in everything if "perf" in getattr(item, "fixturenames", ())}
-        self._selected = {item.nodeid for item in session.items}
+        self._items = {self._id(item): item for item in everything if "perf" in getattr(item, "fixturenames", ())}
+        self._selected = set(map(self._id, session.items))
         self._config, self.collected = session.config, True
         if gc.get_threshold()[0] == _GC_WHILE_COLLECTING:  # or the project has made its own choice
             gc.set_threshold(*self._gc_threshold)
@@ -139,7 +121,12 @@ class Session:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:
-        _seed()
+        seeds.seed()
+
+    @pytest.hookimpl(tryfirst=True, optionalhook=True)
+    def pytest_timeout_set_timer(self) -> bool:
+        """Tells pytest-timeout that this is seen to: the gate has a limit for each step."""
+        return True
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -156,12 +143,27 @@ class Session:
             self._done = Done("wrong" if wrong else "error", message)
         return report
 
+    def _id(self, item: pytest.Item) -> str:
+        return without_tree(item.nodeid, self._side)
+
     def listing(self) -> Listing:
         tests = [
-            ListedTest(test, test in self._selected, describe_parameters(item), _line(item))
+            ListedTest(
+                test,
+                selected=test in self._selected,
+                parameters=describe_parameters(item, self._side),
+                parameter_values=inputs_of(parameters_of(item).values(), self._suite).values,
+                line=_line(item),
+            )
             for test, item in self._items.items()
         ]
         return Listing(tests, self._broken_modules, self._skipped_modules)
+
+    def inputs(self, benchmark: Benchmark) -> Inputs:
+        return inputs_of([benchmark.subject.fn, benchmark.subject.setup], self._suite)
+
+    def name(self, benchmark: Benchmark) -> str | None:
+        return benchmark.name and without_tree(benchmark.name, self._side)
 
     def loaded(self) -> Loaded:
         foreign, own_files = self._provenance.review()
@@ -170,7 +172,7 @@ class Session:
         plugins = [module.__name__ for module in installed if isinstance(module, ModuleType) and module is not plugin]
         parts = facts.library_parts(self._side, self._environment)
         shareable = facts.shareable(self._side, plugins, self._environment)
-        return Loaded(foreign, own_files, facts.versions(), shareable, parts)
+        return Loaded(foreign, own_files, sorted(self._suite.data_files), facts.versions(), shareable, parts)
 
     def run_test(self, test: str) -> Done:
         item = self._items.get(test)
@@ -205,12 +207,6 @@ class Session:
 def _line(item: pytest.Item) -> int | None:
     file, line, _ = item.location
     return line + 1 if line is not None and item.nodeid.startswith(file) else None
-
-
-def _override(options: object) -> None:
-    for name, value in _OVERRIDES.items():
-        if hasattr(options, name):
-            setattr(options, name, value)
 
 
 def _skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:

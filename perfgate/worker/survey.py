@@ -16,8 +16,8 @@ from perfgate.worker.checks import values
 from perfgate.worker.checks.call import checked_call
 from perfgate.worker.meters import Meter, neutral
 from perfgate.worker.meters.cupti import CuptiMeter, cupti_works
-from perfgate.worker.protocol import Inspected, MeterName, Rehearsed, TimerName
-from perfgate.worker.unevenness import find_span
+from perfgate.worker.pace import find_pace, helpers
+from perfgate.worker.protocol import Inspected, MeterName, Pace, Rehearse, Rehearsed, TimerName
 
 _UNEVEN_SHARE = {"wall": 0.01, "call": 0.025}  # half of the usual threshold
 _REFERENCE_TURNS = 6
@@ -71,15 +71,21 @@ def inspect(benchmark: Benchmark, result: Any, gpu_timer: str) -> Inspected:
     )
 
 
-def rehearse(benchmark: Benchmark, timer: TimerName, open_meter: Callable[[MeterName], Meter]) -> Rehearsed:
+def rehearse(benchmark: Benchmark, request: Rehearse, open_meter: Callable[[MeterName], Meter]) -> Rehearsed:
+    subject, timer = benchmark.subject, request.timer
     host = open_meter(host_meter(timer))
-    cost, span = find_span(host, benchmark.subject, _UNEVEN_SHARE[host_meter(timer)])
+    pace = find_pace(host, subject, _UNEVEN_SHARE[host_meter(timer)])
+    if timer == "wall" and helpers.leaves_work_running(subject, pace.cost):
+        subject.follow_with(helpers.wait_for_helpers)
+        pace = Pace(host.slice(subject, 1, lead_in=False) or 0.0, leaves_work=True)
+    if not request.checks:
+        return Rehearsed(pace, None, None)
     mismatch = checked_call(benchmark).mismatch if benchmark.reference or benchmark.check else None
     ratio = None
     if benchmark.reference and not mismatch:
         its_cost = host.slice(benchmark.reference, 1, lead_in=False) or 0.0
-        ratio = _ratio(open_meter(timer), [(benchmark.reference, its_cost), (benchmark.subject, cost)], timer)
-    return Rehearsed(cost, span, ratio, mismatch)
+        ratio = _ratio(open_meter(timer), [(benchmark.reference, its_cost), (subject, pace.cost)], timer)
+    return Rehearsed(pace, ratio, mismatch)
 
 
 def _ratio(meter: Meter, targets: Sequence[tuple[Target, float]], timer: TimerName) -> float | None:

@@ -7,18 +7,17 @@ in every worker of one side. So the first to time a configuration writes the out
 from __future__ import annotations
 
 import hashlib
-import importlib.util
 import json
 import os
 import sys
 from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from perfgate.worker import cuda
 from perfgate.worker.compat import triton
+from perfgate.worker.late import when_imported
 from perfgate.worker.protocol import TuningRecords
 
 
@@ -29,10 +28,7 @@ def share_choices(records: TuningRecords) -> None:
         if not triton.missing(autotuner):  # or Triton's own cache of choices stands in
             triton.take_over_tuners(autotuner, lambda candidate, time: _timings(records, candidate, time))
 
-    if triton.AUTOTUNER in sys.modules:
-        take_over(sys.modules[triton.AUTOTUNER])
-    else:
-        sys.meta_path.insert(0, _AfterImport(triton.AUTOTUNER, take_over))
+    when_imported(triton.AUTOTUNER, take_over)
 
 
 def _timings(records: TuningRecords, candidate: triton.Candidate, time: Callable[[], Any]) -> Any:
@@ -60,26 +56,3 @@ def _timings(records: TuningRecords, candidate: triton.Candidate, time: Callable
 
 def _file(folder: str, facts: Sequence[str]) -> Path:
     return Path(folder, hashlib.sha256(repr(facts).encode()).hexdigest())
-
-
-class _AfterImport:
-    """A finder that lets the others find one module, and calls `then` once that has run."""
-
-    def __init__(self, name: str, then: Callable[[ModuleType], None]) -> None:
-        self._name, self._then = name, then
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != self._name:
-            return None
-        self._name = ""
-        spec = importlib.util.find_spec(name)
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def exec_module(module: ModuleType) -> None:
-                execute(module)
-                if module.__name__ == name:
-                    self._then(module)
-
-            spec.loader.exec_module = exec_module  # type: ignore[method-assign]
-        return spec

@@ -5,6 +5,7 @@ import random
 from dataclasses import replace
 
 import pytest
+from perfgate.worker.unevenness import find_span
 
 from perfgate.engine.interfaces import Slice, Warmth
 from perfgate.engine.lanes import open_lanes
@@ -16,7 +17,6 @@ from perfgate.model.metrics import METERS
 from perfgate.progress import Progress
 from perfgate.worker.benchmark import Target
 from perfgate.worker.meters.wall import WallMeter
-from perfgate.worker.unevenness import find_span
 from support.simulation import Machine
 
 

@@ -96,7 +96,7 @@ class Parents:
 
     def parent_for(self, tree: Tree, loaded: bool) -> Parent:
         env = self._runtime.parent_environment(tree)
-        if self._names_a_tree(env):
+        if tree.own_env or self._names_a_tree(env):
             return Parent(self._runtime, env, private=True)
         with self._lock:
             if loaded and self._loaded and self._shared.parts and not self._loaded.is_usable():

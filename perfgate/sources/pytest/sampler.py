@@ -18,19 +18,22 @@ from perfgate.worker import protocol
 def way_to(case: Found, broken: set[str]) -> protocol.Enter:
     """`broken` are the ids of cases that must not be called on the way."""
     others = [case_id.name_of(other, case.test) for other in broken if case_id.contains(case.test, other)]
-    return protocol.Enter(case.test, case_id.name_of(case.id, case.test), others)
+    calls = 0 if case.pace.once else 1 + case.pace.warm_calls
+    return protocol.Enter(case.test, case_id.name_of(case.id, case.test), others, calls, case.pace.leaves_work)
 
 
 class PytestSampler:
     def __init__(self, worker: Worker, timeout: float, broken: set[str], on_close: Callable[[], None]) -> None:
         self._worker, self._timeout, self._broken, self._on_close = worker, timeout, broken, on_close
-        self._case = ""
+        self._case: Found
 
     def enter(self, case: Found, patience: float) -> Pending[None]:
-        self._case = case.id
+        self._case = case
         return self._tell(way_to(case, self._broken), patience)
 
     def warm(self, timer: Timer, device: str | None, expected: float) -> Warmth:
+        if self._case.pace.once:
+            return Warmth(expected, threaded=True, measures_itself=True)
         warmed = self._tell(protocol.Warm(timer, device, expected))()
         return Warmth(warmed.cost, warmed.threaded, warmed.cold_penalty, warmed.overlaps)
 
@@ -43,6 +46,10 @@ class PytestSampler:
 
     def end(self) -> Pending[list[float]]:
         return self._tell(protocol.End())
+
+    def stall_share(self, meter: MeterName, device: str | None, expected: float) -> float:
+        pace = self._case.pace
+        return self._tell(protocol.CountStalls(meter, device, expected, pace.stall_calls, pace.least_stall))()
 
     def profile(self, view: View, calls: int, core: int | None) -> list[Part]:
         parts = self._tell(protocol.Profile(view, calls, core))()
@@ -67,10 +74,10 @@ class PytestSampler:
             try:
                 reply = pending()
             except SamplerError:
-                self._broken.add(self._case)  # or it would take its test's later cases with it
+                self._broken.add(self._case.id)  # or it would take its test's later cases with it
                 raise
             if isinstance(request, protocol.Enter):
-                self._broken.discard(self._case)  # it failed only among others
+                self._broken.discard(self._case.id)  # it failed only among others
             return reply
 
         return outcome

@@ -53,6 +53,7 @@ class PytestSource:
                 self._surveyor.collect()
             except SamplerError as error:
                 self._survey.failure = f"does not collect: {error}"
+                self._survey.collection_failed = True
             except OutOfTime:
                 self._survey.failure = "was not collected before the time budget ran out; raise --budget"
         return self._survey.selected
@@ -79,7 +80,7 @@ class PytestSource:
             setting.parents.parent_for(clone, loaded=True),
             clone,
             setting.clock,
-            args=["--assert=plain", *_arguments(tests)],
+            args=["--assert=plain", *_arguments([test for test in tests if self.holds(test)])],
             lane=lane,
             timed=True,
             copy_libraries=any(not file.endswith(".py") for file in self._survey.own_files),
@@ -87,7 +88,7 @@ class PytestSource:
         return PytestSampler(worker, setting.clock.timeout, self._broken, lambda: self._cloner.discard(clone))
 
     def close(self) -> None:
-        self._surveyor.dismiss(gracefully=False)
+        self._surveyor.close()
 
     def _start_surveying(self) -> Worker:
         """Only the first worker must import everything for itself, to show what the tree really loads."""

@@ -11,7 +11,7 @@ from perfgate.host import machine
 from perfgate.host.clock import OutOfTime
 from perfgate.host.scratch import Scratch
 from perfgate.model import case_id
-from perfgate.model.evidence import Found, Outcome
+from perfgate.model.evidence import Found, Inputs, Outcome, Pace
 from perfgate.sources.pytest.sampler import way_to
 from perfgate.sources.pytest.workers import CaseError, Worker
 from perfgate.sources.survey import Survey
@@ -19,6 +19,8 @@ from perfgate.worker import protocol
 
 _NEVER_CALLED = "the test takes the `perf` fixture and never calls it; call it, or skip the test"
 _WRONG_LATER = "right on the first call, wrong after many; if the call changes its input, restore that with setup="
+# Where a test asks for one call, and that takes this long and so many times a later one, it has filled a cache.
+_LEAST_FIRST_CALL, _FIRST_CALL_TIMES = 0.001, 20
 _VERIFY_SECONDS = 2  # between looks at what is loaded, which take long in a large process; the last comes at the end
 
 
@@ -31,6 +33,8 @@ class Surveyor:
         self._free_memory = machine.free_memory()
         self._worker: Worker | None = None
         self._verified_at = 0.0
+        self._parameter_values: dict[str, tuple[str, ...]] = {}
+        self._asking_for_one_call: set[str] = set()
 
     def start(self) -> Worker:
         self._worker = self._worker or self._start()
@@ -41,9 +45,13 @@ class Surveyor:
         if worker:
             worker.close(gracefully)()
 
+    def close(self) -> None:
+        self.dismiss(gracefully=bool(self._worker and self._worker.idle))
+
     def collect(self) -> None:
         survey, listing = self._survey, self.start().ask(protocol.ListTests())
         survey.tests = {test.id: test.parameters for test in listing.tests}
+        self._parameter_values = {test.id: tuple(test.parameter_values) for test in listing.tests}
         survey.lines = {test.id: test.line for test in listing.tests}
         survey.selected = [test.id for test in listing.tests if test.selected]
         survey.broken_modules = {name: self._readable(text) for name, text in listing.broken_modules.items()}
@@ -55,7 +63,7 @@ class Surveyor:
         seen: list[str] = []
         while not self._run_test(test, wanted, seen):
             pass
-        for case in seen if self._survey.tree.side == "after" else ():
+        for case in seen:
             if (found := self._survey.cases.get(case)) and found.outcome == "ok":
                 self._survey.cases[case] = self._rehearsed(found)
 
@@ -109,12 +117,16 @@ class Surveyor:
             test,
             "ok",
             parameters=self._survey.tests[test],
+            parameter_values=self._parameter_values[test],
+            inputs=Inputs(tuple(case.inputs.values), case.inputs.operations, case.inputs.self_contained),
             checked=case.checked,
             threshold=case.threshold,
             bytes=case.bytes,
             flops=case.flops,
             items=case.items,
         )
+        if case.asks_for_one_call:
+            self._asking_for_one_call.add(found.id)
         try:
             first = worker.ask(protocol.FirstCall())
             found = replace(
@@ -139,18 +151,32 @@ class Surveyor:
         )
 
     def _rehearsed(self, found: Found) -> Found:
-        worker = self.start()
+        worker, first_call = self.start(), found.first_call or 0.0
+        may_be_once = found.id in self._asking_for_one_call and found.timer == "wall"
+        once = replace(found, call_seconds=first_call, pace=Pace(once=True))
         try:
             worker.ask(way_to(found, self._broken))
-            seen = worker.ask(protocol.Rehearse(found.timer, found.device))
+            seen = worker.ask(protocol.Rehearse(found.timer, found.device, checks=self._survey.tree.side == "after"))
         except SamplerError as error:
             if not isinstance(error, CaseError) or error.spoiled:
                 self.dismiss(gracefully=False)
+            elif may_be_once:
+                return once
             self._broken.add(found.id)
             return replace(found, outcome="error", message=str(error))
         if seen.mismatch:
             return replace(found, outcome="wrong", message=f"{self._readable(seen.mismatch)} ({_WRONG_LATER})")
-        return replace(found, call_seconds=seen.cost, span=seen.span, reference_ratio=seen.reference_ratio)
+        pace = seen.pace
+        if may_be_once and first_call > max(_LEAST_FIRST_CALL, _FIRST_CALL_TIMES * pace.cost):
+            return once
+        return replace(
+            found,
+            call_seconds=pace.cost,
+            entry_seconds=found.entry_seconds + pace.warm_seconds + pace.warm_calls * pace.cost,
+            pace=Pace(pace.span, pace.stall_calls, pace.least_stall, pace.warm_calls, pace.leaves_work),
+            warm_up=pace.warm_seconds,
+            reference_ratio=seen.reference_ratio,
+        )
 
     def _record_ending(self, test: str, outcome: Outcome, message: str, last: str | None, called: bool) -> None:
         cases = self._survey.cases
@@ -168,6 +194,7 @@ class Surveyor:
             survey.failure = f"does not run its own code: {self._readable(loaded.foreign)}"
             survey.cases.clear()
         survey.own_files |= loaded.own_files
+        survey.data_files.update(loaded.data_files)
         survey.versions |= loaded.versions
         survey.shareable = loaded.shareable
         survey.library_parts = loaded.library_parts

@@ -57,6 +57,7 @@ class Worker:
         self._readable, self._parent, self._clock = runtime.scratch.readable, parent, clock
         self._pid: int | None = None
         self._collected, self._ended = False, False
+        self.idle = False  # it has answered all that it was asked
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
         request = Fork(
@@ -65,6 +66,7 @@ class Worker:
             args=[*tree.config.benchmark_args, *args, *session_arguments(tree, runtime.scratch.fresh("sessions"))],
             tuning=replace(runtime.tuning, always_tune=False) if timed else runtime.tuning,
             cores=list(lane.cores),
+            timed=timed,
             copy_libraries=copy_libraries,
         )
         with theirs:
@@ -78,8 +80,9 @@ class Worker:
         return lambda: cast(Reply, self._answer(timeout or self._clock.timeout))
 
     def close(self, gracefully: bool) -> Pending[None]:
-        """Gracefully: let the session's fixtures clean up, within reason."""
-        gracefully &= self._collected and not self._ended
+        """Gracefully: let its test, its fixtures and its exit handlers clean up, within reason."""
+        gracefully &= not self._ended
+        deadline = time.monotonic() + _CLEAN_UP_SECONDS
         if gracefully:
             self._send(Quit())
         else:
@@ -88,8 +91,7 @@ class Worker:
         def wait() -> None:
             try:
                 if gracefully:
-                    with contextlib.suppress(EOFError, OSError):
-                        self._channel.receive(_CLEAN_UP_SECONDS)
+                    self._await_end(deadline)
             finally:
                 self._kill()
                 self._channel.close()
@@ -99,7 +101,16 @@ class Worker:
 
         return wait
 
+    def _await_end(self, deadline: float) -> None:
+        """It may still owe replies, and a child of its own may hold its socket open."""
+        with contextlib.suppress(EOFError, ConnectionError):
+            while time.monotonic() < deadline and not (self._pid and process.has_ended(self._pid)):
+                with contextlib.suppress(TimeoutError):
+                    if isinstance(message := self._channel.receive(process.POLL_SECONDS), Started):
+                        self._pid = message.pid
+
     def _send(self, message: object) -> None:
+        self.idle = False
         self._signal(signal.SIGCONT)
         with contextlib.suppress(OSError):  # the reply's absence will tell
             self._channel.send(message)
@@ -119,6 +130,7 @@ class Worker:
                     raise self._failure(f"pytest could not start:\n{self.log.tail()}")
         reply = self._receive(timeout)
         self._signal(signal.SIGSTOP)
+        self.idle = True
         if isinstance(reply, Raised):
             raise CaseError(self.tree.side, self._readable(reply.message), reply)
         return reply

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import inspect
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import pytest
 
-from perfgate.worker import cuda
+from perfgate.worker import clock, cuda
 from perfgate.worker.benchmark import Benchmark, BenchmarkError
 from perfgate.worker.checks import values
 from perfgate.worker.checks.poison import poisoned_memory
@@ -28,10 +27,10 @@ def checked_call(benchmark: Benchmark) -> Checked:
     subject, reference, check = benchmark.subject, benchmark.reference, benchmark.check
     subject.prepare()
     with subject.entered(), poisoned_memory(enabled=bool(reference or check)):
-        start = time.perf_counter()
-        result = subject.fn()
+        start = clock.now()
+        result = subject.run()
         cuda.synchronize()
-        seconds = time.perf_counter() - start
+        seconds = clock.now() - start
     if check is not None:
         return Checked(result, seconds, _run_check(benchmark, check, result))
     if reference is None:

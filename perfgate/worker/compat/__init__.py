@@ -1,4 +1,4 @@
-"""Every use of a private API of pytest, torch or Triton.
+"""Every use of a private API of Python, pytest, torch or Triton.
 
 Each module's `missing` lists what the installed version lacks, so that an upgrade gives a message and not a wrong
 measurement.

@@ -7,11 +7,10 @@ import itertools
 import json
 import math
 import tempfile
-import time
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from perfgate.worker import cuda
+from perfgate.worker import clock, cuda
 from perfgate.worker.benchmark import BenchmarkError, Target
 from perfgate.worker.compat.torch import Trace
 
@@ -74,7 +73,7 @@ class CuptiMeter:
             cuda.flush_l2(torch)
         torch.cuda.synchronize()
         self._trace = Trace(torch)
-        time.sleep(_WINDOW_MARGIN)
+        clock.sleep(_WINDOW_MARGIN)
 
     def _mark(self) -> None:
         self._marker.heaviside_(self._marker)
@@ -98,7 +97,7 @@ class CuptiMeter:
         self._slices.append(calls)
 
     def finish(self) -> list[float]:
-        time.sleep(_WINDOW_MARGIN)
+        clock.sleep(_WINDOW_MARGIN)
         activities, launched, ran = [], set(), set()
         for event in self._trace.stop():
             if event.on_device:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from typing import Any
 
-from perfgate.worker import cuda
+from perfgate.worker import clock, cuda
 from perfgate.worker.benchmark import Target
 from perfgate.worker.compat.torch import spin
 
@@ -23,9 +22,9 @@ class EventMeter:
     def slice(self, target: Target, calls: int, lead_in: bool) -> float:
         hold = _LONGEST_HOLD
         if lead_in:
-            started = time.perf_counter()
+            started = clock.now()
             target.call()
-            hold = min(hold, 2 * (time.perf_counter() - started) + 2e-4)
+            hold = min(hold, 2 * (clock.now() - started) + 2e-4)
         self._times.append(sum(self._call(target, int(hold * _CYCLES_A_SECOND)) for _ in range(calls)) / calls)
         return self._times[-1]
 

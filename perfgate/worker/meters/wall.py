@@ -7,8 +7,8 @@ import functools
 from collections.abc import Callable
 from itertools import repeat
 from pathlib import Path
-from time import perf_counter
 
+from perfgate.worker import clock as real
 from perfgate.worker.benchmark import Target
 
 
@@ -17,7 +17,7 @@ class WallMeter:
         self,
         synchronize: Callable[[], object] | None = None,
         flush: Callable[[], object] | None = None,
-        clock: Callable[[], float] = perf_counter,
+        clock: Callable[[], float] = real.now,
     ) -> None:
         self._synchronize, self._flush, self._clock = synchronize, flush, clock
         self._times: list[float] = []
@@ -41,6 +41,10 @@ class WallMeter:
             seconds = self._together(target.fn, 1) - ((core_wait_seconds() or 0.0) - waited)
         self._times.append(seconds)
         return seconds
+
+    def core_wait(self) -> float:
+        """Seconds on this meter's clock that the thread has spent waiting for a core."""
+        return (core_wait_seconds() or 0.0) if self._clock is real.now else 0.0
 
     def finish(self) -> list[float]:
         return self._times

@@ -1,0 +1,71 @@
+"""A check's accuracy tests: all their runs as one outcome, and whether skipping has emptied it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from perfgate.commands.bench import Bench
+from perfgate.commands.settings import Settings
+from perfgate.host.trees import Tree
+from perfgate.judge.verdicts import ALL_SKIPPED
+from perfgate.model import case_id, words
+from perfgate.model.result import Accuracy
+from perfgate.sources.accuracy import AccuracyRun, run_accuracy
+
+_SPREAD = (
+    "The accuracy tests ran in several processes, each file in one. "
+    "If they pass under plain pytest, set `accuracy_args: -n 0`."
+)
+
+
+class AccuracyTests:
+    def __init__(self, bench: Bench, settings: Settings, after: Tree, base: Tree | None) -> None:
+        """`base` is built."""
+        self._bench, self._settings, self._after, self._base = bench, settings, after, base
+        self._run = AccuracyRun()
+        self._done: list[list[str]] = []
+        self._timeout = bench.options.timeout or bench.config.timeout
+
+    def run(self, only: Sequence[str] | None) -> None:
+        bench, run, skipped_earlier = self._bench, self._run, self._run.never_ran
+        due = [arguments for arguments in self._settings.accuracy_runs(only) if arguments not in self._done]
+        for arguments in due:
+            bench.lock_gpus()
+            bench.progress.stage("Running the accuracy tests")
+            run_accuracy(bench.runtime, self._after, arguments, bench.gpus.ids, self._timeout, run, bench.options.part)
+            self._done.append(arguments)
+        if lost := self._ran_before(run.never_ran - skipped_earlier):
+            run.problems.append(
+                f"Accuracy tests ran before this change and are skipped now: {words.listed(lost, 3)}. "
+                "Let them run, or delete them."
+            )
+        whole = self._done and all(arguments in self._done for arguments in self._settings.accuracy_runs())
+        if whole and run.skipped and not (run.passed or run.failed or run.elsewhere or run.problems):
+            run.problems.append(ALL_SKIPPED)
+        if run.failed and run.spread and _SPREAD not in bench.warnings:
+            bench.warnings.append(_SPREAD)
+
+    @property
+    def problems(self) -> list[str]:
+        return self._run.problems
+
+    def summary(self) -> Accuracy | None:
+        if not self._done:
+            return None
+        summary = self._run.summary()
+        summary.report_only = "wrong" not in self._settings.run_limits().fail_on
+        return summary
+
+    def _ran_before(self, skipped: set[str]) -> list[str]:
+        """Of these tests and files, the tests that the base runs."""
+        base, earlier = self._base, AccuracyRun()
+        if base is None:
+            return []
+        files = sorted(f"./{file}" for file in set(map(case_id.module_of, skipped)) if (base.root / file).exists())
+        if files:
+            self._bench.progress.stage("Trying the skipped accuracy tests on the before side")
+            arguments, gpus = [*base.config.accuracy_args, *files], self._bench.gpus.ids
+            tree = replace(base, own_env=True)
+            run_accuracy(self._bench.runtime, tree, arguments, gpus, self._timeout, earlier, only=skipped)
+        return sorted(earlier.passed)

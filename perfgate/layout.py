@@ -1,0 +1,14 @@
+"""Where projects keep their benchmarks. The coordinator and the worker both go by this."""
+
+from __future__ import annotations
+
+import re
+from pathlib import PurePosixPath
+
+_SUITE_FOLDER = re.compile(r"(\w+[_-])?(tests?|testing|benches|benchmarks?)|bench|perf")
+
+
+def suite_folder(module: str) -> str | None:
+    """The outermost folder above the module that is named as a test or benchmark folder."""
+    folders = reversed(PurePosixPath(module).parents[:-1])
+    return next((str(folder) for folder in folders if _SUITE_FOLDER.fullmatch(folder.name)), None)

@@ -1,0 +1,26 @@
+"""How a case's calls differ from one to the next. A few short slices of a fresh worker would miss its true mean."""
+
+from __future__ import annotations
+
+from statistics import median
+
+from perfgate.worker.benchmark import Target
+from perfgate.worker.meters import Meter
+from perfgate.worker.pace import spikes, stalls, warm_up
+from perfgate.worker.protocol import Pace
+
+_LONGEST_CALL = 0.125  # seconds: a longer one is not searched
+
+
+def find_pace(meter: Meter, target: Target, least_share: float) -> Pace:
+    """Costs that only some calls pay count from `least_share` of the time."""
+    first = meter.slice(target, 1, lead_in=False) or 0.0
+    if first >= _LONGEST_CALL:
+        return Pace(first)
+    samples, warm_calls, warm_seconds = warm_up.settle(meter, target, first)
+    span, stall_calls, least_stall = spikes.regular_span(samples, least_share), 0, 0.0
+    if span is None and (found := stalls.find(samples)):
+        span, stall_calls, least_stall = found
+    if span is None:
+        span = spikes.random_span(samples, least_share)
+    return Pace(median(samples.costs), span, stall_calls, least_stall, warm_calls, warm_seconds)
