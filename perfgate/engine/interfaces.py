@@ -43,6 +43,7 @@ class Warmth(NamedTuple):
     cold_penalty: float = 1.0  # how many times as long a call takes after others have used the caches
     overlaps: bool = False  # it can be timed while others share its core
     measures_itself: bool = False  # so one slice says all that this sampler can
+    roams: bool = False  # its threads and processes cannot be given a core each
 
 
 class Slice(NamedTuple):
@@ -58,7 +59,7 @@ class Sampler(Protocol):
     """One worker, with its own copy of everything that could bias it. It is idle unless it has been given work."""
 
     def enter(self, case: Found, patience: float) -> Pending[None]:
-        """Go to the case, and pay for its first call and its warm-up. The methods below concern that case."""
+        """Go to the case, and pay what its first call costs. The methods below concern that case."""
 
     def warm(self, timer: Timer, device: str | None, expected: float) -> Warmth: ...
 

@@ -82,9 +82,9 @@ def take_turns(trial: Trial, metric: MetricName, samplers: Sequence[Sampler], dr
     series, meter = trial.series[metric], trial.meter(metric)
     warmths = [sampler.warm(trial.timer, trial.device, trial.case.call_seconds) for sampler in samplers]
     plan = schedule(warmths, meter, trial.case)
-    # Cores differ in speed from moment to moment, so all use one, unless the call spreads over several.
+    # Cores differ in speed from moment to moment, so all use the same, where their threads can be kept to them.
     threaded = any(warmth.threaded for warmth in warmths)
-    core = None if threaded else draw.choice(sorted(os.sched_getaffinity(0)))
+    core = None if any(warmth.roams for warmth in warmths) else draw.choice(sorted(os.sched_getaffinity(0)))
     trial.threaded |= threaded
 
     printed = [sampler.printed() for sampler in samplers]
@@ -96,15 +96,14 @@ def take_turns(trial: Trial, metric: MetricName, samplers: Sequence[Sampler], dr
     else:
         with confined_to(None if core is None else [core]):  # waking a process on an idle core takes longer
             fitted = _alternate(samplers, plan, series, draw)
+    shares = [0.0] * len(samplers)
+    if trial.case.pace.stall_calls and not meter.on_device:
+        shares = [sampler.stall_share(meter.name, trial.device, trial.case.call_seconds) for sampler in samplers]
     slices = gather(sampler.end() for sampler in samplers)
     trial.printed = max(trial.printed, *(s.printed() - was for s, was in zip(samplers, printed, strict=True)))
     if fitted is None:
         fitted = [middle_mean([_log(time, series) for time in own]) for own in slices]
-    times = [math.exp(level) for level in fitted]
-    if trial.case.pace.stall_calls and not meter.on_device:
-        shares = (sampler.stall_share(meter.name, trial.device, trial.case.call_seconds) for sampler in samplers)
-        return [time * (1 + share) for time, share in zip(times, shares, strict=True)]
-    return times
+    return [math.exp(level) * (1 + share) for level, share in zip(fitted, shares, strict=True)]
 
 
 def _alternate(samplers: Sequence[Sampler], plan: Schedule, series: Series, draw: random.Random) -> list[float] | None:

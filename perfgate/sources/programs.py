@@ -137,7 +137,7 @@ class _Runs:
         return lambda: None
 
     def warm(self, timer: Timer, device: str | None, expected: float) -> Warmth:
-        return Warmth(expected, threaded=True, measures_itself=True)
+        return Warmth(expected, threaded=True, measures_itself=True, roams=True)
 
     def begin(self, meter: MeterName, device: str | None, core: int | None, placements: int) -> Pending[None]:
         return lambda: None

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from statistics import median
 from typing import Any
 
-from perfgate.worker import cuda, protocol, survey
+from perfgate.worker import clock, cuda, protocol, survey
 from perfgate.worker.benchmark import Benchmark, Target
 from perfgate.worker.checks.call import checked_call
 from perfgate.worker.compat import triton
+from perfgate.worker.isolation.cores import Cores, Team
 from perfgate.worker.isolation.placements import Placements
 from perfgate.worker.meters import Meter, open_meter
 from perfgate.worker.meters.wall import WallMeter, core_wait_seconds
@@ -19,7 +19,7 @@ from perfgate.worker.profilers.device import profile_device
 from perfgate.worker.profilers.host import profile_functions, profile_operators
 
 _WARM_UP_SECONDS = 0.0005
-_WARM_UP_CALLS = 30
+_WARM_UP_CALLS, _DOUBTFUL_CALLS = 30, 7
 _WARM_AFTER_ONE_CALL = 0.1  # seconds
 _NOT_CALLED = object()
 
@@ -29,10 +29,12 @@ class OpenCase:
         """`own_meter` gives the meter that a plugin has for a name, if any has."""
         self._benchmark, self._own_meter = benchmark, own_meter
         self._result: Any = _NOT_CALLED
-        self._threaded = False
+        self._first_seconds = 0.0
+        self._team = Team()
+        self._cores = Cores()
+        self._warm_calls = 0  # still to be made
         self._meter: Meter
         self._placements: Placements | None = None
-        self._cores: set[int] | None = None
 
     def describe(self, inputs: protocol.Inputs) -> protocol.AtCase:
         b = self._benchmark
@@ -40,16 +42,12 @@ class OpenCase:
         return protocol.AtCase(b.name, checked, b.threshold, b.bytes, b.flops, b.items, inputs, b.asks_for_one_call)
 
     def enter(self, request: protocol.Enter) -> None:
-        """Pay for the first call and for the warm-up."""
-        subject = self._benchmark.subject
         if request.calls:
             self.result()
+            self._warm_calls = max(request.calls, self._benchmark.warmup) - 1
         if request.leaves_work:
             helpers.wait_for_helpers()
-            subject.follow_with(helpers.wait_for_helpers)
-        if request.calls and (more := max(request.calls, self._benchmark.warmup) - 1):
-            WallMeter().slice(subject, more, lead_in=False)
-            cuda.synchronize()
+            self._benchmark.subject.follow_with(helpers.wait_for_helpers)
 
     @property
     def has_result(self) -> bool:
@@ -58,10 +56,10 @@ class OpenCase:
     def result(self) -> Any:
         """What `perf` returns to the test."""
         if not self.has_result:
-            watch = helpers.Watch()
+            watch, started = self._cores.watch(), clock.now()
             self._result = self._benchmark.subject.call()
             cuda.synchronize()
-            self._threaded = watch.others_worked()
+            self._first_seconds, self._team = clock.now() - started, watch.team()
         return self._result
 
     def answer(self, request: protocol.AtCaseRequest[Any]) -> object:
@@ -91,7 +89,7 @@ class OpenCase:
             case protocol.Inspect():
                 return survey.inspect(self._benchmark, self._result, request.gpu_timer)
             case protocol.Rehearse():
-                return survey.rehearse(self._benchmark, request, lambda name: self._open(name, request.device))
+                return self._rehearse(request)
             case protocol.Profile():
                 return self._profile(request)
         raise NotImplementedError(request)
@@ -106,20 +104,49 @@ class OpenCase:
     def _open(self, name: protocol.MeterName, device: str | None) -> Meter:
         return self._own_meter(name) or open_meter(name, self._benchmark.cache, device)
 
+    def _rehearse(self, request: protocol.Rehearse) -> protocol.Rehearsed:
+        self._get_going(self._open(survey.host_meter(request.timer), request.device), self._first_seconds)
+        try:
+            return survey.rehearse(
+                self._benchmark,
+                request,
+                lambda name: self._open(name, request.device),
+                self._cores,
+                threaded=not self._team.is_alone,
+            )
+        finally:
+            self._cores.release()
+
+    def _get_going(self, meter: Meter, expected: float) -> float:
+        """Get past the warm-up, and give the call's threads their cores. Returns the cost of a call after a pause."""
+        subject, cost = self._benchmark.subject, expected
+        if self._warm_calls:
+            meter.slice(subject, self._warm_calls, lead_in=False)
+            self._warm_calls = 0
+        if expected < _WARM_AFTER_ONE_CALL:
+            watch = self._cores.watch()
+            cost = meter.slice(subject, 1, lead_in=False) or 0.0
+            self._team = watch.team()
+        if self._team.threads and not self._team.roams:
+            self._cores.pin(0, self._team)
+        return cost
+
     def _warm(self, request: protocol.Warm) -> protocol.Warmed:
         meter = self._open(survey.host_meter(request.timer), request.device)
-        costs, threaded = [request.expected], self._threaded
-        if request.expected < _WARM_AFTER_ONE_CALL:
-            watch, costs = helpers.Watch(), []
-            while (
-                len(costs) < _WARM_UP_CALLS and sum(costs[1:]) < _WARM_UP_SECONDS and sum(costs) < _WARM_AFTER_ONE_CALL
-            ):
+        costs = [self._get_going(meter, request.expected)]
+        if costs[0] < _WARM_AFTER_ONE_CALL:
+            watch = self._cores.watch()
+            while not _show_the_cost(costs[1:], request.expected):
                 costs.append(meter.slice(self._benchmark.subject, 1, lead_in=False) or 0.0)
-            threaded = watch.others_worked()
+            self._team |= watch.team()
         cost = median(costs[1:] or costs)
         can_overlap = request.timer == "wall" and self._benchmark.cache != "cold" and isinstance(meter, WallMeter)
         return protocol.Warmed(
-            cost, threaded, costs[0] / cost if cost else 1.0, can_overlap and core_wait_seconds() is not None
+            cost,
+            threaded=not self._team.is_alone,
+            roams=self._team.roams,
+            cold_penalty=costs[0] / cost if cost else 1.0,
+            overlaps=can_overlap and core_wait_seconds() is not None,
         )
 
     def _begin(self, request: protocol.Begin) -> None:
@@ -155,9 +182,14 @@ class OpenCase:
             self._pin(None)
 
     def _pin(self, core: int | None) -> None:
-        """Keep this thread to one of its cores, or with None, give it all of them back."""
-        if self._cores:
-            os.sched_setaffinity(0, self._cores)
-        self._cores = None if core is None else os.sched_getaffinity(0)
-        if core is not None and self._cores:
-            os.sched_setaffinity(0, {core if core in self._cores else min(self._cores)})
+        if core is None:
+            self._cores.release()
+        else:
+            self._cores.pin(core, self._team)
+
+
+def _show_the_cost(costs: list[float], expected: float) -> bool:
+    """One call is enough if it is as the survey found it. One that took far longer may have been disturbed."""
+    if len(costs) >= _WARM_UP_CALLS or sum(costs) >= _WARM_AFTER_ONE_CALL:
+        return True
+    return sum(costs) >= _WARM_UP_SECONDS and (len(costs) >= _DOUBTFUL_CALLS or median(costs) < 2 * expected)

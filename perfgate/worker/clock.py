@@ -6,4 +6,5 @@ import time
 now = functools.partial(time.perf_counter)
 thread_seconds = functools.partial(time.thread_time)
 process_seconds = functools.partial(time.process_time)
+seconds_of = functools.partial(time.clock_gettime)
 sleep = functools.partial(time.sleep)

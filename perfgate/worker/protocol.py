@@ -203,7 +203,7 @@ class Enter(Request[None]):
     test: str
     name: str | None
     broken: list[str | None]  # the test's cases that must be passed over uncalled
-    calls: int = 1  # with none, its first call is left for a slice
+    calls: int = 1  # before it is timed; with none, its first call is left for a slice
     leaves_work: bool = False  # each call must wait for the threads and processes that it has set going
 
 
@@ -285,6 +285,7 @@ class Rehearse(AtCaseRequest[Rehearsed]):
 class Warmed:
     cost: float
     threaded: bool
+    roams: bool
     cold_penalty: float
     overlaps: bool  # it can be timed while others share its core
 

@@ -14,6 +14,7 @@ from perfgate.worker import cuda
 from perfgate.worker.benchmark import Benchmark, Target
 from perfgate.worker.checks import values
 from perfgate.worker.checks.call import checked_call
+from perfgate.worker.isolation.cores import Cores
 from perfgate.worker.meters import Meter, neutral
 from perfgate.worker.meters.cupti import CuptiMeter, cupti_works
 from perfgate.worker.pace import find_pace, helpers
@@ -71,10 +72,13 @@ def inspect(benchmark: Benchmark, result: Any, gpu_timer: str) -> Inspected:
     )
 
 
-def rehearse(benchmark: Benchmark, request: Rehearse, open_meter: Callable[[MeterName], Meter]) -> Rehearsed:
+def rehearse(
+    benchmark: Benchmark, request: Rehearse, open_meter: Callable[[MeterName], Meter], cores: Cores, threaded: bool
+) -> Rehearsed:
     subject, timer = benchmark.subject, request.timer
     host = open_meter(host_meter(timer))
-    pace = find_pace(host, subject, _UNEVEN_SHARE[host_meter(timer)])
+    pace = find_pace(host, subject, _UNEVEN_SHARE[host_meter(timer)], threaded)
+    cores.release()  # the reference may have a team of its own
     if timer == "wall" and helpers.leaves_work_running(subject, pace.cost):
         subject.follow_with(helpers.wait_for_helpers)
         pace = Pace(host.slice(subject, 1, lead_in=False) or 0.0, leaves_work=True)

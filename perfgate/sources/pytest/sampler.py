@@ -33,9 +33,9 @@ class PytestSampler:
 
     def warm(self, timer: Timer, device: str | None, expected: float) -> Warmth:
         if self._case.pace.once:
-            return Warmth(expected, threaded=True, measures_itself=True)
+            return Warmth(expected, threaded=True, measures_itself=True, roams=True)
         warmed = self._tell(protocol.Warm(timer, device, expected))()
-        return Warmth(warmed.cost, warmed.threaded, warmed.cold_penalty, warmed.overlaps)
+        return Warmth(warmed.cost, warmed.threaded, warmed.cold_penalty, warmed.overlaps, roams=warmed.roams)
 
     def begin(self, meter: MeterName, device: str | None, core: int | None, placements: int) -> Pending[None]:
         return self._tell(protocol.Begin(meter, device, core, placements))

@@ -172,7 +172,6 @@ class Surveyor:
         return replace(
             found,
             call_seconds=pace.cost,
-            entry_seconds=found.entry_seconds + pace.warm_seconds + pace.warm_calls * pace.cost,
             pace=Pace(pace.span, pace.stall_calls, pace.least_stall, pace.warm_calls, pace.leaves_work),
             warm_up=pace.warm_seconds,
             reference_ratio=seen.reference_ratio,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
 from collections.abc import Callable
 from itertools import repeat
 from pathlib import Path
@@ -43,8 +44,9 @@ class WallMeter:
         return seconds
 
     def core_wait(self) -> float:
-        """Seconds on this meter's clock that the thread has spent waiting for a core."""
-        return (core_wait_seconds() or 0.0) if self._clock is real.now else 0.0
+        """Seconds on this meter's clock that the process's threads have spent waiting for a core."""
+        threads = os.listdir("/proc/self/task") if self._clock is real.now else []
+        return sum(core_wait_seconds(f"self/task/{thread}") or 0.0 for thread in threads)
 
     def finish(self) -> list[float]:
         return self._times
@@ -74,10 +76,10 @@ class WallMeter:
         return total
 
 
-def core_wait_seconds() -> float | None:
-    """How long this thread has been ready to run and not running, if the kernel counts that. Sleep is not included."""
+def core_wait_seconds(thread: str = "thread-self") -> float | None:
+    """How long a thread has been ready to run and not running, if the kernel counts that. Sleep is not included."""
     try:
-        ran, waited = Path("/proc/thread-self/schedstat").read_text().split()[:2]
+        ran, waited = Path(f"/proc/{thread}/schedstat").read_text().split()[:2]
     except (OSError, ValueError):
         return None
     return int(waited) * 1e-9 if int(ran) else None

@@ -10,9 +10,10 @@ from perfgate.worker.pace import spikes, stalls, warm_up
 from perfgate.worker.protocol import Pace
 
 _LONGEST_CALL = 0.125  # seconds: a longer one is not searched
+_THREADED_SHARE = 0.1  # of random spikes: whatever interrupts any of its cores holds up the whole call
 
 
-def find_pace(meter: Meter, target: Target, least_share: float) -> Pace:
+def find_pace(meter: Meter, target: Target, least_share: float, threaded: bool = False) -> Pace:
     """Costs that only some calls pay count from `least_share` of the time."""
     first = meter.slice(target, 1, lead_in=False) or 0.0
     if first >= _LONGEST_CALL:
@@ -22,5 +23,5 @@ def find_pace(meter: Meter, target: Target, least_share: float) -> Pace:
     if span is None and (found := stalls.find(samples)):
         span, stall_calls, least_stall = found
     if span is None:
-        span = spikes.random_span(samples, least_share)
+        span = spikes.random_span(samples, _THREADED_SHARE if threaded else least_share)
     return Pace(median(samples.costs), span, stall_calls, least_stall, warm_calls, warm_seconds)

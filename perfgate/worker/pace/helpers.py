@@ -1,38 +1,20 @@
-"""Work that a call hands to other threads and processes."""
+"""Work that a call leaves running in other threads and processes."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import resource
 import threading
 from pathlib import Path
 from statistics import median
 
 from perfgate.worker import clock
 from perfgate.worker.benchmark import Target
-from perfgate.worker.meters.wall import core_wait_seconds
 
 _LONGEST_WAIT = 5.0  # seconds
 _LEAST_LEFT, _LEAST_LEFT_SHARE = 2e-4, 0.1  # work left running: in seconds, and of the call
 _POLL_SECONDS = 2e-5
 _restless: set[str] = set()  # those that never go idle, and so do not work for a call
-
-
-class Watch:
-    """Whether the work since this was made was the calling thread's alone."""
-
-    def __init__(self) -> None:
-        self._started, self._own, self._others = clock.now(), clock.thread_seconds(), _others_seconds()
-        self._queued, self._blocks = core_wait_seconds() or 0.0, _blocks()
-
-    def others_worked(self) -> bool:
-        elapsed = clock.now() - self._started
-        if _others_seconds() - self._others > 0.02 * elapsed + 2e-5:
-            return True
-        # The kernel does not count a pool's processes until they end, but this thread has waited for them.
-        accounted = clock.thread_seconds() - self._own + (core_wait_seconds() or 0.0) - self._queued
-        return _blocks() > self._blocks and accounted < 0.9 * elapsed and bool(_children("self"))
 
 
 def leaves_work_running(target: Target, cost: float) -> bool:
@@ -62,16 +44,16 @@ def wait_for_helpers() -> float:
 def _helpers() -> list[str]:
     """Their folders in /proc."""
     others = (thread for thread in threading.enumerate() if thread is not threading.current_thread())
-    found = [f"self/task/{thread.native_id}" for thread in others] + _children("self")
+    found = [f"self/task/{thread.native_id}" for thread in others] + children_of("self")
     return [helper for helper in found if helper not in _restless]
 
 
-def _children(process: str) -> list[str]:
+def children_of(process: str) -> list[str]:
     found = []
     with contextlib.suppress(OSError):  # it has ended
         for task in os.listdir(f"/proc/{process}/task"):
             for child in Path(f"/proc/{process}/task/{task}/children").read_text().split():
-                found += [child, *_children(child)]
+                found += [child, *children_of(child)]
     return found
 
 
@@ -80,12 +62,3 @@ def _is_running(helper: str) -> bool:
         return Path(f"/proc/{helper}/stat").read_bytes().rpartition(b") ")[2].startswith((b"R", b"D"))
     except OSError:
         return False
-
-
-def _others_seconds() -> float:
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return clock.process_seconds() - clock.thread_seconds() + children.ru_utime + children.ru_stime
-
-
-def _blocks() -> int:
-    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
