@@ -12,7 +12,7 @@ from perfgate.model import case_id
 from perfgate.model.evidence import Found
 from perfgate.model.likeness import find_predecessors
 from perfgate.project.snapshots import mix
-from perfgate.project.suite import Edits, find_edits
+from perfgate.project.suite import Edits, discover_in, find_edits
 from perfgate.sources.survey import Survey
 
 SurveyTree = Callable[[Tree, list[str], Callable[[str], bool]], Survey]
@@ -29,12 +29,16 @@ class Comparison:
     new_on_old: Survey | None = None
     predecessors: dict[str, Found] = field(default_factory=dict)  # of renamed cases
     lost: tuple[str, ...] = ()  # cases that are gone, and that nothing could be compared with
+    unrun: tuple[str, ...] = ()  # if there are such: the new tests and edited benchmark files that did not run
 
     def covers(self, case: str) -> bool:
         return self.scope is None or case in self.scope
 
-    def cross_benchmarks(self, scratch: Scratch, survey_tree: SurveyTree) -> None:
-        """Where a benchmark was edited, or only one side has it, run each side's on the other's code."""
+    def cross_benchmarks(self, scratch: Scratch, survey_tree: SurveyTree, narrowed: bool) -> None:
+        """Where a benchmark was edited, or only one side has it, run each side's on the other's code.
+
+        `narrowed`: only some of the configured files were collected.
+        """
         before, after = self.before, self.after
         if before.failure:
             return
@@ -61,6 +65,18 @@ class Comparison:
         followed = {found.id for found in predecessors.values()}
         self.predecessors = predecessors
         self.lost = tuple(f.id for f in gone if f.id not in followed and not working(self.old_on_new, f.id))
+        if self.lost:
+            self.unrun = (*self._deselected_new_tests(), *([] if narrowed else self._uncollected_files()))
+
+    def _deselected_new_tests(self) -> list[str]:
+        return sorted(self.after.tests.keys() - self.before.tests.keys() - set(self.after.selected))
+
+    def _uncollected_files(self) -> list[str]:
+        edited = differing_files(self.before.tree, self.after.tree)
+        collected = set(map(case_id.module_of, self.after.tests))
+        return [
+            file for file in discover_in(self.after.tree.root, edited) if file.endswith(".py") and file not in collected
+        ]
 
     def _working(self, survey: Survey) -> list[Found]:
         return [f for f in survey.cases.values() if f.outcome == "ok" and f.in_tree and self.covers(f.id)]

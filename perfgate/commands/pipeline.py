@@ -41,7 +41,8 @@ class Pipeline:
 
     @property
     def ids(self) -> list[str]:
-        return case_ids([self.sides.after, *(comparison.before for comparison in self.comparisons)])
+        earlier = (survey for c in self.comparisons for survey in (c.before, c.as_it_was) if survey)
+        return case_ids([self.sides.after, *earlier])
 
     def problems(self, mode: Mode) -> list[str]:
         return list(findings.survey_problems(self.sides.after, self.comparisons, mode))

@@ -63,7 +63,9 @@ class CasePlan:
             evidence,
             before_side="broken" if before.failure else "surveyed",
             edited=self.edited,
+            hidden=working(self.comparison.as_it_was, self.id) is not None and not working(before, self.id),
             replaces=self.comparison.lost,
+            may_live_on_in=self.comparison.unrun if self.id in self.comparison.lost else (),
             before_commit=None if before.tree.commit == usual_commit else before.tree.commit,
         )
 

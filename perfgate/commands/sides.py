@@ -190,7 +190,7 @@ class Sides:
             before.cases = {case: replace(found, first_call=None) for case, found in before.cases.items()}
 
     def _crossed(self, comparison: Comparison) -> Comparison:
-        comparison.cross_benchmarks(self._bench.scratch, self._survey_mix)
+        comparison.cross_benchmarks(self._bench.scratch, self._survey_mix, self.narrowed)
         return comparison
 
     def _survey_mix(self, tree: Tree, tests: list[str], wanted: Callable[[str], bool]) -> Survey:

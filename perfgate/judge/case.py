@@ -17,6 +17,7 @@ from perfgate.model.metrics import TIME
 from perfgate.model.result import Case, Metric
 
 _BY_OLD_BENCHMARK = "by the benchmark as it was before this change"
+_HIDDEN = "the before side runs it only with the `env` that it had"
 
 
 def judge_case(evidence: Evidence, limits: Limits, standing: Standing) -> Case:
@@ -31,6 +32,11 @@ def judge_case(evidence: Evidence, limits: Limits, standing: Standing) -> Case:
 
 def _own_outcome(evidence: Evidence, limits: Limits) -> Case:
     before, after = evidence.before, evidence.after
+    if after is None and evidence.hidden:
+        return Case(evidence.id, "removed", None, message=_HIDDEN, incomplete=True)
+    if after is None and evidence.may_live_on_in:
+        message = f"it may live on in {words.listed(evidence.may_live_on_in, 2)}, which the settings keep from running"
+        return Case(evidence.id, "incomparable", None, message=message, incomplete=True, new_work=True)
     if after is None:
         return Case(evidence.id, "removed", None)
     if "unreached" in (after.outcome, before and before.outcome):
@@ -56,7 +62,7 @@ def _own_outcome(evidence: Evidence, limits: Limits) -> Case:
         return replace(case, verdict="error", message=f"before side: {before.message}")
     if before.outcome == "wrong":
         return replace(case, verdict="incomparable", message=f"the before side's result was wrong: {before.message}")
-    message = unlikeness(before, after, evidence.edited) or "the before side runs it only with its own `env`"
+    message = _HIDDEN if evidence.hidden else unlikeness(before, after, evidence.edited) or ""
     return replace(case, verdict="incomparable", message=message, new_work=True)
 
 

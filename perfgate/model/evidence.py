@@ -131,7 +131,9 @@ class Evidence:
     after: Found | None
     before_side: Literal["none", "broken", "surveyed"] = "none"
     edited: bool = False  # the change touches its benchmark
+    hidden: bool = False  # the before side runs it with its own `env`, and not with the change's
     replaces: tuple[str, ...] = ()  # cases that are gone without a comparison, one of which this may be
+    may_live_on_in: tuple[str, ...] = ()  # if it is such a case: the benchmarks of the change that did not run
     timing: Timing | None = None  # of the after side's benchmark
     old_on_new: Found | None = None
     old_timing: Timing | None = None  # of the old benchmark

@@ -12,7 +12,7 @@ from perfgate.model import case_id
 from perfgate.model.config import CONFIG_FILE, Config, Override, Rules, parse_config
 from perfgate.model.files import decode_text
 from perfgate.project.git import Repository
-from perfgate.project.suite import discover, files_taking_perf
+from perfgate.project.suite import discover, is_written_for_the_gate
 
 _WORKFLOWS = ".github/workflows"
 _SELECTING = ("-k", "-m", "--deselect", "--ignore", "--ignore-glob")
@@ -47,9 +47,9 @@ def stand_in_config(tree: Tree, current: Config) -> Config:
     config = replace(current, **dict.fromkeys(Rules.__struct_fields__), overrides=[])
     if adopting:
         config = replace(config, fail_on=current.fail_on, overrides=by_runner)
-    if written_for_the_gate := files_taking_perf(tree):
-        paths = None if current.benchmarks is None else [*current.benchmarks, *written_for_the_gate]
-        config = replace(config, benchmarks=paths, benchmark_args=_without_selection(current.benchmark_args))
+    if is_written_for_the_gate(tree):  # so its benchmarks have run with no configuration
+        paths = None if current.benchmarks is None else [*current.benchmarks, *discover(tree)]
+        config = replace(config, benchmarks=paths, benchmark_args=_without_selection(current.benchmark_args), env={})
     return config
 
 

@@ -48,13 +48,10 @@ def discover_in(root: Path, files: Iterable[str]) -> list[str]:
     return found
 
 
-def files_taking_perf(tree: Tree) -> list[str]:
-    """Those that were written for this gate."""
-    return [
-        path
-        for path in discover(tree)
-        if not path.endswith(".py") or _TAKES_PERF.search((tree.root / path).read_bytes())
-    ]
+def is_written_for_the_gate(tree: Tree) -> bool:
+    """Whether any test takes the `perf` fixture."""
+    paths = (tree.root / path for path in discover(tree))
+    return any(path.is_dir() or _TAKES_PERF.search(path.read_bytes()) for path in paths)
 
 
 def is_test_file(name: str) -> bool:

@@ -20,13 +20,16 @@ def test_it_counts_alarms_and_catches_and_names_a_case_that_differs_between_chec
 
         def test_odd(perf):
             first = os.environ["PERFGATE_CACHE"] == min(map(os.path.abspath, glob.glob("../../*/cache")))
+            open(os.environ["RUNS"], "a").write(os.environ["PERFGATE_RUN"] + "\\n")
             perf(lambda: spend(1.3e-4 if first else 1e-4), threshold="10%")
         """
         }
     )
+    project.env["RUNS"] = str(tmp_path / "runs")
     run = project.perfgate("calibrate", "--runs", "2", "--slowdowns", "1%,5 %", "--json", tmp_path / "found.json")
     found = json.loads((tmp_path / "found.json").read_text())
     assert (run.status, found["runs"], found["false_alarms"]) == (0, 2, 2)
+    assert len(set((tmp_path / "runs").read_text().splitlines())) == 2  # each has a scratch folder of its own
     assert found["catches"] == [{"slowdown": 0.05, "caught": 2, "trials": 2}]
     assert [case["detectable"] for case in found["cases"][1:]] == pytest.approx([0.021, 0.021])
     assert "unstable: tests/test_odd.py::test_odd: two checkouts of the same code differ by +30.0%" in run.output
@@ -51,6 +54,15 @@ def test_a_noisier_case_resolves_less():
     quiet, noisy = resolved(0.004), resolved(0.08)
     assert 0.02 < quiet.detectable <= 0.03 < 0.05 < noisy.detectable <= 0.15
     assert (quiet.unstable, "varies by" in noisy.unstable) == ("", True)
+
+
+def test_a_bias_that_lasts_one_check_is_named_though_its_sign_changes():
+    def resolved(bias):
+        changes = [bias * sign for sign in (1, -1, 1, -1, 0)]
+        runs = [Metric("unchanged", 1, 1, c, c - 0.003, c + 0.003, 0.02, rounds=[c] * 6) for c in changes]
+        return resolve("case", "time", runs, rule=Rule(jobs=1, family=1)).unstable
+
+    assert (resolved(0.002), "in 4 of 5 runs all of one side was off, by up to 1.5%" in resolved(0.015)) == ("", True)
 
 
 def test_rates_get_exact_intervals():

@@ -10,6 +10,7 @@ from perfgate.judge.paired import judge_series
 from perfgate.judge.verdicts import combine, judge_memory, looks_much_slower
 from perfgate.model.evidence import Series
 from perfgate.model.result import Metric
+from perfgate.stats import rule
 from perfgate.stats.estimates import estimate, shift
 from perfgate.stats.levels import Levels
 from perfgate.stats.relabelling import family_p_values, p_value
@@ -27,24 +28,36 @@ NOISES = {
 
 def run_gate(changes, noise, size, draw):
     """Half of a worker's noise is common to all its cases."""
-    rule = Rule(jobs=1, family=len(changes))
+    judge = Rule(jobs=1, family=len(changes))
     waves, proven, verdicts = [[] for _ in changes], [None] * len(changes), [None] * len(changes)
     while due := [case for case, verdict in enumerate(verdicts) if verdict is None]:
         common = [noise(draw) for _ in range(12)]
         for case in due:
             values = [size * (bias + noise(draw)) / math.sqrt(2) for bias in common]
             waves[case].append((values[:6], [value + math.log1p(changes[case]) for value in values[6:]]))
-        for case, proof in zip(due, rule.prove([waves[case] for case in due], [LIMIT] * len(due)), strict=True):
+        for case, proof in zip(due, judge.prove([waves[case] for case in due], [LIMIT] * len(due)), strict=True):
             proven[case] = proof or proven[case]
             decision = decide(waves[case], LIMIT, proven[case])
-            verdicts[case] = decision.verdict if decision.settled else None
+            if decision.settled:
+                verdicts[case] = "incomplete" if decision.suspect else decision.verdict
     assert max(map(len, waves)) <= MOST_WAVES
     return verdicts
 
 
 def test_identical_code_fails_at_most_one_run_in_a_hundred_however_noisy():
     draw = random.Random(1)
-    assert sum("slower" in run_gate([0] * 4, noise, 0.10, draw) for noise in NOISES.values() for _ in range(400)) <= 16
+    runs = [run_gate([0] * 4, noise, 0.10, draw) for noise in NOISES.values() for _ in range(250)]
+    assert sum("slower" in verdicts or "incomplete" in verdicts for verdicts in runs) <= 10
+
+
+def test_a_noisy_case_is_measured_further_while_it_looks_slower():
+    draw = random.Random(7)
+    runs = [run_gate([0.15], NOISES["skewed"], 0.2, draw) for _ in range(40)]
+    assert sum(verdicts in (["slower"], ["incomplete"]) for verdicts in runs) >= 36
+
+
+def test_the_shares_of_the_error_budget_add_up():
+    assert sum(rule._SHARES) + rule._STRAGGLERS_SHARE == pytest.approx(1)
 
 
 @pytest.mark.parametrize("noise", NOISES)
@@ -84,7 +97,7 @@ def test_more_jobs_get_more_workers_and_then_more_waves():
 
 
 def test_a_change_that_is_not_proven_is_no_verdict():
-    assert decide([([0.0] * 6, [0.5] * 6)], LIMIT, proven=None) == ("inconclusive", False, True)
+    assert decide([([0.0] * 6, [0.5] * 6)], LIMIT, proven=None) == ("inconclusive", False, True, True)
 
 
 @pytest.mark.parametrize("count", [6, 7, 15])

@@ -78,11 +78,13 @@ def test_a_removed_case_is_listed_and_still_measured(project, cost, status, verd
     assert "benchmarks removed: work b" in run.output
 
 
-def test_one_id_with_other_parameters_is_incomparable(project):
+def test_one_id_with_other_parameters_is_compared_by_each_of_them(project):
+    project.cost(a=1, b=1, c=5)
+    project.commit()
     project.edit(FILE, '["a", "b"]', '["a", "c"], ids=["a", "b"]')
     run = project.check()
-    assert run.verdicts == {A: "unchanged", B: "incomparable"}
-    assert "were (name='b') and are (name='c')" in run.output
+    assert run.verdicts == {A: "unchanged", B: "unchanged"}
+    assert run.cases[B]["metrics"]["time"]["before"] == pytest.approx(5e-4)
 
 
 def test_skipping_what_ran_before_is_incomplete(project):

@@ -1,22 +1,18 @@
 """Waves and turns, on a simulated machine."""
 
 import os
-import random
 from dataclasses import replace
 
 import pytest
-from perfgate.worker.unevenness import find_span
 
 from perfgate.engine.interfaces import Slice, Warmth
 from perfgate.engine.lanes import open_lanes
 from perfgate.engine.turns import schedule
 from perfgate.host.clock import Clock
 from perfgate.host.machine import Gpus
-from perfgate.model.evidence import Found
+from perfgate.model.evidence import Found, Pace
 from perfgate.model.metrics import METERS
 from perfgate.progress import Progress
-from perfgate.worker.benchmark import Target
-from perfgate.worker.meters.wall import WallMeter
 from support.simulation import Machine
 
 
@@ -73,7 +69,7 @@ def test_a_case_that_fails_among_others_is_tried_alone(fits, outcome):
 def test_slices_are_alike_in_length_and_few_for_long_calls():
     def planned(costs, span=1, penalty=1.0):
         return schedule(
-            [Warmth(cost, False, penalty) for cost in costs], METERS["wall"], Found("", "", "ok", span=span)
+            [Warmth(cost, False, penalty) for cost in costs], METERS["wall"], Found("", "", "ok", pace=Pace(span))
         )
 
     assert planned([1e-5, 1e-5, 1.5e-5]).slices == [Slice(calls=5, pieces=5)] * 3
@@ -81,25 +77,6 @@ def test_slices_are_alike_in_length_and_few_for_long_calls():
     assert planned([1e-4, 1e-4], span=100).slices == [Slice(calls=100, pieces=1)] * 2
     assert planned([3.0, 3.0]) == ([Slice(calls=1)] * 2, 1, 1)
     assert [planned([1e-3], penalty=penalty).slices[0].lead_in for penalty in (1.0, 1.5)] == [False, True]
-
-
-@pytest.mark.parametrize(
-    ("extra", "span"),
-    [
-        (lambda call, draw: 0, 1),
-        (lambda call, draw: 5 * (call % 100 == 0), 100),
-        (lambda call, draw: 0.3 * (call % 7 == 0), 7),
-        (lambda call, draw: 0.6 * (draw.random() < 0.2), None),
-        (lambda call, draw: 50 * (call == 30), 1),
-        (lambda call, draw: call > 50, 1),
-    ],
-    ids=["even", "every hundredth", "small and regular", "small and random", "one interruption", "a slow spell"],
-)
-def test_a_cost_that_only_some_calls_pay_lengthens_the_slices(extra, span):
-    spent, draw = [], random.Random(0)
-    target = Target(lambda: spent.append(1.001e-4 * (1 + extra(len(spent), draw))), None, None)
-    found = find_span(WallMeter(clock=lambda: sum(spent)), target, 0.01)[1]
-    assert found == span if span else found >= 20  # of a random cost, enough to hold several
 
 
 def test_the_time_left_falls_to_nothing():

@@ -9,6 +9,7 @@ import pytest
 from perfgate.worker import protocol
 from perfgate.worker.channel import Channel
 from perfgate.worker.compat import pytest as private_pytest
+from perfgate.worker.compat import python as private_python
 from perfgate.worker.compat import torch as private_torch
 from perfgate.worker.compat import triton as private_triton
 from support.project import IS_TIMED
@@ -86,6 +87,7 @@ def test_the_private_parts_that_are_used_are_there_and_a_missing_one_is_named(re
     assert (
         private_pytest.missing(request.session) + private_torch.missing(torch) + private_triton.missing(autotuner) == []
     )
+    assert private_python.missing() == []
     assert private_pytest.missing(object()) == ["Session._setupstate.teardown_exact"]
     whole = torch.ones(4)
     assert private_torch.owns_its_memory(torch, whole)

@@ -53,6 +53,8 @@ class Source:
     machine: Machine
     costs: dict
     fits: int = 99  # workers alive at once
+    stall_chance: float = 0.0  # that a call takes a hundred times as long
+    straggle_chance: float = 0.0  # that a worker takes twice as long
 
     def open(self, tests, lane):
         sampler = Sampler(self, lane)
@@ -69,10 +71,13 @@ class Sampler:
         draw = source.machine.draw
         self.source, self.machine, self.lane, self.log = source, source.machine, lane, []
         self.bias = math.exp(draw.gauss(0, 0.006)) * (1.04 if draw.random() < 0.1 else 1)
+        if source.straggle_chance and draw.random() < source.straggle_chance:
+            self.bias *= 2
 
     def enter(self, case, patience):
         if len(self.machine.alive) > self.source.fits:
             raise SamplerError("after", "out of memory", out_of_memory=True)
+        self.pace = case.pace
         self.case, self.cost = case.id, self.source.costs[case.id] * self.bias
         return lambda: None
 
@@ -91,6 +96,10 @@ class Sampler:
 
     def end(self):
         return lambda: self.times
+
+    def stall_share(self, meter, device, expected):
+        stalls = sum(self.machine.draw.random() < self.source.stall_chance for _ in range(self.pace.stall_calls))
+        return 100 * stalls / self.pace.stall_calls
 
     def printed(self):
         return 0

@@ -12,9 +12,8 @@ import resource
 import threading
 from dataclasses import dataclass
 
-from perfgate.worker import clock
+from perfgate.worker import clock, tasks
 from perfgate.worker.meters.wall import core_wait_seconds
-from perfgate.worker.pace.helpers import children_of
 
 _LEAST_SHARE, _LEAST_SECONDS = 0.02, 2e-5  # of the time, from which another thread has had a part in a call
 
@@ -49,7 +48,7 @@ class Watch:
         worked = {thread: seconds - self._threads.get(thread, 0.0) for thread, seconds in _thread_seconds().items()}
         threads = frozenset(thread for thread, seconds in worked.items() if seconds > least)
         # The kernel does not count a pool's processes until they end, but this thread has waited for them.
-        pool = _blocks() > self._blocks and accounted < 0.9 * elapsed and bool(children_of("self"))
+        pool = _blocks() > self._blocks and accounted < 0.9 * elapsed and bool(tasks.children_of(os.getpid()))
         return Team(threads, roams=pool or others - sum(worked.values()) > least or len(threads) >= self._cores)
 
 
@@ -65,7 +64,7 @@ class Cores:
         """This thread gets the core, and each of the team another."""
         self.release()
         core = core if core in self._all else min(self._all)
-        for thread in _threads():
+        for thread in tasks.threads():
             with contextlib.suppress(ProcessLookupError):
                 self._earlier[thread] = os.sched_getaffinity(thread)
         os.sched_setaffinity(0, {core})
@@ -75,23 +74,15 @@ class Cores:
 
     def release(self) -> None:
         """Also the threads that have begun meanwhile, and so have inherited one core."""
-        for thread in _threads() if self._earlier else ():
+        for thread in tasks.threads() if self._earlier else ():
             with contextlib.suppress(ProcessLookupError):
                 os.sched_setaffinity(thread, self._earlier.get(thread, self._all))
         self._earlier = {}
 
 
-def _threads() -> list[int]:
-    return list(map(int, os.listdir("/proc/self/task")))
-
-
 def _thread_seconds() -> dict[int, float]:
     """Of the other threads."""
-    found = {}
-    for thread in set(_threads()) - {threading.get_native_id()}:
-        with contextlib.suppress(OSError):  # it has ended
-            found[thread] = clock.seconds_of(~thread << 3 | 6)  # Linux's id for a thread's CPU clock
-    return found
+    return {thread: tasks.Task(thread).seconds() for thread in tasks.threads() if thread != threading.get_native_id()}
 
 
 def _others_seconds() -> float:

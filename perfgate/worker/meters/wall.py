@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import os
 from collections.abc import Callable
 from itertools import repeat
 from pathlib import Path
 
 from perfgate.worker import clock as real
+from perfgate.worker import tasks
 from perfgate.worker.benchmark import Target
 
 
@@ -45,7 +45,7 @@ class WallMeter:
 
     def core_wait(self) -> float:
         """Seconds on this meter's clock that the process's threads have spent waiting for a core."""
-        threads = os.listdir("/proc/self/task") if self._clock is real.now else []
+        threads = tasks.threads() if self._clock is real.now else []
         return sum(core_wait_seconds(f"self/task/{thread}") or 0.0 for thread in threads)
 
     def finish(self) -> list[float]:

@@ -21,7 +21,9 @@ _PROBE_SECONDS = 3e-6
 def settle(meter: Meter, target: Target, first: float) -> tuple[Samples, int, float]:
     """Samples of the steady state; the calls that it takes to get there; and the seconds that those cost extra."""
     rough = min(first, meter.slice(target, 1, lead_in=False) or 0.0)
-    probe, made, cold_calls, cold_seconds = plain_loop(_PROBE_SECONDS), 0, 0, 0.0
+    probe = plain_loop(_PROBE_SECONDS)
+    made, spent = 0, 0.0  # calls and seconds of the earlier searches
+    cold_calls, cold_seconds = 0, 0.0
     for _ in range(_MOST_SEARCHES):
         samples, probes = Samples(meter, target, rough), []
         while not samples.make_a_search:
@@ -31,12 +33,15 @@ def settle(meter: Meter, target: Target, first: float) -> tuple[Samples, int, fl
         cold, rough = _cold_samples(costs, probes), _steady(costs)
         if cold:
             cold_calls = made + cold * samples.calls
-            cold_seconds += samples.calls * sum(cost - rough for cost in costs[:cold])
+            cold_seconds = spent + samples.calls * sum(costs[:cold])
         made += len(costs) * samples.calls
+        spent += sum(costs) * samples.calls
         if cold <= _BRIEF * len(costs):
             del costs[:cold]
             break
-    return samples, math.ceil(_MARGIN * (cold_calls + _EARLIER_CALLS)) if cold_calls else 0, cold_seconds
+    if not cold_calls:
+        return samples, 0, 0.0
+    return samples, math.ceil(_MARGIN * (cold_calls + _EARLIER_CALLS)), max(0.0, cold_seconds - cold_calls * rough)
 
 
 def _steady(values: Sequence[float]) -> float:
