@@ -65,7 +65,6 @@ class Trial:
             timer=self.timer,
             series=dict(self.series),
             failure=self.failure,
-            cut_off=bool(self.open_metrics()),
             seconds=self.seconds,
             printed=self.printed,
             crowded=self.crowded,

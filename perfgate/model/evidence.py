@@ -116,7 +116,6 @@ class Timing:
     timer: Timer
     series: Mapping[MetricName, Series]
     failure: str | None = None
-    cut_off: bool = False  # it needed another wave
     seconds: float = 0.0  # that its first wave took
     printed: int = 0  # bytes, by one worker while it was being timed
     crowded: str = ""  # what went wrong until its workers ran one at a time

@@ -93,9 +93,6 @@ class Case(Record):
     notes: list[str] = []
     incomplete: bool = False  # the gate could not do its job on this case
     report_only: bool = False  # the configuration keeps this case's failure from failing the gate
-    waived: list[Failure] = []  # where it keeps only some of several failures from that
-    reason: Reason | None = None  # why it passes, though it was not compared
-    new_work: bool = False  # its benchmark asks for other work than it did, so its old numbers no longer apply
     edit: Literal["added", "edited", "removed"] | None = None  # what the change did to the benchmark itself
     checked: bool = True  # it has a reference or a check
     timer: Timer = "wall"
@@ -107,8 +104,6 @@ class Case(Record):
     items: Amount | None = None
     first_call_before: Amount | None = None  # with cold compile caches; left out if the sides shared theirs
     first_call_after: Amount | None = None
-    warm_up_before: Amount | None = None  # what the further calls before the steady state cost extra
-    warm_up_after: Amount | None = None
     duration: Amount | None = None  # seconds that one wave of this case takes
     unit: str = ""  # of a figure from another tool, if it is not seconds
     bigger_is_better: bool = False  # `metrics` then hold the figure's inverse, so that a rise is always a loss
@@ -118,6 +113,11 @@ class Case(Record):
     line: Count | None = None  # of its test
     profile: Profile | None = None
     too_good: str = ""  # why the result is hard to believe
+    waived: list[Failure] = []  # of several failures, those that the configuration excuses, if not all
+    reason: Reason | None = None  # why it passes, though it was not compared
+    new_work: bool = False  # its benchmark asks for other work than it did, so its old numbers no longer apply
+    warm_up_before: Amount | None = None  # what the further calls before the steady state cost extra
+    warm_up_after: Amount | None = None
 
 
 class Problem(Record):

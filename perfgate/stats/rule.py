@@ -26,7 +26,8 @@ _FAR = math.log1p(0.10)  # or twice the threshold, if that is more
 _FIRST_ODDS, _ODDS_A_WAVE, _SUSPECT_ODDS = 1.5, 1.25, 4
 # A change's whole interval must lie beyond this share of the threshold, not merely beyond zero.
 MARGIN = 0.25
-# After so many waves, an estimate under this share of the threshold is not worth another.
+# After so many waves, an estimate under this share of the threshold is worth another only if the usual waves
+# can be expected to bring its interval inside the threshold.
 _PATIENCE = {2: 0.5, 3: 1.0}
 _WAVES_TO_PLACE = 3
 _LEAST_SPREAD = 0.1  # of the threshold
@@ -114,5 +115,6 @@ def _decide_by_ranks(waves: Sequence[Wave], limit: float, proven: Literal["slowe
     far = max(_FAR, math.log1p(2 * math.expm1(limit)))
     suspect = low > limit or centre > far
     most = MOST_WAVES if suspect or (centre > limit and high > far) else USUAL_WAVES
-    futile = any(len(waves) >= count and abs(centre) < share * limit for count, share in _PATIENCE.items())
+    small = any(len(waves) >= count and abs(centre) < share * limit for count, share in _PATIENCE.items())
+    futile = small and abs(centre) + (high - low) / 2 * math.sqrt(len(waves) / USUAL_WAVES) > limit
     return Decision("inconclusive", settled=futile or len(waves) >= most, may_be_slower=high > limit, suspect=suspect)

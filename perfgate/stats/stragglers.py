@@ -29,6 +29,8 @@ def odds(waves: Sequence[Wave]) -> float:
     total = 1.0
     for wave in waves:
         before, after = map(len, excesses(wave))
+        if not (before or after):
+            continue
         count, old, new = before + after, len(wave[0]), len(wave[1])
         ways = sum(math.comb(new, k) * math.comb(old, count - k) * _LEANING**k for k in range(count + 1))
         total *= _LEANING**after * math.comb(old + new, count) / ways

@@ -25,7 +25,13 @@ _PR_SET_PDEATHSIG = 1
 def main(descriptor: int) -> None:
     gc.disable()  # imports make little garbage, and looking for it takes a fifth of their time
     pytest.import_builtin_plugins()
-    for name in ("pdb", "unittest", "importlib.metadata", "tomllib"):  # which pytest would import in every worker
+    for name in (
+        "pdb",
+        "unittest",
+        "importlib.metadata",
+        "email.parser",
+        "tomllib",
+    ):  # which pytest would import in every worker
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
     channel = Channel(socket.socket(fileno=descriptor))

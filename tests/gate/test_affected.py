@@ -39,8 +39,8 @@ def library(project):
     ("changed", "benchmarks", "accuracy", "everything"),
     [
         ("kernels/a.py README.md", "a", "a", False),
-        ("kernels/both/deep/x.c", "ab", "", False),
-        ("x.table", "ab", "", False),
+        ("kernels/both/deep/x.c", "ab", "all", False),
+        ("x.table", "ab", "all", False),
         ("bench/test_b.py", "b", "", False),
         ("checks/test_b.py", "", "b", False),
         ("docs/conf.py tools/x.sh baselines/box/test_a.json", "", "", False),
@@ -56,7 +56,8 @@ def test_the_rules(empty, changed, benchmarks, accuracy, everything):
     after = SimpleNamespace(root=root, config=config, files=before.files | dict.fromkeys(changed.split(), b"new"))
     found = find_affected(before, after)
     assert found.benchmarks == [f"bench/test_{op}.py" for op in benchmarks]
-    assert (found.accuracy, bool(found.everything)) == ([f"checks/test_{op}.py" for op in accuracy], everything)
+    assert found.accuracy == (["checks"] if accuracy == "all" else [f"checks/test_{op}.py" for op in accuracy])
+    assert bool(found.everything) == everything
     assert find_affected(before, before) is None
 
 

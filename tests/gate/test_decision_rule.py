@@ -96,6 +96,15 @@ def test_more_jobs_get_more_workers_and_then_more_waves():
     assert [Rule(100, 10).prove([[wave] * count], [LIMIT]) for count in (1, 2)] == [[None], ["slower"]]
 
 
+def test_a_small_estimate_gets_more_waves_only_if_they_can_resolve_it():
+    def settled(step):
+        values = [step * worker for worker in range(6)]
+        decision = decide([(values, values)] * 2, LIMIT, proven=None)
+        return decision.verdict, decision.settled
+
+    assert (settled(0.015), settled(0.06)) == (("inconclusive", False), ("inconclusive", True))
+
+
 def test_a_change_that_is_not_proven_is_no_verdict():
     assert decide([([0.0] * 6, [0.5] * 6)], LIMIT, proven=None) == ("inconclusive", False, True, True)
 

@@ -65,7 +65,7 @@ def test_broken_files(project, file, text, said):
 def test_a_change_may_repair_a_broken_configuration(project):
     project.configure("treshold: 2%").commit()
     run = project.configure("threshold: 2%").check()
-    assert (run.status, "current configuration is used on both sides" in run.output) == (0, True)
+    assert (run.status, "runs by the current configuration, under the default limits" in run.output) == (0, True)
 
 
 @pytest.mark.parametrize("side", ["before", "after"])

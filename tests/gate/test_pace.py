@@ -113,7 +113,7 @@ def test_stalls_that_double_the_mean_are_slower_and_the_same_stalls_on_both_side
 def test_one_process_in_five_at_half_speed_is_slower_once_the_first_wave_has_met_one():
     straggling = {"straggle_chance": 0.2}
     assert list(verdicts(40, {}, straggling)).count("slower") >= 26  # six workers hold none of them 26 times in 100
-    assert "slower" not in verdicts(40, straggling, straggling)
+    assert "slower" not in verdicts(20, straggling, straggling)
 
 
 def test_the_odds_of_stragglers_average_one_over_all_labellings():

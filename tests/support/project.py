@@ -11,6 +11,8 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+from support import launcher
+
 CLOCK = """
 now = 0.0
 
@@ -83,6 +85,7 @@ class Project:
         self.env["XDG_CACHE_HOME"] = str(folder / "kept")
         self.env["PYTEST_PLUGINS"] = "fake_meter"
         self.add_to_python_path(Path(__file__).with_name("plugins"))
+        self._usual_path = self.env["PYTHONPATH"]
         self.git("init", "-q", "-b", "main")
 
     def add_to_python_path(self, folder):
@@ -134,15 +137,17 @@ class Project:
         """Every run is also held to the promises that all runs make."""
         self.result_file.unlink(missing_ok=True)
         before = self.fingerprint()
-        process = self.start(*args, *(["--json", self.result_file] if args[0] == "check" else []), cwd=cwd)
-        output = process.communicate()[0]
+        arguments = [*map(str, args), *(["--json", str(self.result_file)] if args[0] == "check" else [])]
+        if self.python == sys.executable and self.env["PYTHONPATH"] == self._usual_path:
+            status, output = launcher.run(arguments, self.root / cwd, self.env)
+        else:
+            process = self.start(*arguments, cwd=cwd)
+            output, status = process.communicate()[0], process.returncode
         print(output)
         assert "Traceback" not in output
         self.assert_nothing_is_left()
         assert args[0] in ("update-baselines", "init") or self.fingerprint() == before
-        return Run(
-            process.returncode, output, json.loads(self.result_file.read_text()) if self.result_file.exists() else None
-        )
+        return Run(status, output, json.loads(self.result_file.read_text()) if self.result_file.exists() else None)
 
     def check(self, *args):
         return self.perfgate("check", "--base", "main", *args)

@@ -22,8 +22,17 @@ def tear_down_for(item: pytest.Item) -> None:
 
 
 def import_builtin_plugins() -> None:
-    for name in getattr(importlib.import_module("_pytest.config"), "default_plugins", ()):
-        importlib.import_module(f"_pytest.{name}")
+    """Each session looks at every name in them for hooks and fixtures, so they are made to list only those."""
+    names = getattr(importlib.import_module("_pytest.config"), "default_plugins", ())
+    modules = {name: importlib.import_module(f"_pytest.{name}") for name in names}
+    if _is_fixture(getattr(modules.get("tmpdir"), "tmp_path", None)):  # or this version marks them in another way
+        for module in modules.values():
+            wanted = [name for name, value in vars(module).items() if name.startswith("pytest_") or _is_fixture(value)]
+            vars(module)["__dir__"] = wanted.copy
+
+
+def _is_fixture(value: object) -> bool:
+    return type(value).__name__ == "FixtureFunctionDefinition" or hasattr(value, "_pytestfixturefunction")
 
 
 def is_assertion_rewriter(finder: object) -> bool:
