@@ -6,7 +6,7 @@ import math
 from statistics import fmean, median
 
 from perfgate.model.evidence import Series
-from perfgate.model.result import Metric
+from perfgate.model.result import MOST_VALUES, Metric
 from perfgate.stats.estimates import robust_spread
 from perfgate.stats.rule import change_of, decide
 
@@ -30,7 +30,7 @@ def judge_series(series: Series) -> Metric:
         high=math.expm1(high),
         threshold=series.effective_threshold,
         spread=spread,
-        rounds=[math.log(new / old) for old, new in zip(before, after, strict=True)],
-        before_rounds=before,
-        after_rounds=after,
+        rounds=[math.log(new / old) for old, new in zip(before, after, strict=True)][:MOST_VALUES],
+        before_rounds=before[:MOST_VALUES],
+        after_rounds=after[:MOST_VALUES],
     )

@@ -18,7 +18,7 @@ from perfgate.stats.relabelling import family_p_values, p_value
 
 ERROR_BUDGET = 0.01
 # Of the budget: for each wave, and for stragglers. Only a case that looks slower gets more than the usual waves.
-_SHARES = (0.5, 0.2, 0.1, 0.05, 0.03, 0.03, *[0.04 / 18] * 18)
+_SHARES = (0.5, 0.2, 0.1, 0.05, 0.03, 0.03, *[0.04 / 54] * 54)
 _STRAGGLERS_SHARE = 0.05
 USUAL_WAVES, MOST_WAVES = 6, len(_SHARES)
 _FAR = math.log1p(0.10)  # or twice the threshold, if that is more
@@ -114,7 +114,8 @@ def _decide_by_ranks(waves: Sequence[Wave], limit: float, proven: Literal["slowe
         return Decision(proven, settled=placed, may_be_slower=high > limit)
     far = max(_FAR, math.log1p(2 * math.expm1(limit)))
     suspect = low > limit or centre > far
-    most = MOST_WAVES if suspect or (centre > limit and high > far) else USUAL_WAVES
+    if suspect or (centre > 0 and high > far):
+        return Decision("inconclusive", settled=len(waves) >= MOST_WAVES, may_be_slower=True, suspect=suspect)
     small = any(len(waves) >= count and abs(centre) < share * limit for count, share in _PATIENCE.items())
     futile = small and abs(centre) + (high - low) / 2 * math.sqrt(len(waves) / USUAL_WAVES) > limit
-    return Decision("inconclusive", settled=futile or len(waves) >= most, may_be_slower=high > limit, suspect=suspect)
+    return Decision("inconclusive", settled=futile or len(waves) >= USUAL_WAVES, may_be_slower=high > limit)

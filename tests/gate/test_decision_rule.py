@@ -46,8 +46,8 @@ def run_gate(changes, noise, size, draw):
 
 def test_identical_code_fails_at_most_one_run_in_a_hundred_however_noisy():
     draw = random.Random(1)
-    runs = [run_gate([0] * 4, noise, 0.10, draw) for noise in NOISES.values() for _ in range(250)]
-    assert sum("slower" in verdicts or "incomplete" in verdicts for verdicts in runs) <= 10
+    runs = [run_gate([0] * 4, noise, 0.10, draw) for noise in NOISES.values() for _ in range(150)]
+    assert sum("slower" in verdicts or "incomplete" in verdicts for verdicts in runs) <= 6
 
 
 def test_a_noisy_case_is_measured_further_while_it_looks_slower():

@@ -129,12 +129,13 @@ def test_touching_an_entry_does_not_revive_its_acceptance(old, new, verdict):
     assert judge_case(compared(2.0, 3.9), Limits(), replace(BASE, changed=[new], earlier=[old])).verdict == verdict
 
 
-@pytest.mark.parametrize(("waves", "remedy"), [(7, "raise --budget"), (24, "quieter machine")])
+@pytest.mark.parametrize(("waves", "remedy"), [(7, "raise --budget"), (60, "quieter machine")])
 def test_an_undecided_case_whose_whole_interval_is_past_its_threshold_is_incomplete(waves, remedy):
     unproven = timing(1.0, 1.05, waves=waves)
     unproven = replace(unproven, series={"time": replace(unproven.series["time"], proven=None)})
     case = judge_case(replace(compared(1, 1), timing=unproven), Limits(), BASE)
     assert (case.verdict, status(case), remedy in case.message) == ("inconclusive", Status.INCOMPLETE, True)
+    assert msgspec.json.decode(msgspec.json.encode(case), type=Case) == case
 
 
 def test_the_label_accepts_a_case_that_may_replace_another_and_no_other_incomplete_one():

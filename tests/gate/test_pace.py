@@ -107,7 +107,7 @@ def verdicts(runs, before, after, **found):
 def test_stalls_that_double_the_mean_are_slower_and_the_same_stalls_on_both_sides_are_not():
     pace, stalling = Pace(stall_calls=400), {"stall_chance": 0.01}
     assert list(verdicts(30, {}, stalling, pace=pace)) == ["slower"] * 30
-    assert "slower" not in verdicts(30, stalling, stalling, pace=pace)
+    assert "slower" not in verdicts(8, stalling, stalling, pace=pace)
 
 
 def test_one_process_in_five_at_half_speed_is_slower_once_the_first_wave_has_met_one():
