@@ -13,7 +13,7 @@ from perfgate.engine.trial import Trial
 from perfgate.host import bandwidth
 from perfgate.judge.policy import Limits
 from perfgate.model.evidence import Evidence, Found, Series, Timing
-from perfgate.model.likeness import same_work, unlikeness
+from perfgate.model.likeness import edits_its_own_kernel, same_work, unlikeness
 from perfgate.model.metrics import METERS, TIME, timed_metrics
 from perfgate.model.result import Timer
 from perfgate.sources.survey import Survey
@@ -125,7 +125,7 @@ def _add_trials(plan: CasePlan, after: Survey) -> None:
         partner = _partner(plan, plan.after, comparison) if comparison else None
         plan.trial = _trial([partner, (after, plan.after)] if partner else [(after, plan.after)], plan.limits)
     if comparison and comparison.old_on_new and (before := _sighting(comparison.before, plan.id)):
-        if plan.after and not comparison.edits.touch(plan.id):
+        if plan.after and (not comparison.edits.touch(plan.id) or edits_its_own_kernel(before[1], plan.after)):
             return
         plan.old_on_new = comparison.old_on_new.find(plan.id)
         if crossed := _sighting(comparison.old_on_new, plan.id):
@@ -137,7 +137,8 @@ def _partner(plan: CasePlan, after: Found, comparison: Comparison) -> Sighting |
     before = _sighting(comparison.before, plan.before.id) if plan.before else None
     if before and after.inputs.self_contained and same_work(before[1], after):
         return before  # what it times is in the benchmarks' files, so that would be the new code again
-    if crossed := _sighting(comparison.new_on_old, plan.id):
+    crossed = _sighting(comparison.new_on_old, plan.id)
+    if crossed and not (before and edits_its_own_kernel(before[1], after)):
         return crossed
     return before if before and not unlikeness(before[1], after, plan.edited) else None
 

@@ -20,6 +20,7 @@ class Inputs:
     values: tuple[str, ...] = ()  # numbers, texts, lengths and shapes, sorted
     operations: str = ""  # what its own code does to them
     self_contained: bool = False  # it uses none of the project's code, so the benchmarks' files hold what it times
+    own_code: str = ""  # a digest of those files' functions that are code under test
 
 
 @dataclass(frozen=True)

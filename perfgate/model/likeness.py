@@ -57,6 +57,11 @@ def same_work(before: Found, after: Found) -> bool:
     return (before.parameter_values, before.inputs.values) == (after.parameter_values, after.inputs.values)
 
 
+def edits_its_own_kernel(before: Found, after: Found) -> bool:
+    """Then each version brings its code along, and running it on the other side shows nothing."""
+    return after.inputs.self_contained and before.inputs.own_code != after.inputs.own_code
+
+
 def declared_change(before: Found, after: Found) -> str | None:
     for name in ("bytes", "flops", "items"):
         old, new = getattr(before, name), getattr(after, name)

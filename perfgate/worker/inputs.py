@@ -30,7 +30,8 @@ def inputs_of(things: Iterable[object], suite: Suite) -> Inputs:
     walk = _Walk(suite, {})
     for thing in things:
         walk.visit(thing, 0)
-    return Inputs(sorted(walk.values), _short(" ".join(walk.operations)), not walk.reaches_project)
+    operations, own_code = _short(" ".join(walk.operations)), _short(" ".join(walk.own_code))
+    return Inputs(sorted(walk.values), operations, not walk.reaches_project, own_code)
 
 
 def _short(text: str) -> str:
@@ -43,6 +44,7 @@ class _Walk:
     def __init__(self, suite: Suite, seen: dict[int, object]) -> None:
         self.values: list[str] = []
         self.operations: list[str] = []
+        self.own_code: list[str] = []
         self.reaches_project = False
         self._suite, self._seen = suite, seen
 
@@ -68,7 +70,9 @@ class _Walk:
         self._note_origin(sys.modules.get(getattr(thing, "__module__", "")))
         if isinstance(thing, FunctionType):
             return self._function_parts(thing, depth)
-        return () if callable(thing) else self._contents(thing)
+        if callable(thing):  # such as Triton's kernels and tuners, which hold the function that they compile
+            return [getattr(thing, "fn", None), getattr(thing, "__wrapped__", None)]
+        return self._contents(thing)
 
     def _contents(self, thing: Any) -> Iterable[object]:
         if isinstance(thing, Sized):
@@ -94,6 +98,9 @@ class _Walk:
         if inner.reaches_project or "<" in function.__qualname__:
             self.values += inner.values
             self.operations += inner.operations
+        else:
+            self.own_code += _as_text(function.__code__)
+        self.own_code += inner.own_code
         return ()
 
     def _read(self, code: CodeType, function: FunctionType) -> list[object]:
@@ -127,6 +134,14 @@ def _plain_value(thing: Any) -> str | None:
     if not callable(thing) and hasattr(type(thing), "dtype") and hasattr(type(thing), "shape"):
         return f"{thing.dtype}{list(thing.shape)}"
     return None
+
+
+def _as_text(code: CodeType) -> list[str]:
+    """Without its names and line numbers."""
+    texts = [code.co_code.hex()]
+    for constant in code.co_consts:
+        texts += _as_text(constant) if isinstance(constant, CodeType) else [repr(constant)]
+    return texts
 
 
 def _are_names(constant: object) -> bool:

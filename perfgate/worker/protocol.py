@@ -161,6 +161,7 @@ class Inputs:
     values: list[str]
     operations: str
     self_contained: bool
+    own_code: str
 
 
 @dataclass(frozen=True)

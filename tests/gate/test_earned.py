@@ -88,10 +88,13 @@ def test_a_kernel_inside_its_benchmark_file_is_the_code_under_test(empty):
 
         def test_larger(perf):
             perf(lambda: other(4000))
+
+        def test_both(perf):
+            perf(lambda: kernel(6000))
         """
     empty.write({"test_it.py": text}).commit()
-    empty.write({"test_it.py": text.replace("3e-8", "9e-8").replace("4000", "8000")})
-    assert empty.check().verdicts == {"test_slower": "slower", "test_larger": "unchanged"}
+    empty.write({"test_it.py": text.replace("3e-8", "9e-8").replace("4000", "8000").replace("6000", "2000")})
+    assert empty.check().verdicts == {"test_slower": "slower", "test_larger": "unchanged", "test_both": "incomparable"}
 
 
 @pytest.mark.parametrize(

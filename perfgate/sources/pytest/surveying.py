@@ -112,13 +112,14 @@ class Surveyor:
         return True
 
     def _checked(self, worker: Worker, test: str, case: protocol.AtCase, started: float) -> Found:
+        inputs = case.inputs
         found = Found(
             case_id.join(test, case.name),
             test,
             "ok",
             parameters=self._survey.tests[test],
             parameter_values=self._parameter_values[test],
-            inputs=Inputs(tuple(case.inputs.values), case.inputs.operations, case.inputs.self_contained),
+            inputs=Inputs(tuple(inputs.values), inputs.operations, inputs.self_contained, inputs.own_code),
             checked=case.checked,
             threshold=case.threshold,
             bytes=case.bytes,
