@@ -35,7 +35,12 @@ class AccuracyTests:
             bench.progress.stage("Running the accuracy tests")
             run_accuracy(bench.runtime, self._after, arguments, bench.gpus.ids, self._timeout, run, bench.options.part)
             self._done.append(arguments)
-        if lost := self._ran_before(run.never_ran - skipped_earlier):
+        earlier = self._run_before(run.never_ran - skipped_earlier)
+        if earlier.broke_off:
+            run.problems.append(
+                f"Accuracy tests are skipped, and it is unknown whether they ran before: {earlier.broke_off}"
+            )
+        if lost := sorted(earlier.passed):
             run.problems.append(
                 f"Accuracy tests ran before this change and are skipped now: {words.listed(lost, 3)}. "
                 "Let them run, or delete them."
@@ -57,15 +62,15 @@ class AccuracyTests:
         summary.report_only = "wrong" not in self._settings.run_limits().fail_on
         return summary
 
-    def _ran_before(self, skipped: set[str]) -> list[str]:
-        """Of these tests and files, the tests that the base runs."""
+    def _run_before(self, skipped: set[str]) -> AccuracyRun:
+        """What becomes of these tests and files on the base. Those of a file that it cannot collect do not run."""
         base, earlier = self._base, AccuracyRun()
         if base is None:
-            return []
+            return earlier
         files = sorted(f"./{file}" for file in set(map(case_id.module_of, skipped)) if (base.root / file).exists())
         if files:
             self._bench.progress.stage("Trying the skipped accuracy tests on the before side")
-            arguments, gpus = [*base.config.accuracy_args, *files], self._bench.gpus.ids
-            tree = replace(base, own_env=True)
+            arguments = [*base.config.accuracy_args, "--continue-on-collection-errors", *files]
+            tree, gpus = replace(base, own_env=True), self._bench.gpus.ids
             run_accuracy(self._bench.runtime, tree, arguments, gpus, self._timeout, earlier, only=skipped)
-        return sorted(earlier.passed)
+        return earlier

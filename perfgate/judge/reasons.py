@@ -39,8 +39,11 @@ def _is_fixed(case: Case, evidence: Evidence, standing: Standing) -> bool:
 
 def _is_accepted(case: Case, evidence: Evidence, standing: Standing) -> bool:
     """The change commits a baseline that was measured for it."""
-    comparable = standing.mode != "stored" and evidence.before_side == "surveyed"
-    return case.verdict == "incomparable" and comparable and standing.is_measured_anew()
+    return case.verdict == "incomparable" and _can_be_accepted(evidence, standing) and standing.is_measured_anew()
+
+
+def _can_be_accepted(evidence: Evidence, standing: Standing) -> bool:
+    return standing.mode != "stored" and evidence.before_side == "surveyed"
 
 
 REASONS: dict[Reason, Callable[[Case, Evidence, Standing], bool]] = {
@@ -59,5 +62,5 @@ def with_reason(case: Case, evidence: Evidence, standing: Standing) -> Case:
     for reason, holds in REASONS.items():
         if holds(case, evidence, standing):
             return replace(case, reason=reason)
-    can_be_accepted = standing.mode != "stored" and evidence.before_side == "surveyed"
-    return replace(case, incomplete=True, message=f"{case.message}, {_REMEDY}" if can_be_accepted else case.message)
+    message = f"{case.message}, {_REMEDY}" if _can_be_accepted(evidence, standing) else case.message
+    return replace(case, incomplete=True, message=message)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from perfgate.model.metrics import MEMORY
 from perfgate.model.result import Metric, MetricName, Verdict
+from perfgate.stats.rule import far_change
 
 # Build and first-call times are taken once, so a difference must also be this many seconds.
 _ONE_SHOT_FLOOR = 0.5
@@ -54,4 +55,4 @@ def combine(metrics: Mapping[MetricName, Metric]) -> Verdict:
 
 def looks_much_slower(metric: Metric) -> bool:
     """Undecided, but too far out to let pass."""
-    return metric.verdict == "inconclusive" and (metric.change or 0) > max(0.10, 2 * (metric.threshold or 0))
+    return metric.verdict == "inconclusive" and (metric.change or 0) > far_change(metric.threshold or 0)

@@ -34,6 +34,7 @@ class AccuracyRun:
     problems: list[str] = field(default_factory=list)  # reasons why the tests did not all run
     elsewhere: bool = False  # other shards have some of them
     spread: bool = False  # over several processes
+    broke_off: str = ""  # why a run ended before its tests did
 
     @property
     def never_ran(self) -> set[str]:
@@ -83,13 +84,14 @@ def run_accuracy(
         if _COLLECTED_UNALIKE in log.text() and arguments[-2:] != _SERIALLY:  # so no test has run
             run_accuracy(runtime, tree, [*arguments, *_SERIALLY], gpus, timeout, run, part, only)
             return
+        breaks = []
         if status is None:
-            problems.append(
+            breaks.append(
                 f"The accuracy tests timed out after {timeout:g} s in {', '.join(unfinished) or 'collection'}; "
                 f"fix the hang, or raise `timeout` in {CONFIG_FILE}."
             )
         elif unfinished:
-            problems += [
+            breaks += [
                 f"Accuracy test {test} crashed its process; run it under pytest to debug it." for test in unfinished
             ]
         elif status == 5 and run.elsewhere:
@@ -97,7 +99,10 @@ def run_accuracy(
         elif status == 5:
             problems.append(f"The `accuracy` paths in {CONFIG_FILE} hold no test; correct them or `accuracy_args`.")
         elif status and not problems and not (status == 1 and run.failed):
-            problems.append(f"pytest {process.describe_exit(status)} on the accuracy tests:\n{log.tail()}")
+            breaks.append(f"pytest {process.describe_exit(status)} on the accuracy tests:\n{log.tail()}")
+    if breaks:
+        run.broke_off = runtime.scratch.readable(breaks[0])
+    problems += breaks
     run.problems += [runtime.scratch.readable(problem) for problem in problems if problem not in run.problems]
 
 

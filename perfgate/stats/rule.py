@@ -21,7 +21,6 @@ ERROR_BUDGET = 0.01
 _SHARES = (0.5, 0.2, 0.1, 0.05, 0.03, 0.03, *[0.04 / 54] * 54)
 _STRAGGLERS_SHARE = 0.05
 USUAL_WAVES, MOST_WAVES = 6, len(_SHARES)
-_FAR = math.log1p(0.10)  # or twice the threshold, if that is more
 # Stragglers are followed while their odds are at least this, times a factor for each further wave.
 _FIRST_ODDS, _ODDS_A_WAVE, _SUSPECT_ODDS = 1.5, 1.25, 4
 # A change's whole interval must lie beyond this share of the threshold, not merely beyond zero.
@@ -86,6 +85,11 @@ def _combined(waves: Sequence[Wave]) -> float:
     return _NORMAL.cdf(sum(map(_NORMAL.inv_cdf, chances)) / math.sqrt(len(chances)))
 
 
+def far_change(threshold: float) -> float:
+    """The change beyond which an undecided metric does not pass. Both are fractions, not logs."""
+    return max(0.10, 2 * threshold)
+
+
 def change_of(waves: Sequence[Wave], proven: Proof | None) -> Estimate:
     return stragglers.mean_shift(waves) if proven == "stragglers" else shift(waves)
 
@@ -112,7 +116,7 @@ def _decide_by_ranks(waves: Sequence[Wave], limit: float, proven: Literal["slowe
         # Only a slowdown fails a pull request, so only that is worth more waves to place it beyond the threshold.
         placed = proven == "faster" or least > limit or len(waves) >= _WAVES_TO_PLACE
         return Decision(proven, settled=placed, may_be_slower=high > limit)
-    far = max(_FAR, math.log1p(2 * math.expm1(limit)))
+    far = math.log1p(far_change(math.expm1(limit)))
     suspect = low > limit or centre > far
     if suspect or (centre > 0 and high > far):
         return Decision("inconclusive", settled=len(waves) >= MOST_WAVES, may_be_slower=True, suspect=suspect)

@@ -6,6 +6,8 @@ ONLY_ACCURACY = "accuracy: checks\naccuracy_args: -n 0\naffected: [{sources: fas
 NEEDS_FAST = "import pytest\ndef test_fast():\n    assert pytest.importorskip('fast')\n"
 FILE_NEEDS_FAST = "import pytest\nfast = pytest.importorskip('fast')\ndef test_file():\n    assert fast\n"
 SKIPPED = "import pytest\ndef test_never():\n    pytest.skip('no such hardware')\n"
+CRASHES_WITH_FAST = "import os, pytest\ndef test_crash():\n    pytest.importorskip('fast')\n    os._exit(1)\n"
+UNCOLLECTED_WITH_FAST = "import pytest\npytest.importorskip('fast').missing\n"
 PASSES = "def test_passes():\n    assert __import__('clock')\n"
 
 
@@ -13,14 +15,15 @@ PASSES = "def test_passes():\n    assert __import__('clock')\n"
     ("files", "status", "said"),
     [
         (
-            [NEEDS_FAST, FILE_NEEDS_FAST, SKIPPED, PASSES],
+            [NEEDS_FAST, FILE_NEEDS_FAST, SKIPPED, PASSES, UNCOLLECTED_WITH_FAST],
             3,
             "are skipped now: checks/test_0.py::test_fast, checks/test_1.py::test_file. Let",
         ),
+        ([CRASHES_WITH_FAST, NEEDS_FAST, PASSES], 3, "unknown whether they ran before: Accuracy test"),
         ([SKIPPED], 3, "Every accuracy test was skipped"),
         ([SKIPPED, PASSES], 0, "accuracy 1 passed, 1 skipped"),
     ],
-    ids=["newly", "all", "as before"],
+    ids=["newly", "unknown", "all", "as before"],
 )
 def test_skipped(project, files, status, said):
     project.write({"fast.py": "", **{f"checks/test_{number}.py": text for number, text in enumerate(files)}})
