@@ -13,6 +13,7 @@ from pathlib import Path
 
 # Set by git for hooks. Left in place they would send commands in other folders to the user's repository and index.
 GIT_LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+_STOP_SECONDS = 0.01
 POLL_SECONDS = 0.1
 _KEPT_BYTES = 16 << 10
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
@@ -67,12 +68,23 @@ def confined_to(cores: Iterable[int] | None) -> Iterator[None]:
         os.sched_setaffinity(0, allowed)
 
 
+def await_stop(pid: int) -> None:
+    """For a moment, until a process that has been sent SIGSTOP has taken it, and so stopped its other threads."""
+    deadline = time.monotonic() + _STOP_SECONDS
+    while _state(pid) not in b"TZX" and time.monotonic() < deadline:
+        time.sleep(1e-5)
+
+
 def has_ended(pid: int) -> bool:
     """Also of a process that is not this one's child."""
+    return _state(pid) in b"ZX"
+
+
+def _state(pid: int) -> bytes:
     try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith((b"Z", b"X"))
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1]
     except OSError:
-        return True
+        return b"X"
 
 
 def start(

@@ -26,6 +26,7 @@ class PytestSampler:
     def __init__(self, worker: Worker, timeout: float, broken: set[str], on_close: Callable[[], None]) -> None:
         self._worker, self._timeout, self._broken, self._on_close = worker, timeout, broken, on_close
         self._case: Found
+        self._threaded = False
 
     def enter(self, case: Found, patience: float) -> Pending[None]:
         self._case = case
@@ -35,6 +36,7 @@ class PytestSampler:
         if self._case.pace.once:
             return Warmth(expected, threaded=True, measures_itself=True, roams=True)
         warmed = self._tell(protocol.Warm(timer, device, expected))()
+        self._threaded = warmed.threaded
         return Warmth(warmed.cost, warmed.threaded, warmed.cold_penalty, warmed.overlaps, roams=warmed.roams)
 
     def begin(self, meter: MeterName, device: str | None, core: int | None, placements: int) -> Pending[None]:
@@ -76,6 +78,8 @@ class PytestSampler:
             except SamplerError:
                 self._broken.add(self._case.id)  # or it would take its test's later cases with it
                 raise
+            if self._threaded:  # or its idle threads would spin on the cores that the next worker's need
+                self._worker.await_stop()
             if isinstance(request, protocol.Enter):
                 self._broken.discard(self._case.id)  # it failed only among others
             return reply

@@ -79,6 +79,10 @@ class Worker:
         self._send(request)
         return lambda: cast(Reply, self._answer(timeout or self._clock.timeout))
 
+    def await_stop(self) -> None:
+        if self._pid and not self._ended:
+            process.await_stop(self._pid)
+
     def close(self, gracefully: bool) -> Pending[None]:
         """Gracefully: let its test, its fixtures and its exit handlers clean up, within reason."""
         gracefully &= not self._ended
