@@ -7,6 +7,11 @@ from pathlib import PurePosixPath
 
 _SUITE_FOLDER = re.compile(r"(\w+[_-])?(tests?|testing|benches|benchmarks?)|bench|perf")
 
+# A file that has none of these words calls no timing helper of a library's.
+HELPER_WORDS = re.compile(
+    r"do_bench\w*|bench_gpu_time\w*|benchmark_[cg]pu\w*|benchmarker|print_performance|(blocked|adaptive)_autorange"
+)
+
 
 def suite_folder(module: str) -> str | None:
     """The outermost folder above the module that is named as a test or benchmark folder."""

@@ -13,17 +13,15 @@ def init(
     ] = "",
 ) -> None:
     """Write a configuration and a workflow for this repository."""
-    from perfgate.commands.init import STARTER_FILE
     from perfgate.commands.init import init as run_init
-    from perfgate.model import words
 
     setup = run_init([name.strip() for name in runners.split(",") if name.strip()])
-    if setup.benchmarks:
-        print(f"Found benchmarks in {words.listed(setup.benchmarks)}")
+    for sentence in setup.found:
+        print(sentence)
     for name in setup.written:
         print(f"Wrote {name}")
     for name in setup.kept:
         print(f"Kept {name} as it is")
-    if setup.placeholder:
-        print(f"Make {STARTER_FILE} call your own code: it has only an example.")
+    for sentence in setup.to_do:
+        print(f"To do: {sentence}")
     print(f"Next: {setup.next_command}")

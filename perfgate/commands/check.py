@@ -140,6 +140,7 @@ class _Check:
             self._add_problem(message)
         if after.failure:
             return
+        result.warnings += [warning for warning in findings.left_out(sides) if warning not in result.warnings]
         pipeline.plan(filter(sides.owns, dict.fromkeys([*pipeline.ids, *self._listed_but_unseen(sides, after)])))
         if sides.sharding and result.shard:
             result.shard.plan += sides.sharding.shard.plan

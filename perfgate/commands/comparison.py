@@ -10,7 +10,7 @@ from perfgate.host.scratch import Scratch
 from perfgate.host.trees import Tree, differing_files
 from perfgate.model import case_id
 from perfgate.model.evidence import Found
-from perfgate.model.likeness import find_predecessors
+from perfgate.model.likeness import edits_its_own_kernel, find_predecessors, same_work
 from perfgate.project.snapshots import mix
 from perfgate.project.suite import Edits, discover_in, find_edits
 from perfgate.sources.survey import Survey
@@ -34,6 +34,11 @@ class Comparison:
     def covers(self, case: str) -> bool:
         return self.scope is None or case in self.scope
 
+    def has_vanished(self, case: str) -> bool:
+        """A script may leave out a line whose kernel no longer imports, or a shape that no longer fits."""
+        old = working(self.before, case)
+        return bool(old and old.from_helper and self.after.find(case) is None and not self.edits.touch(case))
+
     def cross_benchmarks(self, scratch: Scratch, survey_tree: SurveyTree, narrowed: bool) -> None:
         """Where a benchmark was edited, or only one side has it, run each side's on the other's code.
 
@@ -45,13 +50,14 @@ class Comparison:
         modules = map(case_id.module_of, [*before.tests, *after.tests, *before.broken_modules])
         loaded = [os.path.relpath(file, side.tree.root) for side in (before, after) for file in side.own_files]
         read = before.data_files | after.data_files
-        self.edits = find_edits(differing_files(before.tree, after.tree), modules, loaded, read, after.tree)
+        differing = [file for file in differing_files(before.tree, after.tree) if file not in before.written_files]
+        self.edits = find_edits(differing, modules, loaded, read, after.tree)
 
         def crossed(code: Survey, benchmarks: Survey) -> Survey | None:
             cases = {
                 found.id: found.test
                 for found in self._working(benchmarks)
-                if self.edits.touch(found.id) or code.find(found.id) is None
+                if (self.edits.touch(found.id) and not self._brings_its_kernel(found.id)) or code.find(found.id) is None
             }
             same_arguments = code.tree.config.benchmark_args == benchmarks.tree.config.benchmark_args
             if not cases or (same_arguments and not self.edits.files):
@@ -67,6 +73,11 @@ class Comparison:
         self.lost = tuple(f.id for f in gone if f.id not in followed and not working(self.old_on_new, f.id))
         if self.lost:
             self.unrun = (*self._deselected_new_tests(), *([] if narrowed else self._uncollected_files()))
+
+    def _brings_its_kernel(self, case: str) -> bool:
+        """As a script does that defines what it times. Its two versions are then compared with each other alone."""
+        old, new = working(self.before, case), working(self.after, case)
+        return bool(old and new and edits_its_own_kernel(old, new) and same_work(old, new))
 
     def _deselected_new_tests(self) -> list[str]:
         return sorted(self.after.tests.keys() - self.before.tests.keys() - set(self.after.selected))

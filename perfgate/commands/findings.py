@@ -7,12 +7,17 @@ from collections.abc import Iterator, Sequence
 
 from perfgate.commands.comparison import Comparison
 from perfgate.commands.options import Options
+from perfgate.commands.sides import Sides
+from perfgate.errors import PerfgateError
 from perfgate.host.trees import differing_files
-from perfgate.model import words
+from perfgate.model import case_id, words
 from perfgate.model.config import CONFIG_FILE
 from perfgate.model.result import Mode
+from perfgate.project import asv
+from perfgate.project.harnesses import asv_files
 from perfgate.sources.survey import Survey
 
+_MOST_NAMED = 20
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".rs")
 _LOCK_FILE = re.compile(
     r"(.*/)?((uv|poetry|pdm|pixi|Pipfile)\.lock|pylock[^/]*\.toml|(conda-lock|environment)[^/]*\.ya?ml)"
@@ -35,14 +40,45 @@ def nothing_selected(after: Survey, options: Options) -> str:
         return f"Every benchmark file was skipped: {'; '.join(sorted(set(after.skipped_modules.values())))}"
     if not after.tests:
         return (
-            "No test that uses the `perf` fixture was found, nor one that uses `benchmark`. "
-            "Write one (see docs/benchmarks.md), "
-            f"or list its folder under `benchmarks` in {CONFIG_FILE}; files that git ignores are not seen."
+            "No test that uses the `perf` fixture was found, nor one that uses `benchmark` or a timing helper. "
+            f"Write one (see docs/benchmarks.md), or list its folder under `benchmarks` in {CONFIG_FILE}, "
+            "or a script under `scripts`; files that git ignores are not seen."
         )
+    if after.lone_references:
+        return f"Every case is a reference, so none is gated; narrow `references` in {CONFIG_FILE}."
     return (
-        f"None of the {len(after.tests)} tests that use `perf` was selected; "
+        f"None of the {len(after.tests)} tests that use `perf` was selected, nor any of their cases; "
         f"check the paths, -k, -m and --level (now {options.level})."
     )
+
+
+def left_out(sides: Sides) -> Iterator[str]:
+    """The benchmarks that the gate has seen and does not gate."""
+    after, tree = sides.after, sides.after.tree
+    for why in dict.fromkeys(after.untimed.values()):
+        tests = [test for test in after.untimed if after.untimed[test] == why]
+        remedy = f" A helper of your own goes under `helpers` in {CONFIG_FILE}." * ("knows" in why)
+        yield f"Not timed, because {why}: {words.listed(tests, _MOST_NAMED)}.{remedy}"
+    if scripts := sides.harnesses.unlisted_scripts(tree, sides.selectors):
+        yield f"Not run, because `scripts` in {CONFIG_FILE} does not list it: {words.listed(scripts, _MOST_NAMED)}."
+    if after.lone_references:
+        yield f"Not gated, as a reference that stands beside no case: {words.listed(after.lone_references, 3)}."
+    if sides.is_whole:
+        yield from _left_out_by_configuration(sides)
+
+
+def _left_out_by_configuration(sides: Sides) -> Iterator[str]:
+    after, tree = sides.after, sides.after.tree
+    if unseen := [helper.function for helper in tree.config.helpers if helper.function not in after.own_helpers]:
+        yield f"No benchmark loaded {words.listed(unseen)}; check its spelling under `helpers`."
+    for file in asv_files(tree):
+        try:
+            folder = asv.read_suite(tree.root, file).folder
+        except PerfgateError as error:
+            yield f"Its asv suite was not run: {error}."
+            continue
+        if not any(case_id.contains(folder, path) or case_id.contains(path, folder) for path in sides.selectors):
+            yield f"The asv suite in {folder} was not run; set `asv: {file}` in {CONFIG_FILE}, or `asv: false`."
 
 
 def comparison_warnings(comparison: Comparison) -> Iterator[str]:

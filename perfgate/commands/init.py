@@ -1,38 +1,38 @@
-"""`perfgate init`: a configuration, a workflow, and a first benchmark if there is none."""
+"""`perfgate init`: a configuration and a workflow for the benchmarks that a repository has."""
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import jinja2
-import tomli
 
 from perfgate.errors import PerfgateError
+from perfgate.model import words
 from perfgate.model.config import CONFIG_FILE, MACHINE_NAME
-from perfgate.model.files import read_text, require_inside, write_text
+from perfgate.model.files import require_inside, write_text
 from perfgate.project.git import GitError, Repository
-from perfgate.project.suite import discover_in
+from perfgate.project.inventory import Inventory, take_inventory
+from perfgate.project.packaging import Packaging
 
 WORKFLOW_FILE = ".github/workflows/perfgate.yml"
 STARTER_FILE = "benchmarks/test_speed.py"
-_STARTER_TESTS = 5
-_BUILDS_CODE = re.compile(r"ext[_-]modules|cythonize|scikit.build|maturin|mesonpy|setuptools.rust|cffi_modules")
 
 
 @dataclass
 class Setup:
-    benchmarks: list[str]  # those that were there
+    benchmarks: list[str]  # the test files that were there
     next_command: str
     written: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
-    placeholder: bool = False  # the starter benchmark calls nothing of the project's
+    placeholder: bool = False  # there was no benchmark, and the starter only shows how to write one
+    found: list[str] = field(default_factory=list)  # a sentence for each kind of benchmark
+    to_do: list[str] = field(default_factory=list)  # what only the user can do
 
 
 def init(runners: Sequence[str] = (), folder: Path | None = None) -> Setup:
@@ -41,29 +41,74 @@ def init(runners: Sequence[str] = (), folder: Path | None = None) -> Setup:
         raise PerfgateError(f"{bad[0]!r} is not a runner's label; use letters, digits, '.', '_' and '-'")
     repository = Repository.containing(folder or Path.cwd())
     root, files = repository.root, repository.working_files()
-    setup = Setup(discover_in(root, files), _next_command(repository))
-    packaging = "".join(_text(root / name) for name in ("pyproject.toml", "setup.py", "setup.cfg"))
-    requirements = [f"-r {shlex.quote(f)}" for f in files if re.fullmatch(r"requirements([-_](dev|tests?))?\.txt", f)]
-    requirements += ["."] if "setup.py" in files or _is_a_package(root) else []
+    inventory, packaging = take_inventory(root, files), Packaging(root, files)
+    setup = Setup(inventory.tests, _next_command(repository), found=list(_found(inventory)))
+    setup.placeholder = inventory.is_empty and not (root / CONFIG_FILE).exists()
+    installs = packaging.installs([name for suite in inventory.asv_suites for name in suite.requirements])
 
     contents = {
         CONFIG_FILE: _render(
             "perfgate.yml",
-            benchmarks=_folders(setup.benchmarks, files) or ["benchmarks"],
-            compiled=_BUILDS_CODE.search(packaging),
+            benchmarks=["benchmarks"] if inventory.is_empty else _paths(inventory),
+            scripts=inventory.script_entries,
+            commands=inventory.programs.commands,
+            build=[*filter(None, [packaging.build]), *inventory.programs.build],
         ),
-        WORKFLOW_FILE: _render("workflow.yml", runners=list(dict.fromkeys(runners)), requirements=requirements),
+        WORKFLOW_FILE: _render("workflow.yml", runners=list(dict.fromkeys(runners)), installs=installs),
     }
-    if not setup.benchmarks and not (root / CONFIG_FILE).exists():
-        tests = _spread(list(_plain_tests(root, files)))
-        contents[STARTER_FILE], setup.placeholder = _render("starter.py", tests=tests), not tests
+    if setup.placeholder:
+        contents[STARTER_FILE] = _render("starter.py")
     for name, text in contents.items():
         if there := next((p for p in (name, name.replace(".yml", ".yaml")) if os.path.lexists(root / p)), None):
             setup.kept.append(there)
         else:
             write_text(require_inside(root, name), text)
             setup.written.append(name)
+    setup.to_do = list(_to_do(setup, inventory, packaging, installs, bool(runners)))
     return setup
+
+
+def _paths(inventory: Inventory) -> list[str]:
+    return list(dict.fromkeys([*inventory.test_paths, *(suite.folder for suite in inventory.asv_suites)]))
+
+
+def _found(inventory: Inventory) -> Iterator[str]:
+    kinds = {
+        "benchmarks": inventory.tests,
+        "benchmark scripts": inventory.scripts,
+        "an asv suite": [suite.folder for suite in inventory.asv_suites],
+    }
+    yield from (f"Found {kind} in {words.listed(paths)}" for kind, paths in kinds.items() if paths)
+    if names := [command.name for command in inventory.programs.commands]:
+        yield f"Found CMake's benchmark programs {words.listed(names)}"
+
+
+def _to_do(
+    setup: Setup, inventory: Inventory, packaging: Packaging, installs: Sequence[str], self_hosted: bool
+) -> Iterator[str]:
+    if setup.placeholder:
+        yield f"Write a benchmark in {STARTER_FILE}: none was found, and it has only an example in a comment."
+    yield from (f"{problem}." for problem in inventory.problems)
+    if inventory.other_scripts:
+        yield f"These call a timing helper too; list any under `scripts`: {words.listed(inventory.other_scripts)}."
+    if inventory.unknown_scripts:
+        yield (
+            f"These call no timing helper that the gate knows: {words.listed(inventory.unknown_scripts)}. "
+            "If one has its own, name that under `helpers`, and the script under `scripts`."
+        )
+    if files := inventory.programs.unnamed_in:
+        yield f"{words.listed(files)} computes the names of benchmark programs; list those under `commands`."
+    if packaging.build_requirements and CONFIG_FILE in setup.written:
+        yield f"Have {words.listed(packaging.build_requirements, 10)} installed: `build` uses the environment's own."
+    if WORKFLOW_FILE not in setup.written:
+        return
+    yield f"In {WORKFLOW_FILE}, replace `org` in `org/perfgate@v1` with the owner of your copy of the action."
+    if self_hosted and installs:
+        yield f"Prepare each runner's python3 with: {' && '.join(f'pip install {line}' for line in installs)}"
+    elif inventory.needs_gpu and not self_hosted:
+        yield "The benchmarks seem to need a GPU: set `runs-on` there, or delete it and use `init --runners LABEL`."
+    if inventory.programs.commands:
+        yield "Have the runner install CMake and the libraries that the programs link with."
 
 
 def _render(name: str, **values: object) -> str:
@@ -80,20 +125,6 @@ def _render(name: str, **values: object) -> str:
     return environment.get_template(f"{name}.j2").render(values)
 
 
-def _text(path: Path) -> str:
-    return path.read_text(errors="replace") if path.is_file() else ""
-
-
-def _is_a_package(root: Path) -> bool:
-    if not (root / "pyproject.toml").is_file():
-        return False
-    try:
-        settings = tomli.loads(read_text(root / "pyproject.toml"))
-    except tomli.TOMLDecodeError as error:
-        raise PerfgateError(f"pyproject.toml is not TOML: {error}; correct it") from None
-    return "project" in settings or "poetry" in settings.get("tool", {})
-
-
 def _next_command(repository: Repository) -> str:
     if not repository.find_commit("HEAD"):
         return 'git add --all && git commit --message "Start" && perfgate check --base HEAD'
@@ -101,38 +132,3 @@ def _next_command(repository: Repository) -> str:
     with contextlib.suppress(GitError):
         names.append(repository.text("symbolic-ref", "--short", "refs/remotes/origin/HEAD"))
     return shlex.join(["perfgate", "check", "--base", next(filter(repository.find_commit, names), "HEAD")])
-
-
-def _folders(benchmarks: Sequence[str], files: Sequence[str]) -> list[str]:
-    """A folder stands for its files if it is named for benchmarks, so that new ones are found too."""
-    paths = set()
-    for path in map(PurePosixPath, benchmarks):
-        named = [folder for folder in path.parents if re.search(r"bench|perf", folder.name)]
-        only_benchmarks = [
-            folder
-            for folder in named
-            if all(f in benchmarks for f in files if f.startswith(f"{folder}/") and re.search(r"/test\w*\.py$", f))
-        ]
-        # pytest looks in a folder only for files with its usual names.
-        paths.add(str(only_benchmarks[-1] if only_benchmarks and path.name.startswith("test_") else path))
-    return sorted(paths)
-
-
-def _plain_tests(root: Path, files: Sequence[str]) -> Iterator[list[str]]:
-    """For each test file, the tests that can simply be called."""
-    for file in files:
-        module = file.removesuffix(".py").split("/")
-        if file.endswith(".py") and module[-1].startswith("test_") and all(map(str.isidentifier, module)):
-            with contextlib.suppress(SyntaxError, ValueError):
-                functions = (node for node in ast.parse(_text(root / file)).body if isinstance(node, ast.FunctionDef))
-                yield [
-                    f"{'.'.join(module)}:{function.name}"
-                    for function in functions
-                    if function.name.startswith("test") and not function.args.args and not function.decorator_list
-                ]
-
-
-def _spread(by_file: list[list[str]]) -> list[str]:
-    """The first test of each file, then the second."""
-    ranked = sorted((rank, test) for tests in by_file for rank, test in enumerate(tests))
-    return sorted(test for _, test in ranked[:_STARTER_TESTS])

@@ -64,6 +64,7 @@ class CasePlan:
             before_side="broken" if before.failure else "surveyed",
             edited=self.edited,
             hidden=working(self.comparison.as_it_was, self.id) is not None and not working(before, self.id),
+            vanished=self.comparison.has_vanished(self.id),
             replaces=self.comparison.lost,
             may_live_on_in=self.comparison.unrun if self.id in self.comparison.lost else (),
             before_commit=None if before.tree.commit == usual_commit else before.tree.commit,
@@ -73,6 +74,8 @@ class CasePlan:
 def _with_bandwidth(trial: Trial, gpu_bandwidth: float | None) -> Timing:
     moved, times = trial.case.bytes, trial.series[TIME.name].side(-1)
     limit = math.inf
+    if trial.case.from_helper:  # a script may count bytes that a cache serves
+        return trial.evidence()
     if moved and times and not METERS[trial.timer].on_device:
         limit = bandwidth.cpu_limit(moved, moved / median(times), trial.threaded)
     elif moved and gpu_bandwidth:

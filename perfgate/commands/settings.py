@@ -11,6 +11,7 @@ from perfgate.judge.policy import Limits
 from perfgate.model import case_id
 from perfgate.model.evidence import Found
 from perfgate.project.configuration import benchmark_paths
+from perfgate.project.harnesses import asv_folders
 
 
 class Settings:
@@ -61,10 +62,20 @@ class Settings:
             yield f"{change} for {self._example[change]}{others}; the stricter setting holds for this check"
 
         old, new = self._base.config, self._after.config
-        lists = {"benchmarks": (old.benchmarks, benchmark_paths(self._after)), "accuracy": (old.accuracy, new.accuracy)}
+        paths = benchmark_paths(self._after)
+        lists = {
+            "benchmarks": (old.benchmarks, paths),
+            "asv": ([path for path in asv_folders(self._base) if path in benchmark_paths(self._base)], paths),
+            "scripts": (old.scripts, new.scripts),
+            "helpers": ([helper.function for helper in old.helpers], [helper.function for helper in new.helpers]),
+            "accuracy": (old.accuracy, new.accuracy),
+        }
         for key, (earlier, now) in lists.items():
             if dropped := [path for path in earlier or () if not case_id.selected(now, path)]:
                 yield f"`{key}` drops {', '.join(dropped)}; what still exists of it runs for this check"
+        changed = set(old.references) ^ set(new.references)
+        if laxer := sorted(pattern for pattern in changed if pattern.startswith("!") == (pattern in old.references)):
+            yield f"`references` changes in {', '.join(laxer)}; those cases are still gated in this check"
         gone = [f for f in self._base.files.keys() - self._after.files.keys() if case_id.selected(old.accuracy, f)]
         if gone:
             yield f"accuracy files removed: {', '.join(sorted(gone))}"

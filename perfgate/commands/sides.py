@@ -16,6 +16,7 @@ from perfgate.model import case_id
 from perfgate.model.baseline import read_baselines
 from perfgate.project.caches import share_inductors_choices
 from perfgate.project.configuration import benchmark_paths
+from perfgate.project.harnesses import Harnesses
 from perfgate.project.shards import Sharding
 from perfgate.sources.programs import ProgramSource, versions_for
 from perfgate.sources.pytest.source import PytestSource, Setting, share_libraries
@@ -36,8 +37,15 @@ class Sides:
     ) -> None:
         """Both trees begin collecting in the background. `only` and `but` narrow the configured benchmarks."""
         self._bench, self._options, self._trees = bench, bench.options, (after, base)
+        self.harnesses = harnesses = Harnesses.of([tree for tree in self._trees if tree])
         self._setting = Setting(
-            bench.runtime, bench.parents, bench.clock, bench.options.filters, after.config.gpu_timer
+            bench.runtime,
+            bench.parents,
+            bench.clock,
+            bench.options.filters,
+            after.config.gpu_timer,
+            harnesses.helpers,
+            harnesses.references,
         )
         self._programs = [] if bench.options.marker else list(versions_for(after, after, base))  # they have no markers
         self.narrowed, self._but = bool(bench.selectors or only), but
@@ -50,6 +58,12 @@ class Sides:
         self.after = self._open(after)
         self._base = self._open(base, base_failure) if base else None
         self._as_it_was: Survey | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all that is configured runs here."""
+        options = self._options
+        return not (self.narrowed or self._but or options.keyword or options.marker or options.shard)
 
     def unmatched(self) -> list[str]:
         """The selectors that name no test on either side."""
@@ -146,7 +160,8 @@ class Sides:
             self._restored.add(tree.folder)
             bench.restore_compiled(tree)
         files = [path for path in paths if case_id.module_of(path) not in self._programs]
-        survey.sources.append(PytestSource(self._setting, survey, files))
+        for selection in self.harnesses.select(tree, files):
+            survey.sources.append(PytestSource(self._setting, survey, selection))
         if self._programs:
             versions, selects = versions_for(tree, *self._trees), keyword_filter(self._options.keyword)
             survey.sources.append(ProgramSource(bench.runtime, bench.clock, survey, versions, selects))

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from perfgate.engine.interfaces import Lane, Sampler, Source, gather
 from perfgate.model.evidence import Found
 
+USABLE_MEMORY = 0.8
+
 
 class Crew:
     """One worker for each of `sources`. They start together when first needed, and are replaced together."""
@@ -19,7 +21,11 @@ class Crew:
         """Bring each worker to its view of a case."""
         for source in self._sources[len(self._samplers) :]:
             self._samplers.append(source.open(self._tests, self._lane))
-        gather(sampler.enter(case, patience) for sampler, case in zip(self._samplers, cases, strict=True))
+        pairs = list(zip(self._samplers, cases, strict=True))
+        # The way to a small case may lead through a large one.
+        at_once = max(1, int(USABLE_MEMORY / max(1e-9, *(case.way_footprint for case in cases))))
+        for start in range(0, len(pairs), at_once):
+            gather(sampler.enter(case, patience) for sampler, case in pairs[start : start + at_once])
         return self._samplers
 
     def dismiss(self, gracefully: bool) -> None:

@@ -9,8 +9,8 @@ from statistics import fmean, median
 import msgspec
 
 from perfgate.engine.crew import Crew
-from perfgate.engine.interfaces import Lane, Sampler, SamplerError, Source, View
-from perfgate.engine.trial import Trial
+from perfgate.engine.interfaces import Lane, Sampler, SamplerError, View
+from perfgate.engine.trial import Company, Trial
 from perfgate.engine.wave import room_for
 from perfgate.host.clock import Clock, OutOfTime
 from perfgate.model import words
@@ -31,14 +31,14 @@ Parts = dict[Key, Part]
 
 def run_profiles(trials: Sequence[Trial], lane: Lane, clock: Clock, progress: Progress) -> None:
     """A profile only explains a verdict, so one that fails or is not reached changes nothing."""
-    groups: dict[tuple[Source, ...], list[Trial]] = {}
+    groups: dict[Company, list[Trial]] = {}
     for trial in trials:
         if trial.changes() and room_for(trial, 2) == 2 and not trial.case.pace.once:
-            groups.setdefault(trial.sources, []).append(trial)
+            groups.setdefault(trial.company, []).append(trial)
     if count := sum(map(len, groups.values())):
         progress.stage(f"Looking for causes: {words.count(count, 'case')}", count)
     with contextlib.suppress(OutOfTime):
-        for sources, group in groups.items():
+        for (sources, _), group in groups.items():
             with Crew(sources, [side.test for trial in group for side in trial.sides], lane) as crew:
                 for trial in group:
                     clock.check()

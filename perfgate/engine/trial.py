@@ -10,6 +10,8 @@ from perfgate.model.metrics import METRICS, MeterSpec
 from perfgate.model.result import MetricName, Profile, Timer
 from perfgate.stats.rule import Decision, decide
 
+Company = tuple[tuple[Source, ...], str]  # trials with the same one can share workers
+
 
 @dataclass(eq=False, kw_only=True)
 class Trial:
@@ -36,6 +38,10 @@ class Trial:
     @property
     def paired(self) -> bool:
         return len(self.sides) == 2
+
+    @property
+    def company(self) -> Company:
+        return self.sources, self.case.test if any(side.isolated for side in self.sides) else ""
 
     def meter(self, metric: MetricName) -> MeterSpec:
         return METRICS[metric].meter_for(self.timer)

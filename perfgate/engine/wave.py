@@ -7,15 +7,14 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from perfgate.engine.crew import Crew
-from perfgate.engine.interfaces import Lane, SamplerError, Source
-from perfgate.engine.trial import Trial
+from perfgate.engine.crew import USABLE_MEMORY, Crew
+from perfgate.engine.interfaces import Lane, SamplerError
+from perfgate.engine.trial import Company, Trial
 from perfgate.engine.turns import guess_seconds, take_turns
 from perfgate.host.clock import Clock
 from perfgate.host.forecast import Forecast
 from perfgate.model.result import MetricName
 
-_USABLE_MEMORY = 0.8
 _SMALL_CREWS = (4, 2, 1)
 _CROWDED_IN_A_ROW = 3  # tests, after which the cause is taken to be the whole suite's
 
@@ -37,7 +36,7 @@ def room_for(trial: Trial, wanted: int) -> int:
     if trial.crowded:
         return 1
     footprint = max(side.footprint for side in trial.sides)
-    return next((n for n in (wanted, *_SMALL_CREWS) if n <= wanted and n * footprint <= _USABLE_MEMORY), 1)
+    return next((n for n in (wanted, *_SMALL_CREWS) if n <= wanted and n * footprint <= USABLE_MEMORY), 1)
 
 
 @dataclass
@@ -53,11 +52,12 @@ class Wave:
     def run(self, steps: Sequence[Step], lane: Lane, forecast: Forecast) -> None:
         """Add a wave to each step's series, or a failure to its trial."""
         while due := [step for step in steps if step.is_due]:
-            groups: dict[tuple[tuple[Source, ...], int], list[Step]] = {}
+            groups: dict[tuple[Company, int], list[Step]] = {}
             for step in self._affordable(due):
-                groups.setdefault((step.trial.sources, self._room(step.trial)), []).append(step)
+                groups.setdefault((step.trial.company, self._room(step.trial)), []).append(step)
             for (_, room), group in groups.items():
-                group.sort(key=lambda step: step.trial.meter(step.metric).slows_launches)
+                # A script's case has all its metrics taken at once, since the script runs once a worker.
+                group.sort(key=lambda step: step.trial.case.from_helper or step.trial.meter(step.metric).slows_launches)
                 self._run_group(group, room, lane, forecast)
 
     def _seats(self, trial: Trial) -> int:

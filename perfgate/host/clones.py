@@ -7,6 +7,7 @@ import functools
 import importlib.util
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -23,10 +24,14 @@ _Maker = Callable[[str, Path], None]  # takes the new file's path, and the clone
 
 
 class Cloner:
-    """Source files are hard links. Machine code is copied, and so is what a build wrote the tree's path into."""
+    """Source files are hard links. Machine code is copied, and so is what a build wrote the tree's path into.
+
+    So is whatever the benchmarks have written since this was made, as every worker will write it again.
+    """
 
     def __init__(self, tree: Tree, scratch: Scratch) -> None:
         self._tree, self._scratch = tree, scratch
+        self._made = time.time()
         self._origins = tuple(dict.fromkeys([tree.built_in, tree.folder]))
 
     def clone(self) -> Tree:
@@ -68,6 +73,8 @@ class Cloner:
         if entry.stat().st_size > _LARGEST_COPY or name.endswith(_NEVER_LOADED):
             return False
         if entry.stat().st_mode & 0o111 or ".so" in entry.name:
+            return True
+        if entry.stat().st_mtime > self._made and not name.endswith(".pyc"):
             return True
         with contextlib.suppress(ValueError):  # Python corrects the path in bytecode as it loads it
             name = importlib.util.source_from_cache(name)

@@ -18,6 +18,8 @@ from perfgate.model.result import Case, Metric
 
 _BY_OLD_BENCHMARK = "by the benchmark as it was before this change"
 _HIDDEN = "the before side runs it only with the `env` that it had"
+_VANISHED = "its benchmark is untouched, and no longer reaches it; restore that, or edit the benchmark"
+_RATIO_MARGIN = 1.02  # for the luck of the one process that compares a case with its reference
 
 
 def judge_case(evidence: Evidence, limits: Limits, standing: Standing) -> Case:
@@ -26,7 +28,7 @@ def judge_case(evidence: Evidence, limits: Limits, standing: Standing) -> Case:
     if case.verdict not in ("wrong", "error"):
         # Against a baseline's commit, the old benchmark may be far older than this change, and rightly outdated.
         case = _with_old_benchmark(case, evidence, limits, trust_its_check=standing.mode == "base")
-    case = with_reason(against_baselines(case, standing), evidence, standing)
+    case = with_reason(_with_least_speed_up(against_baselines(case, standing), evidence), evidence, standing)
     return replace(under(case, limits.fail_on), line=evidence.line, before_commit=evidence.before_commit)
 
 
@@ -37,6 +39,8 @@ def _own_outcome(evidence: Evidence, limits: Limits) -> Case:
     if after is None and evidence.may_live_on_in:
         message = f"it may live on in {words.listed(evidence.may_live_on_in, 2)}, which the settings keep from running"
         return Case(evidence.id, "incomparable", None, message=message, incomplete=True, new_work=True)
+    if after is None and evidence.vanished:
+        return Case(evidence.id, "incomparable", None, message=_VANISHED, incomplete=True, new_work=True)
     if after is None:
         return Case(evidence.id, "removed", None)
     if "unreached" in (after.outcome, before and before.outcome):
@@ -64,6 +68,20 @@ def _own_outcome(evidence: Evidence, limits: Limits) -> Case:
         return replace(case, verdict="incomparable", message=f"the before side's result was wrong: {before.message}")
     message = _HIDDEN if evidence.hidden else unlikeness(before, after, evidence.edited) or ""
     return replace(case, verdict="incomparable", message=message, new_work=True)
+
+
+def _with_least_speed_up(case: Case, evidence: Evidence) -> Case:
+    """No baseline accepts this. A demand that the before side met holds until the change that lowers it is merged."""
+    before, after = evidence.before, evidence.after
+    if after is None or after.highest_ratio is None or case.verdict in ("wrong", "error"):
+        return case
+    met = before and before.at_least and (before.highest_ratio or 0) * _RATIO_MARGIN >= before.at_least
+    least = max(after.at_least or 0, (before.at_least or 0) if before and met else 0)
+    if after.highest_ratio * _RATIO_MARGIN >= least:
+        return case
+    asked = "at_least= asks" if least == after.at_least else "the at_least= that it had asks"
+    message = f"it is {after.reference_ratio:.2f}× as fast as its reference, and {asked} for {least:g}×"
+    return replace(case, verdict="slower", message="; ".join(filter(None, [message, case.message])))
 
 
 def _with_likeness(case: Case, before: Found, after: Found, evidence: Evidence) -> Case:
@@ -138,7 +156,7 @@ def _with_worse_metrics(case: Case, old: Case) -> Case:
         ),
         profile=old.profile or case.profile,
     )
-    of_time = ("change", "timer", "bytes", "flops", "items", "reference_ratio")
+    of_time = ("change", "timer", "bytes", "flops", "items", "reference_ratio", "references")
     return replace(case, **{name: getattr(old, name) for name in of_time}) if TIME.name in taken else case
 
 

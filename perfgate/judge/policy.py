@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, fields, replace
 
+from perfgate.model import case_id
 from perfgate.model.config import Config, Rules
 from perfgate.model.metrics import CALL_TIME, MEMORY, TIME, MetricSpec
 from perfgate.model.result import Failure
@@ -26,11 +26,6 @@ class Limits:
 _THRESHOLDS = [field.name for field in fields(Limits) if field.name != "fail_on"]
 
 
-def _matches(pattern: str, text: str) -> bool:
-    """Only `*` and `?` are special: case ids are full of square brackets."""
-    return bool(re.fullmatch(re.escape(pattern).replace(r"\*", ".*").replace(r"\?", "."), text, re.DOTALL))
-
-
 def _apply(limits: Limits, rules: Rules) -> Limits:
     limits = replace(limits, **{name: getattr(rules, name) for name in _THRESHOLDS if getattr(rules, name)})
     return limits if rules.fail_on is None else replace(limits, fail_on=frozenset(rules.fail_on))
@@ -40,8 +35,8 @@ def limits_for(config: Config, runner: str, case: str | None = None, own_thresho
     """One side's limits for a case, or with no case, for the run as a whole."""
     limits = _apply(Limits(), config)
     for override in config.overrides:
-        covers = override.cases == "*" or (case is not None and _matches(override.cases, case))
-        if covers and _matches(override.runner, runner):
+        covers = override.cases == "*" or (case is not None and case_id.matches(override.cases, case))
+        if covers and case_id.matches(override.runner, runner):
             limits = _apply(limits, override)
     if own_threshold is None:
         return limits

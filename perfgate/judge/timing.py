@@ -52,7 +52,9 @@ def judge_timing(evidence: Evidence, timing: Timing, limits: Limits) -> Case:
         incomplete=bool(doubt),
         checked=last.checked,
         timer=timing.timer,
-        reference_ratio=last.reference_ratio,
+        reference_ratio=last.reference_ratio or _over_fastest_peer(last, metrics[TIME.name]),
+        from_helper=last.from_helper,
+        references=dict(last.references),
         bytes=last.bytes,
         flops=last.flops,
         items=last.items,
@@ -69,6 +71,10 @@ def judge_timing(evidence: Evidence, timing: Timing, limits: Limits) -> Case:
         tuning="; ".join(_tuning_differences(first, last)),
         too_good=_too_good(timing, metrics[TIME.name]),
     )
+
+
+def _over_fastest_peer(found: Found, time: Metric) -> float | None:
+    return min(found.references.values()) / time.after if found.references and time.after else None
 
 
 def _doubt(name: MetricName, metric: Metric, timing: Timing, cancelled: bool) -> str:
@@ -94,7 +100,7 @@ def _notes(timing: Timing, metrics: Mapping[MetricName, Metric]) -> Iterator[str
             f"judged by the mean, because {len(excesses)} of the after side's {len(series.side(-1))} processes took "
             f"about {math.exp(median(excesses)):.1f} times as long as the others"
         )
-    if pace.once:
+    if pace.once and timing.sides[-1].resolution is None:
         yield "only first calls were timed, as rounds=1 asks, which resolves less; a setup would let it repeat"
     if pace.leaves_work:
         yield "its time includes the work that it leaves running in other threads or processes"

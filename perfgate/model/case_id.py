@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 
@@ -29,3 +30,8 @@ def selected(selectors: Iterable[str], case: str) -> bool:
 def overlaps(selectors: Iterable[str], test: str) -> bool:
     """Whether the selectors cover the test, or a named case inside it."""
     return any(contains(selector, test) or selector.startswith(f"{test}::") for selector in selectors)
+
+
+def matches(pattern: str, text: str) -> bool:
+    """Only `*` and `?` are special: case ids are full of square brackets."""
+    return bool(re.fullmatch(re.escape(pattern).replace(r"\*", ".*").replace(r"\?", "."), text, re.DOTALL))

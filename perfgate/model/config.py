@@ -70,6 +70,20 @@ class Affects(msgspec.Struct):
     accuracy: list[str] = []
 
 
+class Helper(msgspec.Struct, frozen=True):
+    """A project's own function that times a callable."""
+
+    function: str  # package.module:function, or package.module:Class.method
+    unit: Literal["s", "ms", "us", "ns"] | None = None  # of what it returns
+    returns: Literal["time", "times", "time_and_result"] = "time"
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w-]+(\.[\w-]+)*:\w+(\.\w+)?", self.function):
+            raise ValueError(f"write the helper {self.function!r} as package.module:function")
+        if self.returns != "time" and self.unit is None:
+            raise ValueError(f"the helper {self.function} has `returns`, and so needs `unit`")
+
+
 class Config(Rules, kw_only=True):
     benchmarks: list[str] | None = None  # None: wherever the `perf` fixture is used
     benchmark_args: list[str] = []
@@ -91,6 +105,10 @@ class Config(Rules, kw_only=True):
     build_cache: str | bool | None = None  # a folder; False for none; else the usual one
     csv: Columns | None = None
     better: Better | None = None
+    scripts: list[str] = []  # each a path or a glob, and its arguments
+    helpers: list[Helper] = []
+    references: list[str] = []
+    asv: str | bool | None = None  # the path of its configuration; False for none; else it is looked for
 
     def __post_init__(self) -> None:
         if len({command.name for command in self.commands}) < len(self.commands):
@@ -156,8 +174,15 @@ def _normalised_value(key: str, value: Any) -> Any:
         return [str(item) if isinstance(item, int | float) else item for item in value]
     if key in ("benchmarks", "accuracy", "python_path", "data", "sources") and isinstance(value, str | list):
         return [_inside(path) for path in ([value] if isinstance(value, str) else value)]
-    if key in ("external", "fail_on", "key") and isinstance(value, str):
+    if key in ("external", "fail_on", "key", "references") and isinstance(value, str):
         return [value]
+    if key == "scripts" and isinstance(value, str | list):
+        return [_script(entry) for entry in ([value] if isinstance(value, str) else value)]
+    if key == "helpers":
+        entries = value if isinstance(value, list) else [value]
+        return [{"function": entry} if isinstance(entry, str) else _normalised(entry, Helper) for entry in entries]
+    if key == "asv" and isinstance(value, str):
+        return _inside(value)
     if key == "env" and isinstance(value, dict):
         return {name: _variable(name, item) for name, item in value.items()}
     if key in _SECTIONS and isinstance(value, list):
@@ -172,6 +197,13 @@ def _inside(path: object) -> str:
         raise ValueError(f"{path!r} is not a path inside the repository; give it relative to the root")
     file, separator, rest = path.partition("::")
     return posixpath.normpath(file) + separator + rest
+
+
+def _script(entry: object) -> str:
+    path, *arguments = (shlex.split(entry) if isinstance(entry, str) else None) or [""]
+    if not path.endswith((".py", "*")):
+        raise ValueError(f"{entry!r} does not begin with a Python file or a glob, as `bench/*.py --size small` does")
+    return shlex.join([_inside(path), *arguments])
 
 
 def _variable(name: object, value: object) -> str:

@@ -81,6 +81,12 @@ class Found:
     pace: Pace = Pace()
     warm_up: float = 0.0  # seconds that the calls before the steady state cost extra, without the first
     footprint: float = 0.0  # the share of the device's or the host's memory that one worker needs for it
+    way_footprint: float = 0.0  # the same on the way there, through its test's earlier cases
+    from_helper: bool = False  # a call of a timing helper, whose `bytes` and `flops` are worked out from the script's
+    isolated: bool = False  # its workers must run no other test
+    references: Mapping[str, float] = field(default_factory=dict)  # the seconds of its peers' lines
+    at_least: float | None = None  # times as fast as its reference
+    highest_ratio: float | None = None  # to the reference, that the survey's turns leave possible
 
 
 @dataclass(frozen=True)
@@ -135,6 +141,7 @@ class Evidence:
     replaces: tuple[str, ...] = ()  # cases that are gone without a comparison, one of which this may be
     may_live_on_in: tuple[str, ...] = ()  # if it is such a case: the benchmarks of the change that did not run
     timing: Timing | None = None  # of the after side's benchmark
+    vanished: bool = False  # its script is still there, untouched, and does not reach it
     old_on_new: Found | None = None
     old_timing: Timing | None = None  # of the old benchmark
     line: int | None = None

@@ -63,7 +63,7 @@ def edits_its_own_kernel(before: Found, after: Found) -> bool:
 
 
 def declared_change(before: Found, after: Found) -> str | None:
-    for name in ("bytes", "flops", "items"):
+    for name in () if after.from_helper else ("bytes", "flops", "items"):
         old, new = getattr(before, name), getattr(after, name)
         if None not in (old, new) and old != new:
             return f"its {name}= was {old:g} and is {new:g}"

@@ -118,6 +118,8 @@ class Case(Record):
     new_work: bool = False  # its benchmark asks for other work than it did, so its old numbers no longer apply
     warm_up_before: Amount | None = None  # what the further calls before the steady state cost extra
     warm_up_after: Amount | None = None
+    from_helper: bool = False  # it is a call of a timing helper
+    references: dict[str, Amount] = {}  # the seconds of its peers' lines, by their names
 
 
 class Problem(Record):

@@ -11,7 +11,9 @@ from perfgate.host.trees import Tree
 from perfgate.model import case_id
 from perfgate.model.config import CONFIG_FILE, Config, Override, Rules, parse_config
 from perfgate.model.files import decode_text
+from perfgate.project import asv
 from perfgate.project.git import Repository
+from perfgate.project.harnesses import asv_folders, scripts_of
 from perfgate.project.suite import discover, is_written_for_the_gate
 
 _WORKFLOWS = ".github/workflows"
@@ -49,7 +51,8 @@ def stand_in_config(tree: Tree, current: Config) -> Config:
         config = replace(config, fail_on=current.fail_on, overrides=by_runner)
     if is_written_for_the_gate(tree):  # so its benchmarks have run with no configuration
         paths = None if current.benchmarks is None else [*current.benchmarks, *discover(tree)]
-        config = replace(config, benchmarks=paths, benchmark_args=_without_selection(current.benchmark_args), env={})
+        arguments = _without_selection(current.benchmark_args)
+        config = replace(config, benchmarks=paths, benchmark_args=arguments, env={}, references=[])
     return config
 
 
@@ -62,7 +65,13 @@ def _without_selection(arguments: list[str]) -> list[str]:
 
 
 def benchmark_paths(tree: Tree) -> list[str]:
-    return discover(tree) if tree.config.benchmarks is None else tree.config.benchmarks
+    """Of every kind. An asv suite that was only found is left out if `benchmarks` says what to run."""
+    config = tree.config
+    scripts = [command[0] for entry in config.scripts for command in scripts_of(tree, entry).values()]
+    suites = asv_folders(tree) if config.benchmarks is None or config.asv else []
+    return list(
+        dict.fromkeys([*(discover(tree) if config.benchmarks is None else config.benchmarks), *scripts, *suites])
+    )
 
 
 def require_paths(tree: Tree) -> None:
@@ -70,3 +79,10 @@ def require_paths(tree: Tree) -> None:
         for path in paths or ():
             if not tree.config.build and not (tree.root / case_id.module_of(path)).exists():
                 raise PerfgateError(f"{CONFIG_FILE}: `{key}` lists {path}, which is missing or ignored by git")
+    for entry in tree.config.scripts:
+        if not scripts_of(tree, entry):
+            raise PerfgateError(f"{CONFIG_FILE}: `scripts` lists {entry}, and no script that git sees matches that")
+    if isinstance(tree.config.asv, str):
+        if not (tree.root / tree.config.asv).is_file():
+            raise PerfgateError(f"{CONFIG_FILE}: `asv` is {tree.config.asv}; give the path of an asv.conf.json")
+        asv.read_suite(tree.root, tree.config.asv)

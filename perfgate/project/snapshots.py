@@ -154,10 +154,13 @@ def _digest(path: Path) -> bytes:
 def mix(scratch: Scratch, code: Tree, benchmarks: Tree, files: Iterable[str]) -> Tree:
     """A built tree with one side's code, and `files` as the other side has them."""
     config = msgspec.structs.replace(code.config, benchmark_args=benchmarks.config.benchmark_args)
-    tree = replace(code, folder=scratch.fresh("trees"), config=config, _packages=None)
+    files = set(files)
+    digests = {name: digest for name, digest in code.files.items() if name not in files}
+    digests |= {name: digest for name, digest in benchmarks.files.items() if name in files}
+    tree = replace(code, folder=scratch.fresh("trees"), files=digests, config=config, _packages=None)
     shutil.copytree(code.root, tree.root, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     # What goes comes first, since a file may give way to a folder of its name.
-    for name in sorted(files, key=lambda name: name in benchmarks.files):
+    for name in sorted(files, key=lambda name: (name in benchmarks.files, name)):
         source = benchmarks.root / name
         if source.is_symlink() or os.path.isfile(source):
             _copy(source, tree.root, name)

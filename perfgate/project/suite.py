@@ -11,6 +11,8 @@ from pathlib import Path, PurePosixPath
 from perfgate.host.trees import Tree
 from perfgate.layout import suite_folder
 from perfgate.model import case_id
+from perfgate.model.config import Helper
+from perfgate.project.timing_code import TimingCode
 
 _TEST_FILE = re.compile(r"(test|bench|perf).*\.py|.*_(test|bench|benchmark|perf)\.py")
 # A benchmark may read these to compile them, and they are still the code under test.
@@ -27,25 +29,46 @@ _PYTEST_SETTINGS = (
 )
 _TAKES_PERF = re.compile(rb"^\s*(?:async )?def \w+\((?:[^)]*?[\s,])?perf\s*[,:)]", re.MULTILINE)
 _TAKES_BENCHMARK = re.compile(
-    rb"^\s*(?:async )?def (?:test|bench|time|perf)\w*\((?:[^)]*?[\s,])?benchmark\s*[,:)]", re.MULTILINE
+    rb"^\s*(?:async )?def (?:test|bench|time|perf)\w*\((?:[^)]*?[\s,])?(?:codspeed_)?benchmark(?:_weave)?\s*[,:)]"
+    rb"|^[^#\n]*\bmark\.(?:codspeed_)?benchmark\b"
+    rb"""|getfixturevalue\(\s*["'](?:perf|benchmark)["']""",
+    re.MULTILINE,
 )
+_NAMED_FOR_SPEED = re.compile(r"bench|perf|speed")
 
 
 def discover(tree: Tree) -> list[str]:
-    return discover_in(tree.root, tree.files)
+    return discover_in(tree.root, tree.files, tree.config.helpers)
 
 
-def discover_in(root: Path, files: Iterable[str]) -> list[str]:
-    """Test files with a function that takes `perf` or `benchmark`, and folders whose conftest.py takes `perf`."""
-    found = []
+def discover_in(root: Path, files: Iterable[str], helpers: Iterable[Helper] = ()) -> list[str]:
+    """Test files with benchmarks, and folders whose conftest.py takes `perf`."""
+    found, code = [], TimingCode(root, helpers)
     for file in sorted(files):
         folder, name = os.path.split(file)
         named = name == "conftest.py" or is_test_file(name)
         if (named or (name.endswith(".py") and suite_folder(file))) and (root / file).is_file():
             text = (root / file).read_bytes()
-            if (named and _TAKES_PERF.search(text)) or _TAKES_BENCHMARK.search(text):
+            if named and _TAKES_PERF.search(text):
                 found.append((folder or ".") if name == "conftest.py" else file)
+            elif name != "conftest.py" and (_takes_benchmark(text) or (named and _has_timing_tests(file, code))):
+                found.append(file)
     return found
+
+
+def _takes_benchmark(text: bytes) -> bool:
+    return (b"benchmark" in text or b"perf" in text) and bool(_TAKES_BENCHMARK.search(text))
+
+
+def _has_timing_tests(file: str, code: TimingCode) -> bool:
+    """An accuracy test may print a time too, so the file's path or the test's name must speak of speed."""
+    tests = [name.lower() for name in code.definitions(file) if name.lower().startswith("test")]
+    return any(_NAMED_FOR_SPEED.search(f"{file}::{name}") for name in tests) and not code.is_script(file)
+
+
+def takes_a_fixture(path: Path) -> bool:
+    text = path.read_bytes()
+    return bool(_TAKES_PERF.search(text)) or _takes_benchmark(text)
 
 
 def is_written_for_the_gate(tree: Tree) -> bool:

@@ -120,6 +120,7 @@ def _changes_table(rows: Sequence[Row], several: bool) -> str:
             ("before", True, lambda row: _figure(row, row.before)),
             ("after", True, lambda row: _figure(row, row.after)),
             ("change", True, lambda row: f"**{row.change}** {row.margin}".strip() if row.change else ""),
+            ("reference", True, lambda row: escape.text(row.peers, 200)),
             ("vs reference", True, lambda row: row.speed_up),
             ("throughput", True, lambda row: row.throughput),
         ],
@@ -137,6 +138,10 @@ def _full_table(rows: Sequence[Row], several: bool) -> str:
     def first_call(row: Row) -> str:
         sides = (row.case.first_call_before, row.case.first_call_after)
         return " → ".join(units.seconds(side) for side in sides if side) if compiles(row.case) else ""
+
+    def reference(row: Row) -> str:
+        time = row.reference_time
+        return ", ".join(filter(None, [units.seconds(time), units.throughput(row.case, time)]))
 
     def remarks(row: Row) -> str:
         resolved = row.case.verdict == "inconclusive" and units.interval(row.headline[1])
@@ -160,13 +165,7 @@ def _full_table(rows: Sequence[Row], several: bool) -> str:
             ("call time", True, lambda row: secondary(row, "call_time")),
             ("peak memory", True, lambda row: secondary(row, "memory")),
             ("first call", True, first_call),
-            (
-                "reference",
-                True,
-                lambda row: ", ".join(
-                    filter(None, [units.seconds(row.reference_time), units.throughput(row.case, row.reference_time)])
-                ),
-            ),
+            ("reference", True, lambda row: escape.text(row.peers, 200) or reference(row)),
             ("vs reference", True, lambda row: units.times(row.case.reference_ratio)),
             ("baseline", True, lambda row: _figure(row, row.amount("time", row.case.baseline))),
             ("note", False, remarks),

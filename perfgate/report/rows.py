@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from pathlib import PurePosixPath
 
 from perfgate.judge.status import failure_of
 from perfgate.judge.verdicts import SEVERITY
@@ -17,6 +18,7 @@ _DTYPE = re.compile(r"(?<![a-z0-9])(b?float\d+\w*|u?int\d+|complex\d+|bool|bf16|
 _TIMES_SIGN, _JOINING_DASH = re.compile(r"x(?<=\dx)(?=\d)"), re.compile(r"-(?<=\w-)(?=[\w-])")
 _NOTABLE_WARM_UP = 0.01  # seconds
 _END_OF_PARAMETERS = re.compile(r"\](::|$)")
+_IN_SCRIPT = re.compile(r"main(?:\[(.*?)\])?(?:::([^\[]*)(?:\[(.*)\])?(#\d+)?)?")
 
 
 def _split_id(case: str) -> tuple[str, str]:
@@ -27,6 +29,9 @@ def _split_id(case: str) -> tuple[str, str]:
         return (operator, variant.removesuffix("]")) if operator and not module.endswith(".py") else (module, "")
     if not module.endswith(".py"):
         return module, rest
+    if script := _IN_SCRIPT.fullmatch(rest):
+        arguments, operator, values, count = script.groups("")
+        return operator or PurePosixPath(module).stem, f"{values}{count} {arguments}".strip()
     path, _, parameters = rest.partition("[")
     operator, names = _split_path(path)
     return operator, f"{names} {_END_OF_PARAMETERS.sub(' ', parameters, count=1)}".strip()
@@ -125,6 +130,15 @@ class Row:
     @property
     def reference_time(self) -> float | None:
         return self.case.reference_ratio * self.time.after if self.case.reference_ratio and self.time.after else None
+
+    @property
+    def peers(self) -> str:
+        """The lines of other libraries that its script times."""
+        parts = [
+            [label, units.seconds(time), *(f"({rate})" for rate in filter(None, [units.throughput(self.case, time)]))]
+            for label, time in sorted(self.case.references.items(), key=lambda item: item[1])
+        ]
+        return ", ".join(map(" ".join, parts))
 
     @property
     def remarks(self) -> list[str]:

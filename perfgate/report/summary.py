@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -112,7 +113,8 @@ class Summary:
     def warnings(self) -> list[str]:
         found = [self._on(result, warning) for result in self.results for warning in result.warnings]
         if unchecked := sum(not row.case.checked for row in self.rows):
-            remedy = "; add reference= or check=" * any(not r.case.checked and ".py::" in r.case.id for r in self.rows)
+            of_pytest = [row for row in self.rows if re.search(r"\.py::(\w+::)*test", row.case.id)]
+            remedy = "; add reference= or check=" * any(not (r.case.checked or r.case.from_helper) for r in of_pytest)
             found.append(f"Nothing checks the result of {words.count(unchecked, 'case')}{remedy}.")
         if by_events := sum(row.case.timer == "events" for row in self.rows):
             found.append(f"{words.count(by_events, 'GPU case')} timed with CUDA events, which are coarser than CUPTI.")

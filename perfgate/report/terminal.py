@@ -86,6 +86,7 @@ def _table(rows: Sequence[Row], several: bool) -> Table:
         "before": [row.before for row in rows],
         "after": [row.after for row in rows],
         "change": [f"{row.change} {row.margin}".strip() for row in rows],
+        "reference": [row.peers for row in rows],
         "vs reference": [row.speed_up for row in rows],
         "throughput": [row.throughput for row in rows],
     }

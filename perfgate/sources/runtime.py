@@ -34,7 +34,7 @@ _WITHHELD = (
     *("PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT", "PYTEST_XDIST_TESTRUNUID"),
     # Caches that the sides would share.
     *("FLAGGEMS_DB_URL", "TRITON_CACHE_MANAGER", "TRITON_REMOTE_CACHE_BACKEND"),
-    *("COVERAGE_PROCESS_START", "COV_CORE_SOURCE"),
+    *("COVERAGE_PROCESS_START", "COV_CORE_SOURCE", "CODSPEED_ENV"),
 )
 _CACHES = {
     "TRITON_CACHE_DIR": "triton",
@@ -69,7 +69,7 @@ class Runtime:
         self._compiled = None if kernels.cold else kernels.compiled or scratch.fresh("kernels")
         (records := scratch.fresh("tunings")).mkdir()
         self.tuning = TuningRecords(str(records), str(kernels.tunings) if kernels.tunings else None, kernels.cold)
-        self._variables = after.config.env  # the same on both sides, or the comparison would be unfair
+        self.variables = after.config.env  # the same on both sides, or the comparison would be unfair
         self._external = after.config.external
 
         # A copy of the worker goes first on the path, so the benchmarks' Python needs no perfgate of its own.
@@ -117,6 +117,7 @@ class Runtime:
             if not (name in _WITHHELD or _TOKEN.fullmatch(name) or any(token in value for token in tokens))
         }
         env["TRITON_CACHE_AUTOTUNING"] = "1"  # so that a program tunes once, and not in every run
+        env["MPLBACKEND"] = "agg"  # or a script would wait for its plot to be closed
         env[RUN_VARIABLE] = str(self.scratch.root)
         env["TMPDIR"] = str(self.scratch.root / "tmp")  # a worker ends without removing its temporary files
         env["GIT_CEILING_DIRECTORIES"] = str(self.scratch.root)
@@ -160,7 +161,7 @@ class Runtime:
         return shared
 
     def _variables_of(self, tree: Tree) -> dict[str, str]:
-        return tree.config.env if tree.own_env else self._variables
+        return tree.config.env if tree.own_env else self.variables
 
     def _side(self, tree: Tree) -> Side:
         path = [

@@ -16,7 +16,7 @@ class Survey:
     sources: list[Source] = field(default_factory=list)
     failure: str | None = None  # nothing in this tree can be trusted or run
     collection_failed: bool = False  # which is that failure
-    tests: dict[str, str] = field(default_factory=dict)  # all that use `perf`, with their parameters
+    tests: dict[str, str] = field(default_factory=dict)  # all that are benchmarks, with their parameters
     lines: dict[str, int | None] = field(default_factory=dict)  # of each test
     selected: list[str] = field(default_factory=list)
     broken_modules: dict[str, str] = field(default_factory=dict)
@@ -26,6 +26,11 @@ class Survey:
     cut_short: dict[str, Found] = field(default_factory=dict)
     own_files: dict[str, str] = field(default_factory=dict)  # each with its top-level module
     data_files: set[str] = field(default_factory=set)  # that its benchmarks opened, relative to the tree
+    written_files: set[str] = field(default_factory=set)
+    untimed: dict[str, str] = field(default_factory=dict)  # tests that measure what the gate cannot, each with why
+    lone_references: list[str] = field(default_factory=list)  # that stand beside no case
+    own_helpers: set[str] = field(default_factory=set)  # of the configuration's, those that were found
+    sets_variables: bool = False  # which libraries read on import, so that no parent may import those for it
     versions: dict[str, str] = field(default_factory=dict)
     shareable: dict[str, str] = field(default_factory=dict)  # libraries that a parent may import for it
     library_parts: list[str] = field(default_factory=list)  # and more of those, in the order of their loading

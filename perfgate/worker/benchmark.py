@@ -9,12 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from perfgate.worker import lazy
+from perfgate.worker.protocol import HelperCall
 
 Context = AbstractContextManager[Any] | Callable[[], AbstractContextManager[Any]]
 
 
 class BenchmarkError(Exception):
     """The benchmark is written in a way that cannot be measured or checked."""
+
+
+class CaptureError(BenchmarkError):
+    """A call that is served as a CUDA graph cannot be captured as one."""
 
 
 @dataclass
@@ -82,3 +87,7 @@ class Benchmark:
     cache: str | None = None
     warmup: int = 0
     asks_for_one_call: bool = False
+    at_least: float | None = None
+    helper_call: HelperCall | None = None
+    figure_unit: str | None = None
+    isolated: bool = False

@@ -1,4 +1,4 @@
-"""pytest-benchmark's fixture, marker, options and hooks, for the gate's workers only: plain pytest never loads this."""
+"""The fixtures, markers, options and hooks of pytest-benchmark and pytest-codspeed. Plain pytest never loads this."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import functools
 import gc
 import importlib.machinery
 import importlib.util
+import inspect
+import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -24,6 +26,8 @@ _VALUES = (
     "cprofile-loops cprofile-top time-unit storage sort group-by columns name precision confidence"
 )
 _OPTIONAL_VALUES = "warmup compare cprofile-dump netrc histogram"
+_CODSPEED_VALUES = "mode warmup-time max-time max-rounds"
+_METHODS = ("as_dict", "get")
 
 
 class Stats:
@@ -31,10 +35,20 @@ class Stats:
 
     stddev = iqr = 0.0
     rounds = iterations = 1
+    iqr_outliers = stddev_outliers = 0
+    outliers, has_error = "0;0", False
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, fixture: BenchmarkFixture) -> None:
         self.min = self.max = self.mean = self.median = self.total = self.q1 = self.q3 = seconds
-        self.ops, self.data, self.stats = 1 / seconds, [seconds], self
+        self.ld15iqr = self.hd15iqr = seconds
+        self.ops, self.data, self.sorted_data = 1 / seconds, [seconds], [seconds]
+        self._figures = {name: getattr(self, name) for name in dir(self) if name[0] != "_" and name not in _METHODS}
+        self.stats, self.fixture = self, fixture
+        for name in ("name", "fullname", "group", "param", "params", "extra_info"):
+            setattr(self, name, getattr(fixture, name))
+
+    def as_dict(self, *args: object, **options: object) -> dict[str, Any]:
+        return self._figures | {"stats": self._figures}
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)
@@ -44,7 +58,7 @@ class Stats:
 
 
 class BenchmarkFixture:
-    enabled, disabled, skipped = True, False, False
+    enabled, disabled, skipped, has_error = True, False, False, False
 
     def __init__(self, perf: Perf, node: pytest.Item) -> None:
         marker = node.get_closest_marker("benchmark")
@@ -55,6 +69,7 @@ class BenchmarkFixture:
         self.group: object = options.get("group")
         self.extra_info: dict[object, object] = {}
         self._perf = perf
+        self.patches = pytest.MonkeyPatch()
         self._context = _without_gc if options.get("disable_gc", node.config.option.benchmark_disable_gc) else None
         self._measured: tuple[Callable[[], object], Callable[[], object] | None] | None = None
 
@@ -94,10 +109,18 @@ class BenchmarkFixture:
         finally:
             clean_up()
 
-    def weave(self, *args: object, **kwargs: object) -> None:
-        raise BenchmarkError(
-            "benchmark.weave times calls that the gate cannot repeat; pass the function to benchmark()"
-        )
+    def weave(self, target: Any, **options: object) -> None:
+        """The test's next call of the target, a function or its dotted name, is the case."""
+        owner, name = _place_of(target)
+        function = inspect.getattr_static(owner, name) if isinstance(owner, type) else getattr(owner, name)
+        kind = type(function) if isinstance(function, staticmethod | classmethod) else None
+
+        def woven(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            self.patches.undo()
+            return self(function.__func__ if kind else function, *args, **kwargs)
+
+        self.patches.setattr(owner, name, kind(woven) if kind else woven)
 
     patch = weave
 
@@ -109,7 +132,7 @@ class BenchmarkFixture:
             prepare()
         start = clock.now()
         lazy.finish(call())
-        return Stats(max(clock.now() - start, 1e-9))
+        return Stats(max(clock.now() - start, 1e-9), self)
 
     @property
     def stats(self) -> Stats | None:
@@ -131,6 +154,17 @@ class BenchmarkFixture:
         return Labels("" if self.group is None else str(self.group)[:200], extra)
 
 
+def _place_of(target: Any) -> tuple[Any, str]:
+    """What holds the function, and its name there."""
+    if inspect.ismethod(target):
+        return target.__self__, target.__name__
+    if not (isinstance(target, str) or inspect.isfunction(target)):
+        raise BenchmarkError(f"benchmark.weave is given {target!r}; give it one function or method")
+    path = target if isinstance(target, str) else f"{target.__module__}.{target.__qualname__}"
+    owner, _, name = path.rpartition(".")
+    return pkgutil.resolve_name(owner), name
+
+
 @contextlib.contextmanager
 def _without_gc() -> Iterator[None]:
     was_on = gc.isenabled()
@@ -143,10 +177,21 @@ def _without_gc() -> Iterator[None]:
 
 
 @pytest.fixture
-def benchmark(perf: Perf, request: pytest.FixtureRequest) -> BenchmarkFixture:
+def benchmark(perf: Perf, request: pytest.FixtureRequest) -> Iterator[BenchmarkFixture]:
     fixture = BenchmarkFixture(perf, request.node)
     request.node.stash[USED] = fixture
-    return fixture
+    yield fixture
+    fixture.patches.undo()
+
+
+@pytest.fixture
+def codspeed_benchmark(benchmark: BenchmarkFixture) -> BenchmarkFixture:
+    return benchmark
+
+
+@pytest.fixture
+def benchmark_weave(benchmark: BenchmarkFixture) -> Callable[..., None]:
+    return benchmark.weave
 
 
 USED = pytest.StashKey[BenchmarkFixture]()
@@ -161,11 +206,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         group.addoption(f"--benchmark-{name}")
     for name in _OPTIONAL_VALUES.split():
         group.addoption(f"--benchmark-{name}", nargs="?")
+    if "pytest_codspeed.plugin" not in sys.modules:  # or the project has loaded it by name, with its options
+        group.addoption("--codspeed", action="store_true", default=True)
+        for name in _CODSPEED_VALUES.split():
+            group.addoption(f"--codspeed-{name}")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "benchmark: options of the `benchmark` fixture")
+    config.addinivalue_line("markers", "codspeed_benchmark: the test's whole body is timed")
     # What a conftest.py asks before it lets its benchmarks run.
     config.option.benchmark_enable = config.option.benchmark_only = True
     config.option.benchmark_disable = config.option.benchmark_skip = False
@@ -182,9 +232,15 @@ def pytest_plugin_registered(plugin: object, manager: pytest.PytestPluginManager
 def install(config: pytest.Config) -> None:
     """Call after the installed plugins have loaded and before any conftest.py, whose own `benchmark` must win."""
     config.pluginmanager.register(sys.modules[__name__], "perfgate-benchmark")
-    if "pytest_benchmark" not in sys.modules and importlib.util.find_spec("pytest_benchmark") is None:
-        for name in ("pytest_benchmark", "pytest_benchmark.fixture", "pytest_benchmark.plugin"):  # for annotations
-            module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None, is_package=True))
-            vars(module).update(BenchmarkFixture=BenchmarkFixture, __version__="5")
-            sys.modules[name] = module
-            setattr(sys.modules["pytest_benchmark"], name.rpartition(".")[2], module)
+    for package, parts in {"pytest_benchmark": ("fixture", "plugin"), "pytest_codspeed": ("plugin",)}.items():
+        if package not in sys.modules and importlib.util.find_spec(package) is None:
+            _stand_in_for(package, parts)
+
+
+def _stand_in_for(package: str, parts: Sequence[str]) -> None:
+    """Tests import the fixture's class for their annotations."""
+    for name in (package, *(f"{package}.{part}" for part in parts)):
+        module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None, is_package=True))
+        vars(module).update(BenchmarkFixture=BenchmarkFixture, __version__="5")
+        sys.modules[name] = module
+        setattr(sys.modules[package], name.rpartition(".")[2], module)

@@ -13,8 +13,10 @@ from perfgate.worker.compat import triton
 from perfgate.worker.isolation.cores import Cores, Team
 from perfgate.worker.isolation.placements import Placements
 from perfgate.worker.meters import Meter, open_meter
+from perfgate.worker.meters.cupti import cupti_works
+from perfgate.worker.meters.figures import FigureMeter
 from perfgate.worker.meters.wall import WallMeter, core_wait_seconds
-from perfgate.worker.pace import helpers, stalls
+from perfgate.worker.pace import background, stalls
 from perfgate.worker.profilers.device import profile_device
 from perfgate.worker.profilers.host import profile_functions, profile_operators
 
@@ -25,11 +27,19 @@ _NOT_CALLED = object()
 
 
 class OpenCase:
-    def __init__(self, benchmark: Benchmark, own_meter: Callable[[str], Meter | None] = lambda name: None) -> None:
+    def __init__(
+        self,
+        benchmark: Benchmark,
+        own_meter: Callable[[str], Meter | None] = lambda name: None,
+        gpu_timer: str = "auto",
+    ) -> None:
         """`own_meter` gives the meter that a plugin has for a name, if any has."""
-        self._benchmark, self._own_meter = benchmark, own_meter
+        self._benchmark, self._own_meter, self._gpu_timer = benchmark, own_meter, gpu_timer
         self._result: Any = _NOT_CALLED
-        self._first_seconds = 0.0
+        self._inspected: protocol.Inspected | None = None
+        self._glanced: float | None = None
+        self._waits_for_work = False
+        self.first_seconds = 0.0
         self._team = Team()
         self._cores = Cores()
         self._warm_calls = 0  # still to be made
@@ -38,16 +48,29 @@ class OpenCase:
 
     def describe(self, inputs: protocol.Inputs) -> protocol.AtCase:
         b = self._benchmark
-        checked = b.reference is not None or b.check is not None
-        return protocol.AtCase(b.name, checked, b.threshold, b.bytes, b.flops, b.items, inputs, b.asks_for_one_call)
+        return protocol.AtCase(
+            b.name,
+            checked=b.reference is not None or b.check is not None,
+            threshold=b.threshold,
+            bytes=b.bytes,
+            flops=b.flops,
+            items=b.items,
+            inputs=inputs,
+            asks_for_one_call=b.asks_for_one_call,
+            at_least=b.at_least,
+            helper_call=b.helper_call,
+            figure_unit=b.figure_unit,
+            isolated=b.isolated,
+        )
 
     def enter(self, request: protocol.Enter) -> None:
         if request.calls:
             self.result()
             self._warm_calls = max(request.calls, self._benchmark.warmup) - 1
-        if request.leaves_work:
-            helpers.wait_for_helpers()
-            self._benchmark.subject.follow_with(helpers.wait_for_helpers)
+        if request.leaves_work and not self._waits_for_work:
+            self._waits_for_work = True
+            background.wait_for_work()
+            self._benchmark.subject.follow_with(background.wait_for_work)
 
     @property
     def has_result(self) -> bool:
@@ -59,14 +82,24 @@ class OpenCase:
             watch, started = self._cores.watch(), clock.now()
             self._result = self._benchmark.subject.call()
             cuda.synchronize()
-            self._first_seconds, self._team = clock.now() - started, watch.team()
+            self.first_seconds, self._team = clock.now() - started, watch.team()
         return self._result
+
+    def glance(self) -> float:
+        """Seconds a call, by the timer that would judge it."""
+        if self._glanced is None:
+            self.result()
+            with cuda.backward_on_this_thread():
+                seen = self._inspect()
+                subject = self._benchmark.subject
+                self._glanced = survey.glance(subject, seen.timer, lambda name: self._open(name, seen.device))
+        return self._glanced
 
     def answer(self, request: protocol.AtCaseRequest[Any]) -> object:
         if isinstance(request, protocol.FirstCall):
             with triton.watching_choices() as tuned:
                 checked = checked_call(self._benchmark)
-            self._result = checked.result
+            self._result, self.first_seconds = checked.result, checked.seconds
             return protocol.FirstCalled(checked.mismatch, checked.seconds, tuned)
         with cuda.backward_on_this_thread():
             return self._measure(request)
@@ -87,7 +120,9 @@ class OpenCase:
                 meter = self._open(request.meter, request.device)
                 return stalls.share(meter, self._benchmark.subject, request.expected, request.calls, request.least)
             case protocol.Inspect():
-                return survey.inspect(self._benchmark, self._result, request.gpu_timer)
+                return self._inspect()
+            case protocol.Glance():
+                return self.glance()
             case protocol.Rehearse():
                 return self._rehearse(request)
             case protocol.Profile():
@@ -101,11 +136,17 @@ class OpenCase:
             self._placements.restore()
             self._placements = None
 
+    def _inspect(self) -> protocol.Inspected:
+        self._inspected = self._inspected or survey.inspect(self._benchmark, self._result, self._gpu_timer)
+        return self._inspected
+
     def _open(self, name: protocol.MeterName, device: str | None) -> Meter:
+        if self._benchmark.figure_unit is not None:
+            return FigureMeter()
         return self._own_meter(name) or open_meter(name, self._benchmark.cache, device)
 
     def _rehearse(self, request: protocol.Rehearse) -> protocol.Rehearsed:
-        self._get_going(self._open(survey.host_meter(request.timer), request.device), self._first_seconds)
+        self._get_going(self._open(survey.host_meter(request.timer), request.device), self.first_seconds)
         try:
             return survey.rehearse(
                 self._benchmark,
@@ -132,6 +173,8 @@ class OpenCase:
         return cost
 
     def _warm(self, request: protocol.Warm) -> protocol.Warmed:
+        if self._benchmark.helper_call and request.timer == "cupti":
+            cupti_works(cuda.start())  # it slows launches for good, and must do so alike for a script's every case
         meter = self._open(survey.host_meter(request.timer), request.device)
         costs = [self._get_going(meter, request.expected)]
         if costs[0] < _WARM_AFTER_ONE_CALL:
@@ -157,7 +200,7 @@ class OpenCase:
 
     def _slice(self, request: protocol.Slice) -> float | None:
         subject = self._benchmark.subject
-        if not self.has_result:
+        if not self.has_result or self._benchmark.figure_unit is not None:
             return self._meter.slice(Target(self._keep_result, None, subject.context), 1, lead_in=False)
         if request.overlapped:
             assert isinstance(self._meter, WallMeter)
@@ -168,8 +211,9 @@ class OpenCase:
         known = [seconds for seconds in times if seconds is not None]
         return median(known) if known else None
 
-    def _keep_result(self) -> None:
+    def _keep_result(self) -> Any:
         self._result = self._benchmark.subject.run()
+        return self._result
 
     def _profile(self, request: protocol.Profile) -> list[protocol.Part]:
         subject = self._benchmark.subject

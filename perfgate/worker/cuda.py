@@ -16,6 +16,7 @@ from perfgate.worker.compat import torch as private
 
 # What a worker holds beside a case's tensors: its context, the buffer that flushes L2, and placements.
 _OVERHEAD_BYTES = 1 << 30
+_SURPLUS_BYTES = 256 << 20
 
 
 def active_torch() -> Any:
@@ -54,8 +55,14 @@ def release() -> None:
         torch.cuda.empty_cache()
 
 
+def release_surplus() -> None:
+    """The same inside a test, which may have passed larger cases, where that is worth its time."""
+    if (torch := active_torch()) and torch.cuda.memory_reserved() - torch.cuda.memory_allocated() > _SURPLUS_BYTES:
+        torch.cuda.empty_cache()
+
+
 def flush_l2(torch: Any) -> None:
-    _flush_buffer(torch, torch.cuda.current_device()).zero_()
+    private.zero(torch, _flush_buffer(torch, torch.cuda.current_device()))
 
 
 @functools.cache
@@ -65,7 +72,7 @@ def _flush_buffer(torch: Any, device: int) -> Any:
 
 
 def share_of_memory(torch: Any) -> float:
-    """Right after `peak_memory`: how much of the device one worker needs for that call."""
+    """How much of the device one worker needs for what it has done since its peak was last reset."""
     total = torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
     return float((torch.cuda.max_memory_allocated() + _OVERHEAD_BYTES) / total)
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import faulthandler
+import functools
 import signal
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import pytest
 
 from perfgate.worker import cuda, plugin, protocol
-from perfgate.worker.benchmark import Benchmark
+from perfgate.worker.benchmark import Benchmark, CaptureError
 from perfgate.worker.case import OpenCase
 from perfgate.worker.channel import Channel
 from perfgate.worker.failures import describe_exception
@@ -37,12 +40,21 @@ class Tests(Protocol):
         """A case that is to be timed has been called once, and has loaded what it needs."""
 
 
+class Visit(NamedTuple):
+    """How a hold at a case has ended."""
+
+    case: OpenCase
+    may_call: bool
+    leaving: bool  # nothing more is wanted of this test
+
+
 class Driver:
     __name__ = plugin.DRIVER
 
-    def __init__(self, channel: Channel, tests: Tests) -> None:
+    def __init__(self, channel: Channel, tests: Tests, gpu_timer: str) -> None:
         self.returned = False  # `perf` has given the running test a result
-        self._channel, self._tests = channel, tests
+        self.met_a_case = False  # in the running test
+        self._channel, self._tests, self._gpu_timer = channel, tests, gpu_timer
         self._test = ""
         self._goal: protocol.Enter | None = None  # the case that the running test is on its way to
         self._broken: list[str | None] = []  # its cases that must not be called
@@ -67,7 +79,7 @@ class Driver:
                     raise NotImplementedError(request)
 
     def _run(self, test: str, goal: protocol.Enter | None) -> None:
-        self._test, self._goal, self.returned = test, goal, False
+        self._test, self._goal, self.returned, self.met_a_case = test, goal, False, False
         self._broken = goal.broken if goal else []
         done = self._tests.run_test(test)
         if self._unanswered:
@@ -80,33 +92,47 @@ class Driver:
 
     def serve(self, benchmark: Benchmark) -> Any:
         """The body of `perf(...)`. A test always runs on to its end, since its last lines may clean up."""
+        self.returned = False
+        visit = self.hold(benchmark)
+        result = visit.case.result() if visit.may_call else None
+        self.returned = visit.may_call
+        return result
+
+    def hold(self, benchmark: Benchmark) -> Visit:
+        """Obey the coordinator at this case, unless it has asked for another."""
         benchmark = replace(benchmark, name=self._tests.name(benchmark))
-        case, goal, self.returned = OpenCase(benchmark, self._tests.own_meter), self._goal, False
+        case, goal = OpenCase(benchmark, self._tests.own_meter, self._gpu_timer), self._goal
+        self.met_a_case = True
         passing_by = benchmark.name != goal.name if goal else self._unanswered is not None
         if passing_by:
-            return self._give(case, call=benchmark.name not in self._broken)
+            return Visit(case, benchmark.name not in self._broken, leaving=goal is None)
         self._goal = self._unanswered = None
         _lift_time_limits()
         self.reply(_attempt(lambda: self._enter(case, goal)) if goal else case.describe(self._tests.inputs(benchmark)))
 
-        while isinstance(request := self._channel.receive(), protocol.AtCaseRequest):
-            self.reply(_attempt(lambda: case.answer(request)))
+        request = self._obey_at(case, benchmark)
         case.tidy()
         if isinstance(request, protocol.Proceed):
-            return self._give(case, request.call)
+            return Visit(case, request.call, leaving=False)
         self._unanswered = request
         if isinstance(request, protocol.Enter) and request.test == self._test:
             self._goal, self._broken = request, request.broken  # if it is not further on, the test runs again
-        return self._give(case, call=case.has_result)
+        return Visit(case, case.has_result, leaving=self._goal is None)
+
+    def _obey_at(self, case: OpenCase, benchmark: Benchmark) -> object:
+        """Returns the first request that leads elsewhere. A script is not run again to reach the case where it is."""
+        while True:
+            match request := self._channel.receive():
+                case protocol.AtCaseRequest():
+                    self.reply(_attempt(functools.partial(case.answer, request)))
+                case protocol.Enter(self._test, benchmark.name) if benchmark.helper_call:
+                    self.reply(_attempt(functools.partial(self._enter, case, request)))
+                case _:
+                    return request
 
     def _enter(self, case: OpenCase, goal: protocol.Enter) -> None:
         case.enter(goal)
         self._tests.settle()
-
-    def _give(self, case: OpenCase, call: bool) -> Any:
-        result = case.result() if call else None
-        self.returned = call
-        return result
 
     def reply(self, message: object) -> None:
         for stream in (sys.stdout, sys.stderr):
@@ -124,7 +150,11 @@ def _lift_time_limits() -> None:
 def _attempt(action: Callable[[], object]) -> object:
     try:
         return action()
-    except (Exception, SystemExit) as error:
+    except pytest.skip.Exception as skip:
+        return protocol.Raised(str(skip), outcome="skipped")
+    except CaptureError as error:  # torch's allocator and generator go on as if the capture did
+        return protocol.Raised(describe_exception(error), spoiled=True, outcome="wrong")
+    except (Exception, SystemExit, pytest.fail.Exception) as error:
         return _raised(describe_exception(error))
 
 

@@ -42,10 +42,12 @@ def versions() -> dict[str, str]:
     return found
 
 
-def shareable(side: Side, plugins: list[str], environment_at_start: Mapping[str, str]) -> dict[str, str]:
+def sets_variables(environment_at_start: Mapping[str, str]) -> bool:
+    return _has_set(_SETTINGS, environment_at_start)
+
+
+def shareable(side: Side, plugins: list[str]) -> dict[str, str]:
     """The loaded modules that a parent may import for this side, each with its file."""
-    if _has_set(_SETTINGS, environment_at_start):
-        return {}
     loaded = [name for name in (*SHAREABLE, *plugins) if sys.modules.get(name)]
     files = {name: str(getattr(sys.modules[name], "__file__", "")) for name in loaded}
     return {name: file for name, file in files.items() if not side.owns(file)}
@@ -53,8 +55,6 @@ def shareable(side: Side, plugins: list[str], environment_at_start: Mapping[str,
 
 def library_parts(side: Side, environment_at_start: Mapping[str, str]) -> list[str]:
     """What else a parent may import: the submodules of those libraries, and the large ones that are built on them."""
-    if _has_set(_SETTINGS, environment_at_start):
-        return []
     libraries = {*SHAREABLE, *(() if _has_set(_COMPANIONS_SETTINGS, environment_at_start) else _COMPANIONS)}
     return [
         name

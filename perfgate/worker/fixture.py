@@ -11,6 +11,7 @@ from perfgate.percent import parse_percent
 from perfgate.worker import lazy
 from perfgate.worker.benchmark import Benchmark, BenchmarkError, Context, Target
 from perfgate.worker.checks.call import checked_call
+from perfgate.worker.graphs import Replay
 
 T = TypeVar("T")
 
@@ -48,6 +49,8 @@ class Perf:
         threshold: str | float | None = None,
         cache: Literal["cold", "warm"] | None = None,
         warmup: int = 0,
+        graph: bool = False,
+        at_least: float | None = None,
     ) -> T:
         __tracebackhide__ = True
         for keyword, value in {"fn": fn, "reference": reference, "check": check, "setup": setup}.items():
@@ -55,8 +58,10 @@ class Perf:
                 raise BenchmarkError(f"{keyword} must be callable, not {type(value).__name__}; wrap it in a lambda")
         if cache not in (None, "cold", "warm"):
             raise BenchmarkError(f"cache must be 'cold' or 'warm', not {cache!r}")
+        if at_least is not None and reference is None:
+            raise BenchmarkError("at_least= is a speed-up over the reference; give reference= too")
         benchmark = Benchmark(
-            subject=Target(fn, setup, context),
+            subject=Target(Replay(fn, setup) if graph else fn, setup, context),
             reference=Target(reference, setup, None) if reference is not None else None,
             name=self._claim(name),
             rtol=_amount("rtol", rtol),
@@ -69,6 +74,7 @@ class Perf:
             cache=cache,
             warmup=int(_amount("warmup", warmup) or 0),
             asks_for_one_call=self.asks_for_one_call,
+            at_least=_amount("at_least", at_least),
         )
         result: T = lazy.for_the_test(self._run(benchmark))
         return result

@@ -12,9 +12,11 @@ import pytest
 from perfgate.worker.protocol import Side
 from perfgate.worker.suite import without_tree
 
+PARAMETERS = pytest.StashKey[dict[str, object]]()  # of a test that is not pytest's own
+
 
 def parameters_of(item: pytest.Item) -> dict[str, object]:
-    return getattr(getattr(item, "callspec", None), "params", {})
+    return item.stash.get(PARAMETERS, getattr(getattr(item, "callspec", None), "params", {}))
 
 
 def describe_parameters(item: pytest.Item, side: Side) -> str:

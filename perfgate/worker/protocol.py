@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 SIDE_VARIABLE = "PERFGATE_SIDE_SPEC"  # holds a Side, as JSON
@@ -86,6 +86,29 @@ class TuningRecords:
 
 
 @dataclass(frozen=True)
+class OwnHelper:
+    """As in the configuration, where these fields are described."""
+
+    function: str
+    unit: str | None
+    returns: str
+
+
+@dataclass(frozen=True)
+class Harness:
+    """How a worker's files become tests, and which of those time through a helper."""
+
+    kind: Literal["pytest", "scripts", "asv"]
+    answers: str  # the file in which a survey keeps what helpers returned
+    gpu_timer: str
+    timing_tests: list[str] = field(default_factory=list)  # each a file's function or class, as `file::name`
+    helpers: list[OwnHelper] = field(default_factory=list)
+    scripts: dict[str, list[str]] = field(default_factory=dict)  # by test, the file and its arguments
+    withheld: list[str] = field(default_factory=list)  # variables that scripts do not see
+    asv_folders: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Fork:
     """It comes with two descriptors, the worker's socket and its log. The worker sends Started, then Collected."""
 
@@ -96,6 +119,7 @@ class Fork:
     cores: list[int]
     timed: bool  # or else it surveys
     copy_libraries: bool  # into memory of the worker's own
+    harness: Harness
 
 
 @dataclass(frozen=True)
@@ -116,6 +140,7 @@ class Raised:
     message: str
     spoiled: bool = False  # the worker's GPU context is of no further use
     out_of_memory: bool = False
+    outcome: Literal["error", "wrong", "skipped"] = "error"
 
 
 @dataclass(frozen=True)
@@ -144,9 +169,12 @@ class Loaded:
     foreign: str | None  # what shows that this is not the side's own code
     own_files: dict[str, str]  # new since the last time, each with its top-level module
     data_files: list[str]  # of its tree, that the benchmarks have read
+    written_files: list[str]
     versions: dict[str, str]
+    sets_variables: bool  # which libraries read on import, so that no parent may import those for it
     shareable: dict[str, str]  # modules that a parent may import for it, each with its file
     library_parts: list[str]  # more such modules, which matter only for the time that they take
+    own_helpers: list[str]  # that it has found
 
 
 @dataclass(frozen=True)
@@ -165,6 +193,17 @@ class Inputs:
 
 
 @dataclass(frozen=True)
+class HelperCall:
+    """What a call of a timing helper says of its case."""
+
+    row: str  # the same for all lines that are given the same work
+    line: str  # whose code it times, as the script names that
+    peer: bool  # that names torch or another library
+    selected: bool  # by -k
+    way_share: float  # of the GPU's memory, the most that the test has needed so far
+
+
+@dataclass(frozen=True)
 class AtCase:
     """The test has called `perf`, and is held there."""
 
@@ -176,6 +215,10 @@ class AtCase:
     items: float | None
     inputs: Inputs
     asks_for_one_call: bool
+    at_least: float | None
+    helper_call: HelperCall | None
+    figure_unit: str | None  # its call returns a figure in this unit, which is judged in place of its time
+    isolated: bool  # it needs a process that runs no other test
 
 
 @dataclass(frozen=True)
@@ -185,11 +228,22 @@ class Labels:
 
 
 @dataclass(frozen=True)
+class Work:
+    """Of one call, as a script counts it."""
+
+    name: str
+    bytes: float | None = None
+    flops: float | None = None
+
+
+@dataclass(frozen=True)
 class Done:
     outcome: Literal["passed", "skipped", "wrong", "error"]
     message: str = ""
     labels: Labels | None = None
     spoiled: bool = False
+    work: list[Work] = field(default_factory=list)
+    untimed: str = ""  # why the gate cannot time all that this test measures
 
 
 @dataclass(frozen=True)
@@ -238,6 +292,11 @@ class FirstCall(AtCaseRequest[FirstCalled]):
 
 
 @dataclass(frozen=True)
+class Glance(AtCaseRequest[float]):
+    """The reply is its seconds a call, from a few calls."""
+
+
+@dataclass(frozen=True)
 class Inspected:
     timer: TimerName
     host_bytes: int  # the most that the worker has held in this test
@@ -250,7 +309,7 @@ class Inspected:
 
 @dataclass(frozen=True)
 class Inspect(AtCaseRequest[Inspected]):
-    gpu_timer: str
+    pass
 
 
 @dataclass(frozen=True)
@@ -269,8 +328,9 @@ class Pace:
 @dataclass(frozen=True)
 class Rehearsed:
     pace: Pace
-    reference_ratio: float | None
-    mismatch: str | None
+    mismatch: str | None = None
+    reference_ratio: float | None = None
+    highest_ratio: float | None = None  # that its turns leave possible
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 import sys
+from collections.abc import Iterator
 from types import ModuleType
 
+from perfgate.worker import cuda
 from perfgate.worker.late import when_imported
 
 # NumPy imports its `random` only when that is first used.
@@ -23,6 +26,21 @@ def seed() -> None:
     for name in _SEEDERS:
         if module := sys.modules.get(name):
             _seed(module)
+
+
+@contextlib.contextmanager
+def undisturbed() -> Iterator[None]:
+    """Afterwards the generators are as if nothing had been drawn inside. A failure may have left the GPU unusable."""
+    accessors = [(random.getstate, random.setstate)]
+    if numpy_random := sys.modules.get("numpy.random"):
+        accessors.append((numpy_random.get_state, numpy_random.set_state))
+    torch, on_gpu = sys.modules.get("torch"), cuda.active_torch()
+    for owner in filter(None, [torch, on_gpu and on_gpu.cuda]):
+        accessors.append((owner.get_rng_state, owner.set_rng_state))
+    states = [(restore, read()) for read, restore in accessors]
+    yield
+    for restore, state in states:
+        restore(state)
 
 
 def _seed(module: ModuleType) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import faulthandler
 import gc
 import os
@@ -20,10 +21,15 @@ from perfgate.worker.channel import Channel
 from perfgate.worker.compat import pytest as private
 from perfgate.worker.driver import Driver
 from perfgate.worker.failures import describe_exception, last_lines
+from perfgate.worker.helpers.takeover import Running, Takeover
 from perfgate.worker.inputs import inputs_of
 from perfgate.worker.isolation import memory
 from perfgate.worker.isolation.imports import enter_side
 from perfgate.worker.isolation.provenance import Provenance
+from perfgate.worker.keywords import Keywords
+from perfgate.worker.loaders import marked
+from perfgate.worker.loaders.asv import Asv, AsvTest
+from perfgate.worker.loaders.scripts import Scripts
 from perfgate.worker.meters import Meter
 from perfgate.worker.parameters import describe_parameters, parameters_of
 from perfgate.worker.protocol import Collected, Done, Fork, Inputs, ListedTest, Listing, Loaded, Side
@@ -31,7 +37,10 @@ from perfgate.worker.suite import Suite, without_tree
 
 # Starting pytest and importing the project make many objects and little garbage.
 _GC_WHILE_COLLECTING = 200_003
-_OWN_BENCHMARK_FIXTURE = ("-p", "no:benchmark", "--override-ini=required_plugins=")
+_OWN_BENCHMARK_FIXTURE = ("-p", "no:benchmark", "-p", "no:codspeed", "--override-ini=required_plugins=")
+# For what is not written for pytest: none of the project's settings, and its warnings and logs as they are.
+_STANDALONE = ("-c", os.devnull, "--noconftest", "-p", "no:warnings", "-p", "no:logging", "--assert=plain", "-qq")
+_NO_CALL = "it calls no timing helper that the gate knows"
 
 
 def run(channel: Channel, request: Fork) -> None:
@@ -45,7 +54,15 @@ def run(channel: Channel, request: Fork) -> None:
     tuning.share_choices(request.tuning)
     seeds.seed_on_import()
     session = Session(channel, side, request)
-    pytest.main(["-p", plugin.__name__, *_OWN_BENCHMARK_FIXTURE, *request.args], plugins=[session, session.driver])
+    arguments = ["-p", plugin.__name__, *_OWN_BENCHMARK_FIXTURE, *request.args]
+    plugins: list[object] = [session, session.driver]
+    if (harness := request.harness).kind != "pytest":
+        os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="")
+        arguments += _STANDALONE
+        plugins.append(
+            Asv(harness, session.driver) if harness.kind == "asv" else Scripts(harness, session.takeover.own)
+        )
+    pytest.main(arguments, plugins=plugins)
     if not session.collected:
         session.driver.reply(Collected(usable=False))
 
@@ -62,11 +79,16 @@ class Session:
 
     def __init__(self, channel: Channel, side: Side, request: Fork) -> None:
         self.collected = False
-        self.driver = Driver(channel, self)
+        self.driver = Driver(channel, self, request.harness.gpu_timer)
         self._side, self._copy_libraries = side, request.copy_libraries
         self._suite = Suite(side)
         if not request.timed:
             self._suite.watch_reads()
+        self.takeover = Takeover(self.driver, request.harness, self._suite)
+        self._timing_tests = set(request.harness.timing_tests)
+        if self._timing_tests:
+            self.takeover.install()
+        self._keywords: Keywords | None = None
         self._provenance = Provenance(side)
         self._environment = dict(os.environ)
         self._config: pytest.Config
@@ -91,9 +113,22 @@ class Session:
         return (yield)
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
-        if isinstance(collector, pytest.Module):
+        if isinstance(collector, pytest.File):
             self._suite.add_module(str(collector.path))
             seeds.seed()  # what a module draws must not depend on which others this worker collects
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> Generator[None]:
+        expression = config.option.keyword
+        with contextlib.suppress(ValueError):  # pytest will say what is wrong with it
+            if expression.strip():
+                self._keywords = Keywords(expression, list(filter(self._times_by_helper, items)))
+                config.option.keyword = ""
+        yield
+        if keywords := self._keywords:
+            config.option.keyword = expression
+            self._deselected += [item for item in items if not keywords.selects_test(item)]
+            items[:] = filter(keywords.selects_test, items)
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         self._deselected += items
@@ -110,7 +145,7 @@ class Session:
             raise pytest.UsageError(f"pytest {pytest.__version__} has no {absent[0]}; use another version of it")
         # A deselected test stays within reach: the other side may have selected it.
         everything = [*session.items, *self._deselected]
-        self._items = {self._id(item): item for item in everything if "perf" in getattr(item, "fixturenames", ())}
+        self._items = {self._id(item): item for item in everything if self._is_benchmark(item)}
         self._selected = set(map(self._id, session.items))
         self._config, self.collected = session.config, True
         if gc.get_threshold()[0] == _GC_WHILE_COLLECTING:  # or the project has made its own choice
@@ -123,6 +158,14 @@ class Session:
     def pytest_runtest_setup(self) -> None:
         seeds.seed()
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        __tracebackhide__ = True
+        if _takes_perf(pyfuncitem) or self._times_by_helper(pyfuncitem):
+            return None
+        marked.time_body(pyfuncitem, self.driver)
+        return True
+
     @pytest.hookimpl(tryfirst=True, optionalhook=True)
     def pytest_timeout_set_timer(self) -> bool:
         """Tells pytest-timeout that this is seen to: the gate has a limit for each step."""
@@ -130,21 +173,29 @@ class Session:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
-        self, call: pytest.CallInfo[None]
+        self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if report.skipped:
             self._done = Done("skipped", _skip_reason(report))
         elif report.failed and self._done.outcome in ("passed", "skipped"):
             # The test's own assertion about what `perf` returned is an accuracy check like any other.
-            asserted = call.excinfo is not None and call.excinfo.errisinstance((AssertionError, pytest.fail.Exception))
-            wrong = asserted and self.driver.returned and call.when == "call"
+            asserted = call.excinfo is not None and _is_a_failed_check(call.excinfo.value)
+            wrong = asserted and (self.driver.returned or self._times_by_helper(item)) and call.when == "call"
             message = describe_exception(call.excinfo.value) if call.excinfo else last_lines(report.longreprtext)
             self._done = Done("wrong" if wrong else "error", message)
         return report
 
     def _id(self, item: pytest.Item) -> str:
         return without_tree(item.nodeid, self._side)
+
+    def _is_benchmark(self, item: pytest.Item) -> bool:
+        return _takes_perf(item) or marked.is_marked(item) or isinstance(item, AsvTest) or self._times_by_helper(item)
+
+    def _times_by_helper(self, item: pytest.Item) -> bool:
+        file, _, rest = item.nodeid.partition("::")
+        name = rest.partition("[")[0].partition("::")[0]
+        return f"{file}::{name}" in self._timing_tests and not _takes_perf(item)
 
     def listing(self) -> Listing:
         tests = [
@@ -170,9 +221,17 @@ class Session:
         facts.cache_bytecode(self._side, own_files)
         installed = (module for module, _ in self._config.pluginmanager.list_plugin_distinfo())
         plugins = [module.__name__ for module in installed if isinstance(module, ModuleType) and module is not plugin]
-        parts = facts.library_parts(self._side, self._environment)
-        shareable = facts.shareable(self._side, plugins, self._environment)
-        return Loaded(foreign, own_files, sorted(self._suite.data_files), facts.versions(), shareable, parts)
+        return Loaded(
+            foreign,
+            own_files,
+            data_files=sorted(self._suite.data_files),
+            written_files=sorted(self._suite.written_files),
+            versions=facts.versions(),
+            sets_variables=facts.sets_variables(self._environment),
+            shareable=facts.shareable(self._side, plugins),
+            library_parts=facts.library_parts(self._side, self._environment),
+            own_helpers=sorted(self.takeover.own.found),
+        )
 
     def run_test(self, test: str) -> Done:
         item = self._items.get(test)
@@ -181,11 +240,18 @@ class Session:
         self._done = Done("passed")
         private.tear_down_for(item)
         survey.forget_peak_memory()
-        # The next test is not known yet. Naming the parent keeps module and session fixtures alive until it is.
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+        running = Running(test, lambda name: not self._keywords or self._keywords.selects_case(item, name))
+        if isinstance(item, pytest.Function):
+            self.takeover.own.adopt(item.module)
+        with self.takeover.during(running) if self._times_by_helper(item) else contextlib.nullcontext():
+            # The next test is not known yet. Naming the parent keeps module and session fixtures alive until it is.
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
         sys.last_type = sys.last_value = sys.last_traceback = None  # they would keep a failed test's tensors
         vars(sys).pop("last_exc", None)
-        done = replace(self._done, spoiled=cuda.is_spoiled())
+        done = replace(self._done, spoiled=cuda.is_spoiled(), work=running.work, untimed=running.untimed)
+        if done.outcome == "passed" and not (self.driver.met_a_case or _takes_perf(item)):
+            why = running.untimed or (_NO_CALL if self._times_by_helper(item) else "its body cannot be called alone")
+            done = replace(done, outcome="skipped", message=why, untimed=why)
         if used := item.stash.get(benchmark_fixture.USED, None):
             del item.stash[benchmark_fixture.USED]
             done = replace(done, labels=used.labels())
@@ -202,6 +268,17 @@ class Session:
     def settle(self) -> None:
         if self._copy_libraries:
             memory.copy_libraries(self._side)
+
+
+def _takes_perf(item: pytest.Item) -> bool:
+    return "perf" in getattr(item, "fixturenames", ())
+
+
+def _is_a_failed_check(error: BaseException) -> bool:
+    """A harness may call `pytest.fail` for whatever was raised."""
+    if isinstance(error, pytest.fail.Exception):
+        return error.__context__ is None or isinstance(error.__context__, AssertionError)
+    return isinstance(error, AssertionError)
 
 
 def _line(item: pytest.Item) -> int | None:

@@ -25,6 +25,7 @@ class Suite:
     def __init__(self, side: Side) -> None:
         self.side = side
         self.data_files: set[str] = set()
+        self.written_files: set[str] = set()
         self._places: set[str] = set()
 
     def add_module(self, file: str) -> None:
@@ -45,7 +46,8 @@ class Suite:
             return
         file = os.path.abspath(os.fsdecode(arguments[0]))
         if is_within(file, self.side.root) and (self.holds(file) or self._is_the_caller(sys._getframe())):
-            self.data_files.add(os.path.relpath(file, self.side.root))
+            writes = arguments[2] & (os.O_TRUNC | os.O_APPEND)
+            (self.written_files if writes else self.data_files).add(os.path.relpath(file, self.side.root))
 
     def _is_the_caller(self, frame: FrameType | None) -> bool:
         while frame and not self.side.owns(frame.f_code.co_filename):

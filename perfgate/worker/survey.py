@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import mmap
 import resource
 from collections.abc import Callable, Sequence
@@ -10,19 +11,19 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from perfgate.worker import cuda
+from perfgate.worker import cuda, graphs
 from perfgate.worker.benchmark import Benchmark, Target
 from perfgate.worker.checks import values
 from perfgate.worker.checks.call import checked_call
 from perfgate.worker.isolation.cores import Cores
 from perfgate.worker.meters import Meter, neutral
 from perfgate.worker.meters.cupti import CuptiMeter, cupti_works
-from perfgate.worker.pace import find_pace, helpers
+from perfgate.worker.pace import background, find_pace
 from perfgate.worker.protocol import Inspected, MeterName, Pace, Rehearse, Rehearsed, TimerName
 
 _UNEVEN_SHARE = {"wall": 0.01, "call": 0.025}  # half of the usual threshold
-_REFERENCE_TURNS = 6
-_REFERENCE_SECONDS, _REFERENCE_SLICE_SECONDS = 0.03, 0.0005
+_SHOWN_RATIO, _GATED_RATIO = (1, 6, 0.03), (9, 40, 0.4)  # the fewest turns, the most, and their seconds
+_REFERENCE_SLICE_SECONDS = 0.0005
 _LEAD_IN_BELOW = 0.005
 _DEVICE_CALLS = 3
 
@@ -53,7 +54,7 @@ def inspect(benchmark: Benchmark, result: Any, gpu_timer: str) -> Inspected:
     if not cuda.has_context():
         return Inspected("wall", host_bytes)
     torch = cuda.start()
-    memory = cuda.peak_memory(torch, subject)
+    memory = cuda.peak_memory(torch, graphs.uncaptured(subject))
     share = cuda.share_of_memory(torch)
     if gpu_timer != "auto" or not cupti_works(torch):
         # Events cannot see whether anything was launched: only a result that is all on the host says no.
@@ -79,27 +80,52 @@ def rehearse(
     host = open_meter(host_meter(timer))
     pace = find_pace(host, subject, _UNEVEN_SHARE[host_meter(timer)], threaded)
     cores.release()  # the reference may have a team of its own
-    if timer == "wall" and helpers.leaves_work_running(subject, pace.cost):
-        subject.follow_with(helpers.wait_for_helpers)
+    if timer == "wall" and background.leaves_work_running(subject, pace.cost):
+        subject.follow_with(background.wait_for_work)
         pace = Pace(host.slice(subject, 1, lead_in=False) or 0.0, leaves_work=True)
-    if not request.checks:
-        return Rehearsed(pace, None, None)
-    mismatch = checked_call(benchmark).mismatch if benchmark.reference or benchmark.check else None
-    ratio = None
-    if benchmark.reference and not mismatch:
-        its_cost = host.slice(benchmark.reference, 1, lead_in=False) or 0.0
-        ratio = _ratio(open_meter(timer), [(benchmark.reference, its_cost), (subject, pace.cost)], timer)
-    return Rehearsed(pace, ratio, mismatch)
+    checks = request.checks and (benchmark.reference or benchmark.check)
+    if checks and (mismatch := checked_call(benchmark).mismatch):
+        return Rehearsed(pace, mismatch)
+    if not benchmark.reference or not (checks or benchmark.at_least):
+        return Rehearsed(pace)
+    its_cost = host.slice(benchmark.reference, 1, lead_in=False) or 0.0
+    targets = [(benchmark.reference, its_cost), (subject, pace.cost)]
+    ratios = _ratios(open_meter(timer), targets, timer, _GATED_RATIO if benchmark.at_least else _SHOWN_RATIO)
+    if not ratios and benchmark.at_least:
+        ratios = _ratios(open_meter(host_meter(timer)), targets, "wall", _GATED_RATIO)
+    if not ratios:
+        return Rehearsed(pace)
+    # The true median lies above this rank about once in a thousand times.
+    highest = ratios[min(len(ratios) - 1, math.ceil(len(ratios) / 2 + 1.5 * math.sqrt(len(ratios))))]
+    return Rehearsed(pace, None, median(ratios), highest)
 
 
-def _ratio(meter: Meter, targets: Sequence[tuple[Target, float]], timer: TimerName) -> float | None:
-    """The first one's time over the second's, taken in turns. Each comes with its rough cost."""
+def glance(subject: Target, timer: TimerName, open_meter: Callable[[MeterName], Meter]) -> float:
+    """Seconds a call, from a few calls."""
+    cost = open_meter(host_meter(timer)).slice(subject, 1, lead_in=False) or 0.0
+    if timer == "wall" and cost > _SHOWN_RATIO[2]:
+        return cost
+    return median(_turns(open_meter(timer), [(subject, cost)], timer, _SHOWN_RATIO)) or cost
+
+
+def _ratios(
+    meter: Meter, targets: Sequence[tuple[Target, float]], timer: TimerName, effort: tuple[int, int, float]
+) -> list[float]:
+    """The first one's time over the second's in each turn, sorted."""
+    times = _turns(meter, targets, timer, effort)
+    if not all(times):  # a reference that runs on the CPU has no device time
+        return []
+    return sorted(reference / own for reference, own in zip(times[::2], times[1::2], strict=True))
+
+
+def _turns(
+    meter: Meter, targets: Sequence[tuple[Target, float]], timer: TimerName, effort: tuple[int, int, float]
+) -> list[float]:
+    """Each target comes with its rough cost."""
+    fewest, most, seconds = effort
     slowest = max(cost for _, cost in targets)
-    for _ in range(max(1, min(_REFERENCE_TURNS, int(_REFERENCE_SECONDS / max(slowest, 1e-8))))):
+    for _ in range(max(fewest, min(most, int(seconds / max(slowest, 1e-8))))):
         for target, cost in targets:
             calls = max(1, round(_REFERENCE_SLICE_SECONDS / max(cost, 1e-7)))
             meter.slice(target, calls if timer == "wall" else min(calls, _DEVICE_CALLS), lead_in=cost < _LEAD_IN_BELOW)
-    times = meter.finish()
-    if not all(times):  # a reference that runs on the CPU has no device time
-        return None
-    return median(reference / own for reference, own in zip(times[::2], times[1::2], strict=True))
+    return meter.finish()

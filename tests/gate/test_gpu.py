@@ -254,3 +254,79 @@ def test_each_side_tunes_once_and_a_different_choice_is_told(empty, tmp_path):
     empty.check("test_it.py::test_it::kernel")
     assert len((tmp_path / "tuned").read_text().splitlines()) == 4
     assert sorted(Path(empty.env["XDG_CACHE_HOME"]).rglob("double.cubin")) == compiled
+
+
+SERVED = """
+import pytest, torch
+from triton.testing import do_bench, do_bench_cudagraph
+import kernel
+
+@pytest.fixture
+def x():
+    return torch.randn(512, 512, device="cuda", requires_grad=True)
+
+def test_graph(perf, x):
+    x = x.detach()
+    perf(lambda: kernel.scale(x), reference=lambda: x * 2, graph=True)
+
+def test_capture(perf, x):
+    x = x.detach()
+    perf(lambda: kernel.capturable(x), reference=lambda: x + 1, graph=True)
+
+@pytest.mark.parametrize("at_least", [1.5, 50])
+def test_least(perf, x, at_least):
+    x = x.detach()
+    perf(lambda: x + 4, reference=lambda: x + 1 + 1 + 1 + 1, atol=1e-5, at_least=at_least)
+
+def test_helpers(x):
+    y = kernel.Twice.apply(x)
+    ones = torch.ones_like(y)
+    backward_ms = do_bench(lambda: y.backward(ones, retain_graph=True), grad_to_none=[x])
+    assert torch.equal(x.grad, 2 * ones), "gradients must not add up"
+    with torch.no_grad():
+        served_ms = do_bench_cudagraph(lambda: kernel.scale(x))
+    assert 0.001 < backward_ms < 5 and 0.001 < served_ms < 5
+
+def test_overridden(x):
+    def refuse(*args):
+        raise AssertionError("the gate ran the project's operator")
+    library = torch.library.Library("aten", "IMPL")
+    for name in ("heaviside_", "fill_.Scalar", "zero_"):
+        library.impl(name, refuse, "CUDA")
+    try:
+        do_bench(lambda: x.detach() + 1)
+    finally:
+        library._destroy()
+"""
+SERVED_KERNEL = """
+import torch
+CYCLES, WAITS = 100_000, False
+
+def scale(x):
+    torch.cuda._sleep(CYCLES)
+    return x * 2
+
+def capturable(x):
+    return x + (x.sum().isfinite().item() if WAITS else 1)
+
+class Twice(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x * 2)
+    backward = staticmethod(lambda ctx, gradient: scale(gradient))
+"""
+
+
+def test_graphs_backward_passes_and_least_speed_ups(empty):
+    empty.write({"kernel.py": SERVED_KERNEL, "benchmarks/test_served.py": SERVED}).commit()
+    empty.edit("kernel.py", "100_000, False", "200_000, True")
+    run = empty.check()
+    failing = {name: verdict for name, verdict in run.verdicts.items() if verdict in ("slower", "wrong", "error")}
+    assert len(run.verdicts) == 7
+    assert failing == {
+        "test_graph": "slower",
+        "test_capture": "wrong",
+        "test_least[50]": "slower",
+        "test_helpers::backward-float32-512x512": "slower",
+        "test_helpers::served-float32-512x512": "slower",
+    }
+    assert "cannot be captured as a CUDA graph" in run.cases["test_capture"]["message"]
+    assert run.cases["test_graph"]["metrics"]["memory"]["after"] == 4 * 512 * 512

@@ -93,7 +93,7 @@ def test_another_accelerator_is_timed_by_its_own_events(torch, in_place):
 
     case = OpenCase(Benchmark(Target(call, None, None)))
     case.answer(protocol.FirstCall())
-    seen = case.answer(protocol.Inspect("auto"))
+    seen = case.answer(protocol.Inspect())
     assert (seen.timer, seen.device) == ("neutral", "xpu")
     case.answer(protocol.Begin("neutral", "xpu", None, placements=12))
     case.answer(protocol.Slice(3, 1, lead_in=True, overlapped=False))
@@ -107,4 +107,4 @@ def test_rocm_is_neutral_and_a_device_that_cannot_be_synchronised_is_refused(tor
     case = OpenCase(Benchmark(Target(lambda: torch.Tensor("lazy"), None, None)))
     case.answer(protocol.FirstCall())
     with pytest.raises(BenchmarkError, match="device lazy, which cannot be synchronised"):
-        case.answer(protocol.Inspect("auto"))
+        case.answer(protocol.Inspect())

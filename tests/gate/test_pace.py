@@ -15,7 +15,7 @@ from perfgate.stats import stragglers
 from perfgate.worker.benchmark import Target
 from perfgate.worker.isolation.cores import Cores, Team
 from perfgate.worker.meters.wall import WallMeter
-from perfgate.worker.pace import find_pace, helpers, stalls
+from perfgate.worker.pace import background, find_pace, stalls
 from support.simulation import Machine
 
 COST = 1.001e-4
@@ -169,8 +169,8 @@ def test_work_left_running_in_a_thread_is_found_and_waited_for():
         jobs = []
         target = Target(lambda: jobs.append(pool.submit(burn, 0.05)), None, None)
         target.call()
-        assert helpers.leaves_work_running(target, cost=1e-3)
-        target.follow_with(helpers.wait_for_helpers)
+        assert background.leaves_work_running(target, cost=1e-3)
+        target.follow_with(background.wait_for_work)
         target.call()
         assert jobs[-1].done()
 

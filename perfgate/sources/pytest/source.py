@@ -1,24 +1,30 @@
-"""One tree's pytest benchmarks: collecting them, and starting their workers."""
+"""One tree's benchmarks of one kind that runs in a pytest session: collecting them, and starting their workers."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from perfgate.engine.interfaces import Lane, Sampler, SamplerError
 from perfgate.host.clock import Clock, OutOfTime
 from perfgate.host.clones import Cloner
 from perfgate.host.forecast import Forecast
 from perfgate.model import case_id
+from perfgate.model.config import Helper
 from perfgate.model.evidence import Found
+from perfgate.model.selection import Selection
 from perfgate.sources.pytest.parents import Parents
+from perfgate.sources.pytest.peers import Peers
 from perfgate.sources.pytest.sampler import PytestSampler
+from perfgate.sources.pytest.session import SurveySession
 from perfgate.sources.pytest.surveying import Surveyor
 from perfgate.sources.pytest.workers import Worker
 from perfgate.sources.runtime import Runtime
 from perfgate.sources.survey import Survey
-from perfgate.worker.protocol import Preload
+from perfgate.worker.protocol import Harness, OwnHelper, Preload
+
+_OF_CI = ("CI", "GITHUB_ACTIONS")  # scripts shrink when they see these, and would have other cases there
 
 
 @dataclass(frozen=True)
@@ -30,36 +36,47 @@ class Setting:
     clock: Clock
     filters: Sequence[str]  # pytest's arguments that select tests
     gpu_timer: str
+    helpers: Sequence[Helper]
+    references: Sequence[str]
 
 
 class PytestSource:
-    def __init__(self, setting: Setting, survey: Survey, paths: Sequence[str]) -> None:
+    def __init__(self, setting: Setting, survey: Survey, selection: Selection) -> None:
         """It begins collecting in the background."""
-        self._setting, self._survey = setting, survey
-        self._files = _arguments([path for path in paths if (survey.tree.root / case_id.module_of(path)).exists()])
-        self._cloner = Cloner(survey.tree, setting.runtime.scratch)
-        self._broken: set[str] = set()  # cases that are passed over, uncalled, on the way to a test's later ones
-        self._surveyor = Surveyor(
-            survey, self._start_surveying, self._broken, setting.gpu_timer, setting.runtime.scratch
+        self._setting, self._survey, self._selection = setting, survey, selection
+        runtime = setting.runtime
+        self._harness = Harness(
+            selection.kind,
+            answers=str(runtime.scratch.fresh("answers")),
+            gpu_timer=setting.gpu_timer,
+            timing_tests=selection.timing_tests,
+            helpers=[OwnHelper(helper.function, helper.unit, helper.returns) for helper in setting.helpers],
+            scripts=selection.scripts,
+            withheld=[name for name in _OF_CI if name not in runtime.variables],
+            asv_folders=selection.asv_folders,
         )
-        self._to_collect = bool(self._files) and not survey.failure
+        self._cloner = Cloner(survey.tree, runtime.scratch)
+        self._broken: set[str] = set()  # cases that are passed over, uncalled, on the way to a test's later ones
+        self._session = SurveySession(survey, self._start_surveying, runtime.scratch, selection.kind == "scripts")
+        self._surveyor = Surveyor(survey, self._session, self._broken, Peers(setting.references))
+        self._to_collect = not survey.failure
         if self._to_collect:
-            self._surveyor.start()
+            self._session.start()
 
     def collect(self) -> list[str]:
         if self._to_collect:
             self._to_collect = False
             try:
-                self._surveyor.collect()
+                self._session.collect()
             except SamplerError as error:
                 self._survey.failure = f"does not collect: {error}"
                 self._survey.collection_failed = True
             except OutOfTime:
                 self._survey.failure = "was not collected before the time budget ran out; raise --budget"
-        return self._survey.selected
+        return self._session.selected
 
     def holds(self, test: str) -> bool:
-        return test in self._survey.tests
+        return test in self._session.tests
 
     def survey(self, tests: Sequence[str], wanted: Callable[[str], bool], forecast: Forecast) -> None:
         for test in tests:
@@ -69,18 +86,21 @@ class PytestSource:
                     self._surveyor.visit(test, wanted)
             except OutOfTime:
                 self._survey.cut_short[test] = Found(test, test, "unreached")
-                self._surveyor.dismiss(gracefully=False)
+                self._session.dismiss(gracefully=False)
             forecast.done(1)
-        self._surveyor.finish()
+        self._surveyor.add_references()
+        self._session.finish()
 
     def open(self, tests: Sequence[str], lane: Lane) -> Sampler:
         setting, clone = self._setting, self._cloner.clone()
+        own = [test for test in tests if self.holds(test)]
         worker = Worker(
             setting.runtime,
-            setting.parents.parent_for(clone, loaded=True),
+            setting.parents.parent_for(clone, loaded=not self._survey.sets_variables),
             clone,
             setting.clock,
-            args=["--assert=plain", *_arguments([test for test in tests if self.holds(test)])],
+            args=["--assert=plain", *_arguments(own)],
+            harness=self._harness_for(own),
             lane=lane,
             timed=True,
             copy_libraries=any(not file.endswith(".py") for file in self._survey.own_files),
@@ -88,20 +108,33 @@ class PytestSource:
         return PytestSampler(worker, setting.clock.timeout, self._broken, lambda: self._cloner.discard(clone))
 
     def close(self) -> None:
-        self._surveyor.close()
+        self._session.close()
 
-    def _start_surveying(self) -> Worker:
+    def _harness_for(self, tests: Sequence[str]) -> Harness:
+        return replace(self._harness, scripts={t: argv for t, argv in self._harness.scripts.items() if t in tests})
+
+    def _start_surveying(self, only: str | None) -> Worker:
         """Only the first worker must import everything for itself, to show what the tree really loads."""
-        setting, tree = self._setting, self._survey.tree
-        parent = setting.parents.parent_for(tree, loaded=bool(self._survey.shareable))
-        lane = Lane(tuple(os.sched_getaffinity(0)))
-        return Worker(setting.runtime, parent, tree, setting.clock, args=[*setting.filters, *self._files], lane=lane)
+        setting, survey, selection = self._setting, self._survey, self._selection
+        parent = setting.parents.parent_for(survey.tree, loaded=bool(survey.shareable) and not survey.sets_variables)
+        ignored = [f"--ignore=./{path}" for path in selection.ignored]
+        return Worker(
+            setting.runtime,
+            parent,
+            survey.tree,
+            setting.clock,
+            args=[*setting.filters, *ignored, *_arguments([only] if only else selection.paths)],
+            harness=self._harness_for([only]) if only else self._harness,
+            lane=Lane(tuple(os.sched_getaffinity(0))),
+        )
 
 
 def share_libraries(parents: Parents, surveys: Sequence[Survey]) -> None:
     """Have a parent import what every tree imports from one and the same place."""
     used = [survey for survey in surveys if survey.tests and not survey.failure]
-    if used:
+    if any(survey.sets_variables for survey in used):
+        parents.share(used[0].tree, Preload([], [], []))
+    elif used:
         shared = [name for name, file in used[0].shareable.items() if all(s.shareable.get(name) == file for s in used)]
         common = set(used[0].library_parts).intersection(*(survey.library_parts for survey in used))
         parts = [name for name in used[0].library_parts if name in common]

@@ -1,18 +1,18 @@
-"""The untimed worker of a tree. It pays for compiling and tuning, checks each result, and shows whose code ran."""
+"""A tree's untimed run of its tests. It pays for compiling and tuning, checks each result, and finds each pace."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from perfgate.engine.interfaces import SamplerError
 from perfgate.host import machine
-from perfgate.host.clock import OutOfTime
-from perfgate.host.scratch import Scratch
 from perfgate.model import case_id
 from perfgate.model.evidence import Found, Inputs, Outcome, Pace
+from perfgate.sources.pytest.peers import Peers
 from perfgate.sources.pytest.sampler import way_to
+from perfgate.sources.pytest.session import SurveySession
 from perfgate.sources.pytest.workers import CaseError, Worker
 from perfgate.sources.survey import Survey
 from perfgate.worker import protocol
@@ -21,110 +21,144 @@ _NEVER_CALLED = "the test takes the `perf` fixture and never calls it; call it, 
 _WRONG_LATER = "right on the first call, wrong after many; if the call changes its input, restore that with setup="
 # Where a test asks for one call, and that takes this long and so many times a later one, it has filled a cache.
 _LEAST_FIRST_CALL, _FIRST_CALL_TIMES = 0.001, 20
-_VERIFY_SECONDS = 2  # between looks at what is loaded, which take long in a large process; the last comes at the end
+_FIGURE_RESOLUTION = 1e-9
+
+
+@dataclass
+class _Progress:
+    """Of one run of a test."""
+
+    started: float
+    current: str | None = None  # the case that is running
+    last: str | None = None  # the same, once it has been checked
+    by_helper: bool = False
 
 
 class Surveyor:
-    def __init__(
-        self, survey: Survey, start: Callable[[], Worker], broken: set[str], gpu_timer: str, scratch: Scratch
-    ) -> None:
-        self._survey, self._start, self._broken, self._gpu_timer = survey, start, broken, gpu_timer
-        self._readable = scratch.readable
+    def __init__(self, survey: Survey, session: SurveySession, broken: set[str], peers: Peers) -> None:
+        self._survey, self._session, self._broken, self._peers = survey, session, broken, peers
+        self._readable = session.readable
         self._free_memory = machine.free_memory()
-        self._worker: Worker | None = None
-        self._verified_at = 0.0
-        self._parameter_values: dict[str, tuple[str, ...]] = {}
         self._asking_for_one_call: set[str] = set()
 
-    def start(self) -> Worker:
-        self._worker = self._worker or self._start()
-        return self._worker
-
-    def dismiss(self, gracefully: bool) -> None:
-        worker, self._worker = self._worker, None
-        if worker:
-            worker.close(gracefully)()
-
-    def close(self) -> None:
-        self.dismiss(gracefully=bool(self._worker and self._worker.idle))
-
-    def collect(self) -> None:
-        survey, listing = self._survey, self.start().ask(protocol.ListTests())
-        survey.tests = {test.id: test.parameters for test in listing.tests}
-        self._parameter_values = {test.id: tuple(test.parameter_values) for test in listing.tests}
-        survey.lines = {test.id: test.line for test in listing.tests}
-        survey.selected = [test.id for test in listing.tests if test.selected]
-        survey.broken_modules = {name: self._readable(text) for name, text in listing.broken_modules.items()}
-        survey.skipped_modules = {name: self._readable(text) for name, text in listing.skipped_modules.items()}
-        self._verify()
-
     def visit(self, test: str, wanted: Callable[[str], bool]) -> None:
-        """First the test runs as under plain pytest, to its end. Only then is each case called many times."""
+        """First the test runs as under plain pytest, to its end. Only then is each case called many times.
+
+        A helper's case is called so at once, as the helper itself would.
+        """
         seen: list[str] = []
-        while not self._run_test(test, wanted, seen):
+        while not self._run_test(test, wanted, seen) or (
+            test not in self._survey.cut_short and self._peers.promote(test)
+        ):
             pass
         for case in seen:
-            if (found := self._survey.cases.get(case)) and found.outcome == "ok":
-                self._survey.cases[case] = self._rehearsed(found)
+            found = self._survey.cases.get(case)
+            if found and found.outcome == "ok" and not (found.from_helper or found.pace.once):
+                try:
+                    self._survey.cases[case] = self._rehearsed(found)
+                except SamplerError as error:
+                    self._session.dismiss(gracefully=False)
+                    self._survey.cases[case] = self._failed(found, error)
 
-    def finish(self) -> None:
-        try:
-            if self._worker and not self._survey.failure:
-                self._verify()
-        except SamplerError as error:
-            self._survey.failure = f"could not be shown to run its own code: {error}"
-        except OutOfTime:  # so none of its cases will be timed
-            pass
-        self.dismiss(gracefully=True)
+    def add_references(self) -> None:
+        references, alone = self._peers.by_case()
+        for case in references.keys() & self._survey.cases.keys():
+            self._survey.cases[case] = replace(self._survey.cases[case], references=references[case])
+        self._survey.lone_references += alone
 
     def _run_test(self, test: str, wanted: Callable[[str], bool], seen: list[str]) -> bool:
         """Returns False if one of several named cases killed the worker, and the rest deserve another try."""
-        cases, worker = self._survey.cases, self.start()
-        current = last = None  # the case that is running, and the same once it has been checked
+        worker, at = self._session.worker_for(test), _Progress(time.monotonic())
         try:
-            started = time.monotonic()
             reply = worker.ask(protocol.Run(test))
             while isinstance(reply, protocol.AtCase):
-                current, last = case_id.join(test, reply.name), None
-                if wanted(current) and current not in cases:
-                    cases[current] = self._checked(worker, test, reply, started)
-                    seen.append(last := current)
-                reply = worker.ask(protocol.Proceed(call=current not in self._broken))
-            if last and reply.labels:
-                cases[last] = replace(cases[last], group=reply.labels.group, extra=reply.labels.extra)
-            if reply.outcome != "passed":
-                self._record_ending(test, reply.outcome, self._readable(reply.message), last, current is not None)
-            elif current is None:
-                self._record_ending(test, "error", _NEVER_CALLED, None, called=False)
-            if reply.outcome != "passed" or time.monotonic() - self._verified_at > _VERIFY_SECONDS:
-                self._verify()
-            if reply.spoiled:
-                self.dismiss(gracefully=False)
+                at.current, at.last, at.by_helper = case_id.join(test, reply.name), None, bool(reply.helper_call)
+                if self._peers.is_reference(at.current, test, reply.helper_call):
+                    self._time_reference(worker, at.current)
+                elif _is_wanted(at.current, reply, wanted) and at.current not in self._survey.cases:
+                    self._survey.cases[at.current] = self._checked(worker, test, reply, at.started)
+                    at.last = at.current
+                    seen.append(at.current)
+                reply = worker.ask(protocol.Proceed(call=at.current not in self._broken))
+            self._record_done(test, reply, at)
         except SamplerError as error:
-            self.dismiss(gracefully=False)
-            if current is None or last is not None or current in self._broken:
-                self._record_ending(test, "error", str(error), last, called=current is not None)
-                return True
-            self._broken.add(current)
-            if wanted(current):
-                cases[current] = Found(current, test, "error", str(error))
-            return current == test
+            self._session.dismiss(gracefully=False)
+            return self._record_death(test, error, at, wanted)
         return True
 
+    def _time_reference(self, worker: Worker, case: str) -> None:
+        """Whether its failure matters is for its test to say."""
+        try:
+            if self._survey.tree.side == "after":
+                self._peers.seconds[case] = worker.ask(protocol.Glance())
+        except CaseError as error:
+            if error.spoiled:
+                raise
+
+    def _record_done(self, test: str, done: protocol.Done, at: _Progress) -> None:
+        cases = self._survey.cases
+        if at.last and done.labels:
+            cases[at.last] = replace(cases[at.last], group=done.labels.group, extra=done.labels.extra)
+        for work in done.work:
+            if found := cases.get(case_id.join(test, work.name)):
+                cases[found.id] = replace(found, bytes=work.bytes, flops=work.flops)
+        if done.untimed:
+            self._survey.untimed[test] = done.untimed
+        if at.by_helper and done.outcome == "passed":
+            self._excuse_failures(test)
+        if done.outcome != "passed":
+            self._record_ending(test, done.outcome, self._readable(done.message), at)
+        elif at.current is None:
+            self._record_ending(test, "error", _NEVER_CALLED, at)
+        if done.outcome != "passed" or self._session.verification_is_due:
+            self._session.verify()
+        if done.spoiled:
+            self._session.dismiss(gracefully=False)
+
+    def _excuse_failures(self, test: str) -> None:
+        """The script has caught what these calls raised, as it may for a shape that does not fit."""
+        for case in [case for case in self._broken if case_id.contains(test, case)]:
+            found = self._survey.cases.get(case)
+            if found and found.outcome == "error" and found.first_call is None:
+                message = f"it raised, and its script went on: {found.message}"
+                self._survey.cases[case] = replace(found, outcome="skipped", message=message)
+
+    def _record_death(self, test: str, error: SamplerError, at: _Progress, wanted: Callable[[str], bool]) -> bool:
+        if at.current is None or at.last is not None or at.current in self._broken:
+            self._record_ending(test, "error", str(error), at)
+            return True
+        if self._peers.holds(at.current):
+            self._record_ending(test, "error", f"in the reference {at.current.rpartition('::')[2]}: {error}", at)
+            return True
+        failed = self._failed(Found(at.current, test, "ok"), error)
+        if wanted(at.current):
+            self._survey.cases[at.current] = failed
+        if at.by_helper:  # a script cannot go on without an answer
+            self._survey.cut_short[test] = Found(test, test, "error", str(error))
+        return at.current == test or at.by_helper
+
+    def _failed(self, found: Found, error: SamplerError) -> Found:
+        self._broken.add(found.id)
+        return replace(found, outcome=error.outcome if isinstance(error, CaseError) else "error", message=str(error))
+
     def _checked(self, worker: Worker, test: str, case: protocol.AtCase, started: float) -> Found:
-        inputs = case.inputs
+        inputs, listed = case.inputs, self._session.tests[test]
         found = Found(
             case_id.join(test, case.name),
             test,
             "ok",
-            parameters=self._survey.tests[test],
-            parameter_values=self._parameter_values[test],
+            parameters=listed.parameters,
+            parameter_values=tuple(listed.parameter_values),
             inputs=Inputs(tuple(inputs.values), inputs.operations, inputs.self_contained, inputs.own_code),
             checked=case.checked,
             threshold=case.threshold,
             bytes=case.bytes,
             flops=case.flops,
             items=case.items,
+            at_least=case.at_least,
+            from_helper=case.helper_call is not None,
+            way_footprint=case.helper_call.way_share if case.helper_call else 0.0,
+            isolated=case.isolated or self._session.isolates,
         )
         if case.asks_for_one_call:
             self._asking_for_one_call.add(found.id)
@@ -135,12 +169,17 @@ class Surveyor:
             )
             if first.mismatch:
                 return replace(found, outcome="wrong", message=self._readable(first.mismatch))
-            seen = worker.ask(protocol.Inspect(self._gpu_timer))
+            if case.figure_unit is not None:
+                found = replace(found, unit=case.figure_unit, resolution=_FIGURE_RESOLUTION, pace=Pace(once=True))
+                return replace(found, call_seconds=first.seconds)
+            found = self._inspected(found, worker.ask(protocol.Inspect()))
+            return self._rehearsed(found) if found.from_helper else found
         except CaseError as error:
             if error.spoiled:
                 raise
-            self._broken.add(found.id)
-            return replace(found, outcome="error", message=str(error))
+            return self._failed(found, error)
+
+    def _inspected(self, found: Found, seen: protocol.Inspected) -> Found:
         return replace(
             found,
             timer=seen.timer,
@@ -152,19 +191,17 @@ class Surveyor:
         )
 
     def _rehearsed(self, found: Found) -> Found:
-        worker, first_call = self.start(), found.first_call or 0.0
+        """Raises only if the worker is of no further use."""
+        worker, first_call = self._session.start(), found.first_call or 0.0
         may_be_once = found.id in self._asking_for_one_call and found.timer == "wall"
         once = replace(found, call_seconds=first_call, pace=Pace(once=True))
         try:
             worker.ask(way_to(found, self._broken))
             seen = worker.ask(protocol.Rehearse(found.timer, found.device, checks=self._survey.tree.side == "after"))
-        except SamplerError as error:
-            if not isinstance(error, CaseError) or error.spoiled:
-                self.dismiss(gracefully=False)
-            elif may_be_once:
-                return once
-            self._broken.add(found.id)
-            return replace(found, outcome="error", message=str(error))
+        except CaseError as error:
+            if error.spoiled:
+                raise
+            return once if may_be_once else replace(self._failed(found, error), outcome="error")
         if seen.mismatch:
             return replace(found, outcome="wrong", message=f"{self._readable(seen.mismatch)} ({_WRONG_LATER})")
         pace = seen.pace
@@ -176,26 +213,24 @@ class Surveyor:
             pace=Pace(pace.span, pace.stall_calls, pace.least_stall, pace.warm_calls, pace.leaves_work),
             warm_up=pace.warm_seconds,
             reference_ratio=seen.reference_ratio,
+            highest_ratio=seen.highest_ratio,
         )
 
-    def _record_ending(self, test: str, outcome: Outcome, message: str, last: str | None, called: bool) -> None:
-        cases = self._survey.cases
+    def _record_ending(self, test: str, outcome: Outcome, message: str, at: _Progress) -> None:
+        cases, last = self._survey.cases, at.last
         ending = self._survey.cut_short[test] = Found(test, test, outcome, message)
-        if outcome == "skipped" or not called or (last and cases[last].outcome != "ok"):
+        if (
+            outcome == "skipped"
+            or (at.current is None and outcome != "wrong")
+            or (last and cases[last].outcome != "ok")
+        ):
             return
-        if last and (outcome == "wrong" or last == test):
+        # A script's assertion may as well be about its next case as about its last.
+        if last and not at.by_helper and (outcome == "wrong" or last == test):
             cases[last] = replace(cases[last], outcome=outcome, message=message)
         else:
             cases.setdefault(test, ending)
 
-    def _verify(self) -> None:
-        survey, loaded = self._survey, self.start().ask(protocol.Verify())
-        if loaded.foreign:
-            survey.failure = f"does not run its own code: {self._readable(loaded.foreign)}"
-            survey.cases.clear()
-        survey.own_files |= loaded.own_files
-        survey.data_files.update(loaded.data_files)
-        survey.versions |= loaded.versions
-        survey.shareable = loaded.shareable
-        survey.library_parts = loaded.library_parts
-        self._verified_at = time.monotonic()
+
+def _is_wanted(case: str, at: protocol.AtCase, wanted: Callable[[str], bool]) -> bool:
+    return wanted(case) and (at.helper_call is None or at.helper_call.selected)

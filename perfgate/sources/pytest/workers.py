@@ -21,7 +21,7 @@ from perfgate.model.config import CONFIG_FILE
 from perfgate.sources.pytest.parents import Parent
 from perfgate.sources.runtime import Runtime, session_arguments
 from perfgate.worker.channel import Channel
-from perfgate.worker.protocol import Collected, Fork, Quit, Raised, Reply, Request, Started
+from perfgate.worker.protocol import Collected, Fork, Harness, Quit, Raised, Reply, Request, Started
 
 _FRAME = re.compile(r'File "(.+)", line (\d+) in ')
 _CLEAN_UP_SECONDS = 10
@@ -33,7 +33,7 @@ class CaseError(SamplerError):
 
     def __init__(self, side: str, message: str, raised: Raised) -> None:
         super().__init__(side, message, raised.out_of_memory)
-        self.spoiled = raised.spoiled
+        self.spoiled, self.outcome = raised.spoiled, raised.outcome
 
 
 class Worker:
@@ -47,6 +47,7 @@ class Worker:
         clock: Clock,
         *,
         args: Sequence[str],
+        harness: Harness,
         lane: Lane,
         timed: bool = False,
         copy_libraries: bool = False,
@@ -60,14 +61,16 @@ class Worker:
         self.idle = False  # it has answered all that it was asked
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
+        options = tree.config.benchmark_args if harness.kind == "pytest" else []
         request = Fork(
             seed=_draw.getrandbits(31) | 1 << 31,
             env=runtime.environment(tree, gpu=lane.gpu),
-            args=[*tree.config.benchmark_args, *args, *session_arguments(tree, runtime.scratch.fresh("sessions"))],
+            args=[*options, *args, *session_arguments(tree, runtime.scratch.fresh("sessions"))],
             tuning=replace(runtime.tuning, always_tune=False) if timed else runtime.tuning,
             cores=list(lane.cores),
             timed=timed,
             copy_libraries=copy_libraries,
+            harness=harness,
         )
         with theirs:
             parent.fork(request, (theirs.fileno(), self.log.descriptor))

@@ -11,6 +11,10 @@ from perfgate.worker.compat import lacking
 if TYPE_CHECKING:
     import pytest
 
+# Cases' names hold these signs, and pytest allows only letters in their place.
+_SIGNS, _LETTERS = "=#", "\ua66e\ua699"
+_AS_LETTERS, _AS_SIGNS = str.maketrans(_SIGNS, _LETTERS), str.maketrans(_LETTERS, _SIGNS)
+
 
 def missing(session: pytest.Session) -> list[str]:
     return lacking(session, "Session", ["_setupstate.teardown_exact"])
@@ -39,19 +43,32 @@ def is_assertion_rewriter(finder: object) -> bool:
     return type(finder).__module__.startswith("_pytest.")
 
 
-def keyword_matcher(expression: str) -> Callable[[str], bool]:
-    """An expression of -k, with each word looked for anywhere in a text. Raises ValueError if it is not one."""
+def keywords_of(item: pytest.Item) -> Callable[[str], bool]:
+    """Whether -k finds a word in the test."""
+    from _pytest.mark import KeywordMatcher
+
+    return KeywordMatcher.from_item(item)
+
+
+def compile_keywords(expression: str) -> Callable[[Callable[[str], bool]], bool]:
+    """An expression of -k, as a function of which words hold. Raises ValueError if it is not one."""
     from _pytest.mark.expression import Expression
 
     try:
-        compiled = Expression.compile(expression)
+        compiled = Expression.compile(expression.translate(_AS_LETTERS))
     except Exception as error:  # its type differs between versions of pytest
         raise ValueError(str(error)) from None
 
-    def matches(text: str) -> bool:
-        def holds(name: str, /, **_: object) -> bool:
-            return name.lower() in text.lower()
+    def evaluate(holds: Callable[[str], bool]) -> bool:
+        def matcher(name: str, /, **_: object) -> bool:
+            return holds(name.translate(_AS_SIGNS))
 
-        return compiled.evaluate(holds)
+        return compiled.evaluate(matcher)
 
-    return matches
+    return evaluate
+
+
+def keyword_matcher(expression: str) -> Callable[[str], bool]:
+    """The same, with each word looked for anywhere in a text."""
+    evaluate = compile_keywords(expression)
+    return lambda text: evaluate(lambda word: word.lower() in text.lower())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from perfgate.worker.compat import lacking
 
 _EVENT = ("name", "device_type", "correlation_id", "is_user_annotation", "start_ns", "duration_ns")
+_ORIGINALS: dict[str, Any] = {}
 
 
 def missing(torch: Any) -> list[str]:
@@ -19,6 +21,27 @@ def missing(torch: Any) -> list[str]:
 def spin(torch: Any, cycles: int) -> None:
     """Keep the current stream busy."""
     torch.cuda._sleep(cycles)
+
+
+def keep_own_kernels(torch: Any) -> None:
+    """Call before a project can replace torch's operators with its own, which the meters must not run."""
+    for name in ("fill_.Scalar", "heaviside_"):
+        with contextlib.suppress(AttributeError, RuntimeError):  # an old torch, or one without CUDA
+            _ORIGINALS[name] = torch.library.get_kernel(f"aten::{name}", "CUDA")
+
+
+def zero(torch: Any, tensor: Any) -> None:
+    if kernel := _ORIGINALS.get("fill_.Scalar"):
+        kernel.call_boxed(torch.DispatchKeySet(torch.DispatchKey.CUDA), tensor, 0)
+    else:
+        tensor.zero_()
+
+
+def heaviside(torch: Any, tensor: Any) -> None:
+    if kernel := _ORIGINALS.get("heaviside_"):
+        kernel.call_boxed(torch.DispatchKeySet(torch.DispatchKey.CUDA), tensor, tensor)
+    else:
+        tensor.heaviside_(tensor)
 
 
 def owns_its_memory(torch: Any, tensor: Any) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 
 from perfgate.worker.benchmark import Target
 from perfgate.worker.compat.torch import owns_its_memory
+from perfgate.worker.graphs import Captured, Replay
 
 # For all copies of the inputs, and again for results. Larger tensors span so many pages that their luck evens out.
 _MOST_BYTES = 128 << 20
@@ -26,19 +27,40 @@ class Placements:
         size = sum(tensor.untyped_storage().nbytes() for tensor in self._tensors)
         self._first = [tensor.data for tensor in self._tensors]
         copies = min(count - 1, _MOST_BYTES // max(size, 1))
-        self._inputs = itertools.cycle([self._first, *([_copy(data) for data in self._first] for _ in range(copies))])
+        placements = [self._first, *([_copy(data) for data in self._first] for _ in range(copies))]
+        self._inputs = itertools.cycle(placements)
         self._results: list[object] = []
         self._allocated = torch.cuda.memory_allocated()
+        self._graphs = self._capture(target.fn, placements) if isinstance(target.fn, Replay) else []
+        self._turns = itertools.cycle(self._graphs)
 
     def advance(self) -> None:
         """Move the inputs, and make one call whose result is kept, so that later results go elsewhere."""
-        self._use(next(self._inputs))
+        if isinstance(self._target.fn, Replay):
+            placement, self._target.fn.current = next(self._turns)
+        else:
+            placement = next(self._inputs)
+        self._use(placement)
         self._results.append(self._target.call())
         if self._torch.cuda.memory_allocated() - self._allocated > _MOST_BYTES:
             del self._results[0]
 
     def restore(self) -> None:
         self._use(self._first)
+        if isinstance(self._target.fn, Replay):
+            self._target.fn.current = self._graphs[0][1]
+
+    def _capture(self, replay: Replay, placements: list[list[Any]]) -> list[tuple[list[Any], Captured | None]]:
+        """A graph holds its tensors' addresses, so each placement needs its own."""
+        graphs, reserved = [(self._first, replay.current)], self._torch.cuda.memory_reserved()
+        for placement in placements[1:]:
+            if self._torch.cuda.memory_reserved() - reserved > _MOST_BYTES:
+                break
+            self._use(placement)
+            self._target.prepare()
+            with self._target.entered():
+                graphs.append((placement, replay.capture()))
+        return graphs
 
     def _use(self, placement: list[Any]) -> None:
         for tensor, data in zip(self._tensors, placement, strict=True):

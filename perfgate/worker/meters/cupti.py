@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from perfgate.worker import clock, cuda
 from perfgate.worker.benchmark import BenchmarkError, Target
-from perfgate.worker.compat.torch import Trace
+from perfgate.worker.compat.torch import Trace, heaviside
 
 # Each call is bracketed by a kernel that no real code launches.
 _MARKER = "heaviside_kernel"
@@ -66,7 +66,7 @@ def _lost(detail: str) -> str:
 class CuptiMeter:
     def __init__(self, torch: Any, cold: bool) -> None:
         self._torch, self._cold = torch, cold
-        self._marker = torch.zeros(1, dtype=torch.int16, device="cuda")
+        self._marker = torch.empty(1, dtype=torch.int16, device="cuda")
         self._slices: list[int] = []
         self._mark()
         if cold:
@@ -76,7 +76,7 @@ class CuptiMeter:
         clock.sleep(_WINDOW_MARGIN)
 
     def _mark(self) -> None:
-        self._marker.heaviside_(self._marker)
+        heaviside(self._torch, self._marker)
 
     def slice(self, target: Target, calls: int, lead_in: bool) -> None:
         synchronize = self._torch.cuda.synchronize

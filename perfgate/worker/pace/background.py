@@ -33,11 +33,11 @@ def leaves_work_running(target: Target, cost: float) -> bool:
 
 def _timed_wait() -> float:
     started = clock.now()
-    wait_for_helpers()
+    wait_for_work()
     return clock.now() - started
 
 
-def wait_for_helpers() -> None:
+def wait_for_work() -> None:
     """Native thread pools are left out, since they spin while they have no work."""
     started = clock.now()
     while True:

@@ -1,0 +1,43 @@
+"""A tree's asv suites."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from perfgate.errors import PerfgateError
+from perfgate.model.files import read_text
+
+_NAMES = ("asv.conf.json", "asv.conf.jsonc")
+_DEEPEST = 2  # folders; one further down belongs to something that the project has copied
+
+
+@dataclass(frozen=True)
+class AsvSuite:
+    file: str
+    folder: str  # of its benchmarks
+    requirements: list[str]
+
+
+def find_configurations(files: Iterable[str]) -> list[str]:
+    return sorted(file for file in files if posixpath.basename(file) in _NAMES and file.count("/") <= _DEEPEST)
+
+
+def read_suite(root: Path, file: str) -> AsvSuite:
+    import json5  # asv's files have comments and trailing commas
+
+    try:
+        settings: Any = json5.loads(read_text(root / file))
+        folder = posixpath.normpath(
+            posixpath.join(posixpath.dirname(file), settings.get("benchmark_dir", "benchmarks"))
+        )
+        matrix = settings.get("matrix") or {}
+        names = matrix.get("req", [name for name in matrix if not name.startswith("env")])
+    except (ValueError, TypeError, AttributeError) as error:
+        raise PerfgateError(f"{file} is not asv's configuration: {error}; correct it") from None
+    if folder.startswith(("..", "/")) or folder == "." or not (root / folder).is_dir():
+        raise PerfgateError(f"{file} has its benchmarks in {folder}, which is not a folder of the repository")
+    return AsvSuite(file, folder, [name.removeprefix("pip+") for name in names])

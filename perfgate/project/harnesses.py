@@ -1,0 +1,120 @@
+"""The scripts, asv suites, helpers and references of a run, and which of a tree's files are of which kind."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from perfgate.errors import PerfgateError
+from perfgate.host.trees import Tree
+from perfgate.model import case_id
+from perfgate.model.config import Helper
+from perfgate.model.selection import Selection
+from perfgate.project import asv
+from perfgate.project.suite import discover_in, takes_a_fixture
+from perfgate.project.timing_code import TimingCode
+
+_FOR_PYTEST = re.compile(r"(test_.*|.*_test|conftest)\.py")
+
+
+def scripts_of(tree: Tree, entry: str) -> dict[str, list[str]]:
+    """By test, each file of an entry of `scripts`, and its arguments."""
+    pattern, *arguments = shlex.split(entry)
+    files = [pattern]
+    if not (tree.root / pattern).is_file():
+        code = TimingCode(tree.root, tree.config.helpers)
+        matched = (str(path.relative_to(tree.root)) for path in tree.root.glob(pattern) if path.suffix == ".py")
+        files = sorted(file for file in matched if not (file.endswith("__init__.py") or code.is_library(file)))
+    name = f"main[{shlex.join(arguments)}]" if arguments else "main"
+    return {f"{file}::{name}": [file, *arguments] for file in files}
+
+
+def asv_files(tree: Tree) -> list[str]:
+    """Its suites' configurations."""
+    setting = tree.config.asv
+    return [setting] if isinstance(setting, str) else [] if setting is False else asv.find_configurations(tree.files)
+
+
+def asv_folders(tree: Tree) -> list[str]:
+    """Without those whose configuration cannot be read, which are reported elsewhere."""
+    folders = []
+    for file in asv_files(tree):
+        with contextlib.suppress(PerfgateError):
+            folders.append(asv.read_suite(tree.root, file).folder)
+    return folders
+
+
+@dataclass(frozen=True)
+class Harnesses:
+    """What either side lists runs on both. A line is a reference only if both make it one."""
+
+    scripts: dict[str, list[str]]
+    asv_folders: list[str]
+    helpers: list[Helper]
+    references: list[str]
+
+    @classmethod
+    def of(cls, trees: Sequence[Tree]) -> Harnesses:
+        configs = [tree.config for tree in trees]
+        scripts = (scripts_of(tree, entry) for tree in trees for entry in tree.config.scripts)
+        patterns = dict.fromkeys(pattern for config in configs for pattern in config.references)
+        return cls(
+            {test: command for found in scripts for test, command in found.items()},
+            sorted({folder for tree in trees for folder in asv_folders(tree)}),
+            list({helper.function: helper for config in reversed(configs) for helper in config.helpers}.values()),
+            [p for p in patterns if p.startswith("!") or all(p in config.references for config in configs)],
+        )
+
+    def select(self, tree: Tree, paths: Sequence[str]) -> Iterator[Selection]:
+        """A file that is named by itself is a script if it looks like one, listed or not."""
+        code = TimingCode(tree.root, self.helpers)
+        paths = [path for path in paths if (tree.root / case_id.module_of(path)).exists()]
+        modules = list(dict.fromkeys(map(case_id.module_of, paths)))
+        files = _python_files(tree, modules)
+        listed = {command[0] for command in self.scripts.values()}
+        of_asv = [file for file in files if file not in listed and self._is_of_asv(tree, file)]
+        looks_like_script = [f for f in files if f not in listed and f not in of_asv and _is_script(tree, f, code)]
+        commands = self.scripts | {f"{file}::main": [file] for file in looks_like_script if file in modules}
+        scripts = {test: argv for test, argv in commands.items() if argv[0] in files and case_id.overlaps(paths, test)}
+        others = {*listed, *of_asv, *looks_like_script}
+        if for_pytest := [module for module in modules if _is_for_pytest(module, files, others)]:
+            own = [file for file in files if file not in others and case_id.selected(for_pytest, file)]
+            timing = [f"{file}::{name}" for file in own for name in code.definitions(file)]
+            ignored = sorted(file for file in others if case_id.selected(for_pytest, file))
+            yield Selection("pytest", for_pytest, ignored, timing)
+        if scripts:
+            timing = [f"{argv[0]}::main" for argv in scripts.values()]
+            yield Selection("scripts", list(scripts), timing_tests=timing, scripts=scripts)
+        if of_asv:
+            yield Selection("asv", of_asv, asv_folders=self.asv_folders)
+
+    def unlisted_scripts(self, tree: Tree, paths: Sequence[str]) -> list[str]:
+        """In the selected folders."""
+        code, known = TimingCode(tree.root, self.helpers), {command[0] for command in self.scripts.values()}
+        known.update(map(case_id.module_of, paths))
+        return [file for file in _python_files(tree, paths) if file not in known and _is_script(tree, file, code)]
+
+    def _is_of_asv(self, tree: Tree, file: str) -> bool:
+        inside = case_id.selected(self.asv_folders, file)
+        return inside and not (_FOR_PYTEST.fullmatch(os.path.basename(file)) or discover_in(tree.root, [file]))
+
+
+def _python_files(tree: Tree, modules: Sequence[str]) -> list[str]:
+    """A build may have made one that is named."""
+    inside = [file for file in sorted(tree.files) if file.endswith(".py") and case_id.selected(modules, file)]
+    return list(dict.fromkeys([*inside, *(module for module in modules if module.endswith(".py"))]))
+
+
+def _is_script(tree: Tree, file: str, code: TimingCode) -> bool:
+    return code.is_script(file) and not takes_a_fixture(tree.root / file)
+
+
+def _is_for_pytest(module: str, files: Sequence[str], others: set[str]) -> bool:
+    """A folder is, unless it holds benchmarks of another kind and no test."""
+    inside = [file for file in files if case_id.contains(module, file)]
+    tests = [file for file in inside if file not in others and _FOR_PYTEST.fullmatch(os.path.basename(file))]
+    return others.isdisjoint(inside) or any(not file.endswith("conftest.py") for file in tests)

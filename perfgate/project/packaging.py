@@ -1,0 +1,76 @@
+"""What a project's packaging says of how to build it, and of what its benchmarks import."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import tomli
+
+from perfgate.errors import PerfgateError
+from perfgate.model.files import read_text
+
+_BUILDS_CODE = re.compile(r"ext[_-]modules|cythonize|scikit.build|maturin|mesonpy|setuptools.rust|cffi_modules")
+# Code that is compiled against these must be compiled against the ones that it will run with.
+_BUILT_AGAINST = re.compile(r"\b(numpy|torch)\b")
+_FOR_BENCHMARKS = re.compile(r"(bench(mark)?s?|perf|tests?|testing)")
+_REQUIREMENTS = re.compile(
+    r"((bench\w*|perf|tests?)/)?requirements([-_/](dev|tests?|bench\w*))?\.txt|(dev|tests?)[-_]requirements\.txt"
+)
+
+
+class Packaging:
+    def __init__(self, root: Path, files: Sequence[str]) -> None:
+        self._files = files
+        self._texts = {name: _text(root / name) for name in ("pyproject.toml", "setup.py", "setup.cfg")}
+        try:
+            self._settings = tomli.loads(read_text(root / "pyproject.toml")) if "pyproject.toml" in files else {}
+        except tomli.TOMLDecodeError as error:
+            raise PerfgateError(f"pyproject.toml is not TOML: {error}; correct it") from None
+
+    @property
+    def build(self) -> str | None:
+        """The command, if the project has compiled code."""
+        if not _BUILDS_CODE.search("".join(self._texts.values())):
+            return None
+        isolation = " --no-build-isolation" * bool(self.build_requirements)
+        return f'python -m pip install --quiet --no-deps{isolation} --target "$PERFGATE_SITE" .'
+
+    @property
+    def build_requirements(self) -> list[str]:
+        """By name, if the build must use the environment's own."""
+        listed = self._settings.get("build-system", {}).get("requires", ["setuptools", "wheel"])
+        names = [re.split(r"[^\w.-]", item)[0].removeprefix("oldest-supported-") for item in listed]
+        imported = re.findall(r"^\s*(?:import|from) (numpy|torch)\b", self._texts["setup.py"], re.MULTILINE)
+        needed = _BUILDS_CODE.search("".join(self._texts.values())) and any(map(_BUILT_AGAINST.match, names + imported))
+        return list(dict.fromkeys([*names, *imported])) if needed else []
+
+    def installs(self, more: Sequence[str] = ()) -> list[str]:
+        """The arguments of each `pip install` that the benchmarks' Python needs, in order."""
+        project: dict[str, Any] = self._settings.get("project", {})
+        groups = [f"--group {name}" for name in _chosen(self._settings.get("dependency-groups", {}))]
+        wanted = [*groups, *(f"-r {shlex.quote(file)}" for file in self._files if _REQUIREMENTS.fullmatch(file))]
+        wanted += [shlex.quote(name) for name in more if name not in self.build_requirements]
+        if "setup.py" in self._files or project or "poetry" in self._settings.get("tool", {}):
+            extras = _chosen(project.get("optional-dependencies") or self._extras_of_setup())
+            wanted += ["--no-build-isolation"] * bool(self.build_requirements)
+            wanted.append(shlex.quote(f".[{','.join(extras)}]") if extras else ".")
+        first = [*['"pip>=25.1"'] * bool(groups), *self.build_requirements]
+        return [" ".join(arguments) for arguments in (first, wanted) if arguments]
+
+    def _extras_of_setup(self) -> list[str]:
+        script, settings = (self._texts[name].partition("extras_require")[2] for name in ("setup.py", "setup.cfg"))
+        in_script = re.findall(r"""["'](\w+)["']\s*:""", script.partition("}")[0])
+        return [*in_script, *re.findall(r"^(\w+) *=", settings.partition("\n[")[0], re.MULTILINE)]
+
+
+def _chosen(names: Sequence[str]) -> list[str]:
+    """`dev` holds much else, and is taken only where nothing is named for tests."""
+    return [name for name in names if _FOR_BENCHMARKS.fullmatch(name)] or [name for name in names if name == "dev"]
+
+
+def _text(path: Path) -> str:
+    return path.read_text(errors="replace") if path.is_file() else ""

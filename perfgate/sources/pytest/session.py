@@ -1,0 +1,87 @@
+"""The life of a tree's untimed worker: what it collects, and the proof of whose code it ran."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+from perfgate.engine.interfaces import SamplerError
+from perfgate.host.clock import OutOfTime
+from perfgate.host.scratch import Scratch
+from perfgate.sources.pytest.workers import Worker
+from perfgate.sources.survey import Survey
+from perfgate.worker import protocol
+
+_VERIFY_SECONDS = 2  # between looks at what is loaded, which take long in a large process; the last comes at the end
+
+
+class SurveySession:
+    def __init__(self, survey: Survey, start: Callable[[str | None], Worker], scratch: Scratch, isolates: bool) -> None:
+        """`start` takes the one test that a worker is for, if it `isolates` each in a process of its own."""
+        self.tests: dict[str, protocol.ListedTest] = {}
+        self.selected: list[str] = []
+        self.readable, self.isolates = scratch.readable, isolates
+        self._survey, self._start = survey, start
+        self._worker: Worker | None = None
+        self._ready_for: str | None = None  # the test whose libraries the collecting worker has imported
+        self._verified_at = 0.0
+
+    def start(self, only: str | None = None) -> Worker:
+        self._worker = self._worker or self._start(only)
+        return self._worker
+
+    def worker_for(self, test: str) -> Worker:
+        """To run the test from its start."""
+        ready_for, self._ready_for = self._ready_for, None
+        if self.isolates and ready_for != test:
+            self.dismiss(gracefully=True)
+        return self.start(test if self.isolates else None)
+
+    def dismiss(self, gracefully: bool) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            worker.close(gracefully)()
+
+    def close(self) -> None:
+        self.dismiss(gracefully=bool(self._worker and self._worker.idle))
+
+    def collect(self) -> None:
+        survey, listing = self._survey, self.start().ask(protocol.ListTests())
+        self.tests = {test.id: test for test in listing.tests}
+        self.selected = [test.id for test in listing.tests if test.selected]
+        self._ready_for = next(iter(self.selected), None)
+        survey.tests |= {test.id: test.parameters for test in listing.tests}
+        survey.lines |= {test.id: test.line for test in listing.tests}
+        survey.selected += self.selected
+        survey.broken_modules |= {name: self.readable(text) for name, text in listing.broken_modules.items()}
+        survey.skipped_modules |= {name: self.readable(text) for name, text in listing.skipped_modules.items()}
+        self.verify()
+
+    def finish(self) -> None:
+        try:
+            if self._worker and not self._survey.failure:
+                self.verify()
+        except SamplerError as error:
+            self._survey.failure = f"could not be shown to run its own code: {error}"
+        except OutOfTime:  # so none of its cases will be timed
+            pass
+        self.dismiss(gracefully=True)
+
+    @property
+    def verification_is_due(self) -> bool:
+        return self.isolates or time.monotonic() - self._verified_at > _VERIFY_SECONDS
+
+    def verify(self) -> None:
+        survey, loaded = self._survey, self.start().ask(protocol.Verify())
+        if loaded.foreign:
+            survey.failure = f"does not run its own code: {self.readable(loaded.foreign)}"
+            survey.cases.clear()
+        survey.own_files |= loaded.own_files
+        survey.data_files.update(loaded.data_files)
+        survey.written_files.update(loaded.written_files)
+        survey.own_helpers.update(loaded.own_helpers)
+        survey.versions |= loaded.versions
+        survey.sets_variables |= loaded.sets_variables
+        survey.shareable |= loaded.shareable
+        survey.library_parts = list(dict.fromkeys([*survey.library_parts, *loaded.library_parts]))
+        self._verified_at = time.monotonic()

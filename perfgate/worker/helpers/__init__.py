@@ -1,0 +1,1 @@
+"""Taking over the timing helpers that scripts and tests already call, so that each call is a case."""

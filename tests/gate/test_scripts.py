@@ -1,0 +1,216 @@
+"""Scripts and tests that call a timing helper, through the whole gate. Triton's own helpers time the virtual clock."""
+
+import pytest
+
+from perfgate.model.baseline import read_baselines
+from support.project import IS_TIMED
+
+SCRIPT = """
+import csv, os, sys
+
+import triton
+from triton.testing import do_bench
+
+import kernel
+from clock import spend
+from shapes import SIZES
+
+assert sys.argv[1:] == ["--size", "small"] and "CI" not in os.environ
+with open({runs!r}, "a") as runs:
+    print(os.getpid(), file=runs)
+with open("bench/data/results.csv", "w") as results:
+    results.write("new")
+
+
+@triton.testing.perf_report(
+    triton.testing.Benchmark(
+        x_names=["N"], x_vals=SIZES, line_arg="provider", line_vals=["torch", "triton"], line_names=["Torch", "Triton"],
+        ylabel="GB/s", plot_name="add", args={{"dtype": "float16"}},
+    )
+)
+def benchmark(N, dtype, provider):
+    call = (lambda: spend(3e-4)) if provider == "torch" else (lambda: kernel.work("a" if N == 1000 else "b"))
+    ms, low, high = do_bench(call, quantiles=[0.5, 0.2, 0.8])
+    assert provider != "torch" or abs(ms - 0.3) < 1e-6
+    return 4 * N / ms * 1e-6
+
+
+if __name__ == "__main__":
+    for N in SIZES:
+        for provider in benchmark.benchmarks.line_vals:
+            benchmark.fn(N=N, provider=provider, dtype="float16")
+    sys.exit(0)
+"""
+ADD = "main[--size small]::add[triton-N={}-float16]"
+
+
+def test_a_script_is_gated_as_it_is(project, tmp_path):
+    (project.root / "tests/test_work.py").unlink()
+    files = {"bench/add.py": SCRIPT.format(runs=str(tmp_path / "runs")), "bench/shapes.py": "SIZES = [1000, 2000]"}
+    project.write(files | {"bench/data/results.csv": "old"}).configure("scripts: bench/*.py --size small").commit()
+    project.cost(b=1.5)
+    project.write({"bench/data/results.csv": "as its author ran it"}).env["CI"] = "true"
+
+    run = project.check()
+    assert (run.status, run.verdicts) == (1, {ADD.format(1000): "unchanged", ADD.format(2000): "slower"})
+    case = run.cases[ADD.format(2000)]
+    assert (case["bytes"], case["reference_ratio"]) == pytest.approx((8000, 2.0))
+    assert (case["references"], case.get("edit")) == ({"torch": pytest.approx(3e-4)}, None)
+    assert "add triton N=2000 float16" in run.output
+    assert "torch 300 µs (0.0267 GB/s)" in run.output
+    workers = (tmp_path / "runs").read_text().split()
+    assert len(workers) == len(set(workers)) >= 14
+
+    assert project.perfgate("update-baselines", "--base", "main", "-k", "add and N=2000").status == 0
+    [entries] = read_baselines(project.root).values()
+    assert list(entries) == [f"bench/add.py::{ADD.format(2000)}"]
+    assert project.check(*entries).verdicts == {ADD.format(2000): "accepted"}
+
+
+TIMING = """
+def time_it(fn, *args):
+    raise AssertionError("the gate answers for it")
+
+def unknown(fn):
+    fn()
+    return {"median": 1.5}
+"""
+OWN = "import kernel\nfrom timing import time_it, unknown\n"
+TROUBLED = {
+    "crashes": "for name in 'ab':\n    time_it(kernel.work, name)\n    kernel.between(name)",
+    "dies": "time_it(kernel.work, 'a')\ntime_it(kernel.fragile)",
+    "tolerates": "try:\n    time_it(lambda: kernel.work('a') and 1 / 0)\nexcept ZeroDivisionError:\n    pass",
+    "asserts": "time_it(kernel.work, 'a')\nassert kernel.RIGHT",
+    "drops": "time_it(kernel.work, 'a')\nif kernel.RIGHT:\n    time_it(kernel.fragile)",
+    "alone": "for n in [1]:\n    torch_ms = time_it(kernel.work, 'b')\nassert unknown(lambda: kernel.work('a')) == {'median': 1.5}",
+    "private": "def loop(fn):\n    raise SystemExit(9)\nassert loop(lambda: kernel.work('a'))[1] == 'A'",
+    "idle": "print(kernel.work('a'))",
+    "usage": "raise SystemExit(2)",
+}
+FRAGILE = """
+import os
+RIGHT = True
+def between(name): assert RIGHT or 1 / 0
+def fragile(): return work("a") if RIGHT else os.abort()
+"""
+HELPERS = """
+scripts: bench/run_*.py
+helpers:
+  - {function: "bench.timing:time_it", unit: us}
+  - bench.timing:unknown
+  - {function: "bench.run_private:loop", unit: s, returns: time_and_result}
+  - bench.timing:misspelt
+"""
+
+
+def test_what_goes_wrong_in_scripts_with_their_own_helpers(project):
+    (project.root / "tests/test_work.py").unlink()
+    project.write({f"bench/run_{name}.py": OWN + text for name, text in TROUBLED.items()})
+    project.write({"bench/timing.py": TIMING, "kernel.py": (project.root / "kernel.py").read_text() + FRAGILE})
+    project.configure(HELPERS).commit()
+    project.edit("kernel.py", "RIGHT = True", "RIGHT = False")
+    project.cost(b=1.5)
+
+    run = project.check()
+    cases = {case["id"].removeprefix("bench/run_").replace(".py::main", ""): case for case in run.result["cases"]}
+    assert {name: case["verdict"] for name, case in cases.items()} == {
+        "crashes::run_crashes[work-a]": "unchanged",
+        "crashes::run_crashes[work-b]": "error",
+        "crashes": "error",
+        "dies::run_dies[work]": "unchanged",
+        "dies::run_dies[fragile]": "error",
+        "tolerates::run_tolerates[kernel.work]": "skipped",
+        "asserts::run_asserts[work]": "unchanged",
+        "asserts": "wrong",
+        "drops::run_drops[work]": "unchanged",
+        "drops::run_drops[fragile]": "incomparable",
+        "alone::run_alone[torch-n=1]": "slower",
+        "alone::run_alone[kernel.work]": "unchanged",
+        "private::run_private[kernel.work]": "unchanged",
+        "idle": "skipped",
+        "usage": "error",
+    }
+    assert "ZeroDivisionError" in cases["crashes"]["message"]
+    assert "give it its arguments" in cases["usage"]["message"]
+    assert cases["drops::run_drops[fragile]"]["incomplete"]
+    assert "Not timed, because it calls no timing helper that the gate knows: bench/run_idle.py" in run.output
+    assert "No benchmark loaded bench.timing:misspelt" in run.output
+
+
+HARNESS = """
+import triton
+
+class Benchmark:
+    def __init__(self, op_name, torch_op, own_op):
+        self.op_name, self.torch_op, self.own_op = op_name, torch_op, own_op
+
+    def get_latency(self, op, *args, **kwargs):
+        return triton.testing.do_bench(lambda: op(*args, **kwargs), return_mode="median")
+
+    def get_gbps(self, args, latency):
+        return 5000 * 1e-9 / (latency * 1e-3)
+
+    def run(self):
+        for dtype in ("half", "float"):
+            self.latency_base = self.get_latency(self.torch_op, (4, 8), dim=1)
+            self.latency = self.get_latency(self.own_op, (4, 8), dim=1)
+"""
+TESTS = f"""
+import random
+
+import pytest
+from triton.testing import do_bench
+
+import kernel
+from clock import spend
+from .harness import Benchmark
+from pkg.autotuner import choose
+
+def test_perf_gather():
+    Benchmark("gather", lambda *_, **__: spend(2e-4), lambda *_, **__: kernel.work("b")).run()
+
+def test_drawn():
+    assert choose(kernel.work) == "the real helper ran"
+    for size in (random.randrange(99) for _ in range(2)):
+        do_bench(lambda: [random.random(), kernel.work("a")])
+    assert not {IS_TIMED}, "a worker that is done leaves its test"
+
+def test_plain():
+    raise AssertionError("it is no benchmark")
+
+@pytest.mark.parametrize("library", ["numpy", "mine"])
+def test_pair(perf, library):
+    perf(lambda: kernel.work("b") if library == "numpy" else kernel.work("a"))
+"""
+TUNER = """
+from triton.testing import do_bench
+
+def choose(fn):
+    try:
+        do_bench(fn, return_mode="no such mode")
+    except AssertionError:
+        return "the real helper ran"
+"""
+
+
+def test_tests_that_call_a_helper_and_lines_that_are_references(project):
+    (project.root / "tests/test_work.py").unlink()
+    files = {"__init__": "", "harness": HARNESS, "test_ops": TESTS, "plot": "import triton\ntriton.do_bench(1)"}
+    project.write({f"benchmark/{name}.py": text for name, text in files.items()} | {"pkg/autotuner.py": TUNER})
+    project.configure("benchmarks: benchmark\nreferences: '*numpy*'").commit()
+    project.cost(b=1.5)
+    project.configure("benchmarks: benchmark\nreferences: ['*numpy*', '*gather*']")
+
+    run = project.check()
+    assert run.verdicts == {
+        "test_perf_gather::half-4x8-dim=1": "slower",
+        "test_perf_gather::float-4x8-dim=1": "slower",
+        "test_drawn::random.random-size=49": "unchanged",
+        "test_drawn::random.random-size=97": "unchanged",
+        "test_pair[mine]": "unchanged",
+    }
+    assert run.cases["test_pair[mine]"]["references"] == {"numpy": pytest.approx(1.5e-4)}
+    gather = run.cases["test_perf_gather::half-4x8-dim=1"]
+    assert (gather["bytes"], gather["references"]) == (pytest.approx(5000), {"torch": pytest.approx(2e-4)})
+    assert "`references` changes in *gather*" in run.result["loosened"][0]
+    assert "does not list it: benchmark/plot.py" in run.output
