@@ -84,11 +84,21 @@ def _with_bandwidth(trial: Trial, gpu_bandwidth: float | None) -> Timing:
 
 
 def case_ids(surveys: Sequence[Survey]) -> list[str]:
-    """Every case seen, in the order of running, and each test that ended before it showed a case."""
+    """Every case seen, in the order of running, and each test that ended before it showed a case.
+
+    The after side's survey comes first.
+    """
     seen = {found.id: found.test for survey in surveys for found in survey.cases.values()}
     tests = set(seen.values())
+    # An earlier side's failure after its last case is no case that the change has removed.
+    mended = {found.test for found in surveys[0].cases.values()} - surveys[0].cut_short.keys() - surveys[0].cases.keys()
+    mended -= {found.id for survey in surveys for found in survey.cases.values() if found.outcome == "ok"}
+    for test in mended:
+        seen.pop(test, None)
     for survey in surveys:
         for test, ending in survey.cut_short.items():
+            if test in mended:
+                continue
             # A failing test may have had more cases, so its failure is listed even beside those that were seen.
             unexplained = ending.outcome in ("error", "unreached") and not _has_failed_case(survey, test)
             if test not in tests or (unexplained and not _has_unseen_case(survey, test, seen)):

@@ -85,15 +85,9 @@ class OpenCase:
             self.first_seconds, self._team = clock.now() - started, watch.team()
         return self._result
 
-    def glance(self) -> float:
-        """Seconds a call, by the timer that would judge it."""
-        if self._glanced is None:
-            self.result()
-            with cuda.backward_on_this_thread():
-                seen = self._inspect()
-                subject = self._benchmark.subject
-                self._glanced = survey.glance(subject, seen.timer, lambda name: self._open(name, seen.device))
-        return self._glanced
+    def rough_seconds(self) -> float:
+        """Of one call, with as few more calls as will do."""
+        return self._glanced or self._inspect().device_seconds or self._glance()
 
     def answer(self, request: protocol.AtCaseRequest[Any]) -> object:
         if isinstance(request, protocol.FirstCall):
@@ -122,7 +116,7 @@ class OpenCase:
             case protocol.Inspect():
                 return self._inspect()
             case protocol.Glance():
-                return self.glance()
+                return self._glance()
             case protocol.Rehearse():
                 return self._rehearse(request)
             case protocol.Profile():
@@ -137,8 +131,16 @@ class OpenCase:
             self._placements = None
 
     def _inspect(self) -> protocol.Inspected:
-        self._inspected = self._inspected or survey.inspect(self._benchmark, self._result, self._gpu_timer)
+        if self._inspected is None:
+            result = self.result()
+            with cuda.backward_on_this_thread():
+                self._inspected = survey.inspect(self._benchmark, result, self._gpu_timer)
         return self._inspected
+
+    def _glance(self) -> float:
+        seen = self._inspect()
+        self._glanced = survey.glance(self._benchmark.subject, seen, lambda name: self._open(name, seen.device))
+        return self._glanced
 
     def _open(self, name: protocol.MeterName, device: str | None) -> Meter:
         if self._benchmark.figure_unit is not None:

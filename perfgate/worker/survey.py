@@ -100,8 +100,11 @@ def rehearse(
     return Rehearsed(pace, None, median(ratios), highest)
 
 
-def glance(subject: Target, timer: TimerName, open_meter: Callable[[MeterName], Meter]) -> float:
-    """Seconds a call, from a few calls."""
+def glance(subject: Target, seen: Inspected, open_meter: Callable[[MeterName], Meter]) -> float:
+    """Seconds a call, from a few calls, by the timer that would judge it."""
+    timer = seen.timer
+    if seen.device_seconds and seen.device_seconds > _LEAD_IN_BELOW:  # so what the caches held made no difference
+        return seen.device_seconds
     cost = open_meter(host_meter(timer)).slice(subject, 1, lead_in=False) or 0.0
     if timer == "wall" and cost > _SHOWN_RATIO[2]:
         return cost

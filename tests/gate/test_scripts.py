@@ -73,7 +73,7 @@ def time_it(fn, *args):
 
 def unknown(fn):
     fn()
-    return {"median": 1.5}
+    return {"a": 1.5}
 """
 OWN = "import kernel\nfrom timing import time_it, unknown\n"
 TROUBLED = {
@@ -82,7 +82,8 @@ TROUBLED = {
     "tolerates": "try:\n    time_it(lambda: kernel.work('a') and 1 / 0)\nexcept ZeroDivisionError:\n    pass",
     "asserts": "time_it(kernel.work, 'a')\nassert kernel.RIGHT",
     "drops": "time_it(kernel.work, 'a')\nif kernel.RIGHT:\n    time_it(kernel.fragile)",
-    "alone": "for n in [1]:\n    torch_ms = time_it(kernel.work, 'b')\nassert unknown(lambda: kernel.work('a')) == {'median': 1.5}",
+    "alone": "for n in [1]:\n    torch_ms = time_it(kernel.work, 'b')\nassert unknown(lambda: kernel.work('a'))['a']",
+    "mended": "time_it(kernel.work, 'a')\nassert not kernel.RIGHT",
     "private": "def loop(fn):\n    raise SystemExit(9)\nassert loop(lambda: kernel.work('a'))[1] == 'A'",
     "idle": "print(kernel.work('a'))",
     "usage": "raise SystemExit(2)",
@@ -127,6 +128,7 @@ def test_what_goes_wrong_in_scripts_with_their_own_helpers(project):
         "alone::run_alone[torch-n=1]": "slower",
         "alone::run_alone[kernel.work]": "unchanged",
         "private::run_private[kernel.work]": "unchanged",
+        "mended::run_mended[work]": "unchanged",
         "idle": "skipped",
         "usage": "error",
     }
