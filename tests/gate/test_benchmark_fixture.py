@@ -1,4 +1,4 @@
-"""Suites written for pytest-benchmark."""
+"""Suites written for pytest-benchmark and pytest-codspeed."""
 
 import subprocess
 import sys
@@ -34,6 +34,26 @@ def test_pedantic(benchmark):
 
 def test_unused(benchmark):
     pass
+
+
+def test_woven(benchmark):
+    benchmark.weave("kernel.work", lazy=True)
+    assert kernel.work("a") == "A"
+
+
+def test_by_name(request):
+    request.getfixturevalue("codspeed_benchmark")(kernel.work, "b")
+
+
+@pytest.fixture
+def letter():
+    kernel.work("a")
+    return "b"
+
+
+@pytest.mark.benchmark
+def test_marked(letter):
+    kernel.work(letter)
 """
 CONFTEST = """
 def pytest_benchmark_update_json(config, benchmarks, output_json):
@@ -63,7 +83,14 @@ def test_it_is_gated_with_no_edit(suite, tmp_path, installed):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     suite.cost(a=1.2)
     run = suite.check(*([] if installed else ["--python", tmp_path / "bare/bin/python"]))
-    assert run.verdicts == {"test_call": "slower", "test_pedantic": "unchanged", "test_unused": "skipped"}
+    assert run.verdicts == {
+        "test_call": "slower",
+        "test_pedantic": "unchanged",
+        "test_unused": "skipped",
+        "test_woven": "slower",
+        "test_by_name": "unchanged",
+        "test_marked": "unchanged",
+    }
     assert (run.cases["test_call"]["group"], run.cases["test_call"]["extra"]) == ("letters", {"rows": "3"})
     assert run.cases["test_pedantic"]["metrics"]["time"]["after"] == pytest.approx(1e-4)
 

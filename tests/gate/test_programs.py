@@ -1,8 +1,9 @@
 """Benchmark programs in other languages. They report made-up times, so that no verdict depends on the machine."""
 
-from pathlib import Path
 
 import pytest
+
+from support.project import GOOGLE_PROGRAM, HAS_GOOGLE_BENCHMARK
 
 TABLE = r"""
 #include <stdio.h>
@@ -12,15 +13,6 @@ int main(int count, char **arguments) {
     double scale = count > 1 ? atof(arguments[1]) : 1;
     printf("Warming up\nkernel, GB/s\ncopy, %f\nfill, %f\n", 20 * scale / COST, 30 * scale);
 }
-"""
-GOOGLE = """
-#include <benchmark/benchmark.h>
-#define COST 1.0
-static void copy(benchmark::State &state) {
-    for (auto _ : state) state.SetIterationTime(1e-3 * COST);
-}
-BENCHMARK(copy)->UseManualTime()->Iterations(3);
-BENCHMARK_MAIN();
 """
 CONFIG = """
 build: cc table.c -o table
@@ -67,9 +59,9 @@ def test_a_program_that_breaks_does_not_pass(table, edit, said):
     assert (run.status, run.verdicts["copy"], said in run.output) == (3, "error", True)
 
 
-@pytest.mark.skipif(not Path("/usr/include/benchmark/benchmark.h").exists(), reason="needs libbenchmark-dev")
+@pytest.mark.skipif(not HAS_GOOGLE_BENCHMARK, reason="needs libbenchmark-dev")
 def test_a_new_google_benchmark_command_beside_a_python_suite(project):
-    project.write({"bench.cc": GOOGLE}).commit()
+    project.write({"bench.cc": GOOGLE_PROGRAM}).commit()
     project.configure("""
         build: c++ bench.cc -lbenchmark -o "$PERFGATE_SITE/bench"
         commands:

@@ -44,6 +44,17 @@ def test_work(perf, name):
     perf(lambda: kernel.work(name), reference=name.upper, bytes=1000)
 """
 
+GOOGLE_PROGRAM = """
+#include <benchmark/benchmark.h>
+#define COST 1.0
+static void copy(benchmark::State &state) {
+    for (auto _ : state) state.SetIterationTime(1e-3 * COST);
+}
+BENCHMARK(copy)->UseManualTime()->Iterations(3);
+BENCHMARK_MAIN();
+"""
+HAS_GOOGLE_BENCHMARK = Path("/usr/include/benchmark/benchmark.h").exists()
+
 IS_TIMED = "__import__('os').path.islink('../cache')"  # true in a worker's clone of its side's tree
 
 _LEFT_OUT = ("GITHUB_", "TRITON_", "PYTHONDONTWRITEBYTECODE", "PYTEST_XDIST")
