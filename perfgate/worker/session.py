@@ -6,8 +6,10 @@ import contextlib
 import faulthandler
 import gc
 import os
+import re
 import signal
 import sys
+import traceback
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from types import ModuleType
@@ -40,6 +42,7 @@ _GC_WHILE_COLLECTING = 200_003
 _OWN_BENCHMARK_FIXTURE = ("-p", "no:benchmark", "-p", "no:codspeed", "--override-ini=required_plugins=")
 # For what is not written for pytest: none of the project's settings, and its warnings and logs as they are.
 _STANDALONE = ("-c", os.devnull, "--noconftest", "-p", "no:warnings", "-p", "no:logging", "--assert=plain", "-qq")
+_OF_ASSERTIONS = re.compile(r"/(testing|unittest|_pytest)\b")  # as torch.testing
 _NO_CALL = "it calls no timing helper that the gate knows"
 
 
@@ -179,12 +182,22 @@ class Session:
         if report.skipped:
             self._done = Done("skipped", _skip_reason(report))
         elif report.failed and self._done.outcome in ("passed", "skipped"):
-            # The test's own assertion about what `perf` returned is an accuracy check like any other.
-            asserted = call.excinfo is not None and _is_a_failed_check(call.excinfo.value)
-            wrong = asserted and (self.driver.returned or self._times_by_helper(item)) and call.when == "call"
+            wrong = call.when == "call" and call.excinfo is not None and self._finds_it_wrong(item, call.excinfo)
             message = describe_exception(call.excinfo.value) if call.excinfo else last_lines(report.longreprtext)
             self._done = Done("wrong" if wrong else "error", message)
         return report
+
+    def _finds_it_wrong(self, item: pytest.Item, failure: pytest.ExceptionInfo[BaseException]) -> bool:
+        """A test's own assertion is an accuracy check like any other. Libraries also assert that they can run."""
+        error = failure.value
+        if isinstance(error, pytest.fail.Exception) and error.__context__:  # a harness calls it for whatever was raised
+            error = error.__context__
+        if not isinstance(error, AssertionError | pytest.fail.Exception):
+            return False
+        if not self._times_by_helper(item):
+            return self.driver.returned
+        file = traceback.extract_tb(error.__traceback__)[-1].filename
+        return self._side.owns(file) or bool(_OF_ASSERTIONS.search(file))
 
     def _id(self, item: pytest.Item) -> str:
         return without_tree(item.nodeid, self._side)
@@ -272,13 +285,6 @@ class Session:
 
 def _takes_perf(item: pytest.Item) -> bool:
     return "perf" in getattr(item, "fixturenames", ())
-
-
-def _is_a_failed_check(error: BaseException) -> bool:
-    """A harness may call `pytest.fail` for whatever was raised."""
-    if isinstance(error, pytest.fail.Exception):
-        return error.__context__ is None or isinstance(error.__context__, AssertionError)
-    return isinstance(error, AssertionError)
 
 
 def _line(item: pytest.Item) -> int | None:

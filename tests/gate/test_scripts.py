@@ -86,6 +86,7 @@ TROUBLED = {
     "mended": "time_it(kernel.work, 'a')\nassert not kernel.RIGHT",
     "private": "def loop(fn):\n    raise SystemExit(9)\nassert loop(lambda: kernel.work('a'))[1] == 'A'",
     "idle": "print(kernel.work('a'))",
+    "unfit": "import multiprocessing\nmultiprocessing.Process().join()",
     "usage": "raise SystemExit(2)",
 }
 FRAGILE = """
@@ -130,6 +131,7 @@ def test_what_goes_wrong_in_scripts_with_their_own_helpers(project):
         "private::run_private[kernel.work]": "unchanged",
         "mended::run_mended[work]": "unchanged",
         "idle": "skipped",
+        "unfit": "error",
         "usage": "error",
     }
     assert "ZeroDivisionError" in cases["crashes"]["message"]
