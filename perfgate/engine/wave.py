@@ -15,7 +15,7 @@ from perfgate.host.clock import Clock
 from perfgate.host.forecast import Forecast
 from perfgate.model.result import MetricName
 
-_SMALL_CREWS = (4, 2, 1)
+_SMALL_CREWS = (6, 4, 3, 2, 1)
 _CROWDED_IN_A_ROW = 3  # tests, after which the cause is taken to be the whole suite's
 
 

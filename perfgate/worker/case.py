@@ -67,6 +67,8 @@ class OpenCase:
         if request.calls:
             self.result()
             self._warm_calls = max(request.calls, self._benchmark.warmup) - 1
+        if request.starts_cupti:
+            cupti_works(cuda.start())
         if request.leaves_work and not self._waits_for_work:
             self._waits_for_work = True
             background.wait_for_work()
@@ -175,8 +177,6 @@ class OpenCase:
         return cost
 
     def _warm(self, request: protocol.Warm) -> protocol.Warmed:
-        if self._benchmark.helper_call and request.timer == "cupti":
-            cupti_works(cuda.start())  # it slows launches for good, and must do so alike for a script's every case
         meter = self._open(survey.host_meter(request.timer), request.device)
         costs = [self._get_going(meter, request.expected)]
         if costs[0] < _WARM_AFTER_ONE_CALL:

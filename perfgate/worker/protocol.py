@@ -260,6 +260,7 @@ class Enter(Request[None]):
     broken: list[str | None]  # the test's cases that must be passed over uncalled
     calls: int = 1  # before it is timed; with none, its first call is left for a slice
     leaves_work: bool = False  # each call must wait for the threads and processes that it has set going
+    starts_cupti: bool = False
 
 
 @dataclass(frozen=True)

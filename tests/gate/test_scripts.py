@@ -16,6 +16,7 @@ from clock import spend
 from shapes import SIZES
 
 assert sys.argv[1:] == ["--size", "small"] and "CI" not in os.environ
+assert not {timed} or "libtriton" in open(f"/proc/{{os.getppid()}}/maps").read(), "a parent imports it for all"
 with open({runs!r}, "a") as runs:
     print(os.getpid(), file=runs)
 with open("bench/data/results.csv", "w") as results:
@@ -46,7 +47,8 @@ ADD = "main[--size small]::add[triton-N={}-float16]"
 
 def test_a_script_is_gated_as_it_is(project, tmp_path):
     (project.root / "tests/test_work.py").unlink()
-    files = {"bench/add.py": SCRIPT.format(runs=str(tmp_path / "runs")), "bench/shapes.py": "SIZES = [1000, 2000]"}
+    script = SCRIPT.format(runs=str(tmp_path / "runs"), timed=IS_TIMED)
+    files = {"bench/add.py": script, "bench/shapes.py": "SIZES = [1000, 2000]"}
     project.write(files | {"bench/data/results.csv": "old"}).configure("scripts: bench/*.py --size small").commit()
     project.cost(b=1.5)
     project.write({"bench/data/results.csv": "as its author ran it"}).env["CI"] = "true"

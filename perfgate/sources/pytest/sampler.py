@@ -19,7 +19,10 @@ def way_to(case: Found, broken: set[str]) -> protocol.Enter:
     """`broken` are the ids of cases that must not be called on the way."""
     others = [case_id.name_of(other, case.test) for other in broken if case_id.contains(case.test, other)]
     calls = 0 if case.pace.once else 1 + case.pace.warm_calls
-    return protocol.Enter(case.test, case_id.name_of(case.id, case.test), others, calls, case.pace.leaves_work)
+    # CUPTI slows launches for good, and must do so alike for a script's every case.
+    starts_cupti = case.from_helper and case.timer == "cupti"
+    name = case_id.name_of(case.id, case.test)
+    return protocol.Enter(case.test, name, others, calls, case.pace.leaves_work, starts_cupti)
 
 
 class PytestSampler:

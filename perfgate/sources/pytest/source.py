@@ -138,7 +138,8 @@ def share_libraries(parents: Parents, surveys: Sequence[Survey]) -> None:
         shared = [name for name, file in used[0].shareable.items() if all(s.shareable.get(name) == file for s in used)]
         common = set(used[0].library_parts).intersection(*(survey.library_parts for survey in used))
         parts = [name for name in used[0].library_parts if name in common]
-        own = sorted({name for survey in used for name in survey.own_files.values()})
+        # A script's name is every process's.
+        own = sorted({name for survey in used for name in survey.own_files.values()} - {"__main__"})
         parents.share(used[0].tree, Preload(shared, parts, own))
 
 
