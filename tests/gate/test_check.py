@@ -280,3 +280,26 @@ def test_long_calls_run_at_once_and_a_sleep_in_one_still_counts(empty, tmp_path)
     empty.edit("kernel.py", "0.4", "0.7")
     assert empty.check().cases["test_it"]["change"] > 0.3
     assert "(" * 12 + ")" * 12 in (tmp_path / "calls").read_text()
+
+
+LEAST = """
+import pytest
+
+import kernel
+
+
+@pytest.mark.parametrize("name", {names})
+def test_least(perf, name):
+    perf(lambda: kernel.work(name), reference=lambda: kernel.work("peer") and name.upper(), at_least={least})
+"""
+
+
+def test_a_least_speed_up_binds_new_cases_and_cannot_be_lowered_with_the_code(project):
+    project.cost(a=1, b=1, peer=1.5)
+    project.write({"tests/test_work.py": LEAST.format(names=["a", "b"], least=1.4)}).commit()
+    project.cost(a=1, b=1.2, c=1.45, peer=1.5)
+    project.write({"tests/test_work.py": LEAST.format(names=["a", "b", "c"], least=1.1)})
+    run = project.check()
+    assert run.verdicts == {"test_least[a]": "unchanged", "test_least[b]": "slower", "test_least[c]": "slower"}
+    assert "1.25× as fast as its reference, and the at_least= that it had asks for 1.4×" in run.output
+    assert "1.03× as fast as its reference, and at_least= asks for 1.1×" in run.output

@@ -51,7 +51,7 @@ def test_no_worker_times_the_host_after_it_has_used_cupti():
     assert machine.opened[0].log == [("a", "call"), ("b", "call"), ("a", "cupti"), ("b", "cupti")]
 
 
-@pytest.mark.parametrize(("footprint", "alive"), [(0.05, 12), (0.15, 4), (0.3, 2), (0.9, 1)])
+@pytest.mark.parametrize(("footprint", "alive"), [(0.05, 12), (0.1, 6), (0.15, 4), (0.3, 2), (0.9, 1)])
 def test_fewer_workers_are_alive_where_memory_is_short(footprint, alive):
     machine = Machine(3)
     assert machine.check(machine.trials({"big": (1e-3, 1.1e-3)}, "cupti", footprint=footprint))[0] == "slower"

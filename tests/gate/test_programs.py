@@ -1,6 +1,5 @@
 """Benchmark programs in other languages. They report made-up times, so that no verdict depends on the machine."""
 
-
 import pytest
 
 from support.project import GOOGLE_PROGRAM, HAS_GOOGLE_BENCHMARK

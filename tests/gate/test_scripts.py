@@ -220,3 +220,18 @@ def test_tests_that_call_a_helper_and_lines_that_are_references(project):
     assert (gather["bytes"], gather["references"]) == (pytest.approx(5000), {"torch": pytest.approx(2e-4)})
     assert "`references` changes in *gather*" in run.result["loosened"][0]
     assert "does not list it: benchmark/plot.py" in run.output
+
+
+def test_shards_get_whole_scripts_and_bisect_follows_one_case(project):
+    (project.root / "tests/test_work.py").unlink()
+    script = "import kernel\ndef timed(fn): ...\nfor name in {!r}:\n    timed(lambda: kernel.work(name))"
+    project.write({"bench/one.py": script.format("ab"), "bench/two.py": script.format("a")})
+    helpers = ", ".join(f"{{function: 'bench.{name}:timed', unit: s}}" for name in ("one", "two"))
+    good = project.configure(f"scripts: bench/*.py\nhelpers: [{helpers}]").commit()
+    project.cost(b=1.5)
+    culprit = project.commit()
+
+    run = project.perfgate("check", "--base", good, "--shard", "1/2")
+    assert run.verdicts == {"main::one[kernel.work-a]": "unchanged", "main::one[kernel.work-b]": "slower"}
+    found = project.perfgate("bisect", good, "main", "-k", "bench/one.py::main::one[kernel.work-b]")
+    assert f"First slow commit: {culprit}" in found.output

@@ -2,10 +2,15 @@
 
 import json
 import shutil
+import signal
 import socket
+import subprocess
+import threading
+from pathlib import Path
 
 import pytest
 
+from perfgate.host import process
 from perfgate.worker import protocol
 from perfgate.worker.channel import Channel
 from perfgate.worker.compat import pytest as private_pytest
@@ -104,3 +109,13 @@ def test_records_cross_a_socket_whole():
     ours.close()
     with pytest.raises(EOFError):
         theirs.receive()
+
+
+def test_waiting_for_a_stop_ends_when_the_process_has_stopped(monkeypatch):
+    monkeypatch.setattr(process, "_STOP_SECONDS", 60)
+    with subprocess.Popen(["sleep", "60"]) as child:
+        threading.Timer(0.05, child.send_signal, [signal.SIGSTOP]).start()
+        process.await_stop(child.pid)
+        state = Path(f"/proc/{child.pid}/stat").read_text().split()[2]
+        child.kill()
+    assert state == "T"
