@@ -3,58 +3,74 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
+from perfgate.commands.compare_cases import has_zero, judge_case
+from perfgate.commands.compare_files import read_files
 from perfgate.errors import PerfgateError
-from perfgate.importers.formats import parse_readings
+from perfgate.importers.formats import TABLES
 from perfgate.judge import unpaired
 from perfgate.judge.policy import limits_for
 from perfgate.judge.status import under
-from perfgate.judge.verdicts import looks_much_slower, skipped_now
+from perfgate.model import words
 from perfgate.model.config import Config, Layout, read_config
-from perfgate.model.files import read_text
-from perfgate.model.reading import Reading
-from perfgate.model.result import Case, Metric, Result, new_result
+from perfgate.model.result import Problem, Result, new_result
 from perfgate.project.git import Repository
 
 
 def compare(
     before: Path | str,
-    after: Path | str,
+    after: Path | str | None = None,
     threshold: float | None = None,
     runner: str | None = None,
     layout: Layout | None = None,
+    *,
+    require_all: bool = False,
+    labels: Sequence[str] = (),
 ) -> Result:
-    """`threshold` and `layout` replace the configuration's."""
+    """Judge the cases of `after` against those of `before`, which alone may hold `timeit` output of both sides.
+
+    `threshold` and `layout` replace the configuration's. With `require_all`, a case that the after side lacks is
+    incomplete. `labels` are those of the two sides in a single file.
+    """
     config, given = _config(), layout or Layout()
     layout = Layout(given.format, given.csv or config.csv, given.better or config.better)
-    old, new = (parse_readings(read_text(Path(file)), str(file), layout) for file in (before, after))
-    if old.format != new.format:
-        raise PerfgateError(f"{before} is from {old.format} and {after} from {new.format}; compare files of one tool")
+    files = read_files(before, after, layout, labels)
 
-    result = new_result(runner or new.format)
+    result = new_result(runner or files.format)
     config = msgspec.structs.replace(config, threshold=config.threshold or unpaired.THRESHOLD)
-    for name in new.by_id | old.by_id:
+    for name in files.after | files.before:
         limits = limits_for(config, result.runner, name, threshold)
         try:
-            case = _case(name, old.by_id.get(name), new.by_id.get(name), limits.threshold)
+            case = judge_case(name, files.before.get(name), files.after_reading(name), limits.threshold)
         except PerfgateError as error:
             raise PerfgateError(f"{after}: {error}") from None
+        if require_all and case.verdict == "removed":
+            case.incomplete, case.message = True, "the after side lacks it, and every case is required"
         result.cases.append(under(case, limits.fail_on))
-    usual = limits_for(config, result.runner, None, threshold).threshold
+
+    usual = limits_for(config, result.runner, None, threshold)
+    excused = "incomplete" not in usual.fail_on
+    result.problems = [Problem(failure, "incomplete", report_only=excused) for failure in files.failures]
     result.warnings.append(
-        f"These two {new.format} files were not measured in turns, so the verdicts rest on weaker evidence: "
-        f"a change in the machine looks like one in the code. The threshold is {usual * 100:g}%."
+        f"The two sides' {files.format} figures were not measured in turns, so the verdicts rest on weaker evidence: "
+        f"a change in the machine looks like one in the code. The threshold is {usual.threshold * 100:g}%."
     )
-    if zeros := [case.id for case in result.cases if case.notes == [_BOTH_ZERO]]:
-        result.warnings.append(f"Zero in both files: {', '.join(zeros[:5])}{', and more' * (len(zeros) > 5)}.")
+    if zeros := [case.id for case in result.cases if has_zero(case)]:
+        result.warnings.append(f"Zero on one side or both, and taken as a count: {words.listed(zeros)}.")
+    if given.csv and files.format not in TABLES:
+        result.warnings.append(f"The columns that you named were not used: the figures are read as {files.format}.")
+
+    paths = [Path(file) for file in (before, after) if file is not None]
+    result.compare_arguments = []
+    if all(path.is_file() and not path.is_relative_to("/dev") for path in paths):
+        options = _options(given, threshold=threshold, runner=runner, require_all=require_all, labels=labels)
+        names = [f"./{path}" if str(path).startswith("-") else str(path) for path in paths]
+        result.compare_arguments = list(map(words.printable, [*names, *options]))
     return result
-
-
-_BOTH_ZERO = "it is zero in both files"
 
 
 def _config() -> Config:
@@ -64,53 +80,14 @@ def _config() -> Config:
     return read_config(root)
 
 
-def _case(name: str, before: Reading | None, after: Reading | None, threshold: float) -> Case:
-    if after is None:
-        return Case(name, "removed", None)
-    if after.outcome == "skipped":
-        ran = before is not None and before.outcome == "ok"
-        return Case(name, "skipped", None, message=skipped_now(after.message) if ran else after.message, incomplete=ran)
-    if (
-        before
-        and after.unit
-        and before.unit == after.unit
-        and before.value == after.value == 0
-        and after.better != "bigger"
-    ):
-        return Case(name, "unchanged", 0.0, notes=[_BOTH_ZERO])  # a count, such as of leaked bytes
-    for side, reading in (("after", after), ("before", before)):
-        if reading and reading.outcome == "wrong" and side == "after":
-            return Case(name, "wrong", None, message=reading.message)
-        if reading and (reading.outcome == "error" or (reading.outcome == "ok" and reading.fault)):
-            return Case(name, "error", None, message=f"{side} side: {reading.message or reading.fault}")
-
-    case = Case(name, "new", None, unit=after.unit, bigger_is_better=after.better == "bigger", bytes=after.bytes)
-    if after.reference and 1e-30 < after.reference / after.value < 1e30:
-        case.reference_ratio = after.reference / after.value
-    case.metrics["time"] = Metric("new", after=after.cost(after.value), after_rounds=unpaired.kept_samples(after))
-    if before is None or before.outcome == "skipped":
-        return case
-    if reason := _difference(before, after):
-        case.verdict, case.message, case.incomplete = "incomparable", reason, before.unit != after.unit
-        return case
-    metric = case.metrics["time"] = unpaired.judge_unpaired(replace(before, better=after.better), after, threshold)
-    if after.better is None and (abs(metric.change or 0) > threshold or metric.verdict in ("slower", "faster")):
-        raise PerfgateError(
-            f"{name} went from {before.value:g} to {after.value:g} {after.unit}, and the file does not say which is "
-            "better; pass --better smaller or --better bigger"
-        )
-    case.verdict, case.change = metric.verdict, metric.change
-    if looks_much_slower(metric):
-        case.incomplete = True
-        case.message = f"it looks {metric.change:.1%} worse, and its samples are too noisy to tell; measure it again"
-    return case
-
-
-def _difference(before: Reading, after: Reading) -> str:
-    if before.outcome == "wrong":
-        return f"the before side's result was wrong: {before.message}"
-    if before.unit != after.unit:
-        return f"its unit was {before.unit or 's'} and is {after.unit or 's'}"
-    if before.version and after.version and before.version != after.version:
-        return f"it was measured in another way ({before.version[:24]}, now {after.version[:24]})"
-    return ""
+def _options(
+    layout: Layout, *, threshold: float | None, runner: str | None, require_all: bool, labels: Sequence[str]
+) -> list[str]:
+    """As the command line takes them."""
+    values = {"--better": layout.better, "--labels": ",".join(labels), "--runner": runner}
+    if layout.csv:
+        values |= {"--key": ",".join(layout.csv.key), "--value": layout.csv.value, "--unit": layout.csv.unit}
+    if threshold is not None:
+        values["--threshold"] = f"{threshold * 100:g}%"
+    options = [word for flag, value in values.items() if value for word in (flag, value)]
+    return [*options, "--require-all"] if require_all else options

@@ -18,6 +18,14 @@ Numbers = list[float | None] | None
 _MOST_COMBINATIONS = 100_000
 
 
+class _Statistics(msgspec.Struct):
+    """Version 1 has one of these for each combination of parameters, where version 2 has a column for each field."""
+
+    q_25: float | None = None
+    q_75: float | None = None
+    repeat: int | None = None
+
+
 class _Row(msgspec.Struct):
     result: list[float | None] | float | None = None
     params: list[list[str]] | None = None
@@ -25,7 +33,8 @@ class _Row(msgspec.Struct):
     stats_q_25: Numbers = None
     stats_q_75: Numbers = None
     stats_repeat: list[int | None] | None = None
-    samples: list[list[float] | None] | None = None
+    stats: list[_Statistics | None] | _Statistics | None = None
+    samples: list[list[float] | float | None] | None = None
 
 
 class _File(msgspec.Struct):
@@ -48,7 +57,17 @@ def read(document: Any) -> Iterator[Reading]:
         except msgspec.ValidationError as error:
             raise FormatError(f"{name}: {error}") from None
         row.version = row.version or file.benchmark_version.get(name)
-        yield from _readings(name, row)
+        yield from _readings(name, _in_columns(row))
+
+
+def _in_columns(row: _Row) -> _Row:
+    if row.stats:
+        each = [stats or _Statistics() for stats in (row.stats if isinstance(row.stats, list) else [row.stats])]
+        row.stats_q_25, row.stats_q_75 = [stats.q_25 for stats in each], [stats.q_75 for stats in each]
+        row.stats_repeat = [stats.repeat for stats in each]
+    if flat := [sample for sample in row.samples or () if isinstance(sample, float)]:  # early, with no parameters
+        row.samples = [flat]
+    return row
 
 
 def _readings(name: str, row: _Row) -> Iterator[Reading]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -26,7 +26,7 @@ class _Shape(msgspec.Struct):
     error_msg: str | None = None
 
 
-class _Record(msgspec.Struct):
+class Record(msgspec.Struct):
     op_name: str
     dtype: str
     result: list[_Shape]
@@ -40,7 +40,11 @@ def recognises(text: str) -> bool:
 def read(text: str) -> Iterator[Reading]:
     """A log that has both forms holds each figure twice, and the records are the more exact."""
     lines = text.splitlines()
-    for record in _records(lines) if _RECORD.search(text) else _tables(lines):
+    return from_records(_records(lines) if _RECORD.search(text) else _tables(lines))
+
+
+def from_records(records: Iterable[Record]) -> Iterator[Reading]:
+    for record in records:
         for shape in record.result:
             detail = re.sub(
                 r'torch\.(Size)?|["\s]',
@@ -57,24 +61,24 @@ def read(text: str) -> Iterator[Reading]:
                 )
 
 
-def _records(lines: list[str]) -> Iterator[_Record]:
+def _records(lines: list[str]) -> Iterator[Record]:
     for number, line in enumerate(lines, 1):
         if "[INFO] {" in line:
             try:
                 fields = json.loads(line.partition("[INFO] ")[2])
                 if "result" in fields:  # others describe an operator's shapes
-                    yield msgspec.convert(fields, _Record)
+                    yield msgspec.convert(fields, Record)
             except json.JSONDecodeError as error:
                 raise FormatError(f"line {number} is cut short or damaged: {error.msg}") from None
             except (msgspec.ValidationError, ValueError, RecursionError) as error:
                 raise FormatError(f"line {number}: {error}") from None
 
 
-def _tables(lines: list[str]) -> list[_Record]:
-    records: list[_Record] = []
+def _tables(lines: list[str]) -> list[Record]:
+    records: list[Record] = []
     for number, line in enumerate(lines, 1):
         if title := _TITLE.search(line):
-            records.append(_Record(title[1], title[2], [], title[3]))
+            records.append(Record(title[1], title[2], [], title[3]))
         elif records and (row := _ROW.fullmatch(line)) and _is_whole(row[4]):
             try:
                 torchs, own = (None if cell == "N/A" else float(cell) for cell in (row[2], row[3]))

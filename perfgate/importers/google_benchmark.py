@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import Any, Literal
@@ -13,11 +13,17 @@ import msgspec
 from perfgate.importers.reading import failed, relative, seconds_in, skipped
 from perfgate.model.reading import Reading
 
+_AGGREGATES = ("mean", "median", "stddev", "cv")
+_FITS = ("BigO", "RMS")
 
-class _Row(msgspec.Struct):
+
+class Row(msgspec.Struct):
     name: str
     run_name: str = ""
     aggregate_name: str = ""
+    family_index: int | None = None
+    per_family_instance_index: int = 0
+    iterations: float | None = None  # of an aggregate: the number of repetitions
     real_time: float = math.nan
     time_unit: Literal["ns", "us", "ms", "s"] = "ns"
     repetitions: int = 1
@@ -32,7 +38,7 @@ class _Row(msgspec.Struct):
 
 
 class _File(msgspec.Struct):
-    benchmarks: list[_Row]
+    benchmarks: list[Row]
 
 
 def recognises(document: Any) -> bool:
@@ -41,16 +47,56 @@ def recognises(document: Any) -> bool:
 
 
 def read(document: Any) -> Iterator[Reading]:
-    runs: dict[str, list[_Row]] = {}
-    for row in msgspec.convert(document, _File).benchmarks:
-        if not row.run_name and (old := re.fullmatch(r"(.*)_(mean|median|stddev|cv|BigO|RMS)", row.name)):
-            row.run_name, row.aggregate_name = old.groups()
-        if row.aggregate_name not in ("BigO", "RMS"):
-            runs.setdefault(row.run_name or row.name, []).append(row)
-    return (_reading(name, rows) for name, rows in runs.items())
+    return from_rows(msgspec.convert(document, _File).benchmarks)
 
 
-def _reading(name: str, rows: Sequence[_Row]) -> Reading:
+def from_rows(rows: Sequence[Row]) -> Iterator[Reading]:
+    _name_aggregates(rows)
+    timed = [row for row in rows if row.aggregate_name not in _FITS]
+    # Random interleaving shuffles the cases, and those that share a name must keep their order.
+    timed.sort(key=lambda row: (row.family_index or 0, row.per_family_instance_index))
+    return map(_reading, _cases(timed))
+
+
+def _name_aggregates(rows: Sequence[Row]) -> None:
+    """Where only a suffix marks them. A benchmark may itself be called row_mean, but aggregates come together."""
+    unnamed = [(row, *row.name.rpartition("_")[::2]) for row in rows if not row.run_name]
+    kinds = Counter(stem for stem, _ in {(stem, suffix) for _, stem, suffix in unnamed if suffix in _AGGREGATES})
+    repetitions = {stem: row.iterations for row, stem, suffix in unnamed if suffix in _AGGREGATES and kinds[stem] > 1}
+    last = ""
+    for row, stem, suffix in unnamed:
+        custom = stem == last and row.iterations == repetitions.get(stem)
+        if suffix in _FITS or (
+            stem in repetitions and row.name not in repetitions and (suffix in _AGGREGATES or custom)
+        ):
+            row.run_name, row.aggregate_name = stem, suffix
+        else:
+            row.run_name = row.name
+        last = stem if row.aggregate_name else ""
+
+
+def _cases(rows: Sequence[Row]) -> Iterator[list[Row]]:
+    """Rows with one name are repetitions if they say so or aggregates follow, and otherwise namesakes."""
+    groups: list[list[Row]] = []
+    latest: dict[tuple[str, int | None, int], list[Row]] = {}
+    for row in rows:
+        key = (row.run_name, row.family_index, row.per_family_instance_index)
+        group = latest.get(key, [])
+        done = {earlier.aggregate_name for earlier in group} if group and group[-1].aggregate_name else set()
+        if not group or (done and (not row.aggregate_name or row.aggregate_name in done)):
+            group = latest[key] = []
+            groups.append(group)
+        group.append(row)
+    for group in groups:
+        last = group[-1]
+        if last.aggregate_name or last.repetitions > 1 or last.family_index is not None:
+            yield group
+        else:
+            yield from ([row] for row in group)
+
+
+def _reading(rows: Sequence[Row]) -> Reading:
+    name = rows[0].run_name
     for row in rows:
         if row.error_occurred:
             return failed(name, row.error_message)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 
-from perfgate.importers.reading import FormatError, failed, skipped
+from perfgate.importers.reading import FormatError, TimedSeveralWays, failed, skipped
 from perfgate.model.reading import Reading
 
 _OLD_TAGS = {
@@ -54,25 +54,40 @@ def read(document: Any) -> Iterator[Reading]:
         states = benchmark.states or {}
         for name, state in states.items() if isinstance(states, dict) else ((state.name, state) for state in states):
             case = f"{benchmark.name}[{name}]"
-            yield skipped(case, state.skip_reason) if state.is_skipped else _reading(case, state)
+            if not state.is_skipped:
+                yield from_summaries(case, _summaries(state))
+            elif state.skip_reason.startswith("Unexpected error"):  # how nvbench records an exception
+                yield failed(case, state.skip_reason)
+            else:
+                yield skipped(case, state.skip_reason)
 
 
-def _reading(case: str, state: _State) -> Reading:
+def _summaries(state: _State) -> dict[str, str | float | None]:
     if isinstance(state.summaries, dict):
         values = {_OLD_TAGS.get(title): fields.get("value") for title, fields in state.summaries.items()}
     else:
         values = {s.tag: next((v for v in s.data or () if v.name == "value"), None) for s in state.summaries or ()}
+    return {tag: found.value for tag, found in values.items() if tag and found}
+
+
+def from_summaries(case: str, summaries: Mapping[str, str | float | None]) -> Reading:
+    """`summaries` holds one state's values by their tags."""
 
     def number(tag: str) -> float | None:
-        found = values.get(tag)
+        found = summaries.get(tag)
         try:
-            return None if found is None or found.value is None else float(found.value)
+            return None if found is None else float(found)
         except ValueError:
             raise FormatError(f"{case}: {tag} is not a number") from None
 
-    tag = next((tag for tag in _TIMES if number(tag) is not None), None)
-    if tag is None:
+    times = []
+    for tag in _TIMES:
+        if (seconds := number(tag)) is not None:
+            count = number(f"{tag.partition('/time/')[0]}/sample_size") or 1
+            spread = number(f"{tag.rpartition('/')[0]}/stdev/relative")
+            times.append(
+                Reading(case, seconds, spread=spread, count=int(count) if 0 < count < 1e15 else 1, version=tag)
+            )
+    if not times:
         return failed(case, "nvbench recorded no time for it")
-    count = number("nv/cold/sample_size") or 1
-    spread = number("nv/cold/time/gpu/stdev/relative")
-    return Reading(case, number(tag) or 0.0, spread=spread, count=int(count) if 0 < count < 1e15 else 1, version=tag)
+    return TimedSeveralWays(**vars(times[0]), others=times[1:])

@@ -11,7 +11,7 @@ from perfgate.importers.reading import FormatError, failed, skipped
 from perfgate.model.baseline import BaselineFile
 from perfgate.model.files import FORMAT
 from perfgate.model.reading import Reading
-from perfgate.model.result import Case, Result
+from perfgate.model.result import Case, Problem, Result
 
 
 def recognises(document: Any) -> bool:
@@ -29,6 +29,12 @@ def read(document: Any) -> Iterator[Reading]:
     yield from (_reading(case) for case in result.cases if "removed" not in (case.verdict, case.edit))
     for test in result.accuracy.failures if result.accuracy else ():
         yield Reading(test.id, outcome="wrong", message=test.message)
+
+
+def failures(document: Any) -> list[str]:
+    """What went wrong in its run, outside any one case."""
+    problems = msgspec.convert(document.get("problems", []), list[Problem])
+    return [problem.message for problem in problems if problem.kind != "slower"]
 
 
 def _reading(case: Case) -> Reading:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import stdev
 
 from perfgate.model.config import Better
 from perfgate.model.reading import Reading
@@ -17,6 +19,13 @@ _RATE = re.compile(r"(?P<amount>.*?)\s*(?:/|per\s)\s*(?P<time>\w+)")
 
 class FormatError(Exception):
     """Says where in the file, and what is wrong. The caller adds the file's name."""
+
+
+@dataclass(frozen=True)
+class TimedSeveralWays(Reading):
+    """The preferred time of a case, with the others to fall back on. `version` tells the ways apart."""
+
+    others: Sequence[Reading] = ()
 
 
 def failed(name: str, message: str) -> Reading:
@@ -57,3 +66,13 @@ def _size(unit: str) -> tuple[float, str]:
 
 def relative(deviation: float | None, value: float | None) -> float | None:
     return abs(deviation / value) if deviation is not None and value and math.isfinite(deviation / value) else None
+
+
+def without_zero_samples(reading: Reading) -> Reading:
+    """A run can come out as zero, on a coarse timer or less an overhead. It has no logarithm, so keep the spread."""
+    zeros = sum(sample == 0 for sample in reading.samples)
+    others = replace(reading, samples=[sample for sample in reading.samples if sample]) if zeros else None
+    if not others or others.fault or 2 * zeros >= len(reading.samples):
+        return reading
+    spread, count = relative(stdev(reading.samples), reading.value), len(reading.samples)
+    return replace(reading, samples=(), spread=spread, count=count, message=f"{zeros} of its {count} samples read zero")

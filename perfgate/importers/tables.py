@@ -7,21 +7,34 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from perfgate.importers.reading import FormatError, failed, in_unit
+from perfgate.importers.cells import has_decimal_comma, is_figure, read_cell
+from perfgate.importers.reading import FormatError, in_unit
 from perfgate.model.config import Columns
 from perfgate.model.reading import Reading
 
-_DELIMITERS = ",;\t|"
-_CELL = re.compile(r"([-+]?(?:[\d.,]*\d\.?(?:e[-+]?\d+)?|nan|inf(?:inity)?))\s*([^\d.,\s].*)?", re.IGNORECASE)
+DELIMITERS = ",;\t|"
 _UNIT_IN_TITLE = re.compile(r".*?(?:[(\[]([^()\[\]]+)[)\]]|[_ ]([pnuµm]s|s|sec))|(\S+/s|[gt]flops)", re.IGNORECASE)
+_OF_TIME = re.compile(r"time|latency|duration|mean|median|min|max", re.IGNORECASE)
 
 
 @dataclass
-class _Table:
+class Table:
     heading: str
-    delimiter: str
     titles: list[str]
+    delimiter: str = ""
     rows: list[tuple[int, list[str]]] = field(default_factory=list)  # each with its line's number
+
+    def has(self, columns: Columns) -> bool:
+        return {*map(_plain, [*columns.key, columns.value])} <= {*map(_plain, self.titles)}
+
+    def column(self, title: str) -> list[str]:
+        """Empty cells, if there is no such column."""
+        place = next((index for index, own in enumerate(self.titles) if _plain(own) == _plain(title)), None)
+        return [row[place] if place is not None and place < len(row) else "" for _, row in self.rows]
+
+
+def has_columns(text: str, columns: Columns) -> bool:
+    return any(_header(line, columns, number) for number, line in enumerate(text.splitlines(), 1))
 
 
 def read(text: str, columns: Columns) -> Iterator[Reading]:
@@ -29,43 +42,72 @@ def read(text: str, columns: Columns) -> Iterator[Reading]:
     if not tables:
         wanted = ", ".join([*columns.key, columns.value])
         raise FormatError(f"no line names all the columns {wanted}; check them against the table's header")
+    if len(tables) == 1:
+        tables[0].heading = ""
+    return from_tables(tables, columns)
+
+
+def from_tables(tables: Sequence[Table], columns: Columns) -> Iterator[Reading]:
     lines: dict[str, int] = {}
     for table in tables:
-        cells = [(number, row[table.titles.index(_plain(columns.value))]) for number, row in table.rows]
-        comma = _has_decimal_comma(cells)
-        for (number, row), (_, cell) in zip(table.rows, cells, strict=True):
-            keys = [row[table.titles.index(_plain(key))] for key in columns.key]
+        cells = list(zip((number for number, _ in table.rows), table.column(columns.value), strict=True))
+        comma = has_decimal_comma(cells)
+        keys_by_row = zip(*map(table.column, columns.key), strict=True)
+        for (number, cell), keys, unit in zip(cells, keys_by_row, _units(table, columns), strict=True):
             name = keys[0] if len(keys) == 1 else " ".join(map("{}={}".format, columns.key, keys))
-            name = f"{table.heading}[{name}]" if len(tables) > 1 and table.heading else name
+            name = f"{table.heading}[{name}]" if table.heading else name
             if lines.setdefault(name, number) != number:
                 raise FormatError(f"lines {lines[name]} and {number} are both {name}; name more key columns")
-            yield _reading(name, cell, comma, columns, number)
+            yield read_cell(name, cell, title=columns.value, unit=unit, decimal_comma=comma, line=number)
+
+
+def unit_in(title: str) -> str | None:
+    found = _UNIT_IN_TITLE.fullmatch(title)
+    return next(filter(None, found.groups())) if found else None
+
+
+def _units(table: Table, columns: Columns) -> Iterator[str]:
+    """Each row's. A column of units may be about another column, so it cannot change the kind of a stated unit."""
+
+    def kind(unit: str) -> str:
+        return in_unit(Reading(""), unit).unit
+
+    stated = columns.unit or unit_in(columns.value)
+    titles = [f"{columns.value}_unit", f"{columns.value} unit", "unit", "units"]
+    if _OF_TIME.search(columns.value):
+        titles[2:2] = ["time_unit", "time unit"]
+    for cells in zip(*map(table.column, titles), strict=True):
+        fitting = (unit for unit in cells if unit and (not stated or kind(unit) == kind(stated)))
+        yield next(fitting, stated or columns.value)
 
 
 def _plain(title: str) -> str:
     return " ".join(title.lower().lstrip("# ").split())
 
 
-def _split(line: str, delimiter: str, number: int) -> list[str]:
+def split(line: str, delimiter: str, number: int) -> list[str]:
     try:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
     except csv.Error as error:
         raise FormatError(f"line {number}: {error}") from None
 
 
-def _find_tables(text: str, columns: Columns) -> list[_Table]:
+def _header(line: str, columns: Columns, number: int) -> Table | None:
+    tables = (Table("", [*map(_plain, split(line, mark, number))], mark) for mark in DELIMITERS)
+    return next((table for table in tables if table.has(columns)), None)
+
+
+def _find_tables(text: str, columns: Columns) -> list[Table]:
     wanted = {_plain(title) for title in [*columns.key, columns.value]}
-    tables: list[_Table] = []
+    tables: list[Table] = []
     heading, lines = "", text.splitlines()
     for number, line in enumerate(lines, 1):
-        splits = {mark: _split(line, mark, number) for mark in _DELIMITERS}
-        header = next((mark for mark, cells in splits.items() if wanted <= set(map(_plain, cells))), None)
-        cells = splits[tables[-1].delimiter] if tables else [line]
-        if header:
-            titles = [_plain(cell) for cell in splits[header]]
-            if twice := [title for title in wanted if titles.count(title) > 1]:
+        cells = split(line, tables[-1].delimiter, number) if tables else [line]
+        if table := _header(line, columns, number):
+            if twice := [title for title in wanted if table.titles.count(title) > 1]:
                 raise FormatError(f"line {number} has two columns named {twice[0]}")
-            tables.append(_Table(heading or (tables[-1].heading if tables else ""), header, titles))
+            table.heading = heading or (tables[-1].heading if tables else "")
+            tables.append(table)
             heading = ""
         elif not re.search(r"\w", line):
             continue
@@ -79,49 +121,18 @@ def _find_tables(text: str, columns: Columns) -> list[_Table]:
     return tables
 
 
-def _is_row(cells: list[str], table: _Table, columns: Columns, number: int, last: bool) -> bool:
+def _is_row(cells: list[str], table: Table, columns: Columns, number: int, last: bool) -> bool:
     width, place = len(_trimmed(table.titles)), table.titles.index(_plain(columns.value))
     filled = len(_trimmed(cells))
-    has_value = place < len(cells) and bool(_CELL.fullmatch(cells[place]))
+    has_value = place < len(cells) and is_figure(cells[place])
     if has_value and filled > width:
         raise FormatError(
             f"line {number} has {filled} cells under {width} columns; quote any cell that holds the delimiter"
         )
-    if len(cells) < width and (has_value or (len(cells) > 1 and (last or any(map(_CELL.fullmatch, cells))))):
+    if len(cells) < width and (has_value or (len(cells) > 1 and (last or any(map(is_figure, cells))))):
         raise FormatError(f"line {number} is cut short: it has {len(cells)} of {width} cells")
     return len(cells) >= width and filled <= width and filled > 1
 
 
 def _trimmed(cells: list[str]) -> list[str]:
     return cells[: max((index + 1 for index, cell in enumerate(cells) if cell), default=0)]
-
-
-def _has_decimal_comma(cells: Sequence[tuple[int, str]]) -> bool:
-    """Decided for the whole column: 1,234 alone could be either."""
-    numbers = [(line, match[1]) for line, cell in cells if (match := _CELL.fullmatch(cell))]
-    for _, number in numbers:
-        if "," in number and not re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", number):
-            return True
-    if any("." in number or number.count(",") > 1 for _, number in numbers):
-        return False
-    for line, number in numbers:
-        if "," in number:
-            raise FormatError(
-                f"line {line}: the comma of {number} may mark decimals or thousands; print it with a point, or none"
-            )
-    return False
-
-
-def _reading(name: str, cell: str, decimal_comma: bool, columns: Columns, line: int) -> Reading:
-    if not (match := _CELL.fullmatch(cell)):
-        return failed(name, f"line {line}: its {columns.value} is {cell!r}, not a number")
-    digits = match[1]
-    if decimal_comma and "." in digits and not re.fullmatch(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?", digits):
-        raise FormatError(f"line {line}: {digits} has a decimal point, and other rows have a decimal comma")
-    try:
-        value = float(digits.replace(".", "").replace(",", ".") if decimal_comma else digits.replace(",", ""))
-    except ValueError:
-        return failed(name, f"line {line}: its {columns.value} is {cell!r}, not a number")
-    in_title = _UNIT_IN_TITLE.fullmatch(columns.value)
-    unit = match[2] or columns.unit or (next(filter(None, in_title.groups())) if in_title else columns.value)
-    return in_unit(Reading(name, value), unit)

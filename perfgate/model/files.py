@@ -6,6 +6,7 @@ import contextlib
 import io
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -18,6 +19,11 @@ T = TypeVar("T")
 FORMAT = 1
 MAX_FILE_BYTES = 256 << 20
 MAX_NESTING = 32
+# A few bytes of text can become hundreds in memory, so a file's size alone bounds nothing.
+MAX_OBJECTS = 1_000_000
+MAX_VALUES = 12_000_000
+MAX_LINES = 2_000_000
+MAX_CASES = 250_000
 
 _BRACKETS = bytes.maketrans(b"{}", b"[]")
 _OTHER_BYTES = bytes(set(range(256)) - set(b'"[]{}'))
@@ -25,6 +31,24 @@ _OTHER_BYTES = bytes(set(range(256)) - set(b'"[]{}'))
 
 class _Versioned(msgspec.Struct):
     format: int
+
+
+@contextlib.contextmanager
+def within_memory(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise PerfgateError(f"there is not enough memory to read {name}; split it, or allow more memory") from None
+
+
+def require_few_values(text: str, name: str) -> None:
+    """Counted without parsing, by their punctuation."""
+    for noun, count, most in (
+        ("objects", text.count("{"), MAX_OBJECTS),
+        ("values", text.count(",") + text.count("["), MAX_VALUES),
+    ):
+        if count > most:
+            raise PerfgateError(f"{name} has more than {most:,} {noun}, the most that perfgate reads; split it")
 
 
 def decode_text(data: bytes, name: str) -> str:
@@ -35,6 +59,8 @@ def decode_text(data: bytes, name: str) -> str:
     try:
         with xopen(io.BytesIO(data), "rb", threads=0) as file:
             data = file.read(MAX_FILE_BYTES + 1)
+    except MemoryError:
+        raise
     except Exception as error:  # each decompressor has an exception of its own
         raise PerfgateError(f"{name} is a compressed file that is cut short or damaged: {error}") from None
     if len(data) > MAX_FILE_BYTES:
@@ -46,6 +72,11 @@ def decode_text(data: bytes, name: str) -> str:
 
 
 def read_text(path: Path) -> str:
+    with within_memory(str(path)):
+        return decode_text(_read_bytes(path), str(path))
+
+
+def _read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size  # zero for a pipe
@@ -54,7 +85,7 @@ def read_text(path: Path) -> str:
         raise PerfgateError(f"cannot read {path}: {error.strerror}; check the path") from None
     if max(size, len(data)) > MAX_FILE_BYTES:
         raise PerfgateError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB, the most that perfgate reads")
-    return decode_text(data, str(path))
+    return data
 
 
 def is_nested_too_deeply(text: str) -> bool:
@@ -72,6 +103,12 @@ def is_nested_too_deeply(text: str) -> bool:
 
 def decode_json(text: str, kind: type[T], name: str, remedy: str) -> T:
     """Decode and validate a file that carries a format version."""
+    with within_memory(name):
+        require_few_values(text, name)
+        return _decode_json(text, kind, name, remedy)
+
+
+def _decode_json(text: str, kind: type[T], name: str, remedy: str) -> T:
     try:
         if is_nested_too_deeply(text):
             raise msgspec.DecodeError(f"it is nested too deeply, past {MAX_NESTING} levels")

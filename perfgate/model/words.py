@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 
@@ -11,3 +12,9 @@ def count(number: int, noun: str) -> str:
 
 def listed(items: Sequence[str], most: int = 5) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def printable(text: str) -> str:
+    """With the bytes of file names that are not UTF-8 spelled out."""
+    spelled = re.sub("[\udc80-\udcff]", lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", text)
+    return spelled.encode(errors="backslashreplace").decode()

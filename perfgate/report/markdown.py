@@ -42,9 +42,8 @@ def render_markdown(
 
 def render_summary(summary: Summary, limit: int = COMMENT_BYTES) -> str:
     runners = [(result, status_of(result), counts(result.cases), runner_facts(result)) for result in summary.results]
-    facts = {
-        name: getattr(summary, name) for name in ("problems", "loosened", "warnings", "means", "commands", "explained")
-    }
+    names = ("problems", "absences", "loosened", "warnings", "means", "commands", "explained")
+    facts = {name: getattr(summary, name) for name in names}
     folded = len(summary.rows) if len(summary.rows) < limit // 60 else 0
     most = 60
     while True:

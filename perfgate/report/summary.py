@@ -100,6 +100,19 @@ class Summary:
         return found
 
     @property
+    def absences(self) -> list[str]:
+        """Cases that a compared file has lost. Nothing tells a crash from a removal there."""
+        found = []
+        for result in self.results:
+            lost = [case for case in result.cases if case.verdict == "removed"]
+            if lost and result.compare_arguments is not None:
+                names = words.listed([case.id for case in lost])
+                text = f"The after side lacks {words.count(len(lost), 'case')}: {names}. A crash looks just like this"
+                remedy = "" if lost[0].incomplete else "; `--require-all` makes such a run incomplete"
+                found.append(self._on(result, f"{text}{remedy}."))
+        return found
+
+    @property
     def loosened(self) -> list[str]:
         """What the change does to its own gate."""
         found = list(dict.fromkeys(item for result in self.results for item in result.loosened))
@@ -161,8 +174,14 @@ class Summary:
         failing = [row for row in self.notable if failure_of(row.case) and row.case.verdict != "removed"]
         if not failing:
             return {}
-        commands = {"Reproduce": _command("check", failing[0].result, [failing[0].case.id])}
-        if slower := [row for row in failing if row.case.verdict == "slower"]:
+        commands = {}
+        worst = failing[0].result
+        if worst.compare_arguments is None:
+            commands["Reproduce"] = _command("check", worst, [failing[0].case.id])
+        elif worst.compare_arguments:
+            commands["Compare again"] = shlex.join(["perfgate", "compare", *worst.compare_arguments])
+        measured = [row for row in failing if row.result.compare_arguments is None]  # files have no baselines
+        if slower := [row for row in measured if row.case.verdict == "slower"]:
             same_runner = [row.case.id for row in slower if row.result is slower[0].result]
             modules = sorted({case.partition("::")[0] for case in same_runner})
             selection = same_runner if len(same_runner) <= 2 else modules if len(modules) <= 3 else []

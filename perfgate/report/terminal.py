@@ -42,6 +42,8 @@ def say(console: Console, text: str, style: str = "") -> None:
 def print_report(summary: Summary, console: Console) -> None:
     for result in summary.results:
         say(console, f"{result.job_name}: {' · '.join(runner_facts(result))}", "dim")
+    for absence in summary.absences:
+        say(console, f"missing: {absence}", "yellow")
     rows = [*summary.notable, *(row for row in summary.rows if not row.needs_attention)]
     if rows:
         console.print()

@@ -12,7 +12,7 @@ def rate_interval(count: int, trials: int) -> tuple[float, float]:
     return low, high
 
 
-def student_t(freedom: int) -> float:
+def student_t(freedom: float) -> float:
     """The half-width of a 95% interval, in standard errors."""
     share = _beta_quantile(freedom / 2, 0.5, 0.05)
     return float((freedom * (1 - share) / share) ** 0.5)

@@ -1,6 +1,10 @@
 import copy
 import gzip
+import math
 import random
+import re
+import shlex
+from unittest.mock import Mock
 
 import msgspec
 import pytest
@@ -9,6 +13,9 @@ from perfgate import PerfgateError, Status, compare, render_markdown, status_of
 from perfgate.cli import run
 from perfgate.model.config import Columns, Layout
 from perfgate.model.result import parse_result
+from perfgate.report.page import render_page
+from perfgate.report.summary import Summary
+from perfgate.stats.welch import half_width
 from support import formats
 from support.formats import FORMATS, as_text
 
@@ -203,3 +210,322 @@ def test_the_command_follows_the_configuration_and_report_merges_its_result(judg
         monkeypatch.setenv(name, value)
     assert run(["report", "result.json", "--expect", "cpp", "--post"]) == 1
     assert "| copy | 1.00 ms | 1.07 ms | **+7.0%** |" in github.comments[0]["body"]
+
+
+def verdicts(result):
+    return {case.id: case.verdict for case in result.cases}
+
+
+def times(result):
+    return {case.id: case.metrics["time"].after for case in result.cases if case.metrics}
+
+
+def custom(unit="ms", **values):
+    return [{"name": name, "value": value, "unit": unit} for name, value in values.items()]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "FAILED test_copy.py::test_copy - Failed: no kernel",
+        "====== 2 passed, 1 error in 2.00s ======",
+        "1 failed, 3 passed in 0.52s",
+        "Traceback (most recent call last):",
+        "run.sh: line 3:  4242 Segmentation fault      (core dumped) ./bench",
+        "Killed",
+        "terminate called after throwing an instance of 'std::bad_alloc'",
+        "thread 'main' panicked at benches/copy.rs:5:9:",
+        "bench.cpp:9: FAILED:",
+        "make: *** [Makefile:4: bench] Error 1",
+    ],
+)
+def test_a_log_that_shows_a_failed_run_is_incomplete(judge, line):
+    good = formats.flaggems_table(1e-3)
+    for name, sides in {"after": (good, f"{good}{line}\n"), "before": (f"{good}{line}\n", good)}.items():
+        result = judge(*sides)
+        [problem] = result.problems
+        assert (status_of(result), result.cases[0].verdict) == (Status.INCOMPLETE, "unchanged")
+        assert problem.message.startswith(f"{name} shows that its run failed")
+        assert problem.message.endswith(f"line 5: {line}")
+
+
+def test_words_of_failure_that_report_none(judge):
+    log = f"Killed 3 idle workers\n{formats.flaggems_table(1e-3)}=== 2 passed, 1 xfailed in 2.00s ===\n"
+    assert status_of(judge(log, log)) is Status.PASSED
+    named = custom(**{"Traceback (most recent call last)": 1})
+    assert status_of(judge(named, named)) is Status.PASSED
+
+
+@pytest.mark.parametrize("left", ["", '{"context": {}, "benchmarks": [\n', formats.GOOGLE_TITLES])
+def test_a_crash_that_left_nothing_to_read_is_incomplete(judge, left):
+    result = judge(formats.google_benchmark(1), f"{left}Aborted (core dumped)\n")
+    assert (status_of(result), verdicts(result)) == (Status.INCOMPLETE, {"copy/64": "removed"})
+    assert "Aborted (core dumped)" in result.problems[0].message
+
+
+def test_failures_that_the_data_records(judge):
+    stopped = formats.own(1) | {"problems": [{"message": "test_b.py does not collect", "kind": "incomplete"}]}
+    assert status_of(judge(formats.own(1), stopped)) is Status.INCOMPLETE
+
+    thrown = formats.nvbench(1)
+    thrown["benchmarks"][0]["states"] += [{"name": "N=2", "is_skipped": True, "skip_reason": "Unexpected error: oom"}]
+    assert verdicts(judge(formats.nvbench(1), thrown))["copy[N=2]"] == "error"
+
+    for operator in ({"result": "failed", "reason": "no kernel"}, {}):
+        result = judge(formats.flaggems_json(1), formats.flaggems_json(1) | {"add": operator})
+        assert (status_of(result), verdicts(result)["add"]) == (Status.INCOMPLETE, "error")
+    skipped = judge(formats.flaggems_json(1), {"copy": {"result": "skipped", "test_case": "t", "reason": "no bf16"}})
+    assert [case.incomplete for case in skipped.cases if case.id.startswith("copy[")] == [True]
+
+    unfinished = formats.criterion(1) + "Benchmarking add: Warming up for 3.0000 s\n"
+    assert verdicts(judge(formats.criterion(1), unfinished))["add"] == "error"
+
+
+def test_missing_cases_are_named_at_the_top_and_a_flag_makes_them_incomplete(judge, capsys):
+    result = judge(custom(a=1, b=1, c=1), custom(a=1))
+    said = "The after side lacks 2 cases: b, c."
+    assert render_markdown(result).splitlines()[3].startswith(f"> {said}")
+    assert said in render_page(Summary([result]))
+    assert run(["compare", "before", "after"]) == 0
+    assert said in capsys.readouterr().out.splitlines()[1]
+    assert run(["compare", "before", "after", "--require-all"]) == 3
+    assert run(["compare", "after", "before", "--require-all"]) == 0
+
+
+def test_the_report_advises_a_command_that_repeats_the_comparison(judge, capsys):
+    judge(formats.table(1e-3), formats.table(1.07e-3))
+    options = ["--key", "name,size", "--value", "time (us)", "--threshold", "5%", "--runner", "a b", "--require-all"]
+    assert run(["compare", "before", "after", *options]) == 1
+    first = capsys.readouterr().out
+    [command] = re.findall(r"perfgate (.*)", first)
+    assert (run(shlex.split(command)), capsys.readouterr().out) == (1, first)
+
+
+@pytest.mark.parametrize("make", [formats.table, formats.perf_report])
+def test_the_columns_that_a_message_suggests_work(judge, make):
+    with pytest.raises(PerfgateError, match="of name, size, time") as refusal:
+        judge(make(1e-3), make(2e-3), Layout())
+    options = re.findall(r"`(--key .*?)`", str(refusal.value))[0]
+    assert run(["compare", "before", "after", *shlex.split(options)]) == 1
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "unit", "verdict"),
+    [
+        (3, 0, "allocs/op", "faster"),
+        (0, 1, "allocs/op", "slower"),
+        (0, 0, "bytes", "unchanged"),
+        (3, 0, "ms", "error"),
+        (3, 0, "ops/s", "error"),
+        (3, 0, "cycles", "error"),
+        (0.25, 0, "score", "error"),
+    ],
+)
+def test_only_a_count_may_be_zero(judge, before, after, unit, verdict):
+    result = judge(custom(unit, a=before), custom(unit, a=after), Layout(better="smaller"))
+    assert verdicts(result) == {"a": verdict}
+    assert ("taken as a count: a." in render_markdown(result)) == (verdict != "error")
+
+
+def test_a_few_samples_may_be_zero(judge):
+    def runs(zeros, time):
+        return {"results": [{"command": "a", "mean": time, "times": [0.0] * zeros + [time] * (30 - zeros)}]}
+
+    [case] = judge(runs(1, 1.0), runs(0, 2.0)).cases
+    assert (case.verdict, case.change, case.notes) == ("slower", 1, ["before side: 1 of its 30 samples read zero"])
+    assert verdicts(judge(runs(0, 1.0), runs(15, 1.0))) == {"a": "error"}
+
+
+def test_welchs_interval():
+    # The quantiles of Student's t for 2, 10 and infinitely many degrees of freedom.
+    assert half_width([(0.3, 3), (1e-6, 30)]) == pytest.approx(4.303 * 0.3 / 3**0.5, rel=1e-3)
+    assert half_width([(0.3, 6), (0.3, 6)]) == pytest.approx(2.228 * 0.3 / 3**0.5, rel=1e-3)
+    assert half_width([(0.3, 1), (0.4, 1)]) == pytest.approx(1.96 * 0.5, rel=1e-3)
+    assert half_width([(0, 5), (0, 5)]) == 0
+
+
+def test_asv_addresses_and_old_quartiles(judge):
+    def suite(time, address):
+        stats = [{"q_25": time * 0.7, "q_75": time * 1.3, "repeat": 10}]
+        row = {"result": [time], "params": [[f"<function f at {address}>"]], "stats": stats}
+        return {"commit_hash": "0a", "results": {"time_a": row}}
+
+    assert verdicts(judge(suite(1, "0x7f001000"), suite(1.12, "0x7f002000"))) == {
+        "time_a(<function f>)": "inconclusive"
+    }
+
+
+def test_google_benchmarks_that_share_a_name(judge):
+    def file(*rows):
+        fields = [{"family_index": family, "real_time": time} for family, time in rows]
+        return {"context": {}, "benchmarks": [{"name": "add", "run_name": "add"} | row for row in fields]}
+
+    expected = {"add": "unchanged", "add (2)": "slower"}
+    assert verdicts(judge(file((0, 6), (1, 60)), file((1, 120), (0, 6)))) == expected
+    assert verdicts(judge(file((None, 6), (None, 60)), file((None, 6), (None, 120)))) == expected
+
+
+GOOGLE_ROWS = [
+    *[("add<int, long>", 900, time, "us") for time in (2, 3, 7)],
+    *[(f"add<int, long>_{name}", 3, time, "us") for name, time in {"mean": 4, "median": 3, "stddev": 2}.items()],
+    ("add<int, long>_max", 3, 7, "us"),
+    ("row_mean", 900, 5, "ns"),
+    ("row_mean", 900, 6, "ms"),
+]
+
+
+@pytest.mark.parametrize("rows", [GOOGLE_ROWS, GOOGLE_ROWS[3:]], ids=["repetitions", "aggregates only"])
+def test_google_benchmarks_printed_table_and_csv(judge, rows):
+    printed = formats.GOOGLE_TITLES + "".join(f"{n}   {t} {u}   1 {u}   {i} took 5 ns\n" for n, i, t, u in rows)
+    printed += (
+        "fit_BigO   0.03 N   0.03 N\nfit_RMS   2 %   2 %\nbad  ERROR OCCURRED: 'no device'\nnone  SKIPPED: 'big'\n"
+    )
+    table = formats.GOOGLE_COLUMNS + "".join(f'"{n}",{i},{t},1,{u},,,,,\n' for n, i, t, u in rows)
+    table += '"fit_BigO",,0.03,0.03,N,,,,,\n"fit_RMS",,0.02,0.02,,,,,,\n'
+    table += '"bad",,,,,,,,true,"no device"\n"none",,,,,,,,false,"big"\n'
+    for result in (judge(table, printed), judge(printed, table), judge(table, table, columns("name", "real_time"))):
+        assert times(result) == pytest.approx({"add<int, long>": 3e-6, "row_mean": 5e-9, "row_mean (2)": 6e-3})
+        assert list(verdicts(result).items())[3:] == [("bad", "error"), ("none", "skipped")]
+
+
+def columns(key, value, unit=None):
+    return Layout(csv=Columns(key.split(","), value, unit))
+
+
+def test_nvbench_is_judged_by_a_time_that_both_files_have(judge):
+    def state(**values):
+        file = formats.nvbench(1)
+        file["benchmarks"][0]["states"][0]["summaries"] = [
+            {"tag": f"nv/{way}/time/gpu/mean", "data": [{"name": "value", "value": time}]}
+            for way, time in values.items()
+        ]
+        return file
+
+    [case] = judge(state(cold=5, batch=1), state(batch=2)).cases
+    assert (case.verdict, case.change) == ("slower", 1)
+    [case] = judge(state(cold=5), state(batch=2)).cases
+    assert (case.verdict, case.incomplete) == ("incomparable", True)
+
+
+def test_nvbench_csv_with_several_benchmarks(judge):
+    text = (
+        "Benchmark,Device,Device Name,T,N (pow2),N,Skipped,Samples,GPU Time (sec),Noise,Block,Hit rate\n"
+        "copy,0,Card,pair<int, int>,2^10,1024,No,500,0.002,0.01,,\n"
+        "copy,0,Card,I8,2^11,2048,Yes,,,,,\n"
+        "sort,0,Card,,,,No,500,0.003,0.01,128,0.731234567891\n"
+    )
+    result = judge(text, text)
+    assert times(result) == {"copy[Device=0 T=pair<int, int> N=2^10]": 0.002, "sort[Device=0 Block=128]": 0.003}
+    assert verdicts(result)["copy[Device=0 T=I8 N=2^11]"] == "skipped"
+    assert verdicts(judge(formats.nvbench(1e-3), formats.nvbench_csv(2e-3))) == {"copy[Device=0]": "slower"}
+
+
+@pytest.mark.parametrize(
+    "cell", ["9.0 ± 0.9", "9±0.9", "9.0 +/- 10%", "9 ms ± 900 us", "9000 ± 900 us", "9.0 (0.9)", "9 ± 0,9"]
+)
+def test_a_cell_with_its_spread(judge, cell):
+    text = f"name;time (ms)\nsort;{cell}\n"
+    time = judge(text, text, columns("name", "time (ms)")).cases[0].metrics["time"]
+    assert (time.after, time.high) == pytest.approx((9e-3, math.expm1(1.96 * 0.1 * 2**0.5)), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "unit", "seconds"),
+    [
+        ("name,mean,unit\na,3,us\n", "mean", None, 3e-6),
+        ("name,mean,time_unit\na,3,us\n", "mean", "ms", 3e-6),
+        ("name,size,unit,time (ms)\na,8,KiB,3\n", "time (ms)", None, 3e-3),
+    ],
+)
+def test_a_column_of_units(judge, text, value, unit, seconds):
+    [case] = judge(text, text, columns("name", value, unit)).cases
+    assert (case.unit, case.metrics["time"].after) == ("", pytest.approx(seconds))
+
+
+def test_criterion_and_catch2_names(judge):
+    text = (
+        "sum 20                  time:   [1.0 ns 2.0 ns 3.0 ns]\n"
+        "                        thrpt:  [1.0 GiB/s 2.0 GiB/s 3.0 GiB/s]\n"
+        "                 change:\n"
+        "                        time:   [-2.0% +1.0% +3.0%] (p = 0.50 > 0.05)\n"
+        "group/a long name\n"
+        "                        time:   [990.00 ps 1.0000 ns 1.0100 ns]\n"
+    )
+    assert times(judge(text, text)) == pytest.approx({"sum 20": 2e-9, "group/a long name": 1e-9})
+
+    figures = "   100   2   8 ms\n   3 us   2 us   4 us\n   9 ns   5 ns   20 ns\n\n"
+    text = formats.catch2_table("sort\n  random", f"a name that is\nwrapped 64{figures}short{figures}")
+    expected = {"sort/random/a name that is wrapped 64": 3e-6, "sort/random/short": 3e-6}
+    assert times(judge(text, text)) == pytest.approx(expected)
+
+
+def test_perf_reports_tables(judge):
+    text = (
+        "forward:\n"
+        "        shape Triton v2 (ms) Torch (ms)\n"
+        "0      (1, 2)            0.5        NaN\n"
+        "1  (100, 200)            1.5        9.0\n"
+        "backward:\n"
+        "    shape  Triton v2 (ms)\n"
+        "0  1024.0             2.5\n"
+    )
+    expected = {"forward[(1, 2)]": 5e-4, "forward[(100, 200)]": 1.5e-3, "backward[1024]": 2.5e-3}
+    assert times(judge(text, text, columns("shape", "Triton v2 (ms)"))) == pytest.approx(expected)
+    with pytest.raises(PerfgateError, match="abridged the table at line 2"):
+        judge(*["wide:\n     M  ...  Triton\n0  1.0  ...     2.0\n"] * 2, columns("M", "Triton"))
+
+
+def loop(time):
+    return f"{time} ± 10 µs per loop (mean ± std. dev. of 7 runs, 100 loops each)"
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (f"%timeit f(x)\n{loop('3 ms')}  # <- PR\n{loop('2 ms')}  # <- main\n", "f(x)"),
+        (
+            f"**Before:**\n```\n%timeit -n 9 f(x)\n{loop('2 ms')}\n```\nWith this PR\n%timeit f(x)\n{loop('3 ms')}",
+            "f(x)",
+        ),
+        (f"# main\n%%timeit\nf(x)\ng(x)\n{loop('2 ms')}\n# new\n%%timeit\nf(x)\ng(x)\n{loop('3 ms')}\n", "f(x); g(x)"),
+        (f"%timeit f(x)  # old\n{loop('2 ms')}\n%timeit g(x)  # new\n{loop('3 ms')}\n", "f(x) → g(x)"),
+        (f"sorting\nbefore: {loop('1min 20s')}\nsorting\nafter: {loop('2min')}\n", "sorting"),
+        ("master\n9 loops, best of 5: 2 msec per loop\npatch\n9 loops, best of 5: 3e+03 usec per loop\n", "timeit"),
+    ],
+    ids=range(6),
+)
+def test_one_pasted_text_with_both_sides(judge, tmp_path, text, name):
+    (tmp_path / "pasted").write_text(text, encoding="utf-8")
+    [case] = compare("pasted").cases
+    assert (case.id, case.verdict, case.change) == (name, "slower", pytest.approx(0.5))
+    with pytest.raises(PerfgateError, match="give `perfgate compare` this file alone"):
+        judge(text, text)
+
+
+def test_pasted_labels_that_name_no_side(judge, tmp_path):
+    (tmp_path / "pasted").write_text(f"v1.4:\n{loop('2 ms')}\nv1.5:\n{loop('3 ms')}\n", encoding="utf-8")
+    with pytest.raises(PerfgateError, match=r"which side line 2 is of.*`--labels v1\.4,v1\.5`"):
+        compare("pasted")
+    assert [run(["compare", "pasted", "--labels", labels]) for labels in ("v1.4,v1.5", "v1.5,v1.4")] == [1, 0]
+    assert judge(formats.ipython_timeit(1), formats.python_timeit(1)).cases[0].verdict == "incomparable"
+
+
+@pytest.mark.parametrize(
+    ("limit", "text"),
+    [
+        ("model.files.MAX_OBJECTS", custom(a=1, b=1, c=1)),
+        ("importers.formats.MAX_CASES", custom(a=1, b=1, c=1)),
+        ("importers.formats.MAX_LINES", formats.table(1)),
+    ],
+    ids=["objects", "cases", "lines"],
+)
+def test_limits_that_bound_the_memory(judge, monkeypatch, limit, text):
+    monkeypatch.setattr(f"perfgate.{limit}", 2)
+    with pytest.raises(PerfgateError, match=r"^before.* has more than 2 \w+, the most that perfgate reads"):
+        judge(text, text)
+
+
+def test_running_out_of_memory_is_named(judge, monkeypatch):
+    monkeypatch.setattr("perfgate.importers.hyperfine.read", Mock(side_effect=MemoryError))
+    with pytest.raises(PerfgateError, match="not enough memory to read before"):
+        judge(formats.hyperfine(1), formats.hyperfine(1))

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 from pathlib import PurePosixPath
+from unittest.mock import Mock
 
 import pytest
 
@@ -123,6 +124,21 @@ def test_the_limit_on_size_needs_no_reading(tmp_path):
     with (tmp_path / "result.json").open("w") as file:
         file.truncate(1 << 40)
     with pytest.raises(PerfgateError, match="larger than 256 MiB"):
+        read_result(tmp_path / "result.json")
+
+
+@pytest.mark.parametrize(("item", "count", "said"), [("{}", 1_000_001, "objects"), ("0", 12_000_001, "values")])
+def test_a_small_file_of_very_many_values_is_refused_before_it_is_parsed(tmp_path, item, count, said):
+    (tmp_path / "result.json").write_text('{"format": 1, "cases": [' + f"{item}," * count)
+    with pytest.raises(PerfgateError, match=rf"result\.json has more than [\d,]+ {said}"):
+        read_result(tmp_path / "result.json")
+
+
+@pytest.mark.parametrize("step", ["xopen.xopen", "webencodings.decode", "msgspec.json.decode"])
+def test_running_out_of_memory_is_named(tmp_path, monkeypatch, step):
+    (tmp_path / "result.json").write_text('{"format": 1, "runner": "a", "cases": []}')
+    monkeypatch.setattr(step, Mock(side_effect=MemoryError))
+    with pytest.raises(PerfgateError, match=r"not enough memory to read .*result\.json"):
         read_result(tmp_path / "result.json")
 
 

@@ -83,6 +83,70 @@ def table(t):
     return f"Running, please wait\nname, size, time (us)\ncopy, 64, {t * 1e6}\n"
 
 
+def asv_version_1(t):
+    row = {"result": [t], "params": [], "stats": [{"q_25": t * 0.99, "q_75": t * 1.01, "repeat": 10}]}
+    return {"commit_hash": "0a", "version": 1, "results": {"suite.time_copy": row}}
+
+
+def flaggems_json(t):
+    shape = {"shape_detail": [[64, 64], 1], "latency_base": 9.0, "latency": t * 1e3, "error_msg": None}
+    record = {"op_name": "copy", "dtype": "torch.float16", "mode": "kernel", "result": [shape]}
+    return {"copy": {"details": [record], "result": "passed", "test_case": "test_copy.py::test_copy", "reason": None}}
+
+
+GOOGLE_TITLES = "-" * 50 + "\nBenchmark          Time             CPU   Iterations\n" + "-" * 50 + "\n"
+GOOGLE_COLUMNS = (
+    "name,iterations,real_time,cpu_time,time_unit,bytes_per_second,items_per_second,label,"
+    "error_occurred,error_message\n"
+)
+
+
+def google_console(t):
+    value, unit = (t * 1e6, "us") if t < 1.2e-3 else (t * 1e3, "ms")
+    return f"{GOOGLE_TITLES}copy/64    {value:10g} {unit}         7.00 {unit}          700\n"
+
+
+def google_csv(t):
+    value, unit = (t * 1e6, "us") if t < 1.2e-3 else (t * 1e3, "ms")
+    return f'{GOOGLE_COLUMNS}"copy/64",700,{value:g},7,{unit},,,,,\n'
+
+
+def nvbench_csv(t):
+    return (
+        "Benchmark,Device,Device Name,Skipped,Samples,CPU Time (sec),Noise,GPU Time (sec),Noise,"
+        f"Samples,Batch GPU (sec)\ncopy,0,Card,No,500,1,0.9,{t},0.01,600,0.0000007\n"
+    )
+
+
+def criterion(t):
+    times = " ".join(f"{t * 1e3 * factor:.4f} ms" for factor in (0.99, 1, 1.01))
+    return f"copy/a name that needs its own line\n{'':24}time:   [{times}]\n"
+
+
+def catch2_table(test, rows):
+    rule = "-" * 79
+    titles = "benchmark name   samples   iterations   est run time\n   mean   low mean   high mean\n   std dev\n"
+    return f"{rule}\n{test}\n{rule}\nbench.cpp:5\n{'.' * 79}\n\n{titles}{rule}\n{rows}"
+
+
+def catch2(t):
+    rows = f"64      100      2      8 s\n     {t * 1e3:g} ms     1 ns     9 s\n     10 us     5 us     20 us\n"
+    return catch2_table("copy", rows)
+
+
+def perf_report(t):
+    return f"speed:\n   name  size    time (us)  Torch (us)\n0  copy  64.0  {t * 1e6:11.6f}    9.000000\n"
+
+
+def ipython_timeit(t):
+    spread = "10 μs per loop (mean ± std. dev. of 7 runs, 1,000 loops each)"
+    return f"In [2]: %timeit copy(a)\n{t * 1e3:g} ms ± {spread}\n"
+
+
+def python_timeit(t):
+    return f"$ python -m timeit -s 'from lib import a' 'copy(a)'\n200 loops, best of 5: {t * 1e3:g} msec per loop\n"
+
+
 def own(t):
     metrics = {"time": {"verdict": "new", "after": t, "after_rounds": [t] * 6}}
     return {
@@ -94,7 +158,8 @@ def own(t):
 
 FORMATS = [
     *(pytest_benchmark, google_benchmark, google_aggregates, nvbench, nvbench_2021, pyperf, asv, hyperfine),
-    *(action_benchmark, bencher, flaggems_log, flaggems_table, table, own),
+    *(action_benchmark, bencher, flaggems_log, flaggems_table, table, own, asv_version_1, flaggems_json),
+    *(google_console, google_csv, nvbench_csv, criterion, catch2, perf_report, ipython_timeit, python_timeit),
 ]
 
 
