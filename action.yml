@@ -6,7 +6,7 @@ branding:
 
 inputs:
   mode:
-    description: "`all` measures and posts. `measure` measures and uploads. `report` downloads, merges and posts."
+    description: "`all` measures and posts. `measure` measures and uploads. `report` downloads, merges and posts. `request` answers a /perfgate comment."
     default: all
   python:
     description: The Python that has the project's dependencies, 3.10 or newer. It is not changed.
@@ -45,7 +45,7 @@ inputs:
     description: For `report`, the measuring jobs' `needs.<job>.result`. It lets one failed job be run again alone.
     default: ""
   comment:
-    description: Whether to post the comment, true or false.
+    description: Whether to post the comment, true or false; or `changes`, to make none while nothing has changed.
     default: "true"
   pull-request:
     description: The number of the pull request to comment on. By default the event's.
@@ -62,6 +62,9 @@ inputs:
   results:
     description: A folder to hand results over in, for `measure` and `report` with `upload` off.
     default: ""
+  workflow:
+    description: For `request`, the file name of the workflow that measures.
+    default: perfgate.yml
   github-token:
     description: Needs `pull-requests` write permission. The step that measures is not given it.
     default: ${{ github.token }}
@@ -105,9 +108,18 @@ runs:
         fi
         echo "home=$home" >> "$GITHUB_OUTPUT"
 
+    - name: Ask for a measurement
+      if: inputs.mode == 'request'
+      shell: bash
+      env:
+        PERFGATE_HOME: ${{ steps.install.outputs.home }}
+        PERFGATE_INPUT_WORKFLOW: ${{ inputs.workflow }}
+        GITHUB_TOKEN: ${{ inputs.github-token }}
+      run: exec "$PERFGATE_HOME/venv/bin/python" -I -m perfgate.action request
+
     - name: Fetch the base
       id: prepare
-      if: inputs.mode != 'report'
+      if: inputs.mode != 'report' && inputs.mode != 'request'
       shell: bash
       env:
         PERFGATE_HOME: ${{ steps.install.outputs.home }}
@@ -147,7 +159,9 @@ runs:
         path: ${{ steps.prepare.outputs.result }}
         if-no-files-found: error
 
+    # Another run's artifacts, and those of this run's earlier attempts, are given only to a token.
     - name: Download the results
+      id: download
       if: inputs.mode == 'report' && inputs.upload == 'true'
       continue-on-error: true # the comment then names the missing runners
       uses: actions/download-artifact@v8
@@ -155,11 +169,19 @@ runs:
         pattern: perfgate--${{ inputs.key }}--*
         path: ${{ inputs.results || format('{0}/results', steps.install.outputs.home) }}
         run-id: ${{ github.event.workflow_run.id || github.run_id }}
-        github-token: ${{ github.event.workflow_run.id && inputs.github-token || '' }}
+        github-token: ${{ (github.event.workflow_run.id || github.run_attempt != '1') && inputs.github-token || '' }}
+
+    - name: Download the results without `actions` permission
+      if: steps.download.outcome == 'failure' && !github.event.workflow_run.id
+      continue-on-error: true
+      uses: actions/download-artifact@v8
+      with:
+        pattern: perfgate--${{ inputs.key }}--*
+        path: ${{ inputs.results || format('{0}/results', steps.install.outputs.home) }}
 
     - name: Write the page
       id: page
-      if: ${{ !cancelled() && steps.install.outputs.home != '' && inputs.mode != 'measure' }}
+      if: ${{ !cancelled() && steps.install.outputs.home != '' && inputs.mode != 'measure' && inputs.mode != 'request' }}
       continue-on-error: true
       shell: bash
       env:
@@ -186,7 +208,7 @@ runs:
 
     - name: Report
       id: report
-      if: always() && steps.install.outputs.home != ''
+      if: always() && steps.install.outputs.home != '' && inputs.mode != 'request'
       shell: bash
       env:
         PERFGATE_HOME: ${{ steps.install.outputs.home }}

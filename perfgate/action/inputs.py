@@ -10,7 +10,7 @@ from perfgate.errors import PerfgateError
 from perfgate.github.comment import DEFAULT_KEY, require_key
 from perfgate.model.event import Event
 
-MODES = ("all", "measure", "report")
+MODES = ("all", "measure", "report", "request")
 
 
 class Inputs:
@@ -27,11 +27,12 @@ class Inputs:
     def __getitem__(self, name: str) -> str:
         return self.env.get(f"PERFGATE_INPUT_{name.upper().replace('-', '_')}", "").strip()
 
-    def switch(self, name: str) -> bool:
-        value = self[name].lower() or "true"
-        if value not in ("true", "false"):
-            raise PerfgateError(f"the action's `{name}` must be true or false, not {value!r}")
-        return value == "true"
+    @property
+    def comment(self) -> str:
+        value = self["comment"].lower() or "true"
+        if value not in ("true", "false", "changes"):
+            raise PerfgateError(f"the action's `comment` must be true, false or changes, not {value!r}")
+        return value
 
     def number(self, name: str) -> int | None:
         if self[name] and not (self[name].isdecimal() and int(self[name])):

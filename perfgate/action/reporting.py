@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 from perfgate.action.inputs import Inputs
-from perfgate.cli.publish import apply_label, publish, warn
+from perfgate.cli.publish import apply_label, has_news, publish, warn
 from perfgate.errors import PerfgateError
 from perfgate.github.artifacts import read_downloads
 from perfgate.github.client import Client, GitHubError
@@ -45,8 +45,8 @@ def report(inputs: Inputs) -> int:
     inputs.append("GITHUB_STEP_SUMMARY", render_summary(summary, _SUMMARY_BYTES))
     for line in annotate(summary):
         print(line)
-    if inputs.switch("comment"):
-        publish(comment, destination)
+    if inputs.comment != "false":
+        publish(comment, destination, create=inputs.comment == "true" or has_news(summary))
     return summary.status
 
 
@@ -66,8 +66,10 @@ def _summary(inputs: Inputs) -> tuple[Summary, Destination | None]:
     destination = _destination(inputs, results)
     if inputs.mode == "report":
         results = _merged(inputs, results, expected)
-    if destination and inputs["accept-label"]:
-        results = apply_label(results, destination, inputs["accept-label"])
+    queued = inputs.event.queued_pull_request
+    labelled = _queued(inputs, queued) if queued else destination
+    if labelled and inputs["accept-label"]:
+        results = apply_label(results, labelled, inputs["accept-label"], queued=bool(queued))
 
     env = inputs.env
     run = inputs.event.field("workflow_run", "id") or env.get("GITHUB_RUN_ID")
@@ -75,6 +77,13 @@ def _summary(inputs: Inputs) -> tuple[Summary, Destination | None]:
     uploaded = env.get("GITHUB_SERVER_URL") and run and (inputs.mode == "report" or inputs["uploaded"] == "success")
     links = Links(url if uploaded else "", inputs["page-url"], inputs["accept-label"] if destination else "")
     return Summary(results, expected, links), destination
+
+
+def _queued(inputs: Inputs, pull_request: int) -> Destination | None:
+    try:
+        return Destination.from_environment(inputs.env, inputs.key, pull_request)
+    except PerfgateError:  # there is no token
+        return None
 
 
 def _merged(inputs: Inputs, results: list[Result], expected: list[str]) -> list[Result]:
@@ -106,6 +115,6 @@ def _destination(inputs: Inputs, results: list[Result]) -> Destination | None:
         run = event.field("workflow_run", "id"), event.field("workflow_run", "run_attempt") or 1
         return replace(unverified, pull_request=number, run=run) if number else None
     except (GitHubError, PerfgateError) as error:
-        if inputs.switch("comment"):
+        if inputs.comment != "false":
             warn(f"cannot find the pull request: {error}")
         return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
 import traceback
@@ -18,6 +17,7 @@ from perfgate.cli.compare import compare
 from perfgate.cli.history import history
 from perfgate.cli.init import init
 from perfgate.cli.report import report
+from perfgate.cli.streams import forgiving, restart_in_utf8
 from perfgate.cli.update_baselines import update_baselines
 from perfgate.errors import PerfgateError
 
@@ -64,13 +64,14 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def exit_with(action: Callable[[], int]) -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace", line_buffering=True)
+    restart_in_utf8()
+    sys.stdout, sys.stderr = forgiving(sys.stdout), forgiving(sys.stderr)
     try:
         sys.exit(action())
     except PerfgateError as error:
-        print(f"perfgate: {error}", file=sys.stderr)
+        from perfgate.report.terminal import plain
+
+        print(plain(f"perfgate: {error}"), file=sys.stderr)
         sys.exit(USAGE_ERROR)
     except KeyboardInterrupt:
         print("perfgate: interrupted", file=sys.stderr)

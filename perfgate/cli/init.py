@@ -14,14 +14,15 @@ def init(
 ) -> None:
     """Write a configuration and a workflow for this repository."""
     from perfgate.commands.init import init as run_init
+    from perfgate.report.terminal import plain
 
     setup = run_init([name.strip() for name in runners.split(",") if name.strip()])
     for sentence in setup.found:
-        print(sentence)
+        print(plain(sentence))
     for name in setup.written:
         print(f"Wrote {name}")
     for name in setup.kept:
         print(f"Kept {name} as it is")
     for sentence in setup.to_do:
-        print(f"To do: {sentence}")
+        print(plain(f"To do: {sentence}"))
     print(f"Next: {setup.next_command}")

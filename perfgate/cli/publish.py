@@ -9,8 +9,10 @@ from perfgate.github.client import Client, GitHubError
 from perfgate.github.comment import Destination, post
 from perfgate.github.label import LabelRefused, accepting_maintainer
 from perfgate.judge.fleet import accept_slowdowns, has_slowdown
+from perfgate.judge.status import Status
 from perfgate.model.result import Result
 from perfgate.report.annotations import command
+from perfgate.report.summary import Summary
 from perfgate.report.terminal import plain
 
 
@@ -23,11 +25,11 @@ def warn(message: str) -> None:
     print(line, file=sys.stderr)
 
 
-def apply_label(results: list[Result], to: Destination, label: str) -> list[Result]:
+def apply_label(results: list[Result], to: Destination, label: str, queued: bool = False) -> list[Result]:
     if not any(map(has_slowdown, results)):
         return results
     try:
-        login = accepting_maintainer(Client(to.api_url, to.token), to, label)
+        login = accepting_maintainer(Client(to.api_url, to.token), to, label, queued)
     except LabelRefused as refusal:
         results[0].warnings.append(f"The label `{label}` does not count: {refusal}.")
         return results
@@ -35,11 +37,17 @@ def apply_label(results: list[Result], to: Destination, label: str) -> list[Resu
     return [accept_slowdowns(result, reason) for result in results] if login else results
 
 
-def publish(comment: str, to: Destination | None) -> None:
+def has_news(summary: Summary) -> bool:
+    """Whether a reviewer would want a comment."""
+    changed = any(row.case.verdict in ("faster", "slower", "accepted") for row in summary.rows)
+    return summary.status is not Status.PASSED or changed or summary.excused or bool(summary.loosened)
+
+
+def publish(comment: str, to: Destination | None, create: bool = True) -> None:
     if to is None:
         print("perfgate: this run has no pull request, so there is no comment to post", file=sys.stderr)
         return
     try:
-        print(f"perfgate: {post(Client(to.api_url, to.token), to, comment)}", file=sys.stderr)
+        print(f"perfgate: {post(Client(to.api_url, to.token), to, comment, create)}", file=sys.stderr)
     except GitHubError as error:
         warn(f"the comment was not posted: {error}")

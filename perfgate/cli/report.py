@@ -22,6 +22,7 @@ def report(
     pull_request: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: the event's.")] = None,
     key: Annotated[str, typer.Option(metavar="NAME", help="Keeps two workflows' comments apart.")] = "default",
     quiet: Annotated[bool, typer.Option("--quiet", help="Print the verdict only.")] = False,
+    if_changed: Annotated[bool, typer.Option("--if-changed", help="Make no new comment if nothing changed.")] = False,
 ) -> None:
     """Merge runners' results into one report."""
     from perfgate.cli.outputs import Outputs
@@ -45,9 +46,10 @@ def report(
         print_report(summary, make_console())
     outputs.write_reports(summary)
     if post:
-        from perfgate.cli.publish import publish
+        from perfgate.cli.publish import has_news, publish
         from perfgate.github.comment import Destination
         from perfgate.report.markdown import render_summary
 
-        publish(render_summary(summary), Destination.from_environment(os.environ, key, pull_request))
+        destination = Destination.from_environment(os.environ, key, pull_request)
+        publish(render_summary(summary), destination, create=not if_changed or has_news(summary))
     raise typer.Exit(summary.status)

@@ -1,33 +1,82 @@
-"""The commit that a workflow's run compares with."""
+"""The commits that a workflow's run compares with. All that they need is fetched here, while there is a token."""
 
 from __future__ import annotations
 
 import base64
 import contextlib
 import os
+import re
+import sys
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from perfgate.errors import PerfgateError
+from perfgate.host import machine
+from perfgate.host.scratch import open_scratch
 from perfgate.model.baseline import read_baselines
+from perfgate.model.config import read_config
 from perfgate.model.event import Event
+from perfgate.project.baselines import MachineBaselines
+from perfgate.project.export import Exporter
 from perfgate.project.git import GitError, Repository
+
+_WHOLE_HISTORY = "Give actions/checkout `fetch-depth: 0`"
 
 
 def base_for(event: Event, asked: str, env: Mapping[str, str]) -> str | None:
     """Of the repository in the current folder: the ref that was asked for, or else the event's."""
     repository = Repository.containing(Path.cwd())
-    server, token = env.get("GITHUB_SERVER_URL"), env.get("GITHUB_TOKEN")
-    if server and token and "extraheader" not in repository.text("config", "--list").lower():
-        # The checkout left no credentials. These last as long as this process, and go to the server alone.
-        credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-        slot = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-        os.environ[f"GIT_CONFIG_KEY_{slot}"] = f"http.{server}/.extraheader"
-        os.environ[f"GIT_CONFIG_VALUE_{slot}"] = f"Authorization: Basic {credentials}"
-        os.environ["GIT_CONFIG_COUNT"] = str(slot + 1)
+    _lend_token(repository, env)
+    require_the_change(event, repository)
     if asked:
-        return fetched(repository, asked)
-    return find_base(event, repository, has_baselines=bool(read_baselines(repository.root)))
+        base: str | None = resolved(repository, asked)
+    else:
+        base = find_base(event, repository, has_baselines=bool(read_baselines(repository.root)))
+    commits = [base] if base else _baselines_commits(repository)
+    if repository.sparse_files():
+        commits.append(repository.commit("HEAD"))
+    for commit in commits:
+        with open_scratch() as scratch:  # writing a commit out is what shows all that it needs
+            Exporter(repository, scratch, fetches_submodules=True).export(commit, scratch.fresh("trees"))
+    return base
+
+
+def _lend_token(repository: Repository, env: Mapping[str, str]) -> None:
+    """If the checkout left no credentials. These last as long as this process, and go to the server alone."""
+    server, token = env.get("GITHUB_SERVER_URL"), env.get("GITHUB_TOKEN")
+    known = repository.text("config", "--list").lower()
+    if not (server and token) or "extraheader" in known:
+        return
+    credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+    settings = {f"http.{server}/.extraheader": f"Authorization: Basic {credentials}"}
+    if "core.sshcommand" not in known:  # as the checkout did for submodules
+        settings[f"url.{server}/.insteadOf"] = f"git@{urlsplit(server).hostname}:"
+    for name, value in settings.items():
+        slot = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        os.environ[f"GIT_CONFIG_KEY_{slot}"], os.environ[f"GIT_CONFIG_VALUE_{slot}"] = name, value
+        os.environ["GIT_CONFIG_COUNT"] = str(slot + 1)
+
+
+def _baselines_commits(repository: Repository) -> list[str]:
+    name = machine.describe_machine(machine.find_gpus(), read_config(repository.root).machine).name
+    baselines = MachineBaselines(repository, read_baselines(repository.root), name)
+    return sorted(filter(None, set(map(baselines.commit_of, baselines.cases()))))
+
+
+def require_the_change(event: Event, repository: Repository) -> None:
+    """Some events check out the default branch, which would pass whatever the pull request does."""
+    wanted = event.field("pull_request", "head", "sha") or event.field("workflow_run", "head_sha")
+    head = repository.commit("HEAD")
+    if not wanted or wanted in (head, *repository.parents(head)):
+        return
+    deepen(repository)
+    if not repository.is_ancestor(str(wanted)):
+        field = "pull_request.head.sha" if event.field("pull_request") else "workflow_run.head_sha"
+        raise PerfgateError(
+            f"the job has checked out {head[:7]}, which lacks the change's commit {str(wanted)[:7]}; "
+            f"give actions/checkout `ref: ${{{{ github.event.{field} }}}}`"
+        )
 
 
 def find_base(event: Event, repository: Repository, has_baselines: bool) -> str | None:
@@ -52,20 +101,39 @@ def find_base(event: Event, repository: Repository, has_baselines: bool) -> str 
     return fetched(repository, parents[0]) if parents else None
 
 
-def fetched(repository: Repository, ref: str) -> str:
-    if commit := repository.find_commit(ref):
-        return commit
-    depth = ["--depth=1"] if repository.is_shallow() else []
+def resolved(repository: Repository, ref: str) -> str:
+    """A branch or a tag is as the server has it now: a workspace that is used again keeps stale ones."""
+    name, steps = re.findall(r"([^~^]*)(.*)", ref)[0]
+    if name == "HEAD" or re.fullmatch(r"[0-9a-f]{7,64}", name):
+        commit = fetched(repository, name)
+    else:
+        commit = _newest(repository, name)
+    if steps and not repository.find_commit(commit + steps):
+        deepen(repository, commit)
+    return repository.commit(commit + steps)
+
+
+def _newest(repository: Repository, name: str) -> str:
     try:
-        repository.run("fetch", "--no-tags", *depth, "--end-of-options", "origin", ref)
+        return repository.fetch(re.sub(r"^(refs/remotes/)?origin/", "", name))
     except GitError as error:
-        raise PerfgateError(f"cannot get the base {ref!r}: {error}. Give actions/checkout `fetch-depth: 0`") from None
-    return repository.commit("FETCH_HEAD")
+        if not (commit := repository.find_commit(name)):
+            raise PerfgateError(f"cannot get the base {name!r}: {error}. Check the action's `base`") from None
+    print(f"perfgate: {name} could not be fetched, so this checkout's own is used: {commit[:7]}", file=sys.stderr)
+    return commit
 
 
-def deepen(repository: Repository) -> None:
+def fetched(repository: Repository, ref: str) -> str:
+    try:
+        return repository.find_commit(ref) or repository.fetch(ref)
+    except GitError as error:
+        raise PerfgateError(f"cannot get the base {ref!r}: {error}. {_WHOLE_HISTORY}") from None
+
+
+def deepen(repository: Repository, commit: str = "HEAD") -> None:
     if repository.is_shallow():
         try:
-            repository.run("fetch", "--no-tags", "--unshallow", "origin", repository.commit("HEAD"))
+            options = ["--no-tags", "--recurse-submodules=no", "--unshallow"]
+            repository.run("fetch", *options, "origin", repository.commit(commit))
         except GitError as error:
-            raise PerfgateError(f"cannot get the history: {error}. Give actions/checkout `fetch-depth: 0`") from None
+            raise PerfgateError(f"cannot get the history: {error}. {_WHOLE_HISTORY}") from None

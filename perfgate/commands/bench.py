@@ -18,8 +18,9 @@ from perfgate.model.config import read_config
 from perfgate.progress import Progress
 from perfgate.project.build import build
 from perfgate.project.caches import Caches
-from perfgate.project.configuration import config_at, require_paths, stand_in_config
+from perfgate.project.configuration import benchmark_paths, config_at, require_paths, stand_in_config
 from perfgate.project.git import Repository
+from perfgate.project.inside import join_build_to_tests
 from perfgate.project.snapshots import link_data, snapshot_commit, snapshot_working_tree, take_build
 from perfgate.sources.pytest.parents import Parents
 from perfgate.sources.runtime import Kernels, Runtime
@@ -70,6 +71,13 @@ class Bench:
 
     def build(self, tree: Tree) -> str | None:
         """Returns what went wrong, if anything."""
+        failure = self._build(tree)
+        if any(tree.site.iterdir()):
+            configured = [*(self.config.benchmarks or ()), *self.config.accuracy, *tree.config.accuracy]
+            join_build_to_tests(tree, [*self.selectors, *benchmark_paths(tree), *configured])
+        return failure
+
+    def _build(self, tree: Tree) -> str | None:
         link_data(tree, self.repository, self.config.data)
         if folder := self.options.builds.get(tree.side):
             take_build(tree, folder)

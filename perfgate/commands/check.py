@@ -14,10 +14,11 @@ from perfgate.commands.pipeline import Pipeline
 from perfgate.commands.recording import Recorder
 from perfgate.commands.settings import Settings
 from perfgate.commands.sides import Sides
+from perfgate.commands.typos import find_typo
 from perfgate.errors import Cancelled
 from perfgate.host import machine
 from perfgate.host.trees import Tree
-from perfgate.model import baseline, case_id
+from perfgate.model import case_id, words
 from perfgate.model.baseline import read_baselines
 from perfgate.model.result import Failure, Mode, Problem, Result, Shard, new_result
 from perfgate.progress import Progress
@@ -53,7 +54,7 @@ class _Check:
         )
         result.shard = None if options.shard is None else Shard(*options.part)
         result.before_commit, result.after_commit, result.warnings = self.base, bench.head, bench.warnings
-        result.clean = all(case_id.contains(baseline.FOLDER, file) for file in repository.uncommitted())
+        result.clean = all(case_id.contains(bench.config.baselines, file) for file in repository.uncommitted())
         result.started = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="milliseconds")
         result.environment = machine.host_settings(builds=bool(bench.config.build)) | bench.gpus.settings
         if self.base and not repository.is_shallow() and not repository.is_ancestor(self.base):
@@ -73,7 +74,10 @@ class _Check:
                 cancelled = True
         Recorder(bench, self.result, self.baselines, self.settings.run_limits()).record(self.planned, cancelled)
         self.result.idle = "" if self.result.problems else self.result.idle
-        self.result.loosened = list(self.settings.loosened())
+        self.result.loosened = list(map(words.printable, self.settings.loosened()))
+        if self.result.problems or any(case.verdict == "error" for case in self.result.cases):
+            self.result.warnings += findings.scratch_warnings()
+        self.result.warnings = list(map(words.printable, self.result.warnings))
         self.result.seconds = bench.clock.elapsed()
         if cancelled:
             self.result.problems.append(Problem("The check was cancelled before it ended.", "incomplete"))
@@ -86,6 +90,9 @@ class _Check:
         if affected and not (affected.everything or affected.benchmarks or affected.accuracy):
             result.idle = _NOTHING_AFFECTED
             result.warnings.append(affected.explain(after))
+            return
+        if after.config.build and (typo := find_typo(self.options, bench.selectors, after, base)):
+            self._add_problem(typo)
             return
         if failure := bench.build(after):
             self._add_problem(f"The after side {failure}")
@@ -150,7 +157,7 @@ class _Check:
         pipeline.measure(bench.progress, passes, explain=True)
 
     def _add_problem(self, message: str, kind: Failure = "incomplete") -> None:
-        problem = Problem(message, kind, kind not in self.settings.run_limits().fail_on)
+        problem = Problem(words.printable(message), kind, kind not in self.settings.run_limits().fail_on)
         if problem not in self.result.problems:
             self.result.problems.append(problem)
 

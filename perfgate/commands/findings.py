@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
 
 from perfgate.commands.comparison import Comparison
@@ -14,6 +16,7 @@ from perfgate.model import case_id, words
 from perfgate.model.config import CONFIG_FILE
 from perfgate.model.result import Mode
 from perfgate.project import asv
+from perfgate.project.export import is_lfs_pointer
 from perfgate.project.harnesses import asv_files
 from perfgate.sources.survey import Survey
 
@@ -61,10 +64,24 @@ def left_out(sides: Sides) -> Iterator[str]:
         yield f"Not timed, because {why}: {words.listed(tests, _MOST_NAMED)}.{remedy}"
     if scripts := sides.harnesses.unlisted_scripts(tree, sides.selectors):
         yield f"Not run, because `scripts` in {CONFIG_FILE} does not list it: {words.listed(scripts, _MOST_NAMED)}."
+    yield from _lfs_pointers(after)
     if after.lone_references:
         yield f"Not gated, as a reference that stands beside no case: {words.listed(after.lone_references, 3)}."
     if sides.is_whole:
         yield from _left_out_by_configuration(sides)
+
+
+def _lfs_pointers(after: Survey) -> Iterator[str]:
+    """Native code opens files unseen, so after an error any of them may be the cause."""
+    failed = after.broken_modules or any(
+        f.outcome == "error" for f in [*after.cases.values(), *after.cut_short.values()]
+    )
+    names = after.tree.files if failed else after.data_files
+    if pointers := sorted(name for name in names if is_lfs_pointer(after.tree.root / name)):
+        yield (
+            f"The checkout has only LFS pointers for {words.listed(pointers, 3)}. If a benchmark needs the contents, "
+            "give actions/checkout `lfs: true`, or run `git lfs pull`."
+        )
 
 
 def _left_out_by_configuration(sides: Sides) -> Iterator[str]:
@@ -79,6 +96,12 @@ def _left_out_by_configuration(sides: Sides) -> Iterator[str]:
             continue
         if not any(case_id.contains(folder, path) or case_id.contains(path, folder) for path in sides.selectors):
             yield f"The asv suite in {folder} was not run; set `asv: {file}` in {CONFIG_FILE}, or `asv: false`."
+
+
+def scratch_warnings() -> Iterator[str]:
+    """For a run in which something failed."""
+    if os.statvfs(folder := tempfile.gettempdir()).f_flag & os.ST_NOEXEC:
+        yield f"{folder} is mounted noexec, so compiled code cannot run there; point TMPDIR at another folder."
 
 
 def comparison_warnings(comparison: Comparison) -> Iterator[str]:

@@ -11,6 +11,7 @@ from perfgate.errors import PerfgateError
 from perfgate.judge.policy import Limits
 from perfgate.model import baseline
 from perfgate.model.baseline import Entries, Entry
+from perfgate.model.config import read_config
 from perfgate.model.files import decode_text
 from perfgate.model.history import Point, Timeline
 from perfgate.project.git import Repository
@@ -30,7 +31,7 @@ def history(keyword: str | None = None, folder: Path | None = None) -> History:
     for (commit, date, subject), path, deleted in _changes(repository):
         machine, old = path.parent.name, files.get(path, {})
         try:
-            files[path] = {} if deleted else _entries(repository, commit, path)
+            files[path] = {} if deleted else _entries(repository, commit, path, known=bool(old))
         except PerfgateError as error:
             warnings.append(f"Passed over: {str(error).partition('; ')[0]}.")
             continue
@@ -48,17 +49,23 @@ def history(keyword: str | None = None, folder: Path | None = None) -> History:
 def _changes(repository: Repository) -> Iterator[tuple[list[str], PurePosixPath, bool]]:
     """Oldest first: each commit's facts, a baseline file, and whether the commit deleted it."""
     options = ["--first-parent", "-m", "--reverse", "--no-renames", "--name-status", "-z", "--no-show-signature"]
-    log = repository.text("log", *options, "--format=%x01%H %cI %s", repository.commit("HEAD"), "--", baseline.FOLDER)
+    folder = read_config(repository.root).baselines
+    log = repository.text("log", *options, "--format=%x01%H %cI %s", repository.commit("HEAD"), "--", folder)
     for record in log.encode(errors="replace").decode().split("\x01")[1:]:
         header, *fields = record.split("\0")
         for status, name in zip(fields[::2], fields[1::2], strict=False):
-            if len((path := PurePosixPath(name)).parts) == 3 and path.suffix == ".json":
+            if baseline.is_in_place(path := PurePosixPath(name), folder):
                 yield header.split(" ", 2), path, status.strip() == "D"
 
 
-def _entries(repository: Repository, commit: str, path: PurePosixPath) -> Entries:
-    text = decode_text(repository.run("cat-file", "blob", f"{commit}:{path}"), str(path))
-    return baseline.parse_baselines([(path, text)], f" at {commit[:7]}").get(path.parent.name, {})
+def _entries(repository: Repository, commit: str, path: PurePosixPath, known: bool) -> Entries:
+    """`known`: the file has held baselines before."""
+    data = repository.run("cat-file", "blob", f"{commit}:{path}")
+    if not (known or baseline.without_the_projects_own({path: data})):
+        return {}
+    return baseline.parse_baselines([(path, decode_text(data, str(path)))], f" at {commit[:7]}").get(
+        path.parent.name, {}
+    )
 
 
 def _step(timeline: Timeline, entry: Entry) -> tuple[float | None, bool]:

@@ -12,6 +12,7 @@ from perfgate.model import case_id
 from perfgate.model.evidence import Found
 from perfgate.project.configuration import benchmark_paths
 from perfgate.project.harnesses import asv_folders
+from perfgate.project.subprojects import project_of
 
 
 class Settings:
@@ -40,14 +41,15 @@ class Settings:
         return policy.stricter(*sides)
 
     def accuracy_runs(self, only: Sequence[str] | None = None) -> list[list[str]]:
-        """The pytest arguments of each accuracy run: both sides' tests, under each side's options."""
+        """The pytest arguments of each accuracy run: both sides' tests, under each side's options, by project."""
         configs = [tree.config for tree in (self._after, self._base) if tree and (tree.config.accuracy or only)]
-        runs: dict[tuple[str, ...], dict[str, None]] = {}
+        runs: dict[tuple[tuple[str, ...], str], dict[str, None]] = {}
         for config in configs:
             for path in config.accuracy if only is None else only:
                 if config is self._after.config or (self._after.root / case_id.module_of(path)).exists():
-                    runs.setdefault(tuple(config.accuracy_args), {})[f"./{path}"] = None
-        return [[*arguments, *paths] for arguments, paths in runs.items()]
+                    run = tuple(config.accuracy_args), project_of(self._after, path)
+                    runs.setdefault(run, {})[f"./{path}"] = None
+        return [[*arguments, *paths] for (arguments, _), paths in runs.items()]
 
     def loosened(self) -> Iterator[str]:
         """Call after `case_limits` has seen every case."""
@@ -84,6 +86,7 @@ class Settings:
             if current.get(command.name, command) != command:
                 yield f"the command `{command.name}` is edited; where it still works, the old one runs on both sides"
         for key in (
+            "baselines",
             "data",
             "benchmark_args",
             "accuracy_args",

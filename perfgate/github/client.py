@@ -48,7 +48,7 @@ class Client:
 
     def call(self, method: str, path: str, body: dict[str, str] | None = None) -> Any:
         response = self._request(method, self._api_url + path, body)
-        return None if response.status_code == 204 else self._json(response)
+        return None if response.status_code in (201, 204) and not response.content else self._json(response)
 
     def download(self, path: str, most_bytes: int) -> bytes:
         """requests drops the token when GitHub redirects to its storage."""

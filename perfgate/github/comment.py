@@ -64,8 +64,8 @@ class Destination:
         return cls(api_url, token, env["GITHUB_REPOSITORY"], pull_request, key, (run, attempt))
 
 
-def post(client: Client, to: Destination, markdown: str) -> str:
-    """Create or edit the comment, and say which was done.
+def post(client: Client, to: Destination, markdown: str, create: bool = True) -> str:
+    """Create or edit the comment, and say which was done. Without `create`, only one that is there is edited.
 
     GitHub cannot write on a condition, so each write is followed by a second look. Whoever then sees an older report
     than its own, or several comments, puts that right: the first comment stays, with the newest report.
@@ -80,6 +80,8 @@ def post(client: Client, to: Destination, markdown: str) -> str:
             if done:
                 return done
             raise
+        if not (ours or create):
+            return done or "nothing has changed, so no comment was made"
         newest = max([own, *ours], key=lambda comment: comment.run) if to.run[0] else own
         try:
             if not ours and not done:

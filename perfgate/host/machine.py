@@ -12,6 +12,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from perfgate.host import cuda_order
 from perfgate.model.result import Machine
 
 # Arm Linux gives no model name, only (implementer, part).
@@ -80,6 +81,15 @@ def gpu_handle(device: str) -> object:
     )
 
 
+def _visible_devices(installed: int) -> list[str]:
+    """NVML numbers several cards in another order than CUDA, so those are named by their UUIDs."""
+    every = ",".join(map(str, range(installed)))
+    devices = os.environ.get("CUDA_VISIBLE_DEVICES", every).replace(" ", "").split(",")
+    if installed > 1 and devices[0].isdigit():
+        return cuda_order.visible_uuids() or devices
+    return devices
+
+
 def find_gpus() -> Gpus:
     """The NVIDIA GPUs that the benchmarks can see. This creates no CUDA context."""
     import pynvml
@@ -88,8 +98,7 @@ def find_gpus() -> Gpus:
     with contextlib.suppress(pynvml.NVMLError):
         pynvml.nvmlInit()
         gpus.installed = pynvml.nvmlDeviceGetCount()
-        every = ",".join(map(str, range(gpus.installed)))
-        for device in os.environ.get("CUDA_VISIBLE_DEVICES", every).replace(" ", "").split(","):
+        for device in _visible_devices(gpus.installed):
             handle = gpu_handle(device)
             gpus.names.append(pynvml.nvmlDeviceGetName(handle))
             gpus.ids.append(device)

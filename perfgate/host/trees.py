@@ -25,6 +25,8 @@ class Tree:
     links_outside: bool = False  # it links to a folder of the user's, where Python must leave no bytecode
     own_env: bool = False  # it runs with its own commit's `env`, and not with the one that both sides share
     configured: bool = True  # False if its commit has no usable configuration
+    version: str = ""  # as git's tags give it
+    joined: list[str] = field(default_factory=list)  # the folders of packages that their builds have been moved into
     origins: tuple[Path, ...] = ()  # of a clone: the folders that it was made from, the built one first
     _packages: dict[str, list[str]] | None = field(default=None, repr=False)
 

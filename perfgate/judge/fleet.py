@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -34,10 +34,22 @@ def merge_results(
         runners.setdefault((result.runner, -1 if result.shard else number), []).append(result)
     merged = [_joined(shards) if shards[0].shard else shards[0] for shards in runners.values()]
     paired = [result for result in results if result.mode in ("base", "baselines") and result.cases]
+    warnings = list(_other_bases(results))
     if sum(1 / max(result.jobs, 1) for result in paired) > 1.001:
-        warning = f"{len(paired)} jobs did not share one 1% chance of a false alarm; give each --jobs {len(paired)}."
-        merged[0] = msgspec.structs.replace(merged[0], warnings=[*merged[0].warnings, warning])
+        warnings.append(
+            f"{len(paired)} jobs did not share one 1% chance of a false alarm; give each --jobs {len(paired)}."
+        )
+    if warnings:
+        merged[0] = msgspec.structs.replace(merged[0], warnings=[*merged[0].warnings, *warnings])
     return merged
+
+
+def _other_bases(results: Sequence[Result]) -> Iterator[str]:
+    based = [(result.job_name, result.before_commit) for result in results if result.mode == "base"]
+    for usual, _ in Counter(commit for _, commit in based if commit).most_common(1):
+        for job, commit in based:
+            if commit and commit != usual:
+                yield f"{job} measured against {commit[:7]}, not {usual[:7]}; give all jobs one `base`, or none."
 
 
 def newest_attempts(results: Sequence[Result]) -> list[Result]:

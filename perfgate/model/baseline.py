@@ -10,10 +10,13 @@ import msgspec
 
 from perfgate.errors import PerfgateError
 from perfgate.model.case_id import module_of
+from perfgate.model.config import BASELINES, read_config
 from perfgate.model.files import FORMAT, decode_json, read_text, require_inside, write_text
 from perfgate.model.result import Amount, Change, MetricName, Record, Timer
 
-FOLDER = "baselines"
+FOLDER = BASELINES
+_HEADER = f'{{"format": {FORMAT}, "cases": [\n'
+_START_BYTES = 4096
 
 
 class Measured(Record):
@@ -52,8 +55,24 @@ Entries = dict[str, Entry]
 Baselines = dict[str, Entries]  # by machine
 
 
-def file_of(machine: str, case: str) -> PurePosixPath:
-    return PurePosixPath(FOLDER, machine, f"{PurePosixPath(module_of(case)).stem}.json")
+def file_of(machine: str, case: str, folder: str = FOLDER) -> PurePosixPath:
+    return PurePosixPath(folder, machine, f"{PurePosixPath(module_of(case)).stem}.json")
+
+
+def is_in_place(path: PurePosixPath, folder: str) -> bool:
+    return path.suffix == ".json" and len(path.parts) > 1 and path.parents[1] == PurePosixPath(folder)
+
+
+def without_the_projects_own(contents: Mapping[PurePosixPath, bytes]) -> list[PurePosixPath]:
+    """Projects keep other things in such a folder. One of its folders is a machine's if any file begins as ours do."""
+
+    def seems_ours(start: bytes) -> bool:
+        start = start.replace(b"\0", b"")  # as UTF-16 has
+        is_cut_short = _HEADER.encode().startswith(start)
+        return is_cut_short or (b'"cases"' in start and (b'"format"' in start or b'"measured"' in start))
+
+    machines = {path.parent for path, data in contents.items() if seems_ours(data[:_START_BYTES])}
+    return sorted(path for path in contents if path.parent in machines)
 
 
 def parse_baselines(files: Iterable[tuple[PurePosixPath, str]], where: str = "") -> Baselines:
@@ -65,25 +84,31 @@ def parse_baselines(files: Iterable[tuple[PurePosixPath, str]], where: str = "")
         for entry in decode_json(text, BaselineFile, name, remedy).cases:
             if baselines.setdefault(path.parent.name, {}).setdefault(entry.id, entry) is not entry:
                 raise PerfgateError(f"{name} lists {entry.id} a second time; keep one of the two lines")
-            if path != file_of(path.parent.name, entry.id):
-                raise PerfgateError(f"{name} lists {entry.id}; move that line to {file_of(path.parent.name, entry.id)}")
+            if path != (place := file_of(path.parent.name, entry.id, str(path.parents[1]))):
+                raise PerfgateError(f"{name} lists {entry.id}; move that line to {place}")
     return baselines
 
 
 def read_baselines(root: Path) -> Baselines:
-    paths = sorted(root.glob(f"{FOLDER}/*/*.json"))
-    return parse_baselines((PurePosixPath(path.relative_to(root)), read_text(path)) for path in paths)
+    """From the folder that the repository's configuration names."""
+    starts = {}
+    for path in filter(Path.is_file, (root / read_config(root).baselines).glob("*/*.json")):
+        with path.open("rb") as file:
+            starts[PurePosixPath(path.relative_to(root))] = file.read(_START_BYTES)
+    return parse_baselines((path, read_text(root / path)) for path in without_the_projects_own(starts))
 
 
 def write_entries(root: Path, machine: str, old: Mapping[str, Entry], new: Mapping[str, Entry]) -> list[PurePosixPath]:
     """Rewrite the files in which `new` differs from `old`, and return their paths."""
-    touched = sorted({file_of(machine, case) for case in {*old, *new} if old.get(case) != new.get(case)})
+    folder = read_config(root).baselines
+    files = {case: file_of(machine, case, folder) for case in {*old, *new}}
+    touched = sorted({file for case, file in files.items() if old.get(case) != new.get(case)})
     for path in touched:
         require_inside(root, path)
     for path in touched:
-        lines = [msgspec.json.encode(new[case]).decode() for case in sorted(new) if file_of(machine, case) == path]
+        lines = [msgspec.json.encode(new[case]).decode() for case in sorted(new) if files[case] == path]
         if lines:
-            write_text(root / path, f'{{"format": {FORMAT}, "cases": [\n' + ",\n".join(lines) + "\n]}\n")
+            write_text(root / path, _HEADER + ",\n".join(lines) + "\n]}\n")
         else:
             (root / path).unlink()
     return touched

@@ -18,6 +18,7 @@ from perfgate.model.result import Failure
 from perfgate.percent import parse_percent
 
 CONFIG_FILE = ".github/perfgate.yml"
+BASELINES = "baselines"
 MACHINE_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z"
 
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e7)]
@@ -105,6 +106,7 @@ class Config(Rules, kw_only=True):
     build_cache: str | bool | None = None  # a folder; False for none; else the usual one
     csv: Columns | None = None
     better: Better | None = None
+    baselines: str = BASELINES
     scripts: list[str] = []  # each a path or a glob, and its arguments
     helpers: list[Helper] = []
     references: list[str] = []
@@ -115,6 +117,7 @@ class Config(Rules, kw_only=True):
             raise ValueError("two `commands` have the same name")
 
 
+_MOST_VALUES = 100_000
 _SECTIONS: dict[str, type[msgspec.Struct]] = {"overrides": Override, "commands": Command, "affected": Affects}
 
 
@@ -129,6 +132,20 @@ class _Loader(yaml.SafeLoader):
                     raise yaml.MarkedYAMLError(problem=f"`{key.value}` is set twice", problem_mark=key.start_mark)
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        """A few nested aliases can stand for billions of values."""
+        waiting, count = [node], 0
+        while waiting:
+            count += 1
+            if count > _MOST_VALUES:
+                raise yaml.MarkedYAMLError(problem=f"with its aliases it has more than {_MOST_VALUES:,} values")
+            match waiting.pop():
+                case yaml.SequenceNode(value=items):
+                    waiting += items
+                case yaml.MappingNode(value=pairs):
+                    waiting += [part for pair in pairs for part in pair]
+        return super().construct_document(node)
 
 
 def read_config(root: Path) -> Config:
@@ -181,7 +198,7 @@ def _normalised_value(key: str, value: Any) -> Any:
     if key == "helpers":
         entries = value if isinstance(value, list) else [value]
         return [{"function": entry} if isinstance(entry, str) else _normalised(entry, Helper) for entry in entries]
-    if key == "asv" and isinstance(value, str):
+    if key in ("asv", "baselines") and isinstance(value, str):
         return _inside(value)
     if key == "env" and isinstance(value, dict):
         return {name: _variable(name, item) for name, item in value.items()}

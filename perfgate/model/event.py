@@ -48,6 +48,13 @@ class Event:
         return int(match[1]) if match else None
 
     @property
+    def queued_pull_request(self) -> int | None:
+        """The one that a merge queue's run tests, which only the branch's name tells."""
+        ref = str(self.field("merge_group", "head_ref") or self.ref)
+        match = re.search(r"gh-readonly-queue/.*/pr-(\d+)-[0-9a-f]+$", ref) if self.name == "merge_group" else None
+        return int(match[1]) if match else None
+
+    @property
     def may_run_a_forks_code(self) -> bool:
         """Also when the event does not say whose code it is."""
         if self.name not in _PRIVILEGED and not self.name.startswith("pull_request"):
@@ -61,7 +68,7 @@ class Event:
         if self.name in _PRIVILEGED and self.may_run_a_forks_code:
             raise PerfgateError(
                 f"a {self.name} run holds a write token, so perfgate will not run code that may be a fork's; "
-                "trigger this workflow on pull_request"
+                "trigger this workflow on pull_request, and for a comment use `mode: request`"
             )
 
 

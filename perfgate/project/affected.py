@@ -6,14 +6,19 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from perfgate.host.trees import Tree, differing_files
+from perfgate.layout import suite_folder
 from perfgate.model import baseline, case_id, words
 from perfgate.model.config import CONFIG_FILE, Affects
 from perfgate.project.configuration import benchmark_paths
 from perfgate.project.suite import imported_by_another, is_test_file
 
-_HARMLESS = re.compile(rf"(.*/)?(.*\.(md|rst)|LICEN[CS]E[^/]*)|docs?/.*|{baseline.FOLDER}/[^/]+/[^/]+\.json")
+_HARMLESS = re.compile(r"(.*/)?(.*\.(md|rst)|LICEN[CS]E[^/]*)|docs?/.*")
+_DOCUMENT = re.compile(
+    r"(.*/)?(.*\.(md|rst|adoc)|LICEN[CS]E[^/]*)|docs?/(conf\.py|.*\.(txt|html|css|png|jpg|svg|gif|pdf))"
+)
 _WILDCARDS = re.compile(r"\*\*/|\*\*|\*|\?|\{\w+\}")
 
 
@@ -43,10 +48,12 @@ class Affected:
 
 
 def find_affected(before: Tree, after: Tree) -> Affected | None:
-    """None without rules, and for identical trees, which someone compares only to see everything run."""
+    """None if everything simply runs, as for identical trees, which someone compares only to see that."""
     changed = differing_files(before, after)
-    if not (after.config.affected and changed):
+    if not changed:
         return None
+    if not after.config.affected:
+        return Affected() if all(_are_documents(changed, tree) for tree in (before, after)) else None
     found, uncovered = Affected(), []
     for file in changed:
         # The rules themselves may be what changed.
@@ -85,7 +92,26 @@ def _rules_for(file: str, before: Tree, after: Tree) -> list[Affects]:
 
 def _is_harmless(file: str, after: Tree) -> bool:
     tests = [*benchmark_paths(after), *after.config.accuracy]
+    if baseline.is_in_place(PurePosixPath(file), after.config.baselines):
+        return True
     return bool(_HARMLESS.fullmatch(file)) and not (file.endswith(".py") and case_id.selected(tests, file))
+
+
+def _are_documents(files: Sequence[str], tree: Tree) -> bool:
+    """Outside the packages and the tests, and not named by a test or a command as its input."""
+    if not all(map(_DOCUMENT.fullmatch, files)):
+        return False
+    config = tree.config
+    paths = [case_id.module_of(path) for path in [*benchmark_paths(tree), *config.accuracy]]
+    packages = [os.path.relpath(f"{p}/{name}", tree.root) for name, parents in tree.packages().items() for p in parents]
+    suites = [*paths, *filter(None, map(suite_folder, paths))]
+    if any(case_id.selected([path for path in [*packages, *suites] if path != "."], file) for file in files):
+        return False
+    tests = [tree.root / name for name in tree.files if name.endswith(".py") and case_id.selected(suites, name)]
+    texts = [*(test.read_bytes() for test in tests if test.is_file()), *(c.run.encode() for c in config.commands)]
+    names = {os.fsencode(os.path.basename(file)) for file in files}
+    names |= {os.fsencode(f"*{os.path.splitext(file)[1]}") for file in files if "." in file}
+    return not any(name in text for text in texts for name in names)
 
 
 def _as_test(file: str, after: Tree) -> Affects | None:

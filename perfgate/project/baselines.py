@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+from pathlib import PurePosixPath
+
 from perfgate.errors import PerfgateError
 from perfgate.model import baseline
 from perfgate.model.baseline import Baselines, Entry
+from perfgate.model.config import read_config
 from perfgate.model.files import decode_text
+from perfgate.project.configuration import config_at
 from perfgate.project.git import Repository
 
 
 def baselines_at(repository: Repository, commit: str) -> Baselines:
-    files = repository.files_at(commit, baseline.FOLDER).items()
-    texts = ((path, decode_text(data, str(path))) for path, data in files if path.match(f"{baseline.FOLDER}/*/*.json"))
-    return baseline.parse_baselines(((p, text) for p, text in texts if len(p.parts) == 3), f" at {commit[:7]}")
+    current = read_config(repository.root)
+    folder = (config_at(repository, commit, current, []) or current).baselines
+    names = map(PurePosixPath, repository.names("ls-tree", "-r", "--name-only", commit, "--", folder))
+    files = {p: repository.run("cat-file", "blob", f"{commit}:{p}") for p in names if baseline.is_in_place(p, folder)}
+    texts = ((path, decode_text(files[path], str(path))) for path in baseline.without_the_projects_own(files))
+    return baseline.parse_baselines(texts, f" at {commit[:7]}")
 
 
 class MachineBaselines:
@@ -49,7 +56,7 @@ class MachineBaselines:
         repository, measured = self._repository, entry.measured
         if measured.clean and repository.is_ancestor(measured.commit):
             return measured.commit
-        commit = repository.first_commit_with(measured.at, f"{baseline.FOLDER}/{machine}")
+        commit = repository.first_commit_with(measured.at, f"{read_config(repository.root).baselines}/{machine}")
         if commit and repository.parents(commit) and not repository.find_commit(f"{commit}^"):
             raise PerfgateError(
                 f"this clone is too shallow to show which commit the baseline of {entry.id} measured; "

@@ -27,6 +27,7 @@ def build(tree: Tree, env: Mapping[str, str], scratch: Scratch) -> str | None:
         what = f"ran past `build_timeout` ({timeout:g} s)" if status is None else process.describe_exit(status)
         return scratch.readable(
             f"does not build: `{command.strip()}` {what}. "
-            f"Fix the code or `build` in {CONFIG_FILE}; it runs in a copy without .git and without ignored files.\n"
+            f"Fix the code or `build` in {CONFIG_FILE}; it runs in a copy without .git, "
+            "and without ignored files but those of `data`.\n"
             f"{log.tail(25)}"
         ).strip()

@@ -21,7 +21,7 @@ class KeptFolder:
 
     def __init__(self, cache: Path, kind: str, tree: Tree, folder: Path, conditions: object) -> None:
         # Paths inside built files are rewritten in place, so the tree's name must keep its length.
-        facts = [sorted(tree.files.items()), tree.config.build, conditions, len(os.fsencode(tree.folder))]
+        facts = [sorted(tree.files.items()), tree.config.build, tree.version, conditions, len(os.fsencode(tree.folder))]
         self._tree, self._folder, self._kind = tree, folder, kind
         self._entry = cache / f"{kind}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}"
 

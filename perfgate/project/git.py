@@ -1,8 +1,9 @@
-"""Read-only questions to the user's git repository."""
+"""Questions to the user's git repository, and fetching into it."""
 
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,26 +28,42 @@ class Repository:
         except GitError as error:
             if "not a git repository" not in str(error):
                 raise
+        if os.environ.get("GITHUB_ACTIONS"):
+            raise PerfgateError(
+                f"{folder} is not in a git repository; run actions/checkout first, and in a container install git "
+                "before that, or it only unpacks the files"
+            )
         raise PerfgateError(
             f"{folder} is not in a git repository, and perfgate compares commits; "
             "run it in your project's checkout, or `git init` and commit first"
         )
 
-    def run(self, *args: str, env: Mapping[str, str] | None = None) -> bytes:
+    def run(self, *args: str, env: Mapping[str, str] | None = None, given: bytes = b"") -> bytes:
         inherited = {name: value for name, value in os.environ.items() if name not in GIT_LOCATION_VARIABLES}
         settings = {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+        trust: tuple[str, ...] = ()
+        if workspace := self._workspace():  # a container job runs as root in a folder of the runner's user
+            trust = ("-c", "safe.directory=*")
+            settings["SUDO_UID"] = str(workspace.stat().st_uid)  # for a git that takes that setting only from a file
         try:
             done = subprocess.run(
-                ["git", "-C", self.root, *args],
+                ["git", "-C", self.root, *trust, *args],
                 env={**inherited, **settings, **(env or {})},
-                stdin=subprocess.DEVNULL,
+                input=given,
                 capture_output=True,
             )
         except FileNotFoundError:
-            raise PerfgateError("git is not on the PATH; install it") from None
+            raise PerfgateError(
+                "git is not on the PATH; install it, in a container job before actions/checkout"
+            ) from None
         if done.returncode:
             raise GitError(f"`git {' '.join(args)}` failed: {done.stderr.decode(errors='replace').strip()}")
         return done.stdout
+
+    def _workspace(self) -> Path | None:
+        """That of the workflow's job, if this repository lies in it."""
+        named = os.environ.get("GITHUB_WORKSPACE")
+        return Path(named) if named and self.root.resolve().is_relative_to(Path(named).resolve()) else None
 
     def text(self, *args: str) -> str:
         return os.fsdecode(self.run(*args)).removesuffix("\n")
@@ -73,6 +90,16 @@ class Repository:
             remedy = "check the spelling (`git branch -a` lists the branches), or `git fetch` it"
         raise PerfgateError(f"unknown ref {ref!r}; {remedy}")
 
+    def fetch(self, ref: str) -> str:
+        """From `origin`. Returns the commit."""
+        depth = ["--depth=1"] if self.is_shallow() else []
+        self.run("fetch", "--no-tags", "--recurse-submodules=no", *depth, "--end-of-options", "origin", ref)
+        return self.commit("FETCH_HEAD")
+
+    def promisors(self) -> list[str]:
+        """The remotes that hold what a partial clone has left out."""
+        return re.findall(r"^remote\.(.*)\.promisor=true$", self.text("config", "--list"), re.MULTILINE)
+
     def is_shallow(self) -> bool:
         return self.text("rev-parse", "--is-shallow-repository") == "true"
 
@@ -94,11 +121,24 @@ class Repository:
         return {PurePosixPath(name): self.run("cat-file", "blob", f"{commit}:{name}") for name in names}
 
     def working_files(self) -> list[str]:
-        """Tracked files and those that git does not ignore. A nested repository appears as its folder."""
+        """Those that git tracks or does not ignore. A nested repository appears as its folder, unless a worktree."""
         untracked = self.names("ls-files", "--others", "--exclude-standard")
         environments = tuple(name.removesuffix("pyvenv.cfg") for name in untracked if name.endswith("/pyvenv.cfg"))
-        names = {*self.names("ls-files", "--cached"), *(n for n in untracked if not n.startswith(environments))}
+        worktrees = tuple(name for name in untracked if name.endswith("/") and (self.root / name / ".git").is_file())
+        names = {
+            *self.names("ls-files", "--cached"),
+            *(n for n in untracked if not n.startswith(environments + worktrees)),
+        }
         return sorted(name.rstrip("/") for name in names if "__pycache__/" not in name)
+
+    def sparse_files(self) -> list[str]:
+        """Those of HEAD that a sparse checkout leaves out of the working tree."""
+        skipped = (row[2:] for row in self.names("ls-files", "-t") if row.startswith("S "))
+        return [name for name in skipped if not os.path.lexists(self.root / name)]
+
+    def ignored(self) -> list[str]:
+        """A folder that git ignores whole stands for its files."""
+        return self.names("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
 
     def uncommitted(self) -> list[str]:
         """Files that are edited, deleted or new since HEAD, and would be part of a snapshot."""

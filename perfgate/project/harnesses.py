@@ -15,6 +15,7 @@ from perfgate.model import case_id
 from perfgate.model.config import Helper
 from perfgate.model.selection import Selection
 from perfgate.project import asv
+from perfgate.project.subprojects import by_project
 from perfgate.project.suite import discover_in, takes_a_fixture
 from perfgate.project.timing_code import TimingCode
 
@@ -85,7 +86,8 @@ class Harnesses:
             own = [file for file in files if file not in others and case_id.selected(for_pytest, file)]
             timing = [f"{file}::{name}" for file in own for name in code.definitions(file)]
             ignored = sorted(file for file in others if case_id.selected(for_pytest, file))
-            yield Selection("pytest", for_pytest, ignored, timing)
+            for its_paths, inner in by_project(tree, for_pytest, lambda: discover_in(tree.root, own, self.helpers)):
+                yield Selection("pytest", its_paths, [*ignored, *inner], timing)
         if scripts:
             timing = [f"{argv[0]}::main" for argv in scripts.values()]
             yield Selection("scripts", list(scripts), timing_tests=timing, scripts=scripts)

@@ -16,7 +16,9 @@ from perfgate.host.confinement import is_behind_link, leads_outside, make_room
 from perfgate.host.scratch import Scratch
 from perfgate.host.trees import Tree
 from perfgate.model.config import CONFIG_FILE, Config
+from perfgate.project.export import Exporter
 from perfgate.project.git import Repository
+from perfgate.project.versions import add_version_files, version_at
 
 
 def _new_tree(scratch: Scratch, side: str, commit: str, config: Config) -> Tree:
@@ -37,11 +39,13 @@ def snapshot_commit(
     repository: Repository, scratch: Scratch, commit: str, config: Config, side: str = "before"
 ) -> Tree:
     tree = _new_tree(scratch, side, commit, config)
-    _export(repository, commit, tree.root, scratch)
+    Exporter(repository, scratch).export(commit, tree.root)
     return _indexed(tree, repository)
 
 
 def _copy_working_files(repository: Repository, destination: Path, scratch: Scratch) -> None:
+    if sparse := repository.sparse_files():  # or the other side's would seem to have been removed
+        Exporter(repository, scratch).export(repository.commit("HEAD"), destination, only=sparse)
     for name in repository.working_files():
         source = repository.root / name
         # git still lists the files of a folder that has become a link. The link, copied first, shows them.
@@ -54,34 +58,16 @@ def _copy_working_files(repository: Repository, destination: Path, scratch: Scra
             _copy_working_files(Repository(source), destination / name, scratch)
 
 
-def _export(repository: Repository, commit: str, destination: Path, scratch: Scratch) -> None:
-    """Check the commit out through a private index, which leaves no trace in the repository."""
-    destination.mkdir(parents=True, exist_ok=True)
-    index = {"GIT_INDEX_FILE": str(scratch.fresh("indexes"))}
-    plain = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.hooksPath=/dev/null")
-    repository.run(*plain, "read-tree", "--no-recurse-submodules", commit, env=index)
-    repository.run(*plain, "checkout-index", "--all", "--force", f"--prefix={destination}/", env=index)
-    for row in repository.names("ls-tree", "-r", commit):
-        details, _, name = row.partition("\t")
-        _, kind, pinned = details.split()
-        if kind == "commit" and (repository.root / name / ".git").exists():
-            submodule = Repository(repository.root / name)
-            if not submodule.find_commit(pinned):
-                raise PerfgateError(
-                    f"commit {commit[:7]} needs submodule {name} at {pinned[:7]}, which is not here; "
-                    f"run `git -C {name} fetch origin {pinned}`"
-                )
-            _export(submodule, pinned, destination / name, scratch)
-
-
 def _indexed(tree: Tree, repository: Repository) -> Tree:
-    """List the files, and turn links into the working tree towards the snapshot."""
+    """List the files, turn links into the working tree towards the snapshot, and give it its version."""
     for folder, folders, files in os.walk(tree.root):
         for path in (Path(folder, name) for name in [*folders, *files]):
             if path.is_symlink():
                 _relink(path, tree.root, repository.root)
             if path.is_symlink() or not path.is_dir():
                 tree.files[str(path.relative_to(tree.root))] = _digest(path)
+    tree.version = version_at(repository, tree.commit)
+    add_version_files(tree, repository)
     return tree
 
 
@@ -118,8 +104,7 @@ def link_data(tree: Tree, repository: Repository, paths: Iterable[str]) -> None:
         if not (repository.root / path).exists():
             raise PerfgateError(f"{CONFIG_FILE}: `data` lists {path}, which is missing; fetch it before the gate runs")
         # git names the outermost folder that it ignores whole, which may be above `path`.
-        ignored = repository.names("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
-        related = (n for n in map(Path, ignored) if n.is_relative_to(path) or Path(path).is_relative_to(n))
+        related = (n for n in map(Path, repository.ignored()) if n.is_relative_to(path) or Path(path).is_relative_to(n))
         for name in (max(str(name), path, key=len) for name in related):
             if not os.path.lexists(tree.root / name):
                 _vacate(tree.root, name).symlink_to(repository.root / name)

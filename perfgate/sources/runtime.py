@@ -46,6 +46,15 @@ _CACHES = {
     "FLASHINFER_WORKSPACE_BASE": "flashinfer",
     "TILELANG_CACHE_DIR": "tilelang",
 }
+# These stand in for git's tags. hatch-vcs reads the first.
+_VERSIONS = (
+    "SETUPTOOLS_SCM_PRETEND_VERSION",
+    "PDM_BUILD_SCM_VERSION",
+    "POETRY_DYNAMIC_VERSIONING_BYPASS",
+    "UV_DYNAMIC_VERSIONING_BYPASS",
+    "PBR_VERSION",
+)
+_OLDEST_PYTEST = 8
 _PYTEST_DISTRIBUTIONS = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
 _BEFORE_3_11 = ("exceptiongroup", "tomli", "typing_extensions")
 _SETUP_NAME = re.compile(r"""\bsetup\(.*?\bname\s*=\s*["']([A-Za-z0-9._-]+)""", re.DOTALL)
@@ -99,6 +108,12 @@ class Runtime:
             raise PerfgateError(f"{self.python} does not run as Python 3; give --python an interpreter") from None
         if version < (3, 10):
             raise PerfgateError(f"{self.python} is Python {version[0]}.{version[1]}; give --python 3.10 or newer")
+        for release in found["pytest"]:
+            if int(release.partition(".")[0]) < _OLDEST_PYTEST:
+                raise PerfgateError(
+                    f"{self.python} has pytest {release}, and the gate needs {_OLDEST_PYTEST}.0 or newer; "
+                    "upgrade it, or uninstall it and the gate lends its own"
+                )
         return found
 
     def _lend_pytest(self, old: bool) -> None:
@@ -134,6 +149,7 @@ class Runtime:
             env["TRITON_CACHE_DIR"] = str(self._compiled)
         env |= {"PERFGATE_ROOT": str(tree.root), "PERFGATE_SITE": str(tree.site), "PERFGATE_PYTHON": self.python}
         env |= {"PERFGATE_CACHE": str(cache or tree.cache), "PWD": str(tree.root)}
+        env = dict.fromkeys(_VERSIONS, tree.version) | env
         if tree.links_outside:
             env["PYTHONDONTWRITEBYTECODE"] = "1"
         side = self._side(tree)
@@ -167,7 +183,7 @@ class Runtime:
         path = [
             tree.site,
             *[tree.site / "src"] * (tree.site / "src").is_dir(),
-            *(tree.root / folder for folder in tree.config.python_path),
+            *(tree.root / folder for folder in [*tree.joined, *tree.config.python_path]),
             tree.root,
             tree.root / "src",
         ]

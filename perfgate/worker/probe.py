@@ -2,13 +2,13 @@
 
 import json
 import os
+import re
 import sys
 
 
 def installed_from_project(repository: str, project_names: "list[str]") -> "list[str]":
     """Top-level modules of the distributions that were installed from this repository or bear its name."""
     import importlib.metadata
-    import re
     import urllib.parse
 
     names = set()
@@ -34,11 +34,13 @@ def main() -> None:
 
     del sys.path[0]  # this folder
     supported = sys.version_info[:2] >= (3, 10)
+    folders = distribution_folders()
     found = {
         "version": list(sys.version_info[:2]),
         "prefixes": [os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix)],
         "modules": [name for name in ("pytest", "xdist") if importlib.util.find_spec(name)],
-        "distributions": [sys.version, *sorted(distribution_folders())],
+        "distributions": [sys.version, *sorted(folders)],
+        "pytest": re.findall(r"^pytest-(\d[^-]*)\.dist-info$", "\n".join(folders), re.MULTILINE)[:1],
         "installed": installed_from_project(sys.argv[1], sys.argv[2:]) if supported else [],
     }
     print(json.dumps(found))

@@ -12,19 +12,7 @@ from perfgate.model.event import Event
 from perfgate.project.git import Repository
 from support.github import TOKEN
 from support.results import case, result
-from support.workflow import ACTION, Workflow
-
-
-def pull_request(project):
-    """GitHub's test merge of `feature` into main, which has moved on since the event's base."""
-    project.git("checkout", "-qb", "feature")
-    stale_base = project.git("rev-parse", "main")
-    head = project.commit()
-    project.git("checkout", "-q", "main")
-    project.write({"notes.txt": ""}).commit()
-    project.git("checkout", "-qb", "merge")
-    project.git("merge", "-q", "--no-ff", "-m", "merge", "feature")
-    return {"pull_request": {"number": 7, "head": {"sha": head}, "base": {"sha": stale_base, "ref": "main"}}}
+from support.workflow import ACTION, Workflow, pull_request
 
 
 def checkout(project, branch):

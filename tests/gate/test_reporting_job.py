@@ -18,6 +18,7 @@ from perfgate.github.client import Client
 from perfgate.github.comment import Destination, post
 from perfgate.github.forks import pull_request_of_run
 from perfgate.github.label import LabelRefused, accepting_maintainer
+from perfgate.github.request import request_run
 from perfgate.model.event import Event
 from perfgate.model.result import Case
 from support.github import TOKEN, GitHub
@@ -86,6 +87,88 @@ def test_a_label_from_before_the_push_or_from_a_visitor_does_not_count(github, g
         accepting_maintainer(
             Client(github.url, TOKEN), Destination.from_environment(github.environment()), "perfgate-accept"
         )
+
+
+def queue(github, pushed="2030-01-01T10:00:00Z"):
+    runs = [{"workflow_id": 1, "created_at": pushed}, {"workflow_id": 2, "created_at": "2030-01-01T10:06:00Z"}]
+    github.documents |= {
+        "/actions/runs/100": {"workflow_id": 1, "created_at": "2030-01-01T11:00:00Z"},
+        "/pulls/7": {"head": HEAD},
+        "/actions/runs": {"workflow_runs": runs},
+    }
+
+
+@pytest.mark.parametrize(("pushed", "status"), [("2030-01-01T10:00:00Z", 0), ("2030-01-01T10:30:00Z", 1)])
+def test_the_label_holds_in_the_merge_queue_for_the_commit_that_got_it(github, tmp_path, pushed, status):
+    ref = f"refs/heads/gh-readonly-queue/main/pr-7-{'a' * 40}"
+    workflow = Workflow(tmp_path, github, payload={"merge_group": {"head_ref": ref}}, event="merge_group")
+    workflow.variables["GITHUB_REF"] = ref
+    workflow.upload(result(case("a", "slower", 0.2)))
+    label(github)
+    queue(github, pushed)
+    assert workflow.job(tmp_path, pages=False, mode="report", expect="h100").status == status
+
+
+def test_a_second_attempt_without_the_permission_still_gets_its_own_results(github, tmp_path):
+    workflow = Workflow(tmp_path, github)
+    workflow.may_read_actions, workflow.variables["GITHUB_RUN_ATTEMPT"] = False, "2"
+    workflow.upload(result(case("a"), attempt=2))
+    assert workflow.job(tmp_path, pages=False, mode="report", expect="h100").status == 0
+
+
+def test_a_runner_with_another_base_is_named(github, tmp_path):
+    workflow = Workflow(tmp_path, github)
+    for runner, base in {"arm": "1", "x86": "2", "h100": "1"}.items():
+        workflow.upload(result(case("a"), runner=runner, before_commit=base * 40, jobs=3))
+    workflow.job(tmp_path, pages=False, mode="report", expect="h100")
+    assert "x86 measured against 2222222, not 1111111" in github.comments[0]["body"]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "earlier", "said"),
+    [("unchanged", False, None), ("unchanged", True, "1 unchanged"), ("faster", False, "1 faster")],
+)
+def test_commenting_only_on_changes_still_replaces_an_old_comment(github, tmp_path, verdict, earlier, said):
+    workflow = Workflow(tmp_path, github)
+    workflow.upload(result(case("a", verdict, -0.2 * (verdict == "faster"))))
+    if earlier:
+        github.add("<!-- perfgate key=default run=99.1 -->\nFailed")
+    assert workflow.job(tmp_path, pages=False, mode="report", expect="h100", comment="changes").status == 0
+    assert [said in comment["body"] for comment in github.comments] == ([True] if said else [])
+
+
+def asking(github, body="/perfgate", at="2030-01-01T10:05:00Z", permission="write", status="completed"):
+    run = {"id": 90, "head_branch": "faster", "created_at": "2030-01-01T10:00:00Z", "status": status}
+    github.documents |= {
+        "/collaborators/lead/permission": {"permission": permission},
+        "/pulls/7": {"head": HEAD},
+        "/actions/workflows/perfgate.yml/runs": {"workflow_runs": [run, run | {"id": 91, "head_branch": "other"}]},
+    }
+    comment = {"body": body, "user": {"login": "lead"}, "created_at": at}
+    return {"issue": {"number": 7, "pull_request": {"url": "any"}}, "comment": comment}
+
+
+def test_a_maintainers_comment_runs_the_pull_requests_own_workflow_again(github, tmp_path):
+    workflow = Workflow(tmp_path, github, payload=asking(github, "/perfgate fffffff\r\nThanks"), event="issue_comment")
+    assert workflow.job(tmp_path, mode="request").status == 0
+    assert [path for method, path in github.requests if method != "GET"] == ["/repos/owner/demo/actions/runs/90/rerun"]
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ({"permission": "read"}, "lead cannot write"),
+        ({"at": "2030-01-01T09:59:00Z"}, "was pushed after the comment"),
+        ({"body": "/perfgate 1234567"}, "is at fffffff, not 1234567"),
+        ({"body": "/perfgate 12345"}, "write `/perfgate` alone"),
+        ({"status": "in_progress"}, "has not ended"),
+    ],
+)
+def test_a_comment_that_starts_nothing(github, given, said):
+    event = Event("issue_comment", asking(github, **given))
+    with pytest.raises(PerfgateError, match=said):
+        request_run(Client(github.url, TOKEN), "owner/demo", event, "perfgate.yml")
+    assert not github.writes
 
 
 @pytest.mark.parametrize(
@@ -162,6 +245,9 @@ def test_every_request_agrees_with_githubs_description(github):
     post(client, to, "text")
     label(github)
     accepting_maintainer(client, to, "perfgate-accept")
+    queue(github)
+    accepting_maintainer(client, to, "perfgate-accept", queued=True)
+    request_run(client, "owner/demo", Event("issue_comment", asking(github)), "perfgate.yml")
     github.documents["/pulls"] = []
     pull_request_of_run(client, "owner/demo", Event("workflow_run", FORKS_RUN), [8])
     artifact(github, msgspec.json.encode(result()))
@@ -178,4 +264,4 @@ def test_every_request_agrees_with_githubs_description(github):
         jsonschema.validate(body, {**schema, "additionalProperties": False})
         assert (headers["User-Agent"], operation.get("deprecated")) == ("perfgate", None)
         used.add(operation["operationId"])
-    assert len(used) == 13
+    assert len(used) == 16

@@ -26,6 +26,7 @@ HTTP_ADDR = 127.0.0.1
 ROOT_URL = http://127.0.0.1:3000/
 OFFLINE_MODE = true
 DISABLE_SSH = true
+LFS_START_SERVER = true
 [database]
 DB_TYPE = sqlite3
 [security]
@@ -37,7 +38,27 @@ ENABLED = false
 STAND_INS = {
     "upload-artifact@v7": 'mkdir "$ARTIFACTS/$NAME" && cp "$WHERE" "$ARTIFACTS/$NAME"',
     "download-artifact@v8": 'mkdir -p "$WHERE" && cp -r "$ARTIFACTS"/$PATTERN "$WHERE"',
+    # act's own checkout copies a folder. This does what the real one does for a container job, with LFS and submodules.
+    "checkout@v7": """
+        export GIT_CONFIG_PARAMETERS="'http.extraheader=Authorization: token $TOKEN'"
+        git clone -q --depth=1 --branch=merge "$GITHUB_SERVER_URL/owner/demo" .
+        git lfs install --local && git lfs pull && git submodule update -q --init --depth=1
+        chown -R 1001 . || echo GIT_TEST_ASSUME_DIFFERENT_OWNER=1 >> "$GITHUB_ENV"
+    """,
 }
+PACKAGING = """
+[project]
+name = "demo"
+dynamic = ["version"]
+[tool.setuptools]
+packages = ["demo"]
+[tool.setuptools_scm]
+version_file = "demo/_version.py"
+"""
+BUILD = 'build: python -m pip install -q --no-index --no-deps --no-build-isolation --target "$PERFGATE_SITE" .'
+COSTS = (
+    "from demo._version import version\nCOST = {'a': float(open('a.bin').read()), 'b': float(open('part/b').read())}"
+)
 
 
 def raise_loopback():
@@ -67,6 +88,7 @@ def actions(folder):
         shutil.copy(ROOT / name, folder / "perfgate@v1")
     for name, script in STAND_INS.items():
         env = {"NAME": "${{ inputs.name }}", "WHERE": "${{ inputs.path }}", "PATTERN": "${{ inputs.pattern }}"}
+        env["TOKEN"] = "${{ github.token }}"
         inputs = {key: {"default": ""} for key in ("name", "path", "pattern")}
         steps = [{"shell": "bash", "run": script, "env": env}]
         (folder / name).mkdir()
@@ -86,6 +108,23 @@ def main(folder, wheels):
         server.kill()
 
 
+def make_projects(folder, wheels):
+    """The cost of case a is in an LFS file, and that of b in a submodule."""
+    (folder / "other").mkdir()
+    part = Project(folder / "other").write({"b": "1.5"})
+    part.commit()
+    kernel = KERNEL.replace('COST = {"a": 1.0, "b": 1.0}', COSTS)
+    project = Project(folder).write({"clock.py": CLOCK, "kernel.py": kernel, "tests/test_work.py": BENCHMARKS})
+    project.write({"pyproject.toml": PACKAGING, "demo/__init__.py": "", ".gitignore": "_version.py", "a.bin": "1.0"})
+    project.git("lfs", "install", "--local")
+    project.git("lfs", "track", "*.bin")
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(part.root), "part")
+    project.git("config", "--file=.gitmodules", "submodule.part.url", "../part")
+    project.configure(BUILD).perfgate("init", "--runners", "arm,x86")
+    project.edit(".github/workflows/perfgate.yml", "          mode: ", f"          wheels: {wheels}\n          mode: ")
+    return project, part
+
+
 def play(folder, wheels, token, server):
     def api(method, path, **body):
         answer = requests.request(
@@ -94,16 +133,22 @@ def play(folder, wheels, token, server):
         answer.raise_for_status()
         return answer.json()
 
-    project = Project(folder).write({"clock.py": CLOCK, "kernel.py": KERNEL, "tests/test_work.py": BENCHMARKS})
-    project.perfgate("init", "--runners", "arm,x86")
-    project.edit(".github/workflows/perfgate.yml", "          mode: ", f"          wheels: {wheels}\n          mode: ")
+    def push(repository, name, *branches):
+        url = SERVER.replace("//", f"//owner:{token}@") + f"/owner/{name}.git"
+        repository.git("push", "-q", "--force", url, *branches)
+
+    project, part = make_projects(folder, wheels)
     base = project.commit()
     project.git("checkout", "-qb", "feature")
+    part.write({"b": "1.0"}).commit()
+    project.git("-C", "part", "pull", "-q")
     project.commit()
     while server.poll() is None and socket.socket().connect_ex(("127.0.0.1", 3000)):
         time.sleep(0.2)
-    api("POST", "/user/repos", name="demo")
-    project.git("push", "-q", SERVER.replace("//", f"//owner:{token}@") + "/owner/demo.git", "main", "feature")
+    for name in ("demo", "part"):
+        api("POST", "/user/repos", name=name, private=True)
+    push(part, "part", "main")
+    push(project, "demo", "main", "feature")
     for _ in range(100):  # Gitea takes in a push in the background
         if len(api("GET", "/repos/owner/demo/branches") or ()) == 2:
             break
@@ -122,18 +167,18 @@ def play(folder, wheels, token, server):
         *actions(folder),
     ]
     act += [f"--platform={label}=-self-hosted" for label in ("self-hosted", "ubuntu-latest")]
-    act += ["--action-offline-mode", "--no-cache-server", "--container-daemon-socket=-"]
+    act += ["--action-offline-mode", "--no-skip-checkout", "--no-cache-server", "--container-daemon-socket=-"]
     act += ["--cache-server-addr=127.0.0.1", "--artifact-server-addr=127.0.0.1"]
     env = {"HOME": str(folder / "home"), "ACT_DISABLE_VERSION_CHECK": "1", "GITHUB_TOKEN": token}
     env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     meter = {name: project.env[name] for name in ("PYTEST_PLUGINS", "PYTHONPATH")}
     for run, cost in enumerate((1.2, 1.0), 1):
-        project.cost(a=cost)
-        pull = {
-            "number": number,
-            "head": {"sha": project.commit(), "ref": "feature"},
-            "base": {"sha": base, "ref": "main"},
-        }
+        project.git("checkout", "-q", "feature")
+        head = project.write({"a.bin": str(cost)}).commit()
+        merge = project.git("commit-tree", "-p", base, "-p", head, "-m", "Test merge", "HEAD^{tree}")
+        project.git("checkout", "-qB", "merge", merge)
+        push(project, "demo", "feature", "merge")
+        pull = {"number": number, "head": {"sha": head, "ref": "feature"}, "base": {"sha": base, "ref": "main"}}
         (folder / "event.json").write_text(json.dumps({"number": number, "pull_request": pull}))
         (folder / f"artifacts{run}").mkdir()
         variables = {

@@ -67,6 +67,8 @@ class GitHub:
                 self.comments[(page - 1) * size : page * size],
                 {"Link": link} if page * size < len(self.comments) else {},
             )
+        if method == "POST" and url.path.endswith("/rerun"):
+            return 201, b"", {}
         document = self.documents.get(url.path.removeprefix("/repos/owner/demo"))
         if document is not None:
             return (302, {}, {"Location": document}) if isinstance(document, str) else (200, document, {})

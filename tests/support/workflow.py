@@ -31,10 +31,23 @@ def evaluate(text, values):
     return re.sub(r"\$\{\{(.*?)\}\}", value, str(text))
 
 
+def pull_request(project):
+    """GitHub's test merge of `feature` into main, which has moved on since the event's base."""
+    project.git("checkout", "-qb", "feature")
+    stale_base = project.git("rev-parse", "main")
+    head = project.commit()
+    project.git("checkout", "-q", "--recurse-submodules", "main")
+    project.write({"notes.txt": ""}).commit()
+    project.git("checkout", "-qb", "merge")
+    project.git("merge", "-q", "--no-ff", "-m", "merge", "feature")
+    return {"pull_request": {"number": 7, "head": {"sha": head}, "base": {"sha": stale_base, "ref": "main"}}}
+
+
 class Workflow:
     def __init__(self, folder, github, env=None, payload=None, event="pull_request"):
         self.folder, self.artifacts = folder, folder / "artifacts"
         self.artifacts.mkdir()
+        self.may_read_actions = True
         (folder / "event.json").write_text(json.dumps(payload or {"number": 7}))
         self.variables = github.environment(
             EVENT_NAME=event, EVENT_PATH=str(folder / "event.json"), SERVER_URL=github.url, RUN_ATTEMPT="1"
@@ -51,6 +64,7 @@ class Workflow:
         (home / "venv").symlink_to(sys.prefix)
         env = self.env | self.variables | {"GITHUB_OUTPUT": str(home / "out"), "GITHUB_STEP_SUMMARY": str(home / "md")}
         values = {"github.token": env.pop("GITHUB_TOKEN"), "steps.install.outputs.home": str(home)}
+        values["github.run_attempt"] = env["GITHUB_RUN_ATTEMPT"]
         values |= {f"inputs.{name}": evaluate(spec["default"], values) for name, spec in ACTION["inputs"].items()}
         values |= {f"inputs.{name}": value for name, value in {"python": sys.executable, **inputs}.items()}
         job = SimpleNamespace(status=0, log="")
@@ -63,26 +77,33 @@ class Workflow:
                 continue
             given = {name: evaluate(text, values) for name, text in (step.get("env") or step["with"]).items()}
             (home / "out").write_text("")
+            succeeded = True
             if "run" in step:
                 done = subprocess.run(
                     ["bash", "-e", "-c", step["run"]], cwd=checkout, env=env | given, capture_output=True
                 )
                 job.status, job.log = done.returncode, job.log + (done.stdout + done.stderr).decode()
             else:
-                self._transfer(given, home / "out")
+                succeeded = self._transfer(given, home / "out")
             for name, _, value in (line.partition("=") for line in (home / "out").read_text().splitlines()):
                 values[f"steps.{step.get('id')}.outputs.{name}"] = value
-            values[f"steps.{step.get('id')}.outcome"] = "success"
+            values[f"steps.{step.get('id')}.outcome"] = "success" if succeeded else "failure"
         print(job.log)
         job.outputs = {name: evaluate(spec["value"], values) for name, spec in ACTION["outputs"].items()}
         job.summary = (home / "md").read_text() if (home / "md").exists() else ""
         return job
 
     def _transfer(self, given, outputs):
+        """An earlier attempt's artifacts are given only to a token, which must have the permission."""
         if "pattern" in given:
+            if given.get("github-token") and not self.may_read_actions:
+                return False
+            attempt = self.variables["GITHUB_RUN_ATTEMPT"]
             for artifact in self.artifacts.glob(given["pattern"]):
-                shutil.copytree(artifact, Path(given["path"], artifact.name))
+                if given.get("github-token") or attempt == "1" or f"--attempt-{attempt}--" in artifact.name:
+                    shutil.copytree(artifact, Path(given["path"], artifact.name))
         else:
             (self.artifacts / given["name"]).mkdir()
             shutil.copy(given["path"], self.artifacts / given["name"])
             outputs.write_text(f"artifact-url=https://artifacts.example/{given['name']}")
+        return True

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from perfgate.engine.interfaces import SamplerError
 from perfgate.host.clock import OutOfTime
 from perfgate.host.scratch import Scratch
+from perfgate.model import case_id, words
 from perfgate.sources.pytest.workers import Worker
 from perfgate.sources.survey import Survey
 from perfgate.worker import protocol
@@ -47,11 +48,15 @@ class SurveySession:
 
     def collect(self) -> None:
         survey, listing = self._survey, self.start().ask(protocol.ListTests())
-        self.tests = {test.id: test for test in listing.tests}
-        self.selected = [test.id for test in listing.tests if test.selected]
+        for test in listing.tests:
+            if words.printable(test.id) == test.id:
+                self.tests[test.id] = test
+            else:
+                survey.broken_modules[case_id.module_of(test.id)] = "its name is not UTF-8, as a case's id must be"
+        self.selected = [test.id for test in self.tests.values() if test.selected]
         self._ready_for = next(iter(self.selected), None)
-        survey.tests |= {test.id: test.parameters for test in listing.tests}
-        survey.lines |= {test.id: test.line for test in listing.tests}
+        survey.tests |= {test.id: test.parameters for test in self.tests.values()}
+        survey.lines |= {test.id: test.line for test in self.tests.values()}
         survey.selected += self.selected
         survey.broken_modules |= {name: self.readable(text) for name, text in listing.broken_modules.items()}
         survey.skipped_modules |= {name: self.readable(text) for name, text in listing.skipped_modules.items()}

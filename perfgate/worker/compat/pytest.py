@@ -66,9 +66,3 @@ def compile_keywords(expression: str) -> Callable[[Callable[[str], bool]], bool]
         return compiled.evaluate(matcher)
 
     return evaluate
-
-
-def keyword_matcher(expression: str) -> Callable[[str], bool]:
-    """The same, with each word looked for anywhere in a text."""
-    evaluate = compile_keywords(expression)
-    return lambda text: evaluate(lambda word: word.lower() in text.lower())
