@@ -88,7 +88,9 @@ def start() -> Any:
             "install a CUDA build of torch beside the benchmarks"
         ) from None
     if absent := private.missing(torch):
-        raise BenchmarkError(f"torch {torch.__version__} has no {absent[0]}, which GPU timing needs; upgrade torch")
+        raise BenchmarkError(
+            f"torch {torch.__version__} has no {absent[0]}, which GPU timing needs; use torch 2.5 or newer"
+        )
     return torch
 
 

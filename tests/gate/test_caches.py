@@ -17,7 +17,7 @@ def built(project, tmp_path):
 
     def check():
         log.write_text("")
-        check.output = project.check("-k", "nothing").output
+        check.output = project.check("-k", "not work").output
         return len(log.read_text())
 
     return check
@@ -135,6 +135,12 @@ def tuned(project, tmp_path):
 def test_an_unchanged_kernel_is_tuned_once_for_both_sides_and_all_checks(project, tuned):
     assert (project.check(A).verdicts, tuned()) == ({"test_work[a]": "unchanged"}, 2)
     assert (project.check(A).verdicts, tuned()) == ({"test_work[a]": "unchanged"}, 2)
+
+
+def test_a_triton_whose_tuner_is_too_old_is_named(project, tuned):
+    project.write({"tuning.py": f"{TUNED}del tuned.keys\ntuned.run = lambda: tuned._bench(config=tuned.configs[0])"})
+    case = project.check(A).cases["test_work[a]"]
+    assert (case["verdict"], "use Triton 3.2 or newer" in case["message"]) == ("error", True)
 
 
 def test_a_kernel_whose_helper_changed_is_tuned_again_and_its_choice_is_told(project, tuned):

@@ -28,7 +28,7 @@ def test_the_bases_build_is_cached_and_moved_and_both_sides_get_ignored_data(pro
     assert [(run.status, "from the cache" in run.output) for run in runs] == [(1, False), (1, True)]
     assert (tmp_path / "builds").read_text() == "42" * 3
     next((tmp_path / "cache").rglob("built.py")).write_text("")
-    assert "from the cache" not in project.check("-k", "nothing").output
+    assert "from the cache" not in project.check("-k", "not work").output
     assert (tmp_path / "builds").read_text() == "42" * 5
 
 

@@ -40,7 +40,8 @@ STAND_INS = {
     "download-artifact@v8": 'mkdir -p "$WHERE" && cp -r "$ARTIFACTS"/$PATTERN "$WHERE"',
     # act's own checkout copies a folder. This does what the real one does for a container job, with LFS and submodules.
     "checkout@v7": """
-        export GIT_CONFIG_PARAMETERS="'http.extraheader=Authorization: token $TOKEN'"
+        basic=$(printf x-access-token:%s "$TOKEN" | base64 -w0)
+        export GIT_CONFIG_PARAMETERS="'http.$GITHUB_SERVER_URL/.extraheader=Authorization: Basic $basic'"
         git clone -q --depth=1 --branch=merge "$GITHUB_SERVER_URL/owner/demo" .
         git lfs install --local && git lfs pull && git submodule update -q --init --depth=1
         chown -R 1001 . || echo GIT_TEST_ASSUME_DIFFERENT_OWNER=1 >> "$GITHUB_ENV"

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from types import CodeType, ModuleType
 from typing import Any
 
+from perfgate.worker.benchmark import BenchmarkError
 from perfgate.worker.compat import lacking
 
 AUTOTUNER = "triton.runtime.autotuner"
@@ -86,6 +87,11 @@ def watching_choices() -> Iterator[dict[str, str]]:
 
 
 def _candidate(tuner: Any, arguments: dict[str, Any], config: Any) -> Candidate:
+    if not hasattr(tuner, "keys"):
+        raise BenchmarkError(
+            f"Triton {sys.modules['triton'].__version__} has no Autotuner.keys, which giving both sides the same "
+            "tuning needs; use Triton 3.2 or newer"
+        )
     named = {name: value for name, value in arguments.items() if name in tuner.arg_names}
     key = [_describe(named[name]) for name in tuner.keys if name in named]
     key += [str(value.dtype) for value in named.values() if hasattr(value, "dtype")]
