@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
+# Most of what is installed is never imported, so Python compiles only what is, when it first needs it.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint setup
 
 demo: setup
@@ -20,7 +23,7 @@ setup: $(VENV)/ops.stamp
 
 $(VENV)/gate.stamp: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet -r requirements-dev.txt -e .
+	$(BIN)/pip install --quiet --no-compile -r requirements-dev.txt -e .
 	touch $@
 
 $(VENV)/ops.stamp: $(VENV)/gate.stamp ops/setup.py ops/pyproject.toml $(shell find ops/csrc -type f)

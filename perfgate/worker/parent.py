@@ -20,18 +20,13 @@ from perfgate.worker.failures import describe_exception
 from perfgate.worker.protocol import Exited, Fork, Preload, Preloaded, Reap, Started
 
 _PR_SET_PDEATHSIG = 1
+_IMPORTED_BY_PYTEST = ("pdb", "readline", "unittest", "importlib.metadata", "email.parser", "tomllib")  # in each worker
 
 
 def main(descriptor: int) -> None:
     gc.disable()  # imports make little garbage, and looking for it takes a fifth of their time
     pytest.import_builtin_plugins()
-    for name in (
-        "pdb",
-        "unittest",
-        "importlib.metadata",
-        "email.parser",
-        "tomllib",
-    ):  # which pytest would import in every worker
+    for name in _IMPORTED_BY_PYTEST:
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
     channel = Channel(socket.socket(fileno=descriptor))

@@ -7,7 +7,7 @@ import tempfile
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
-    ["perfgate.cli", "perfgate.cli.outputs", "perfgate.commands.update", "pynvml", __name__]
+    ["perfgate.cli", "perfgate.cli.outputs", "perfgate.commands.update", "pynvml", "typer._adapters", __name__]
 )
 
 
