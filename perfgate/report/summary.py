@@ -127,7 +127,8 @@ class Summary:
         found = [self._on(result, warning) for result in self.results for warning in result.warnings]
         if unchecked := sum(not row.case.checked for row in self.rows):
             of_pytest = [row for row in self.rows if re.search(r"\.py::(\w+::)*test", row.case.id)]
-            remedy = "; add reference= or check=" * any(not (r.case.checked or r.case.from_helper) for r in of_pytest)
+            may_use_perf = any(not (row.case.checked or row.case.from_helper) for row in of_pytest)
+            remedy = "; the `perf` fixture takes reference= or check=" if may_use_perf else ""
             found.append(f"Nothing checks the result of {words.count(unchecked, 'case')}{remedy}.")
         if by_events := sum(row.case.timer == "events" for row in self.rows):
             found.append(f"{words.count(by_events, 'GPU case')} timed with CUDA events, which are coarser than CUPTI.")
