@@ -23,6 +23,7 @@ from perfgate.stats.levels import Levels
 
 _PIECE_SECONDS = 5e-5
 _PIECES = {5: 1.5e-4, 3: 4e-4}  # how many make a slice, if each is no longer than this
+_THREADED_STRETCH = 4  # of both: a stopped worker's other threads take a few tenths of a millisecond to get going
 _WORKER_SECONDS = 0.12  # a worker's turns stop at about this long
 _FEWEST_TURNS, _USUAL_TURNS, _MOST_TURNS = 4, 12, 42
 _TURN_OVERHEAD = 3e-4  # seconds
@@ -57,16 +58,19 @@ def schedule(warmths: Sequence[Warmth], meter: MeterSpec, case: Found) -> Schedu
         most = _LONG_KERNEL_TURNS if (case.device_seconds or 0) > _SHORT_KERNEL_SECONDS else _SHORT_KERNEL_TURNS
     else:
         cools = 3 * sum(warmth.cold_penalty > _COLD_PENALTY for warmth in warmths) > len(warmths)
-        slices = [_host_slice(cost, case.pace.span, lead_in=short and cools) for cost in costs]
+        threaded = case.timer == "wall" and any(warmth.threaded for warmth in warmths)
+        stretch = _THREADED_STRETCH if threaded else 1
+        slices = [_host_slice(cost, case.pace.span, stretch, lead_in=short and cools) for cost in costs]
         most = 1 if any(warmth.measures_itself for warmth in warmths) else _MOST_TURNS
     longest = max(work.calls * work.pieces * cost for work, cost in zip(slices, costs, strict=True))
     turns = min(most, math.ceil(_WORKER_SECONDS / longest))
     return Schedule(slices, turns, placements=turns if meter.on_device and short else 1)
 
 
-def _host_slice(cost: float, span: int, lead_in: bool) -> Slice:
-    calls = span * max(1, round(_PIECE_SECONDS / cost / span))
-    return Slice(calls, next((count for count, most in _PIECES.items() if calls * cost <= most), 1), lead_in)
+def _host_slice(cost: float, span: int, stretch: int, lead_in: bool) -> Slice:
+    calls = span * max(1, round(stretch * _PIECE_SECONDS / cost / span))
+    pieces = next((count for count, most in _PIECES.items() if calls * cost <= stretch * most), 1)
+    return Slice(calls, pieces, lead_in)
 
 
 def guess_seconds(trial: Trial, metric: MetricName) -> float:

@@ -26,7 +26,7 @@ _FIRST_ODDS, _ODDS_A_WAVE, _SUSPECT_ODDS = 1.5, 1.25, 4
 # A change's whole interval must lie beyond this share of the threshold, not merely beyond zero.
 MARGIN = 0.25
 # After so many waves, an estimate under this share of the threshold is worth another only if the usual waves
-# can be expected to bring its interval inside the threshold.
+# can be expected to bring its interval inside the threshold, where nothing has changed.
 _PATIENCE = {2: 0.5, 3: 1.0}
 _WAVES_TO_PLACE = 3
 _LEAST_SPREAD = 0.1  # of the threshold
@@ -121,5 +121,6 @@ def _decide_by_ranks(waves: Sequence[Wave], limit: float, proven: Literal["slowe
     if suspect or (centre > 0 and high > far):
         return Decision("inconclusive", settled=len(waves) >= MOST_WAVES, may_be_slower=True, suspect=suspect)
     small = any(len(waves) >= count and abs(centre) < share * limit for count, share in _PATIENCE.items())
-    futile = small and abs(centre) + (high - low) / 2 * math.sqrt(len(waves) / USUAL_WAVES) > limit
+    done = len(waves) / USUAL_WAVES  # further waves draw the estimate towards zero, and narrow the interval
+    futile = small and abs(centre) * done + (high - low) / 2 * math.sqrt(done) > limit
     return Decision("inconclusive", settled=futile or len(waves) >= USUAL_WAVES, may_be_slower=high > limit)

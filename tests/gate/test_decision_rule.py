@@ -105,6 +105,12 @@ def test_a_small_estimate_gets_more_waves_only_if_they_can_resolve_it():
     assert (settled(0.015), settled(0.06)) == (("inconclusive", False), ("inconclusive", True))
 
 
+def test_identical_code_is_mostly_decided_where_workers_differ_by_the_threshold():
+    draw = random.Random(3)
+    verdicts = [run_gate([0], NOISES["normal"], 0.02, draw)[0] for _ in range(400)]
+    assert verdicts.count("inconclusive") <= 40
+
+
 def test_a_change_that_is_not_proven_is_no_verdict():
     assert decide([([0.0] * 6, [0.5] * 6)], LIMIT, proven=None) == ("inconclusive", False, True, True)
 

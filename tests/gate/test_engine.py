@@ -79,6 +79,16 @@ def test_slices_are_alike_in_length_and_few_for_long_calls():
     assert [planned([1e-3], penalty=penalty).slices[0].lead_in for penalty in (1.0, 1.5)] == [False, True]
 
 
+def test_a_cpu_call_on_several_threads_gets_longer_pieces():
+    def planned(cost, timer="wall"):
+        warmths = [Warmth(cost, threaded=False), Warmth(cost, threaded=True)]
+        return schedule(warmths, METERS["wall"], Found("", "", "ok", timer=timer)).slices
+
+    assert planned(1e-5) == [Slice(calls=20, pieces=5)] * 2
+    assert planned(5e-4) == [Slice(calls=1, pieces=5)] * 2
+    assert planned(1e-5, "cupti") == [Slice(calls=5, pieces=5)] * 2
+
+
 def test_the_time_left_falls_to_nothing():
     class Told(Progress):
         def time_left(self, seconds):
