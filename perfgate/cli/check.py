@@ -28,6 +28,7 @@ def check(
     before_built: Annotated[Path | None, typer.Option(metavar="DIR", help="The base's build, made elsewhere.")] = None,
     after_built: Annotated[Path | None, typer.Option(metavar="DIR", help="The change's build, made elsewhere.")] = None,
     gpus: flags.Gpus = "1",
+    sanitize: Annotated[bool, typer.Option("--sanitize", help="Also call GPU cases under compute-sanitizer.")] = False,
     json: flags.Json = None,
     markdown: flags.Markdown = None,
     html: flags.Html = None,
@@ -57,6 +58,7 @@ def check(
         before_built=before_built,
         after_built=after_built,
         gpus=flags.gpu_count(gpus),
+        sanitize=sanitize,
     )
     outputs, cancelled = Outputs(json, markdown, html), None
     try:

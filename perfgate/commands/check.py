@@ -12,6 +12,7 @@ from perfgate.commands.bench import Bench
 from perfgate.commands.options import Options
 from perfgate.commands.pipeline import Pipeline
 from perfgate.commands.recording import Recorder
+from perfgate.commands.sanitizing import sanitize
 from perfgate.commands.settings import Settings
 from perfgate.commands.sides import Sides
 from perfgate.commands.typos import find_typo
@@ -25,6 +26,7 @@ from perfgate.progress import Progress
 from perfgate.project.affected import Affected, find_affected
 from perfgate.project.baselines import MachineBaselines
 from perfgate.project.ninja import compile_time_changes
+from perfgate.sources.pytest import sanitizer
 from perfgate.sources.survey import Survey
 
 _NOTHING_AFFECTED = "nothing affected"
@@ -40,6 +42,8 @@ class _Check:
         self.bench = bench
         self.options = options = bench.options
         self.repository = repository = bench.repository
+        if options.sanitize and bench.gpus.ids:
+            sanitizer.find_command()  # before a long build
         self.base = None if options.base is None else repository.commit(options.base)
         self.mode: Mode = "base" if self.base else "stored" if options.stored else "baselines"
         self.baselines = MachineBaselines(repository, read_baselines(repository.root), bench.machine.name)
@@ -147,6 +151,10 @@ class _Check:
             self._add_problem(message)
         if after.failure:
             return
+        if self.options.sanitize:
+            bench.progress.stage("Running under compute-sanitizer")
+            for message in sanitize(after, pipeline.comparisons):
+                self._add_problem(message)
         result.warnings += [warning for warning in findings.left_out(sides) if warning not in result.warnings]
         pipeline.plan(filter(sides.owns, dict.fromkeys([*pipeline.ids, *self._listed_but_unseen(sides, after)])))
         if sides.sharding and result.shard:

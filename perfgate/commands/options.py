@@ -47,6 +47,7 @@ class Options:
     after_built: Path | None = None
     gpus: int | Literal["all"] = 1
     folder: Path = field(default_factory=Path.cwd)  # anywhere in the repository; `paths` are relative to it
+    sanitize: bool = False
 
     def __post_init__(self) -> None:
         if self.base is not None and self.stored:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 from perfgate.commands.comparison import Comparison, working
@@ -33,6 +33,7 @@ class CasePlan:
     trial: Trial | None = None  # of the after side's benchmark: paired, or alone if there is no "before"
     old_on_new: Found | None = None
     old_trial: Trial | None = None  # of the old benchmark on both sides' code
+    sightings: dict[Trial, Sequence[Sighting]] = field(default_factory=dict)
 
     @property
     def trials(self) -> list[Trial]:
@@ -50,9 +51,9 @@ class CasePlan:
             id=self.id,
             before=self.before,
             after=self.after,
-            timing=_with_bandwidth(self.trial, gpu_bandwidth) if self.trial else None,
+            timing=self._with_outlines(self.trial, _with_bandwidth(self.trial, gpu_bandwidth)) if self.trial else None,
             old_on_new=self.old_on_new,
-            old_timing=self.old_trial.evidence() if self.old_trial else None,
+            old_timing=self._with_outlines(self.old_trial, self.old_trial.evidence()) if self.old_trial else None,
             line=self.line,
             cancelled=cancelled,
         )
@@ -69,6 +70,15 @@ class CasePlan:
             may_live_on_in=self.comparison.unrun if self.id in self.comparison.lost else (),
             before_commit=None if before.tree.commit == usual_commit else before.tree.commit,
         )
+
+    def add_trial(self, sightings: Sequence[Sighting]) -> Trial:
+        trial = _trial(sightings, self.limits)
+        self.sightings[trial] = sightings
+        return trial
+
+    def _with_outlines(self, trial: Trial, timing: Timing) -> Timing:
+        outlines = (survey.outlines.get(found.id, ()) for survey, found in self.sightings[trial])
+        return replace(timing, outlines=tuple(map(tuple, outlines)))
 
 
 def _with_bandwidth(trial: Trial, gpu_bandwidth: float | None) -> Timing:
@@ -136,13 +146,13 @@ def _add_trials(plan: CasePlan, after: Survey) -> None:
         return
     if plan.after and plan.after.outcome == "ok" and not (plan.before and plan.before.outcome == "unreached"):
         partner = _partner(plan, plan.after, comparison) if comparison else None
-        plan.trial = _trial([partner, (after, plan.after)] if partner else [(after, plan.after)], plan.limits)
+        plan.trial = plan.add_trial([partner, (after, plan.after)] if partner else [(after, plan.after)])
     if comparison and comparison.old_on_new and (before := _sighting(comparison.before, plan.id)):
         if plan.after and (not comparison.edits.touch(plan.id) or edits_its_own_kernel(before[1], plan.after)):
             return
         plan.old_on_new = comparison.old_on_new.find(plan.id)
         if crossed := _sighting(comparison.old_on_new, plan.id):
-            plan.old_trial = _trial([before, crossed], plan.limits)
+            plan.old_trial = plan.add_trial([before, crossed])
 
 
 def _partner(plan: CasePlan, after: Found, comparison: Comparison) -> Sighting | None:
@@ -175,6 +185,8 @@ def _at_one_pace(sides: Sequence[Found]) -> tuple[Found, ...]:
 
 def _trial(sightings: Sequence[Sighting], limits: Limits) -> Trial:
     sides = _at_one_pace([found for _, found in sightings])
+    if sides[-1].rests_on_the_before_side and sides[-1].examined.outline.differs_from(sides[0].examined.outline):
+        sides = tuple(replace(found, outlined=True) for found in sides)
     timer: Timer = next((found.timer for found in sides if METERS[found.timer].on_device), "wall")
     own = sides[-1].resolution
     series = {

@@ -78,6 +78,8 @@ class Settings:
         changed = set(old.references) ^ set(new.references)
         if laxer := sorted(pattern for pattern in changed if pattern.startswith("!") == (pattern in old.references)):
             yield f"`references` changes in {', '.join(laxer)}; those cases are still gated in this check"
+        if added := [pattern for pattern in new.unprobed if pattern not in old.unprobed]:
+            yield f"`unprobed` gains {', '.join(added)}; those cases are still probed in this check"
         gone = [f for f in self._base.files.keys() - self._after.files.keys() if case_id.selected(old.accuracy, f)]
         if gone:
             yield f"accuracy files removed: {', '.join(sorted(gone))}"

@@ -46,6 +46,7 @@ class Sides:
             after.config.gpu_timer,
             harnesses.helpers,
             harnesses.references,
+            harnesses.unprobed,
         )
         self._programs = [] if bench.options.marker else list(versions_for(after, after, base))  # they have no markers
         self.narrowed, self._but = bool(bench.selectors or only), but

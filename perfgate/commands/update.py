@@ -96,7 +96,12 @@ def _update_entry(update: Update, entries: Entries, case: Case, result: Result, 
     elif "time" not in case.metrics or (case.incomplete and case.verdict not in ("slower", "incomparable")):
         if failure_of(case):
             update.unmeasured.append(case)
-    elif case.id not in entries or case.new_work or case.verdict not in ("unchanged", "inconclusive", "accepted"):
+    elif (
+        case.id not in entries
+        or case.new_work
+        or case.changed
+        or case.verdict not in ("unchanged", "inconclusive", "accepted")
+    ):
         entries[case.id] = _entry(case, result, machine)
         update.written.append(case)
 
@@ -114,6 +119,7 @@ def _entry(case: Case, result: Result, machine: Machine) -> Entry:
             for name, metric in case.metrics.items()
             if metric.verdict in ("slower", "accepted")
         },
+        "result_change": _rounded(case.result_change, digits=2),
         "gained": round(case.change or 0, 4) if case.metrics["time"].verdict == "faster" else None,
         "timer": case.timer,
         "duration": _rounded(case.duration, digits=2),

@@ -28,7 +28,13 @@ class Standing:
 
     def is_measured_anew(self) -> bool:
         """As opposed to an old entry that was edited, renamed or brought back."""
-        return any(not any(was_measured_by(entry, old) for old in self.earlier) for entry in self.changed)
+        return bool(self._measured_anew())
+
+    def accepts_result(self, change: float) -> bool:
+        return any(entry.result_change is not None and entry.result_change >= change for entry in self._measured_anew())
+
+    def _measured_anew(self) -> list[Entry]:
+        return [entry for entry in self.changed if not any(was_measured_by(entry, old) for old in self.earlier)]
 
 
 def against_baselines(case: Case, standing: Standing) -> Case:

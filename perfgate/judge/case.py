@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
+from perfgate.judge.accuracy import BY_OLD_BENCHMARK, with_accuracy
 from perfgate.judge.baselines import Standing, against_baselines
 from perfgate.judge.policy import Limits
 from perfgate.judge.reasons import with_reason
@@ -16,7 +17,6 @@ from perfgate.model.likeness import declared_change, same_work, unlikeness
 from perfgate.model.metrics import TIME
 from perfgate.model.result import Case, Metric
 
-_BY_OLD_BENCHMARK = "by the benchmark as it was before this change"
 _HIDDEN = "the before side runs it only with the `env` that it had"
 _VANISHED = "its benchmark is untouched, and no longer reaches it; restore that, or edit the benchmark"
 _RATIO_MARGIN = 1.02  # for the luck of the one process that compares a case with its reference
@@ -28,7 +28,8 @@ def judge_case(evidence: Evidence, limits: Limits, standing: Standing) -> Case:
     if case.verdict not in ("wrong", "error"):
         # Against a baseline's commit, the old benchmark may be far older than this change, and rightly outdated.
         case = _with_old_benchmark(case, evidence, limits, trust_its_check=standing.mode == "base")
-    case = with_reason(_with_least_speed_up(against_baselines(case, standing), evidence), evidence, standing)
+    case = _with_least_speed_up(against_baselines(case, standing), evidence)
+    case = with_reason(with_accuracy(case, evidence, standing), evidence, standing)
     return replace(under(case, limits.fail_on), line=evidence.line, before_commit=evidence.before_commit)
 
 
@@ -123,7 +124,7 @@ def _with_old_benchmark(case: Case, evidence: Evidence, limits: Limits, trust_it
         old = Case(case.id, "wrong" if found.outcome == "wrong" else "error", None, message=found.message)
 
     if old.verdict == "wrong" and trust_its_check and case.edit != "removed":
-        case = replace(case, verdict="wrong", message=f"{_BY_OLD_BENCHMARK}: {old.message}")
+        case = replace(case, verdict="wrong", message=f"{BY_OLD_BENCHMARK}: {old.message}")
     elif old.verdict == "error" and evidence.old_timing:  # it does work, so it might have shown a slowdown
         old = replace(old, incomplete=True)
     elif old.verdict in ("wrong", "error"):
@@ -131,7 +132,7 @@ def _with_old_benchmark(case: Case, evidence: Evidence, limits: Limits, trust_it
     elif old.change is not None:
         case = _with_worse_metrics(case, old)
     if old.incomplete and not case.incomplete:
-        return replace(case, incomplete=True, message=f"{_BY_OLD_BENCHMARK}: {old.message}")
+        return replace(case, incomplete=True, message=f"{BY_OLD_BENCHMARK}: {old.message}")
     return case
 
 

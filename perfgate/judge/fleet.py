@@ -125,7 +125,7 @@ def _distinct(lists: Iterable[list[T]]) -> list[T]:
 
 
 def accept_slowdowns(result: Result, reason: str) -> Result:
-    """And benchmarks that were edited beyond comparing. Wrong results and other incomplete cases still fail."""
+    """And changed results, and benchmarks that were edited beyond comparing. Whatever else fails still does."""
     replace = msgspec.structs.replace
     if not has_slowdown(result):
         return result
@@ -139,7 +139,7 @@ def accept_slowdowns(result: Result, reason: str) -> Result:
 
 def has_slowdown(result: Result) -> bool:
     verdicts = [*(case.verdict for case in result.cases), *(problem.kind for problem in result.problems)]
-    return "slower" in verdicts or any(map(_is_beyond_comparing, result.cases))
+    return "slower" in verdicts or any(_is_beyond_comparing(case) or case.changed for case in result.cases)
 
 
 def _is_beyond_comparing(case: Case) -> bool:
@@ -148,6 +148,8 @@ def _is_beyond_comparing(case: Case) -> bool:
 
 def _accepted(case: Case) -> Case:
     replace = msgspec.structs.replace
+    if case.changed:
+        case = replace(case, change_accepted=True)
     if _is_beyond_comparing(case):
         return replace(case, incomplete=False, reason="accepted")
     if case.verdict != "slower":

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from perfgate.judge.accuracy import mended
 from perfgate.judge.baselines import Standing
 from perfgate.judge.status import COMPARED, failure_of
 from perfgate.model.evidence import Evidence
@@ -34,7 +35,8 @@ def _is_removed(case: Case, evidence: Evidence, standing: Standing) -> bool:
 
 def _is_fixed(case: Case, evidence: Evidence, standing: Standing) -> bool:
     """The before side's result was wrong, and the speed of a wrong result is no measure."""
-    return case.verdict == "incomparable" and evidence.before is not None and evidence.before.outcome == "wrong"
+    was_wrong = evidence.before is not None and (evidence.before.outcome == "wrong" or bool(mended(evidence)))
+    return case.verdict == "incomparable" and was_wrong
 
 
 def _is_accepted(case: Case, evidence: Evidence, standing: Standing) -> bool:

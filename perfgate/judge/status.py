@@ -27,6 +27,7 @@ def failures_of(case: Case) -> list[Failure]:
     found: dict[Failure, bool] = {
         "wrong": case.verdict == "wrong",
         "slower": "slower" in verdicts,
+        "changed": bool(case.changed) and not case.change_accepted,
         "incomplete": case.incomplete or case.verdict == "error",
     }
     return [failure for failure, holds in found.items() if holds]

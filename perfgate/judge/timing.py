@@ -19,6 +19,7 @@ from perfgate.stats.rule import decide
 
 _CANCELLED = "the check was cancelled first"
 _TALKATIVE_BYTES = 1000
+_CACHED_TIMES, _LOOK_UP_SECONDS = 50, 2e-5
 
 
 def unreached(evidence: Evidence) -> Case:
@@ -50,7 +51,6 @@ def judge_timing(evidence: Evidence, timing: Timing, limits: Limits) -> Case:
         message=doubt,
         notes=list(_notes(timing, metrics)),
         incomplete=bool(doubt),
-        checked=last.checked,
         timer=timing.timer,
         reference_ratio=last.reference_ratio or _over_fastest_peer(last, metrics[TIME.name]),
         from_helper=last.from_helper,
@@ -127,9 +127,20 @@ def _too_good(timing: Timing, time: Metric) -> str:
     after, limit = timing.sides[-1], timing.most_bytes_a_second
     if not METERS[after.timer].on_device and (after.result_on_gpu or METERS[timing.timer].on_device):
         return "it launches no GPU work, so its time is only the host's; is the result cached, or a view?"
+    if time.verdict == "faster" and _only_the_first_call_works(after, time):
+        return (
+            "its first call costs as much as every call did, and the later ones next to nothing; is the result cached?"
+        )
     if not (time.after and after.bytes) or (rate := after.bytes / time.after) <= limit:
         return ""
     return (
         f"{rate / 1e9:,.0f} GB/s is more than this machine can move (at most {limit / 1e9:,.0f} GB/s at that size); "
         "check bytes=, and that the call does all its work"
     )
+
+
+def _only_the_first_call_works(after: Found, time: Metric) -> bool:
+    """On a GPU, a first call compiles."""
+    before = time.before or 0
+    is_free = (time.after or 0) < min(before / _CACHED_TIMES, _LOOK_UP_SECONDS)
+    return is_free and not METERS[after.timer].on_device and (after.first_call or 0) > before / 2 > _LOOK_UP_SECONDS / 2

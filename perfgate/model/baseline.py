@@ -37,6 +37,7 @@ class Entry(Record, kw_only=True):
     spread: dict[MetricName, Amount] = {}
     reference_ratio: Amount | None = None
     accepted: dict[MetricName, Change] = {}  # the paired slowdown that committing this entry accepts
+    result_change: Amount | None = None  # the change to the case's result that it accepts
     gained: Change | None = None  # the paired change in time, if it was `faster`
     timer: Timer = "wall"
     duration: Amount | None = None

@@ -111,6 +111,7 @@ class Config(Rules, kw_only=True):
     helpers: list[Helper] = []
     references: list[str] = []
     asv: str | bool | None = None  # the path of its configuration; False for none; else it is looked for
+    unprobed: list[str] = []  # patterns of case ids
 
     def __post_init__(self) -> None:
         if len({command.name for command in self.commands}) < len(self.commands):
@@ -191,7 +192,7 @@ def _normalised_value(key: str, value: Any) -> Any:
         return [str(item) if isinstance(item, int | float) else item for item in value]
     if key in ("benchmarks", "accuracy", "python_path", "data", "sources") and isinstance(value, str | list):
         return [_inside(path) for path in ([value] if isinstance(value, str) else value)]
-    if key in ("external", "fail_on", "key", "references") and isinstance(value, str):
+    if key in ("external", "fail_on", "key", "references", "unprobed") and isinstance(value, str):
         return [value]
     if key == "scripts" and isinstance(value, str | list):
         return [_script(entry) for entry in ([value] if isinstance(value, str) else value)]

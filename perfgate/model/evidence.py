@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Literal
 
+from perfgate.examination import Examined, Outline, Probed
 from perfgate.model.result import MetricName, Profile, Timer
 
 Outcome = Literal["ok", "wrong", "error", "skipped", "unreached"]
@@ -87,6 +88,15 @@ class Found:
     references: Mapping[str, float] = field(default_factory=dict)  # the seconds of its peers' lines
     at_least: float | None = None  # times as fast as its reference
     highest_ratio: float | None = None  # to the reference, that the survey's turns leave possible
+    examined: Examined = field(default_factory=Examined)
+    probed: Probed | None = None
+    memory_fault: str = ""  # that compute-sanitizer found
+    outlined: bool = False  # its timed workers must each outline their first result
+
+    @property
+    def rests_on_the_before_side(self) -> bool:
+        """Its result has no check, or fails it so that further damage might not show."""
+        return not self.checked or any(error.is_mismatch for error in self.examined.errors)
 
 
 @dataclass(frozen=True)
@@ -128,6 +138,7 @@ class Timing:
     crowded: str = ""  # what went wrong until its workers ran one at a time
     most_bytes_a_second: float = math.inf  # that the machine can move in such a call
     profile: Profile | None = None
+    outlines: tuple[tuple[Outline, ...], ...] = ()  # by side, of the timed workers' first results
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,7 +25,7 @@ Verdict = Literal[
 MetricName = Literal["time", "call_time", "memory"]
 Timer = Literal["wall", "cupti", "events", "neutral"]
 Mode = Literal["base", "baselines", "stored"]
-Failure = Literal["slower", "wrong", "incomplete"]
+Failure = Literal["slower", "wrong", "incomplete", "changed"]
 Reason = Literal["new", "skipped", "removed", "fixed", "accepted"]
 PartKind = Literal["kernel", "copy", "wait", "operator", "function"]
 
@@ -94,7 +94,7 @@ class Case(Record):
     incomplete: bool = False  # the gate could not do its job on this case
     report_only: bool = False  # the configuration keeps this case's failure from failing the gate
     edit: Literal["added", "edited", "removed"] | None = None  # what the change did to the benchmark itself
-    checked: bool = True  # it has a reference or a check
+    checked: bool = True  # by a reference, a check or the before side's result
     timer: Timer = "wall"
     before_commit: str | None = None  # when it is not the result's
     reference_ratio: Amount | None = None  # the reference's time over the after side's
@@ -120,6 +120,13 @@ class Case(Record):
     warm_up_after: Amount | None = None
     from_helper: bool = False  # it is a call of a timing helper
     references: dict[str, Amount] = {}  # the seconds of its peers' lines, by their names
+    error_before: Amount | None = None  # against the reference in float64, in epsilons of the output's dtype
+    error_after: Amount | None = None
+    old_mismatch: str = ""  # what is wrong with its result on both sides
+    cautions: list[str] = []  # what probes found that is not held against the change
+    changed: str = ""  # how its result differs from the before side's
+    result_change: Amount | None = None  # by how much, relative to its size
+    change_accepted: bool = False  # by the label or a new baseline
 
 
 class Problem(Record):

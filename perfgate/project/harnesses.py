@@ -51,12 +51,13 @@ def asv_folders(tree: Tree) -> list[str]:
 
 @dataclass(frozen=True)
 class Harnesses:
-    """What either side lists runs on both. A line is a reference only if both make it one."""
+    """What either side lists runs on both. A line is a reference only if both make it one, and so for `unprobed`."""
 
     scripts: dict[str, list[str]]
     asv_folders: list[str]
     helpers: list[Helper]
     references: list[str]
+    unprobed: list[str]
 
     @classmethod
     def of(cls, trees: Sequence[Tree]) -> Harnesses:
@@ -68,6 +69,7 @@ class Harnesses:
             sorted({folder for tree in trees for folder in asv_folders(tree)}),
             list({helper.function: helper for config in reversed(configs) for helper in config.helpers}.values()),
             [p for p in patterns if p.startswith("!") or all(p in config.references for config in configs)],
+            [p for p in configs[0].unprobed if all(p in config.unprobed for config in configs)],
         )
 
     def select(self, tree: Tree, paths: Sequence[str]) -> Iterator[Selection]:

@@ -36,10 +36,11 @@ def annotate(summary: Summary) -> Iterator[str]:
 def _annotation(row: Row) -> str:
     case = row.case
     change = f"{row.before} → {row.after} ({row.change})" if row.change and row.before else row.change
+    outcome = "result changed" if failure_of(case) == "changed" else case.verdict
     return command(
         "warning" if case.report_only else "error",
-        "\n".join(filter(None, [change, *row.remarks, row.why])) or case.verdict,
+        "\n".join(filter(None, [change, case.changed, *row.remarks, row.why])) or case.verdict,
         file=case_id.module_of(case.id) if "::" in case.id else "",
         line=case.line,
-        title=f"{row.label}: {case.verdict} on {row.result.runner}",
+        title=f"{row.label}: {outcome} on {row.result.runner}",
     )

@@ -42,7 +42,17 @@ def render_markdown(
 
 def render_summary(summary: Summary, limit: int = COMMENT_BYTES) -> str:
     runners = [(result, status_of(result), counts(result.cases), runner_facts(result)) for result in summary.results]
-    names = ("problems", "absences", "loosened", "warnings", "means", "commands", "explained")
+    names = (
+        "problems",
+        "changed",
+        "old_mismatches",
+        "absences",
+        "loosened",
+        "warnings",
+        "means",
+        "commands",
+        "explained",
+    )
     facts = {name: getattr(summary, name) for name in names}
     folded = len(summary.rows) if len(summary.rows) < limit // 60 else 0
     most = 60
@@ -122,6 +132,7 @@ def _changes_table(rows: Sequence[Row], several: bool) -> str:
             ("reference", True, lambda row: escape.text(row.peers, 200)),
             ("vs reference", True, lambda row: row.speed_up),
             ("throughput", True, lambda row: row.throughput),
+            ("error", True, lambda row: row.error if "→" in row.error else ""),
         ],
     )
 
@@ -163,6 +174,7 @@ def _full_table(rows: Sequence[Row], several: bool) -> str:
             ("throughput", True, lambda row: row.throughput),
             ("call time", True, lambda row: secondary(row, "call_time")),
             ("peak memory", True, lambda row: secondary(row, "memory")),
+            ("error", True, lambda row: row.error),
             ("first call", True, first_call),
             ("reference", True, lambda row: escape.text(row.peers, 200) or reference(row)),
             ("vs reference", True, lambda row: units.times(row.case.reference_ratio)),

@@ -51,7 +51,18 @@ def _case(row: Row) -> dict[str, Any]:
         "unit": "B" if name == "memory" else case.unit or "s",
         "beforeRounds": _short(map(row.shown, metric.before_rounds)),
         "afterRounds": _short(map(row.shown, metric.after_rounds)),
-        "remarks": [*row.remarks, *filter(None, [row.why and f"Why: {row.why}"])],
+        "remarks": [
+            *row.remarks,
+            *filter(
+                None,
+                [
+                    case.changed,
+                    case.old_mismatch and f"On both sides: {case.old_mismatch}",
+                    row.error and f"Error: {row.error}",
+                    row.why and f"Why: {row.why}",
+                ],
+            ),
+        ],
         "extra": case.extra,
     }
     numbers = {

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 
+from perfgate import rounding
 from perfgate.judge.status import failure_of
 from perfgate.judge.verdicts import SEVERITY
 from perfgate.model.metrics import METRICS
@@ -124,6 +125,15 @@ class Row:
         return units.times(ratio)
 
     @property
+    def error(self) -> str:
+        """In epsilons; before and after, if they differ."""
+        sides = (
+            rounding.epsilons(side) for side in (self.case.error_before, self.case.error_after) if side is not None
+        )
+        text = " → ".join(dict.fromkeys(sides))
+        return text and f"{text} ε"
+
+    @property
     def throughput(self) -> str:
         return units.throughput(self.case, self.time.after)
 
@@ -145,7 +155,9 @@ class Row:
         ungated = ["report-only: the configuration keeps this from failing the gate"] * self.case.report_only
         doubt = self.case.too_good and f"too good to be true: {self.case.too_good}"
         tuning = self.case.tuning and f"the sides chose different configurations: {self.case.tuning}"
-        first = filter(None, [self.case.message, doubt, tuning])
+        first = filter(
+            None, [self.case.message, *(f"a probe warns: {text}" for text in self.case.cautions), doubt, tuning]
+        )
         return [*first, *self.other_changes, *self.case.notes, *filter(None, [self.warm_up]), *ungated]
 
     @property
@@ -167,11 +179,12 @@ class Row:
         suspicious = self.case.verdict == "inconclusive" and (self.headline[1].change or 0) > (
             self.headline[1].threshold or 0
         )
-        return not quiet or suspicious or bool(failure_of(self.case) or self.case.too_good)
+        return not quiet or suspicious or bool(failure_of(self.case) or self.case.too_good or self.case.cautions)
 
     @property
-    def rank(self) -> tuple[bool, int, float]:
+    def rank(self) -> tuple[bool, bool, int, float]:
         """Worst first."""
         change = self.headline[1].change
         gates = bool(failure_of(self.case)) and not self.case.report_only
-        return not gates, SEVERITY.index(self.case.verdict), -abs(1e30 if change is None else change)
+        is_old = self.case.verdict == "wrong" and not self.case.metrics and bool(self.case.old_mismatch)
+        return not gates, is_old, SEVERITY.index(self.case.verdict), -abs(1e30 if change is None else change)

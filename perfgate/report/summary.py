@@ -21,6 +21,7 @@ from perfgate.stats.estimates import FEWEST_FOR_INTERVAL, estimate
 
 _COUNT_ORDER = [*SEVERITY[:4], "faster", *(verdict for verdict in SEVERITY[4:] if verdict != "faster")]
 _MOST_MEANS = 20
+_ACCEPTED = {True: " (accepted)", False: ""}
 _SLOW_FIRST_CALL = 0.1  # seconds beyond a warm call: something was compiled
 
 
@@ -66,6 +67,8 @@ class Summary:
             parts[0] += f" on {words.count(len(self.results), 'runner')}"
         if self.missing:
             parts.append(f"{words.count(len(self.missing), 'runner')} missing")
+        if changed := sum(bool(row.case.changed) for row in self.rows):
+            parts.append(f"{words.count(changed, 'result')} changed")
         return " · ".join([*parts, *filter(None, [accuracy(self.results)])])
 
     @property
@@ -113,6 +116,20 @@ class Summary:
         return found
 
     @property
+    def changed(self) -> list[str]:
+        """Results that differ from the before side's."""
+        found = (row for row in self.rows if row.case.changed)
+        return [
+            self._on(row.result, f"{row.label}: {row.case.changed}{_ACCEPTED[row.case.change_accepted]}")
+            for row in found
+        ]
+
+    @property
+    def old_mismatches(self) -> list[str]:
+        found = (row for row in self.rows if row.case.old_mismatch)
+        return [self._on(row.result, f"{row.label}: {row.case.old_mismatch.splitlines()[0]}") for row in found]
+
+    @property
     def loosened(self) -> list[str]:
         """What the change does to its own gate."""
         found = list(dict.fromkeys(item for result in self.results for item in result.loosened))
@@ -153,7 +170,7 @@ class Summary:
     def _operators(self) -> list[tuple[tuple[str, str], list[Row]]]:
         groups: dict[tuple[str, str], list[Row]] = {}
         for row in self.rows:
-            if row.time.change is not None and row.time.change > -1:
+            if row.time.change is not None and row.time.change > -1 and row.case.verdict != "wrong":
                 groups.setdefault((row.operator, row.result.runner), []).append(row)
         return [(key, rows) for key, rows in sorted(groups.items()) if len(rows) > 1]
 
@@ -182,7 +199,7 @@ class Summary:
         elif worst.compare_arguments:
             commands["Compare again"] = shlex.join(["perfgate", "compare", *worst.compare_arguments])
         measured = [row for row in failing if row.result.compare_arguments is None]  # files have no baselines
-        if slower := [row for row in measured if row.case.verdict == "slower"]:
+        if slower := [row for row in measured if row.case.verdict == "slower" or row.case.changed]:
             same_runner = [row.case.id for row in slower if row.result is slower[0].result]
             modules = sorted({case.partition("::")[0] for case in same_runner})
             selection = same_runner if len(same_runner) <= 2 else modules if len(modules) <= 3 else []

@@ -69,6 +69,8 @@ def print_report(summary: Summary, console: Console) -> None:
     for row in summary.explained[:_MOST_CAUSES]:
         say(console, f"why {row.label}{f' on {row.result.runner}' if summary.several else ''} changed: {row.why}")
     for prefix, messages, style in (
+        ("old mismatch", summary.old_mismatches[:_MOST_ROWS], "yellow"),
+        ("result changed", summary.changed[:_MOST_ROWS], "red"),
         ("gate changed", summary.loosened, "yellow"),
         ("note", summary.warnings, "yellow"),
         ("problem", summary.problems, "red"),
@@ -91,6 +93,7 @@ def _table(rows: Sequence[Row], several: bool) -> Table:
         "reference": [row.peers for row in rows],
         "vs reference": [row.speed_up for row in rows],
         "throughput": [row.throughput for row in rows],
+        "error": [row.error for row in rows],
     }
     columns = {title: cells for title, cells in columns.items() if any(cells)}
     table = Table(box=None, pad_edge=False, header_style="bold")

@@ -84,7 +84,7 @@ class Runtime:
         # A copy of the worker goes first on the path, so the benchmarks' Python needs no perfgate of its own.
         self.worker_home = scratch.root / "worker"
         shutil.copytree(_PACKAGE / "worker", self.worker_home / "perfgate" / "worker")
-        for file in ("__init__.py", "layout.py", "percent.py"):
+        for file in ("__init__.py", "examination.py", "layout.py", "percent.py", "rounding.py"):
             shutil.copy(_PACKAGE / file, self.worker_home / "perfgate")
 
         found = self._probe(after)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from perfgate.engine.interfaces import Source
+from perfgate.examination import Outline
 from perfgate.host.trees import Tree
 from perfgate.model import case_id
 from perfgate.model.evidence import Found
@@ -29,6 +30,7 @@ class Survey:
     written_files: set[str] = field(default_factory=set)
     untimed: dict[str, str] = field(default_factory=dict)  # tests that measure what the gate cannot, each with why
     lone_references: list[str] = field(default_factory=list)  # that stand beside no case
+    outlines: dict[str, list[Outline]] = field(default_factory=dict)  # by case, which timed workers add to
     own_helpers: set[str] = field(default_factory=set)  # of the configuration's, those that were found
     sets_variables: bool = False  # which libraries read on import, so that no parent may import those for it
     versions: dict[str, str] = field(default_factory=dict)

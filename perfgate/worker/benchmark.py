@@ -91,3 +91,7 @@ class Benchmark:
     helper_call: HelperCall | None = None
     figure_unit: str | None = None
     isolated: bool = False
+
+    @property
+    def has_tolerances(self) -> bool:
+        return self.reference is not None and (self.rtol is not None or self.atol is not None)

@@ -6,9 +6,14 @@ from collections.abc import Callable
 from statistics import median
 from typing import Any
 
+from perfgate.examination import Outline, Probed
 from perfgate.worker import clock, cuda, protocol, survey
 from perfgate.worker.benchmark import Benchmark, Target
-from perfgate.worker.checks.call import checked_call
+from perfgate.worker.checks.call import checked_call, outline_of_call
+from perfgate.worker.checks.probes import probe
+from perfgate.worker.checks.probes.caller import Caller
+from perfgate.worker.checks.reach import IsProject, arrays_of
+from perfgate.worker.checks.state import State
 from perfgate.worker.compat import triton
 from perfgate.worker.isolation.cores import Cores, Team
 from perfgate.worker.isolation.placements import Placements
@@ -32,9 +37,13 @@ class OpenCase:
         benchmark: Benchmark,
         own_meter: Callable[[str], Meter | None] = lambda name: None,
         gpu_timer: str = "auto",
+        is_project: IsProject = lambda file: False,
     ) -> None:
         """`own_meter` gives the meter that a plugin has for a name, if any has."""
         self._benchmark, self._own_meter, self._gpu_timer = benchmark, own_meter, gpu_timer
+        self._is_project = is_project
+        self._caller: Caller | None = None  # for the probes
+        self._host_bytes = 0
         self._result: Any = _NOT_CALLED
         self._inspected: protocol.Inspected | None = None
         self._glanced: float | None = None
@@ -63,7 +72,10 @@ class OpenCase:
             isolated=b.isolated,
         )
 
-    def enter(self, request: protocol.Enter) -> None:
+    def enter(self, request: protocol.Enter) -> Outline | None:
+        outline = None
+        if request.outlines and request.calls and not self.has_result:
+            outline = self._outlined_first_call()
         if request.calls:
             self.result()
             self._warm_calls = max(request.calls, self._benchmark.warmup) - 1
@@ -73,6 +85,7 @@ class OpenCase:
             self._waits_for_work = True
             background.wait_for_work()
             self._benchmark.subject.follow_with(background.wait_for_work)
+        return outline
 
     @property
     def has_result(self) -> bool:
@@ -81,11 +94,23 @@ class OpenCase:
     def result(self) -> Any:
         """What `perf` returns to the test."""
         if not self.has_result:
-            watch, started = self._cores.watch(), clock.now()
-            self._result = self._benchmark.subject.call()
-            cuda.synchronize()
-            self.first_seconds, self._team = clock.now() - started, watch.team()
+            self._benchmark.subject.prepare()
+            self._call_first()
         return self._result
+
+    def _call_first(self) -> None:
+        watch, started = self._cores.watch(), clock.now()
+        with self._benchmark.subject.entered():
+            self._result = self._benchmark.subject.run()
+        cuda.synchronize()
+        self.first_seconds, self._team = clock.now() - started, watch.team()
+
+    def _outlined_first_call(self) -> Outline:
+        subject = self._benchmark.subject
+        subject.prepare()
+        state = State(arrays_of([subject.fn, subject.setup], self._is_project))
+        self._call_first()
+        return outline_of_call(self._result, state, state.written())
 
     def rough_seconds(self) -> float:
         """Of one call, with as few more calls as will do."""
@@ -94,9 +119,9 @@ class OpenCase:
     def answer(self, request: protocol.AtCaseRequest[Any]) -> object:
         if isinstance(request, protocol.FirstCall):
             with triton.watching_choices() as tuned:
-                checked = checked_call(self._benchmark)
-            self._result, self.first_seconds = checked.result, checked.seconds
-            return protocol.FirstCalled(checked.mismatch, checked.seconds, tuned)
+                checked = checked_call(self._benchmark, self._is_project)
+            self._result, self.first_seconds, self._host_bytes = checked.result, checked.seconds, checked.host_bytes
+            return protocol.FirstCalled(checked.mismatch, checked.seconds, tuned, checked.examined)
         with cuda.backward_on_this_thread():
             return self._measure(request)
 
@@ -121,6 +146,8 @@ class OpenCase:
                 return self._glance()
             case protocol.Rehearse():
                 return self._rehearse(request)
+            case protocol.Probe():
+                return self._probe()
             case protocol.Profile():
                 return self._profile(request)
         raise NotImplementedError(request)
@@ -136,7 +163,7 @@ class OpenCase:
         if self._inspected is None:
             result = self.result()
             with cuda.backward_on_this_thread():
-                self._inspected = survey.inspect(self._benchmark, result, self._gpu_timer)
+                self._inspected = survey.inspect(self._benchmark, result, self._gpu_timer, self._host_bytes)
         return self._inspected
 
     def _glance(self) -> float:
@@ -150,6 +177,8 @@ class OpenCase:
         return self._own_meter(name) or open_meter(name, self._benchmark.cache, device)
 
     def _rehearse(self, request: protocol.Rehearse) -> protocol.Rehearsed:
+        if request.probes:
+            self._caller = Caller(self._benchmark, self.result(), self._is_project)
         self._get_going(self._open(survey.host_meter(request.timer), request.device), self.first_seconds)
         try:
             return survey.rehearse(
@@ -161,6 +190,17 @@ class OpenCase:
             )
         finally:
             self._cores.release()
+
+    def _probe(self) -> Probed:
+        assert self._caller
+        try:
+            probed = probe(self._caller)
+        finally:
+            self._caller = None
+        cuda.forget_peak()  # the timed workers will need none of its copies
+        self._result = self._benchmark.subject.call()
+        cuda.synchronize()
+        return probed
 
     def _get_going(self, meter: Meter, expected: float) -> float:
         """Get past the warm-up, and give the call's threads their cores. Returns the cost of a call after a pause."""

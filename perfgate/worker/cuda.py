@@ -61,6 +61,11 @@ def release_surplus() -> None:
         torch.cuda.empty_cache()
 
 
+def forget_peak() -> None:
+    if torch := active_torch():
+        torch.cuda.reset_peak_memory_stats()
+
+
 def flush_l2(torch: Any) -> None:
     private.zero(torch, _flush_buffer(torch, torch.cuda.current_device()))
 

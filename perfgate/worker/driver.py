@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 import pytest
 
+from perfgate.examination import Outline
 from perfgate.worker import cuda, plugin, protocol
 from perfgate.worker.benchmark import Benchmark, CaptureError
 from perfgate.worker.case import OpenCase
@@ -33,6 +34,9 @@ class Tests(Protocol):
 
     def inputs(self, benchmark: Benchmark) -> protocol.Inputs:
         """Of a case of the running test."""
+
+    def is_project(self, file: str) -> bool:
+        """Whether it holds code under test, and no benchmark."""
 
     def own_meter(self, name: str) -> Meter | None: ...
 
@@ -101,7 +105,7 @@ class Driver:
     def hold(self, benchmark: Benchmark) -> Visit:
         """Obey the coordinator at this case, unless it has asked for another."""
         benchmark = replace(benchmark, name=self._tests.name(benchmark))
-        case, goal = OpenCase(benchmark, self._tests.own_meter, self._gpu_timer), self._goal
+        case, goal = OpenCase(benchmark, self._tests.own_meter, self._gpu_timer, self._tests.is_project), self._goal
         self.met_a_case = True
         passing_by = benchmark.name != goal.name if goal else self._unanswered is not None
         if passing_by:
@@ -125,14 +129,15 @@ class Driver:
             match request := self._channel.receive():
                 case protocol.AtCaseRequest():
                     self.reply(_attempt(functools.partial(case.answer, request)))
-                case protocol.Enter(self._test, benchmark.name) if benchmark.helper_call:
+                case protocol.Enter(self._test, benchmark.name) if benchmark.helper_call or not case.has_result:
                     self.reply(_attempt(functools.partial(self._enter, case, request)))
                 case _:
                     return request
 
-    def _enter(self, case: OpenCase, goal: protocol.Enter) -> None:
-        case.enter(goal)
+    def _enter(self, case: OpenCase, goal: protocol.Enter) -> Outline | None:
+        outline = case.enter(goal)
         self._tests.settle()
+        return outline
 
     def reply(self, message: object) -> None:
         for stream in (sys.stdout, sys.stderr):

@@ -19,8 +19,9 @@ T = TypeVar("T")
 def _call_once(benchmark: Benchmark) -> Any:
     __tracebackhide__ = True
     outcome = checked_call(benchmark)
-    if outcome.mismatch:
-        raise AssertionError(f"wrong result: {outcome.mismatch}")
+    errors = (error.description for error in outcome.examined.errors if error.is_mismatch)
+    if mismatch := outcome.mismatch or next(errors, None):
+        raise AssertionError(f"wrong result: {mismatch}")
     return outcome.result
 
 

@@ -6,6 +6,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
+from perfgate.examination import Examined, Outline, Probed
+
 SIDE_VARIABLE = "PERFGATE_SIDE_SPEC"  # holds a Side, as JSON
 
 Reply = TypeVar("Reply")
@@ -252,7 +254,7 @@ class Run(Request[AtCase | Done]):
 
 
 @dataclass(frozen=True)
-class Enter(Request[None]):
+class Enter(Request[Outline | None]):
     """Go to a case, and call it."""
 
     test: str
@@ -261,6 +263,7 @@ class Enter(Request[None]):
     calls: int = 1  # before it is timed; with none, its first call is left for a slice
     leaves_work: bool = False  # each call must wait for the threads and processes that it has set going
     starts_cupti: bool = False
+    outlines: bool = False  # the reply is its first result's outline
 
 
 @dataclass(frozen=True)
@@ -285,6 +288,7 @@ class FirstCalled:
     mismatch: str | None
     seconds: float
     tuned: dict[str, str]
+    examined: Examined
 
 
 @dataclass(frozen=True)
@@ -341,6 +345,12 @@ class Rehearse(AtCaseRequest[Rehearsed]):
     timer: TimerName
     device: str | None
     checks: bool  # also see whether its result stays right, and time its reference
+    probes: bool = False  # a Probe follows
+
+
+@dataclass(frozen=True)
+class Probe(AtCaseRequest[Probed]):
+    """Afterwards the test is given the result of one more call."""
 
 
 @dataclass(frozen=True)

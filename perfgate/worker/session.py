@@ -17,7 +17,7 @@ from typing import Any
 
 import pytest
 
-from perfgate.worker import benchmark_fixture, cuda, facts, options, plugin, seeds, survey, tuning
+from perfgate.worker import benchmark_fixture, cuda, facts, options, plugin, seeds, tuning
 from perfgate.worker.benchmark import Benchmark
 from perfgate.worker.channel import Channel
 from perfgate.worker.compat import pytest as private
@@ -226,6 +226,9 @@ class Session:
     def inputs(self, benchmark: Benchmark) -> Inputs:
         return inputs_of([benchmark.subject.fn, benchmark.subject.setup], self._suite)
 
+    def is_project(self, file: str) -> bool:
+        return self._side.owns(file) and not self._suite.holds(file)
+
     def name(self, benchmark: Benchmark) -> str | None:
         return benchmark.name and without_tree(benchmark.name, self._side)
 
@@ -252,7 +255,7 @@ class Session:
             return Done("error", "this test is collected in some processes and not in others; give it a fixed id")
         self._done = Done("passed")
         private.tear_down_for(item)
-        survey.forget_peak_memory()
+        memory.forget_peak()
         running = Running(test, lambda name: not self._keywords or self._keywords.selects_case(item, name))
         if isinstance(item, pytest.Function):
             self.takeover.own.adopt(item.module)

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-import mmap
-import resource
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 from perfgate.worker import cuda, graphs
 from perfgate.worker.benchmark import Benchmark, Target
-from perfgate.worker.checks import values
+from perfgate.worker.checks import arrays, values
 from perfgate.worker.checks.call import checked_call
 from perfgate.worker.isolation.cores import Cores
 from perfgate.worker.meters import Meter, neutral
@@ -33,21 +29,10 @@ def host_meter(timer: TimerName) -> MeterName:
     return "wall" if timer == "wall" else "call"
 
 
-def forget_peak_memory() -> None:
-    with contextlib.suppress(OSError):
-        Path("/proc/self/clear_refs").write_text("5")
-
-
-def _peak_host_bytes() -> int:
-    """Without the pages of files, which all workers share."""
-    shared = int(Path("/proc/self/statm").read_text().split()[2]) * mmap.PAGESIZE
-    return max(0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - shared)
-
-
-def inspect(benchmark: Benchmark, result: Any, gpu_timer: str) -> Inspected:
+def inspect(benchmark: Benchmark, result: Any, gpu_timer: str, host_bytes: int) -> Inspected:
     """Find out whether the call launches GPU work, which timer can see it, and how much memory it takes."""
-    subject, host_bytes = benchmark.subject, _peak_host_bytes()
-    tensors = [leaf for leaf in values.leaves(result) if values.is_tensor(leaf)]
+    subject = benchmark.subject
+    tensors = [leaf for leaf in values.leaves(result) if arrays.is_tensor(leaf)]
     if device := neutral.device_in_use(tensors, cuda_too=gpu_timer == "neutral"):
         neutral.NeutralMeter(device, cold=False).slice(subject, 1, lead_in=False)
         return Inspected("neutral", host_bytes, device=device)
@@ -84,7 +69,7 @@ def rehearse(
         subject.follow_with(background.wait_for_work)
         pace = Pace(host.slice(subject, 1, lead_in=False) or 0.0, leaves_work=True)
     checks = request.checks and (benchmark.reference or benchmark.check)
-    if checks and (mismatch := checked_call(benchmark).mismatch):
+    if checks and (mismatch := checked_call(benchmark, measures=False).mismatch):
         return Rehearsed(pace, mismatch)
     if not benchmark.reference or not (checks or benchmark.at_least):
         return Rehearsed(pace)

@@ -84,7 +84,7 @@ def test_the_tests_own_assertion_is_an_accuracy_check(project):
     project.write(
         {"tests/test_work.py": "import kernel\ndef test_it(perf):\n    assert perf(lambda: kernel.work('a')) == 'A'\n"}
     ).commit()
-    assert "Nothing checks the result of 1 case" in project.check().output
+    assert project.check().status == 0
     project.edit("kernel.py", "name.upper()", "name")
     run = project.check()
     assert (run.status, run.verdicts) == (1, {"test_it": "wrong"})

@@ -74,7 +74,7 @@ def test_tolerances_follow_the_dtype_unless_given(perf, dtype, within, beyond):
         ({"a": 1}, {"b": 1}, "lacks the reference's key 'b'"),
         ([1], [1, 2], "has 1 items"),
         (np.array(["a", "b"]), np.array(["a", "c"]), "is 'b'"),
-        (0.1 + 0.2, 0.3, "is 0.30000000000000004"),
+        (0.3001, 0.3, "is 0.3001"),
         (None, 1, "is None"),
     ],
 )
@@ -94,6 +94,7 @@ def test_wrong_results(perf, result, expected, said):
         lambda: torch.ones(2, 3).max(1),
         lambda: np.float32(NAN),
         lambda: np.array([[True, False]]).T,
+        lambda: [0.5] * 20,
         lambda: [NAN, "text", {1}, b"x", 10**400],
     ],
 )

@@ -79,6 +79,8 @@ def torch(monkeypatch):
 
     xpu = SimpleNamespace(synchronize=lambda: None, is_initialized=lambda: True)
     torch = SimpleNamespace(now=0, Tensor=Tensor, Event=Event, xpu=xpu, uint8=None, version=SimpleNamespace(hip=None))
+    torch.nn, torch.strided = SimpleNamespace(Parameter=Tensor), "strided"
+    Tensor.layout, Tensor.is_nested, Tensor.is_cpu, Tensor.is_cuda = "strided", False, False, False
     torch.empty = lambda size, dtype, device: Tensor(device)
     torch.accelerator = SimpleNamespace(current_accelerator=lambda: SimpleNamespace(type="xpu"))
     monkeypatch.setitem(sys.modules, "torch", torch)

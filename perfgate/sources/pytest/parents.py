@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import signal
 import socket
+import subprocess
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from perfgate.host import process
@@ -16,10 +17,14 @@ from perfgate.worker.channel import Channel
 from perfgate.worker.protocol import Exited, Fork, Preload, Preloaded, Reap
 
 _PATIENCE = 300  # seconds: importing torch from a network disk can take minutes
+_ENDING_SECONDS = 20
 
 
 class Parent:
-    def __init__(self, runtime: Runtime, env: Mapping[str, str], private: bool = False) -> None:
+    def __init__(
+        self, runtime: Runtime, env: Mapping[str, str], private: bool = False, under: Sequence[str] = ()
+    ) -> None:
+        """`under` is the start of a command that runs another."""
         self.private = private  # it serves one worker, and ends with it
         self._log = process.Log(runtime.scratch.fresh("logs"))
         self._lock = threading.Lock()  # lanes share it
@@ -28,7 +33,7 @@ class Parent:
         ours.settimeout(_PATIENCE)
         self._channel = Channel(ours)
         with theirs:
-            command = [runtime.python, "-m", "perfgate.worker.parent", str(theirs.fileno())]
+            command = [*under, runtime.python, "-m", "perfgate.worker.parent", str(theirs.fileno())]
             self._process = process.start(command, runtime.worker_home, env, self._log, [theirs.fileno()])
 
     def preload(self, request: Preload) -> None:
@@ -60,6 +65,15 @@ class Parent:
         process.signal_group(self._process.pid, signal.SIGKILL)
         what = process.describe_exit(self._process.wait())
         return f"the Python that starts the workers {what}\n{self._log.tail(3)}".strip()
+
+    def finish(self) -> str:
+        """Close it, after letting it end by itself. Returns the end of what it has printed."""
+        self._channel.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_ENDING_SECONDS)
+        printed = self._log.text()
+        self.close()
+        return printed
 
     def close(self) -> None:
         self._channel.close()

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import msgspec
 
 from perfgate.engine.interfaces import Pending, SamplerError, Slice, View, Warmth
+from perfgate.examination import Outline
 from perfgate.model import case_id
 from perfgate.model.evidence import Found
 from perfgate.model.metrics import MeterName
 from perfgate.model.result import Part, Timer
 from perfgate.sources.pytest.workers import Worker
 from perfgate.worker import protocol
+
+_ENOUGH_OUTLINES = 6
 
 
 def way_to(case: Found, broken: set[str]) -> protocol.Enter:
@@ -26,14 +30,29 @@ def way_to(case: Found, broken: set[str]) -> protocol.Enter:
 
 
 class PytestSampler:
-    def __init__(self, worker: Worker, timeout: float, broken: set[str], on_close: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        worker: Worker,
+        timeout: float,
+        broken: set[str],
+        outlines: dict[str, list[Outline]],
+        on_close: Callable[[], None],
+    ) -> None:
         self._worker, self._timeout, self._broken, self._on_close = worker, timeout, broken, on_close
+        self._outlines = outlines
         self._case: Found
         self._threaded = False
 
     def enter(self, case: Found, patience: float) -> Pending[None]:
         self._case = case
-        return self._tell(way_to(case, self._broken), patience)
+        wanted = case.outlined and len(self._outlines.get(case.id, ())) < _ENOUGH_OUTLINES
+        entered = self._tell(replace(way_to(case, self._broken), outlines=wanted), patience)
+
+        def keep() -> None:
+            if outline := entered():
+                self._outlines.setdefault(case.id, []).append(outline)
+
+        return keep
 
     def warm(self, timer: Timer, device: str | None, expected: float) -> Warmth:
         if self._case.pace.once:

@@ -14,7 +14,8 @@ from perfgate.model import case_id
 from perfgate.model.config import Helper
 from perfgate.model.evidence import Found
 from perfgate.model.selection import Selection
-from perfgate.sources.pytest.parents import Parents
+from perfgate.sources.pytest import sanitizer
+from perfgate.sources.pytest.parents import Parent, Parents
 from perfgate.sources.pytest.peers import Peers
 from perfgate.sources.pytest.sampler import PytestSampler
 from perfgate.sources.pytest.session import SurveySession
@@ -38,6 +39,7 @@ class Setting:
     gpu_timer: str
     helpers: Sequence[Helper]
     references: Sequence[str]
+    unprobed: Sequence[str]
 
 
 class PytestSource:
@@ -58,7 +60,9 @@ class PytestSource:
         self._cloner = Cloner(survey.tree, runtime.scratch)
         self._broken: set[str] = set()  # cases that are passed over, uncalled, on the way to a test's later ones
         self._session = SurveySession(survey, self._start_surveying, runtime.scratch, selection.kind == "scripts")
-        self._surveyor = Surveyor(survey, self._session, self._broken, Peers(setting.references))
+        self._surveyor = Surveyor(
+            survey, self._session, self._broken, Peers(setting.references), setting.unprobed, setting.clock.timeout
+        )
         self._to_collect = not survey.failure
         if self._to_collect:
             self._session.start()
@@ -105,7 +109,24 @@ class PytestSource:
             timed=True,
             copy_libraries=any(not file.endswith(".py") for file in self._survey.own_files),
         )
-        return PytestSampler(worker, setting.clock.timeout, self._broken, lambda: self._cloner.discard(clone))
+        return PytestSampler(
+            worker, setting.clock.timeout, self._broken, self._survey.outlines, lambda: self._cloner.discard(clone)
+        )
+
+    def sanitize(self, cases: Sequence[Found]) -> sanitizer.Sanitized:
+        setting, tree = self._setting, self._survey.tree
+        runtime, tests = setting.runtime, list(dict.fromkeys(found.test for found in cases))
+
+        def start() -> tuple[Parent, Worker]:
+            parent = Parent(
+                runtime, runtime.parent_environment(tree) | sanitizer.VARIABLES, under=sanitizer.find_command()
+            )
+            args, lane = ["--assert=plain", *_arguments(tests)], Lane(tuple(os.sched_getaffinity(0)))
+            return parent, Worker(
+                runtime, parent, tree, setting.clock, args=args, harness=self._harness_for(tests), lane=lane, timed=True
+            )
+
+        return sanitizer.sanitize(cases, start, self._broken)
 
     def close(self) -> None:
         self._session.close()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from perfgate.engine.interfaces import SamplerError
@@ -11,6 +12,7 @@ from perfgate.host import machine
 from perfgate.model import case_id
 from perfgate.model.evidence import Found, Inputs, Outcome, Pace
 from perfgate.sources.pytest.peers import Peers
+from perfgate.sources.pytest.probing import WorkerLost, assert_on_a_late_result, probe
 from perfgate.sources.pytest.sampler import way_to
 from perfgate.sources.pytest.session import SurveySession
 from perfgate.sources.pytest.workers import CaseError, Worker
@@ -35,7 +37,16 @@ class _Progress:
 
 
 class Surveyor:
-    def __init__(self, survey: Survey, session: SurveySession, broken: set[str], peers: Peers) -> None:
+    def __init__(
+        self,
+        survey: Survey,
+        session: SurveySession,
+        broken: set[str],
+        peers: Peers,
+        unprobed: Sequence[str],
+        timeout: float,
+    ) -> None:
+        self._unprobed, self._timeout = unprobed, timeout
         self._survey, self._session, self._broken, self._peers = survey, session, broken, peers
         self._readable = session.readable
         self._free_memory = machine.free_memory()
@@ -51,14 +62,22 @@ class Surveyor:
             test not in self._survey.cut_short and self._peers.promote(test)
         ):
             pass
-        for case in seen:
-            found = self._survey.cases.get(case)
-            if found and found.outcome == "ok" and not (found.from_helper or found.pace.once):
-                try:
-                    self._survey.cases[case] = self._rehearsed(found)
-                except SamplerError as error:
-                    self._session.dismiss(gracefully=False)
-                    self._survey.cases[case] = self._failed(found, error)
+        cases = self._survey.cases
+        waiting = [
+            f for case in seen if (f := cases.get(case)) and f.outcome == "ok" and not (f.from_helper or f.pace.once)
+        ]
+        for found, following in itertools.zip_longest(waiting, waiting[1:]):
+            try:
+                cases[found.id] = found = self._rehearsed(found)
+                if found.probed:
+                    upto = following.id if following else None
+                    cases[found.id] = assert_on_a_late_result(self._session.start(), found, upto, self._broken)
+            except WorkerLost as lost:
+                self._session.dismiss(gracefully=False)
+                cases[found.id] = lost.found
+            except SamplerError as error:
+                self._session.dismiss(gracefully=False)
+                cases[found.id] = self._failed(found, error)
 
     def add_references(self) -> None:
         references, alone = self._peers.by_case()
@@ -81,6 +100,10 @@ class Surveyor:
                     seen.append(at.current)
                 reply = worker.ask(protocol.Proceed(call=at.current not in self._broken))
             self._record_done(test, reply, at)
+        except WorkerLost as lost:
+            self._session.dismiss(gracefully=False)
+            self._survey.cases[lost.found.id] = lost.found
+            return False
         except SamplerError as error:
             self._session.dismiss(gracefully=False)
             return self._record_death(test, error, at, wanted)
@@ -165,7 +188,11 @@ class Surveyor:
         try:
             first = worker.ask(protocol.FirstCall())
             found = replace(
-                found, first_call=first.seconds, tuned=first.tuned, entry_seconds=time.monotonic() - started
+                found,
+                examined=first.examined,
+                first_call=first.seconds,
+                tuned=first.tuned,
+                entry_seconds=time.monotonic() - started,
             )
             if first.mismatch:
                 return replace(found, outcome="wrong", message=self._readable(first.mismatch))
@@ -195,9 +222,10 @@ class Surveyor:
         worker, first_call = self._session.start(), found.first_call or 0.0
         may_be_once = found.id in self._asking_for_one_call and found.timer == "wall"
         once = replace(found, call_seconds=first_call, pace=Pace(once=True))
+        probes = not any(case_id.matches(pattern, found.id) for pattern in self._unprobed)
         try:
             worker.ask(way_to(found, self._broken))
-            seen = worker.ask(protocol.Rehearse(found.timer, found.device, checks=self._survey.tree.side == "after"))
+            seen = worker.ask(protocol.Rehearse(found.timer, found.device, self._survey.tree.side == "after", probes))
         except CaseError as error:
             if error.spoiled:
                 raise
@@ -207,7 +235,7 @@ class Surveyor:
         pace = seen.pace
         if may_be_once and first_call > max(_LEAST_FIRST_CALL, _FIRST_CALL_TIMES * pace.cost):
             return once
-        return replace(
+        found = replace(
             found,
             call_seconds=pace.cost,
             pace=Pace(pace.span, pace.stall_calls, pace.least_stall, pace.warm_calls, pace.leaves_work),
@@ -215,6 +243,7 @@ class Surveyor:
             reference_ratio=seen.reference_ratio,
             highest_ratio=seen.highest_ratio,
         )
+        return probe(worker, found, self._timeout) if probes else found
 
     def _record_ending(self, test: str, outcome: Outcome, message: str, at: _Progress) -> None:
         cases, last = self._survey.cases, at.last

@@ -55,7 +55,7 @@ class Worker:
         """It starts and collects in the background."""
         self.tree = tree
         self.log = process.Log(runtime.scratch.fresh("logs"))
-        self._readable, self._parent, self._clock = runtime.scratch.readable, parent, clock
+        self.readable, self._parent, self._clock = runtime.scratch.readable, parent, clock
         self._pid: int | None = None
         self._collected, self._ended = False, False
         self.idle = False  # it has answered all that it was asked
@@ -139,7 +139,7 @@ class Worker:
         self._signal(signal.SIGSTOP)
         self.idle = True
         if isinstance(reply, Raised):
-            raise CaseError(self.tree.side, self._readable(reply.message), reply)
+            raise CaseError(self.tree.side, self.readable(reply.message), reply)
         return reply
 
     def _receive(self, timeout: float) -> object:
@@ -187,7 +187,7 @@ class Worker:
 
     def _failure(self, message: str, out_of_memory: bool = False) -> SamplerError:
         self._kill()
-        return SamplerError(self.tree.side, self._readable(message), out_of_memory)
+        return SamplerError(self.tree.side, self.readable(message), out_of_memory)
 
     def _kill(self) -> int | None:
         if self._ended:

@@ -1,83 +1,91 @@
-"""Calling a benchmark once and judging its result."""
+"""Calling a benchmark once and examining its result."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import pytest
-
+from perfgate.examination import Examined, Flaw, Outline, Sketch
 from perfgate.worker import clock, cuda
-from perfgate.worker.benchmark import Benchmark, BenchmarkError
-from perfgate.worker.checks import values
+from perfgate.worker.benchmark import Benchmark
+from perfgate.worker.checks import arrays, reach, values
+from perfgate.worker.checks.outlines import outline_of, sketch_of
+from perfgate.worker.checks.own_check import run_check
 from perfgate.worker.checks.poison import poisoned_memory
+from perfgate.worker.checks.reach import Held, IsProject
+from perfgate.worker.checks.reference import compare_with_reference
+from perfgate.worker.checks.state import State
+from perfgate.worker.isolation.memory import peak_host_bytes
 
 
 @dataclass(frozen=True)
 class Checked:
     result: Any
     seconds: float
-    mismatch: str | None
+    mismatch: str | None = None  # that needs no other side to be judged
+    examined: Examined = field(default_factory=Examined)
+    host_bytes: int = 0  # the most that the process had held when the call returned
 
 
-def checked_call(benchmark: Benchmark) -> Checked:
-    """Call the function on poisoned memory, copy its result, and only then call the reference."""
+def checked_call(benchmark: Benchmark, is_project: IsProject = lambda file: False, measures: bool = True) -> Checked:
+    """Call the function on poisoned memory, and then the reference on the inputs as they were.
+
+    Unless it `measures`, only the benchmark's own tolerances, its own check and exact values are looked at.
+    """
     subject, reference, check = benchmark.subject, benchmark.reference, benchmark.check
     subject.prepare()
+    callables = [subject.fn, subject.setup, reference and reference.fn] if benchmark.figure_unit is None else []
+    state = State(reach.arrays_of(callables, is_project))
     with subject.entered(), poisoned_memory(enabled=bool(reference or check)):
         start = clock.now()
         result = subject.run()
         cuda.synchronize()
         seconds = clock.now() - start
+    checked = Checked(result, seconds, host_bytes=peak_host_bytes())
+    if benchmark.figure_unit is not None:
+        return checked
+    written = state.written()
+    examined = Examined(
+        outline_of_call(result, state, written) if measures else Outline(),
+        limits=[f"only a sample of its result is compared, and it is not probed: {state.obstacle}"]
+        if state.obstacle
+        else [],
+    )
+    moved = _moved(state, written) if measures else set()
+    spared: Sequence[Held] = []
     if check is not None:
-        return Checked(result, seconds, _run_check(benchmark, check, result))
-    if reference is None:
-        return Checked(result, seconds, None)
-
-    kept = values.snapshot(result)
-    expected = reference.call()
-    cuda.synchronize()
-    if result is None and expected is None:
-        raise BenchmarkError(
-            "the function and its reference return None, so nothing can be compared; return the output, or pass check="
-        )
-    if values.share_storage(result, expected):
-        raise BenchmarkError(
-            "the result shares its storage with the reference's, so comparing them proves nothing; "
-            "give each its own output, or pass check="
-        )
-    return Checked(result, seconds, values.difference(kept, expected, benchmark.rtol, benchmark.atol))
+        checked = replace(checked, mismatch=run_check(benchmark, check, result))
+    elif reference is not None:
+        compared = compare_with_reference(benchmark, result, state, written, measures)
+        checked, spared = replace(checked, mismatch=compared.mismatch), compared.written
+        examined = replace(examined, errors=compared.errors, limits=[*examined.limits, *compared.limits])
+    flaws = [_overwrite(one) for one in written if one.name in moved and all(one is not other for other in spared)]
+    return replace(checked, examined=replace(examined, flaws=flaws))
 
 
-def _run_check(benchmark: Benchmark, check: Callable[..., object], result: Any) -> str | None:
-    count = _argument_count(check, has_reference=benchmark.reference is not None)
-    arguments = [result][:count]
-    if count == 2 and benchmark.reference:
-        arguments = [values.snapshot(result), benchmark.reference.call()]
-        cuda.synchronize()
-    try:
-        answer = check(*arguments)
-    except (AssertionError, pytest.fail.Exception) as error:
-        return f"check= failed: {error}" if str(error) else "an assertion in check= failed"
-    if answer is None:
-        return None
-    passed = answer.all() if hasattr(answer, "all") else answer
-    return None if passed else "check= returned False"
+def _moved(state: State, written: Sequence[Held]) -> set[str]:
+    """Without an output that held the answer already, but for rounding."""
+
+    def sketch(array: Any) -> Sketch:
+        return sketch_of("", array, state.epsilon, whole=True)
+
+    with arrays.quietly():
+        return {one.name for one in written if sketch(one.array).differs_from(sketch(state.copies[one.name]))}
 
 
-def _argument_count(check: Callable[..., object], has_reference: bool) -> int:
-    """How many of (result, expected) the check wants."""
-    try:
-        parameters = inspect.signature(check).parameters.values()
-    except (TypeError, ValueError):  # built-ins such as torch.equal have no signature
-        return 2 if has_reference else 1
-    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    required = sum(p.default is p.empty for p in positional)
-    offered = 2 if has_reference else 1
-    if required > offered:
-        raise BenchmarkError("check= takes (result), or (result, expected) when there is a reference=")
-    if any(p.kind is p.VAR_POSITIONAL for p in parameters):
-        return offered
-    return required or min(len(positional), 1)
+def _overwrite(one: Held) -> Flaw:
+    return Flaw("overwrites", f"it overwrites its input `{one.name}`", one.name, bool(arrays.epsilon(one.array)))
+
+
+def outline_of_call(result: Any, state: State, written: Sequence[Held]) -> Outline:
+    """A call that returns no numbers and makes no gradients gives what it writes."""
+    outputs = values.numbers_in(result) | state.new_gradients() or {one.name: one.array for one in written}
+    read = [
+        one
+        for one in state.held
+        if all(one is not other for other in written)
+        and not any(arrays.overlap(one.array, out) for out in outputs.values())
+    ]
+    with arrays.quietly():
+        return outline_of(result, outputs, state.epsilon, whole=not state.obstacle, read=read)

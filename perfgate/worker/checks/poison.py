@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from perfgate.worker import cuda
+from perfgate.worker.checks import arrays
 
 # NaN as float16; about -1.7e38 as bfloat16 and float32.
 POISON = 0xFE
@@ -29,6 +30,25 @@ def poisoned_memory(enabled: bool = True) -> Iterator[None]:
         yield
     finally:
         mallopt(_M_PERTURB, 0)
+
+
+def fill(array: Any) -> None:
+    arrays.assign(array, _marker(array))
+
+
+def count_in(array: Any) -> int:
+    """How many elements hold the poison. A single byte may well have that value."""
+    if array.itemsize == 1 and arrays.dtype_name(array) != "bool":
+        return 0
+    elements = arrays.real_parts(array)
+    if elements.itemsize > 8:
+        return 0
+    bits = elements.view(getattr(arrays.library(array), f"int{8 * elements.itemsize}"))
+    return int((bits == int.from_bytes(bytes([POISON]) * elements.itemsize, "little", signed=True)).sum())
+
+
+def _marker(like: Any) -> Any:
+    return arrays.filled(like.itemsize, POISON, "uint8", like).view(like.dtype)[0]
 
 
 def _poison_cuda_cache(torch: Any) -> None:

@@ -11,6 +11,9 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from perfgate.worker.checks import arrays
+from perfgate.worker.checks.arrays import is_numpy, is_tensor
+
 # (rtol, atol). Other dtypes must match exactly.
 TOLERANCES = {
     "float16": (1e-3, 1e-5),
@@ -23,24 +26,19 @@ TOLERANCES = {
 }
 # Elements compared at a time, which bounds the memory that checking a huge result needs.
 _CHUNK = 1 << 24
+_MOST_PARTS, _FEW_FLOATS = 2000, 8
 
 
-def is_tensor(value: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
+def is_record(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
 
-def _is_array(value: Any) -> bool:
-    numpy = sys.modules.get("numpy")
-    return numpy is not None and isinstance(value, numpy.ndarray | numpy.generic) and value.dtype.kind in "biufc"
-
-
-def _children(value: Any) -> Mapping[Any, Any] | None:
+def children(value: Any) -> Mapping[Any, Any] | None:
     if isinstance(value, Mapping):
         return value
     if isinstance(value, list | tuple):
         return dict(enumerate(value))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    if is_record(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}
     if getattr(getattr(value, "dtype", None), "kind", "b") not in "biufc" and hasattr(value, "tolist"):
         return {"tolist()": value.tolist()}
@@ -48,12 +46,40 @@ def _children(value: Any) -> Mapping[Any, Any] | None:
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    children = _children(value)
-    if children is None:
+    parts = children(value)
+    if parts is None:
         yield value
     else:
-        for child in children.values():
+        for child in parts.values():
             yield from leaves(child)
+
+
+def numbers_in(result: Any) -> dict[str, Any]:
+    """The outputs that rounding can touch, by name: arrays, and Python's floats in lists."""
+    found: dict[str, Any] = {}
+    waiting, left = [("result", result)], _MOST_PARTS
+    while waiting and left > 0:
+        name, value = waiting.pop()
+        if _are_floats(value):
+            found[name] = [float(item) for item in value] if isinstance(value, list | tuple) else [float(value)]
+        elif arrays.is_plain(value) or (is_numpy(value) and arrays.epsilon(value) and not value.ndim):
+            found[name] = value.detach() if is_tensor(value) else arrays.library(value).asarray(value)
+        elif _has_parts(value) and (parts := children(value)):
+            left -= len(parts)
+            inner = [(key, part) for key, part in parts.items() if not isinstance(part, int | str | bytes)]
+            waiting += [(f"{name}[{key!r}]", part) for key, part in reversed(inner)]
+    return found
+
+
+def _has_parts(value: Any) -> bool:
+    return is_record(value) or (isinstance(value, list | tuple | Mapping) and len(value) <= _MOST_PARTS)
+
+
+def _are_floats(value: Any) -> bool:
+    """One, or so many that they are one output."""
+    if isinstance(value, list | tuple):
+        return len(value) > _FEW_FLOATS and all(isinstance(item, float) for item in value)
+    return isinstance(value, float)
 
 
 def snapshot(value: Any) -> Any:
@@ -75,28 +101,41 @@ def snapshot(value: Any) -> Any:
 def share_storage(result: Any, expected: Any) -> bool:
     if result is expected and isinstance(result, list | dict | set | bytearray | memoryview):
         return True
-    for left, right in zip(leaves(result), leaves(expected), strict=False):
-        if is_tensor(left) and is_tensor(right):
-            dense = left.layout == right.layout == sys.modules["torch"].strided
-            if dense and left.numel() and left.untyped_storage().data_ptr() == right.untyped_storage().data_ptr():
-                return True
-        elif _is_array(left) and _is_array(right) and sys.modules["numpy"].may_share_memory(left, right):
-            return True
-    return False
+    return any(map(arrays.overlap, leaves(result), leaves(expected)))
 
 
-def difference(result: Any, expected: Any, rtol: float | None, atol: float | None, at: str = "result") -> str | None:
-    """Describe how `result` differs from `expected`, or return None."""
-    if (is_tensor(result) and is_tensor(expected)) or (_is_array(result) and _is_array(expected)):
+def difference(result: Any, expected: Any, rtol: float | None, atol: float | None, but_numbers: bool) -> str | None:
+    """Describe how `result` differs from `expected`, or return None. `but_numbers` leaves the values of those out."""
+    own, wanted = (numbers_in(value) if but_numbers else {} for value in (result, expected))
+    alike = {name for name in own.keys() & wanted.keys() if form_of(own[name]) == form_of(wanted[name])}
+    return _difference(result, expected, rtol, atol, "result", alike)
+
+
+def form_of(output: Any) -> object:
+    return len(output) if isinstance(output, list) else (output.dtype, output.shape, getattr(output, "device", None))
+
+
+def within_fixed_tolerance(result: Any, expected: Any, scale: float) -> bool:
+    """`scale` is the answer's size. The absolute part shrinks with it, or zeros would pass for small answers."""
+    rtol, atol = TOLERANCES.get(arrays.dtype_name(result), (0.0, 0.0))
+    return _array_difference(result, expected, rtol, atol * min(1.0, scale), "") is None
+
+
+def _difference(
+    result: Any, expected: Any, rtol: float | None, atol: float | None, at: str, left_out: set[str]
+) -> str | None:
+    if at in left_out:
+        return None
+    if (is_tensor(result) and is_tensor(expected)) or (is_numpy(result) and is_numpy(expected)):
         return _array_difference(result, expected, rtol, atol, at)
-    got, wanted = _children(result), _children(expected)
+    got, wanted = children(result), children(expected)
     if got is not None and wanted is not None:
         if len(got) != len(wanted):
             return f"{at} has {len(got)} items; the reference has {len(wanted)}"
         for key, item in wanted.items():
             if key not in got:
                 return f"{at} lacks the reference's key {key!r}"
-            if found := difference(got[key], item, rtol, atol, f"{at}[{key!r}]"):
+            if found := _difference(got[key], item, rtol, atol, f"{at}[{key!r}]", left_out):
                 return found
         return None
     if any(getattr(value, "ndim", 0) for value in (result, expected)) and type(result) is not type(expected):
@@ -116,6 +155,8 @@ def _equal(result: Any, expected: Any, rtol: float | None, atol: float | None) -
         return False
     if any(not isinstance(value, int) and not cmath.isfinite(value) for value in (result, expected)):
         return result != result and expected != expected
+    if rtol is None and atol is None and not (isinstance(result, int) and isinstance(expected, int)):
+        rtol = TOLERANCES["float64"][0]
     return bool(rtol or atol) and abs(result - expected) <= (atol or 0) + (rtol or 0) * abs(expected)
 
 
@@ -129,7 +170,7 @@ def _array_difference(result: Any, expected: Any, rtol: float | None, atol: floa
     default_rtol, default_atol = TOLERANCES.get(dtype, (0.0, 0.0))
     rtol, atol = default_rtol if rtol is None else rtol, default_atol if atol is None else atol
 
-    got, wanted = _flat(result), _flat(expected)
+    got, wanted = arrays.flat(result), arrays.flat(expected)
     wrong, largest, where = 0, -1.0, 0
     for start in range(0, len(got), _CHUNK):
         count, error, index = _chunk_errors(got[start : start + _CHUNK], wanted[start : start + _CHUNK], rtol, atol)
@@ -140,19 +181,9 @@ def _array_difference(result: Any, expected: Any, rtol: float | None, atol: floa
         return None
     return (
         f"{at}: {wrong:,} of {len(got):,} elements differ ({dtype}, rtol {rtol:g}, atol {atol:g}); "
-        f"largest error {largest:.6g} at {_unravel(where, result.shape)}: "
+        f"largest error {largest:.6g} at {unravel(where, result.shape)}: "
         f"{got[where].item()!r}, but the reference gives {wanted[where].item()!r}"
     )
-
-
-def _flat(array: Any) -> Any:
-    if is_tensor(array):
-        array = array.detach().to_dense()
-        array = array.dequantize() if array.is_quantized else array
-    flat = array.reshape(-1)
-    if str(flat.dtype).endswith("bool"):  # as bytes, or a poisoned element would pass for True
-        return flat.view(sys.modules["torch"].uint8 if is_tensor(flat) else "uint8")
-    return flat
 
 
 def _chunk_errors(got: Any, wanted: Any, rtol: float, atol: float) -> tuple[int, float, int]:
@@ -181,7 +212,7 @@ def _errors(xp: Any, differs: Any, got: Any, wanted: Any, rtol: float, atol: flo
     return int(bad.sum()), float(error[index]), index
 
 
-def _unravel(position: int, shape: tuple[int, ...]) -> list[int]:
+def unravel(position: int, shape: tuple[int, ...]) -> list[int]:
     index: list[int] = []
     for size in reversed(shape):
         position, offset = divmod(position, size)

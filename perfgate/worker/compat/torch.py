@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import re
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,6 +13,7 @@ from perfgate.worker.compat import lacking
 
 _EVENT = ("name", "device_type", "correlation_id", "is_user_annotation", "start_ns", "duration_ns")
 _ORIGINALS: dict[str, Any] = {}
+_USUALLY_REPLACED = ("mul.Tensor", "eq.Tensor", "sum.dim_IntList", "all", "abs.out", "fill_.Scalar")
 
 
 def missing(torch: Any) -> list[str]:
@@ -86,3 +89,9 @@ class Trace:
 
     def export(self, path: str) -> None:
         self._profile.export_chrome_trace(path)
+
+
+def operators_are_replaced() -> bool:
+    """As FlagGems does. Looking at a result with them would compile, and trust, the code under test."""
+    dump = getattr(sys.modules["torch"]._C, "_dispatch_dump", lambda name: "")
+    return any(re.search(r"(CUDA|CPU) \(inactive\)", dump(f"aten::{name}")) for name in _USUALLY_REPLACED)

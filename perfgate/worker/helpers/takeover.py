@@ -71,8 +71,7 @@ class Takeover:
     @contextlib.contextmanager
     def during(self, running: Running) -> Iterator[None]:
         """At other times the helpers are themselves."""
-        if torch := cuda.active_torch():
-            torch.cuda.reset_peak_memory_stats()
+        cuda.forget_peak()
         self._running = running
         try:
             yield

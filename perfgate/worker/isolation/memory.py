@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import mmap
 import random
+import resource
+from pathlib import Path
 
 from perfgate.worker.protocol import Side
 
@@ -38,3 +41,14 @@ def copy_libraries(side: Side) -> None:
             if protect(start, end - start, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC) == 0:
                 ctypes.memmove(start, ctypes.string_at(start, end - start), end - start)
                 protect(start, end - start, mmap.PROT_READ | mmap.PROT_EXEC)
+
+
+def forget_peak() -> None:
+    with contextlib.suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def peak_host_bytes() -> int:
+    """Without the pages of files, which all workers share."""
+    shared = int(Path("/proc/self/statm").read_text().split()[2]) * mmap.PAGESIZE
+    return max(0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - shared)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
+import weakref
 from statistics import median
 
-from perfgate.worker import clock
+from perfgate.worker import clock, cuda
 from perfgate.worker.benchmark import Target
 from perfgate.worker.tasks import Task, children_of
 
@@ -14,6 +16,8 @@ _LONGEST_WAIT = 5.0  # seconds
 _LEAST_LEFT, _LEAST_LEFT_SHARE = 5e-4, 0.1  # work left running: in seconds, and of the call
 _BURST_SECONDS, _MOST_CALLS = 1e-3, 20  # short calls are made several times, so that what they leave adds up
 _POLL_SECONDS = 2e-5
+_THREAD_SECONDS = 0.25  # for a thread to end, once
+_lasting: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 _restless: set[Task] = set()  # those that never go idle, and so do not work for a call
 
 
@@ -48,6 +52,23 @@ def wait_for_work() -> None:
             _restless.update(busy)
         if _restless.issuperset(busy):
             return
+
+
+def has_helpers() -> bool:
+    return bool(_helpers())
+
+
+def finish_work() -> None:
+    """On the host and on the GPU."""
+    deadline = clock.now() + _THREAD_SECONDS
+    for thread in threading.enumerate():  # one that sleeps or waits may have work still to do
+        if thread not in _lasting and thread not in (threading.current_thread(), threading.main_thread()):
+            with contextlib.suppress(RuntimeError, AssertionError):  # Python did not start it
+                thread.join(max(0.0, deadline - clock.now()))
+            _lasting.add(thread)
+    if has_helpers():
+        wait_for_work()
+    cuda.synchronize()
 
 
 def _helpers() -> list[Task]:

@@ -1,0 +1,113 @@
+"""What a case's results add to its record. Only what the before side passes counts against a change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from perfgate.examination import Outline
+from perfgate.judge.baselines import Standing
+from perfgate.judge.errors import in_epsilons, judge_errors, was_gross
+from perfgate.judge.findings import Finding
+from perfgate.judge.probes import judge_probes
+from perfgate.judge.witness import judge_results
+from perfgate.model.evidence import Evidence, Found, Timing
+from perfgate.model.result import Case
+
+BY_OLD_BENCHMARK = "by the benchmark as it was before this change"
+_MOST_SAID = 2
+_ACCEPTED_TIMES = 2  # the change that a baseline records, which may be one draw of a race
+
+
+def with_accuracy(case: Case, evidence: Evidence, standing: Standing) -> Case:
+    timing = evidence.timing
+    if timing is None:
+        is_old = case.verdict == "wrong" and evidence.before is not None and evidence.before.outcome == "wrong"
+        return replace(case, old_mismatch=evidence.after.message) if is_old and evidence.after else case
+    before, after = _sides(timing)
+    findings = list(_findings(timing))
+    # Against a baseline's commit, the old benchmark may be far older than this change, and rightly outdated.
+    if evidence.old_timing and standing.mode == "base" and not _texts(findings, "wrong", "changed"):
+        held = (found for found in _findings(evidence.old_timing) if found.kind in ("wrong", "changed"))
+        findings += [found._replace(text=f"{BY_OLD_BENCHMARK}: {found.text}") for found in held]
+
+    error_before, error_after = in_epsilons(before.examined.errors if before else [], after.examined.errors)
+    unproven = any(found.kind == "unproven" for found in findings)
+    case = replace(
+        case,
+        checked=not unproven and (after.checked or before is not None),
+        error_before=error_before,
+        error_after=error_after,
+        old_mismatch=_said(findings, "old"),
+        cautions=_texts(findings, "caution")[:_MOST_SAID],
+        notes=[*case.notes, *_texts(findings, "note", "unproven")],
+    )
+    if wrong := _said(findings, "wrong"):
+        return replace(case, verdict="wrong", message=_with_speed(wrong, case), incomplete=False)
+    if case.verdict == "slower" and (mistake := mended(evidence)):
+        return replace(
+            case,
+            verdict="incomparable",
+            message=f"the before side's result was wrong: {mistake}",
+            metrics={name: replace(metric, verdict="new") for name, metric in case.metrics.items()},
+        )
+    if changed := _said(findings, "changed"):
+        size = max(found.size for found in findings if found.kind == "changed")
+        accepted = standing.accepts_result(size / _ACCEPTED_TIMES)
+        return replace(case, changed=_with_speed(changed, case), result_change=size, change_accepted=accepted)
+    return case
+
+
+def mended(evidence: Evidence) -> str:
+    """What was plainly wrong on the before side, if the after side is right."""
+    before, after = _sides(evidence.timing) if evidence.timing else (None, None)
+    if not (before and after and after.examined.errors) or any(error.is_mismatch for error in after.examined.errors):
+        return ""
+    error = was_gross(before.examined.errors)
+    return error.description if error else ""
+
+
+def _sides(timing: Timing) -> tuple[Found | None, Found]:
+    return timing.sides[0] if len(timing.sides) == 2 else None, timing.sides[-1]
+
+
+def _findings(timing: Timing) -> Iterator[Finding]:
+    """The probes come first, since they name a defect where the others only show it."""
+    before, after = _sides(timing)
+    if after.memory_fault:
+        yield Finding("old" if before and before.memory_fault else "wrong", after.memory_fault)
+    yield from judge_probes(before, after)
+    yield from judge_errors(before.examined.errors if before else [], after.examined.errors)
+    if before and after.rests_on_the_before_side:
+        old, new = timing.outlines or ((), ())
+        yield from judge_results([before.examined.outline, *old], [after.examined.outline, *new])
+    yield from (Finding("note", limit) for limit in after.examined.limits)
+    if blank := _blankness(after.examined.outline):
+        yield Finding("unproven", f"its result is {blank}, so comparing it proves little")
+
+
+def _blankness(outline: Outline) -> str:
+    sketches = [sketch for sketch in outline.outputs if sketch.size > 1 or sketch.not_finite]
+    if outline.rest or not sketches or not all(sketch.is_blank for sketch in outline.outputs):
+        return ""
+    return "nothing but NaN, infinities and zeros" if any(sketch.not_finite for sketch in sketches) else "all zeros"
+
+
+def _texts(findings: Sequence[Finding], *kinds: str) -> list[str]:
+    return list(dict.fromkeys(found.text for found in findings if found.kind in kinds and found.text))
+
+
+def _said(findings: Sequence[Finding], kind: str) -> str:
+    """Of what other inputs show, the first is enough."""
+    texts = _texts(findings, kind)
+    own = [text for text in texts if not text.startswith("with ")]
+    return "; ".join(own[:_MOST_SAID] or texts[:1])
+
+
+def _with_speed(text: str, case: Case) -> str:
+    """So that a reviewer sees the trade."""
+    time = case.metrics.get("time")
+    if text.startswith("error ") and time and time.verdict == "faster" and time.change and time.change > -1:
+        return f"{1 / (1 + time.change):.1f}× faster, {text}"
+    return text

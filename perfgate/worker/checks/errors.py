@@ -1,0 +1,161 @@
+"""An output's error against its reference's, for the whole and for the worst element."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from perfgate import rounding
+from perfgate.examination import AS_GOOD, Error
+from perfgate.rounding import Distance
+from perfgate.worker.checks import arrays, poison, values
+
+Nudged = Callable[[], list[Any]]  # the reference's output with its inputs moved a last bit each way; or none
+_ANOTHER_ANSWER = 0.25  # a wide run that is so far from the plain one may have gone wrong
+_JUMP = 16  # epsilons
+
+
+class _Measured(NamedTuple):
+    distance: Distance
+    outliers: int = 0
+    place: int = 0  # of the worst element
+    scale: float = 0.0
+
+
+def error_of(name: str, got: Any, plain: Any, wide: Any, epsilon: float, nudged: Nudged) -> Error:
+    """`plain` and `wide` are the reference's output as it is and in float64. `epsilon` is the inputs'."""
+    if isinstance(got, list):
+        return _of_floats(name, got, plain, wide, max(epsilon, rounding.FLOAT64), nudged)
+    epsilon = arrays.epsilon(got)
+    right, of_reference = plain, rounding.NONE
+    if wide is not plain and epsilon:
+        distance = _measure(plain, wide, 0.0).distance
+        if distance.whole < _ANOTHER_ANSWER and distance.worst < math.inf:
+            right, of_reference = wide, distance
+        elif _measure(got, wide, 0.0).distance < _measure(got, plain, 0.0).distance:
+            right = wide
+    error = Error(name, arrays.size(got), epsilon, 0.0, 0.0, *of_reference)
+    measured, ties = _measure(got, right, error.allowed.worst), None
+    if measured.distance.exceeds(error.allowed) and (ends := nudged()):
+        ties = _ties(got, right, ends, _JUMP * epsilon * measured.scale)
+        if epsilon and arrays.size(got) < rounding.FEW and not ties.any():
+            of_reference = rounding.largest(of_reference, _measure(ends[0], ends[1], 0.0).distance.times(0.5))
+        error = Error(name, arrays.size(got), epsilon, 0.0, 0.0, *of_reference, ties=int(ties.sum()))
+        measured = _measure(got, right, error.allowed.worst, ties)
+    error = replace(error, whole=measured.distance.whole, worst=measured.distance.worst, outliers=measured.outliers)
+    if not error.own.exceeds(error.allowed):
+        return error
+    tolerated = bool(epsilon) and values.within_fixed_tolerance(got, plain, measured.scale)
+    if not measured.outliers:  # no element is far off, and many are a little
+        measured = _measure(got, right, error.allowed.whole / 2, ties)
+    return replace(error, tolerated=tolerated, description=_describe(error, got, plain, measured))
+
+
+def _chunks(*tensors: Any) -> Iterator[tuple[int, list[Any]]]:
+    flat, step = [arrays.flat(tensor) for tensor in tensors], arrays.chunk_size(tensors[0])
+    for start in range(0, len(flat[0]), step):
+        yield start, [elements[start : start + step] for elements in flat]
+
+
+def _scale(array: Any) -> float:
+    """The root mean square of its finite elements."""
+    norms = [_norm(abs(arrays.widened(chunk))) for _, (chunk,) in _chunks(array)]
+    return math.hypot(*norms) / math.sqrt(max(1, arrays.size(array)))
+
+
+def _norm(sizes: Any) -> float:
+    total = float((sizes * sizes).sum())
+    if 1e-200 < total < math.inf:
+        return math.sqrt(total)
+    sizes = arrays.library(sizes).where(sizes < math.inf, sizes, 0.0)
+    most = float(sizes.max())
+    return most and most * math.sqrt(float(((sizes / most) ** 2).sum()))
+
+
+def _measure(got: Any, right: Any, limit: float, left_out: Any = None) -> _Measured:
+    """Elements that are off by more than `limit` are counted."""
+    xp, exact = arrays.library(got), not arrays.epsilon(got)
+    scale = 0.0 if exact else _scale(right)
+    norms, outliers, worst, place = [], 0, 0.0, 0
+    for start, (own, wanted) in _chunks(got, right):
+        if exact:  # float64 cannot tell large integers apart
+            gaps = errors = arrays.cast(own != wanted, "float64")
+        else:
+            own, wanted = arrays.widened(own), arrays.widened(wanted)
+            gaps = abs(own - wanted)
+            errors = gaps / (abs(wanted) + scale)
+            if not math.isfinite(float(errors.max())):
+                agree = (own == wanted) | (xp.isnan(own) & xp.isnan(wanted))
+                errors = xp.where(agree, 0.0, xp.where(xp.isnan(errors), math.inf, errors))
+        if left_out is not None:
+            ties = left_out[start : start + len(own)]
+            gaps, errors = xp.where(ties, 0.0, gaps), xp.where(ties, 0.0, errors)
+        index = int(errors.argmax())
+        most = float(errors[index])
+        if most > worst:
+            worst, place = most, start + index
+        outliers += int((errors > limit).sum()) if most > limit else 0
+        norms.append(_norm(gaps) if most else 0.0)
+    size = max(1, arrays.size(got))
+    whole = outliers / size if exact else rounding.ratio(math.hypot(*norms) / math.sqrt(size), scale)
+    return _Measured(Distance(whole, worst), outliers, place, scale)
+
+
+def _ties(got: Any, right: Any, ends: list[Any], least_jump: float) -> Any:
+    """The elements that differ where the reference itself jumps. A float must lie within that jump."""
+    found = []
+    for _, (own, wanted, one, other) in _chunks(got, right, *ends):
+        if arrays.epsilon(got):
+            own, wanted, one, other = map(arrays.widened, (own, wanted, one, other))
+            jump, gap = abs(one - wanted) + abs(other - wanted), abs(own - wanted)
+            found.append(
+                (jump > least_jump + _JUMP * arrays.epsilon(got) * abs(wanted))
+                & (gap <= 1.1 * jump)
+                & (gap > jump / AS_GOOD)
+            )
+        else:
+            found.append((own != wanted) & ((one != wanted) | (other != wanted)))
+    return arrays.library(got).concatenate(found)
+
+
+def _describe(error: Error, got: Any, plain: Any, measured: _Measured) -> str:
+    own, wanted = arrays.flat(got), arrays.flat(plain)
+    facts = [arrays.dtype_name(got)]
+    if poison.count_in(got) > poison.count_in(plain):
+        facts.append("never written")
+    elif not (own != 0).any():
+        facts.append("all zeros")
+    elif error.epsilon and 0 < error.whole < _ANOTHER_ANSWER:
+        facts.append(f"off by {rounding.epsilons(error.whole / error.epsilon)} epsilons")
+    value, right = own[measured.place].item(), wanted[measured.place].item()
+    gap = math.inf if math.isnan(abs(value - right)) else abs(value - right)
+    return (
+        f"{error.name}: {measured.outliers:,} of {len(own):,} elements differ ({', '.join(facts)}); "
+        f"largest error {gap:.6g} at {values.unravel(measured.place, got.shape)}: "
+        f"{value!r}, but the reference gives {right!r}"
+    )
+
+
+def _of_floats(name: str, got: list[float], plain: list[float], wide: Any, epsilon: float, nudged: Nudged) -> Error:
+    def distance(values: list[float], right: list[float]) -> Distance:
+        return rounding.distance(values, right, rounding.root_mean_square(right))
+
+    right = plain if distance(plain, wide).exceeds(Distance(_ANOTHER_ANSWER, 1.0)) else wide
+    error = Error(name, len(got), epsilon, *distance(got, right), *distance(plain, right))
+    if error.is_mismatch and len(got) < rounding.FEW and (ends := nudged()):
+        spread = distance(*ends).times(0.5)
+        if spread.worst < _ANOTHER_ANSWER:
+            error = Error(name, len(got), epsilon, *error.own, *rounding.largest(distance(plain, right), spread))
+    if not error.own.exceeds(error.allowed):
+        return error
+    errors = rounding.relative_errors(got, right, rounding.root_mean_square(right))
+    place = errors.index(max(errors))
+    at = f"{name}[{place}]" if len(got) > 1 else name
+    return replace(
+        error,
+        outliers=sum(one > error.allowed.worst for one in errors),
+        tolerated=error.worst <= values.TOLERANCES["float64"][0] / 2,
+        description=f"{at} is {got[place]!r}; the reference gives {plain[place]!r}",
+    )

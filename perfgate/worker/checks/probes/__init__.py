@@ -1,0 +1,28 @@
+"""Calling a case in ways that show the usual defects of a kernel. Whose fault they are is for the judge to say."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+
+from perfgate.examination import Probed
+from perfgate.worker import seeds
+from perfgate.worker.checks import arrays
+from perfgate.worker.checks.probes.caller import Caller
+from perfgate.worker.checks.probes.guarded import call_with_guards
+from perfgate.worker.checks.probes.other_inputs import call_with_other_inputs
+from perfgate.worker.checks.probes.repeats import call_repeatedly
+from perfgate.worker.pace import background
+
+
+def probe(caller: Caller) -> Probed:
+    """The inputs are left as they were when `caller` was made."""
+    if caller.state.obstacle:
+        return Probed()
+    background.finish_work()
+    caller.state.restore()
+    with warnings.catch_warnings(), arrays.quietly(), seeds.undisturbed():
+        warnings.simplefilter("ignore")
+        probed = call_with_other_inputs(caller)
+        flaws = [*probed.flaws, *call_with_guards(caller, probed.followed), *call_repeatedly(caller)]
+    return replace(probed, flaws=flaws)

@@ -1,0 +1,65 @@
+"""Calls that all start from the same inputs and the same random numbers."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from perfgate.examination import Outline
+from perfgate.worker import seeds
+from perfgate.worker.benchmark import Benchmark, Target
+from perfgate.worker.checks import arrays, reach, values
+from perfgate.worker.checks.outlines import Outputs, outline_of
+from perfgate.worker.checks.reach import IsProject
+from perfgate.worker.checks.state import State
+from perfgate.worker.pace import background
+
+
+class Caller:
+    def __init__(self, benchmark: Benchmark, first_result: Any, is_project: IsProject) -> None:
+        """Make it before the many calls that may wear the inputs, and while the first result is still intact."""
+        self.benchmark, self.is_project = benchmark, is_project
+        self.subject = replace(benchmark.subject)  # which timing may yet make wait for its threads
+        self.state = self._find_state()
+        self.epsilon = self.state.epsilon
+        self.written: set[str] = set()  # the inputs that any call has changed
+        self.first = Outline() if self.state.obstacle else self.outline(first_result, values.numbers_in(first_result))
+
+    def outline(self, result: Any, outputs: Outputs) -> Outline:
+        return outline_of(result, outputs, self.epsilon, whole=False)
+
+    @contextlib.contextmanager
+    def prepared(self) -> Iterator[State]:
+        seeds.seed()
+        if self.subject.setup:  # which may make new inputs
+            self.subject.prepare()
+            self.state = self._find_state()
+        try:
+            yield self.state
+        finally:
+            background.finish_work()
+            self.state.restore()
+
+    def run(self, target: Target, given: Mapping[str, Any]) -> tuple[Any, Outputs]:
+        """Inside `prepared`. `given` has other values for some of the inputs."""
+        state = self.state
+        for one in state.held:
+            if one.name in given:
+                arrays.assign(one.array, given[one.name])
+        with target.entered():
+            result = target.run()
+        background.finish_work()
+        if not (values.numbers_in(result) or state.new_gradients()):
+            were = {**state.copies, **given}
+            self.written |= {o.name for o in state.held if not arrays.same(arrays.untracked(o.array), were[o.name])}
+        return result, self.outputs_of(result)
+
+    def outputs_of(self, result: Any) -> Outputs:
+        """A call that returns no numbers and makes no gradients gives what it writes."""
+        outputs = values.numbers_in(result) | self.state.new_gradients()
+        return outputs or {one.name: one.array for one in self.state.held if one.name in self.written}
+
+    def _find_state(self) -> State:
+        return State(reach.arrays_of([self.subject.fn, self.subject.setup], self.is_project))

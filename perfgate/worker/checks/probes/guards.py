@@ -1,0 +1,96 @@
+"""Arrays with marked bytes on either side, which show a write outside them, and spoil a result that reads there."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import pytest
+
+from perfgate.worker.checks import arrays, reach
+from perfgate.worker.checks.poison import POISON
+from perfgate.worker.checks.reach import Held
+
+_MARGIN = 4096  # bytes, which keep any alignment
+_MOST_BYTES = 2 << 30  # that are kept alive to be looked at
+_ALLOCATORS = ("empty", "empty_like", "zeros", "zeros_like")
+
+
+class Guards:
+    def __init__(self) -> None:
+        self._margins: list[tuple[str, Any, Any]] = []  # each array's name, its bytes with both margins, and their mark
+        self._bytes = 0
+        self._thread: int | None = None  # whose allocations are guarded
+
+    @contextlib.contextmanager
+    def around(self, held: Sequence[Held]) -> Iterator[dict[str, Any]]:
+        """Guard these inputs, and what is allocated inside. Gives the inputs' stand-ins, by name."""
+        pairs = [(one, self._copy(one)) for one in held if one.places and self._can_guard(one.array)]
+        with reach.replaced(pairs), pytest.MonkeyPatch.context() as patches:
+            for library in filter(None, map(sys.modules.get, ("numpy", "torch"))):
+                for name in _ALLOCATORS:
+                    patches.setattr(library, name, self._guarding(getattr(library, name), "empty" in name))
+            self._thread = threading.get_ident()
+            try:
+                yield {one.name: other for one, other in pairs}
+            finally:
+                self._thread = None  # the project may have kept one of the allocators
+
+    def breach(self) -> str:
+        for name, data, mark in self._margins:
+            for side, margin in (("past the end", data[-_MARGIN:]), ("before the start", data[:_MARGIN])):
+                if (margin != mark).any():
+                    return f"it writes {side} of {name}"
+        return ""
+
+    def _copy(self, one: Held) -> Any:
+        other = self._guarded(f"`{one.name}`", one.array, poisoned=False)
+        arrays.assign(other, one.array)
+        return other
+
+    def _guarding(self, allocate: Callable[..., Any], poisoned: bool) -> Callable[..., Any]:
+        @functools.wraps(allocate)
+        def guarding(*args: Any, **kwargs: Any) -> Any:
+            array = allocate(*args, **kwargs)
+            if not self._can_guard(array) or threading.get_ident() != self._thread or "out" in kwargs:
+                return array
+            # A library may need an array that owns its memory, and its own kernels are not under test.
+            if "-packages/" in sys._getframe(1).f_code.co_filename:
+                return array
+            return self._guarded(f"a {arrays.form(array)} that it allocates", array, poisoned)
+
+        return guarding
+
+    def _can_guard(self, array: Any) -> bool:
+        if not arrays.is_plain(array) or not 0 < array.nbytes < _MOST_BYTES - self._bytes:
+            return False
+        if arrays.is_tensor(array):
+            return array.is_contiguous() and not (array.requires_grad or (array.is_cpu and array.is_pinned()))
+        return bool(array.flags.c_contiguous)
+
+    def _guarded(self, name: str, like: Any, poisoned: bool) -> Any:
+        mark, length = _mark(like, number=len(self._margins)), like.nbytes
+        data = arrays.filled(length + 2 * _MARGIN, POISON if poisoned else 0, "uint8", like)
+        data[:_MARGIN] = data[-_MARGIN:] = mark
+        self._margins.append((name, data, mark))
+        self._bytes += length
+        if arrays.is_tensor(like):  # not a view, which autograd would not let a function change in place
+            return like.new_empty(0).set_(data.untyped_storage(), _MARGIN // like.itemsize, like.shape, like.stride())
+        return data[_MARGIN:-_MARGIN].view(like.dtype).reshape(like.shape)
+
+
+def _mark(like: Any, number: int) -> Any:
+    """A margin's bytes. No two arrays have the same, or a kernel that runs over in both would go unseen.
+
+    Beside floats they are signalling NaNs, which any arithmetic alters. Integers may be indices, so theirs are small.
+    """
+    xp, count = arrays.library(like), _MARGIN // like.itemsize
+    if not arrays.epsilon(like) or like.itemsize == 1 or arrays.is_complex(like):
+        return arrays.filled(_MARGIN // 8, 1 + number % 7, "int64", like).view(xp.uint8)
+    infinities = arrays.filled(count, math.inf, arrays.dtype_name(like), like)
+    return (infinities.view(getattr(xp, f"int{8 * like.itemsize}")) + (1 + number % 60)).view(xp.uint8)

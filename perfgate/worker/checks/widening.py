@@ -1,0 +1,41 @@
+"""Running an unedited reference in float64."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from perfgate.worker.checks import arrays, reach
+from perfgate.worker.checks.reach import Held
+from perfgate.worker.compat.shadows import shadowing
+
+
+@contextlib.contextmanager
+def in_float64(held: Sequence[Held], nudge: int = 0) -> Iterator[Callable[[Any], Any]]:
+    """Gives a function from an output that was made inside to its value in float64.
+
+    NumPy's arrays are replaced by wide copies. Each of torch's operators runs a second time, on such copies.
+    With a `nudge` of 1 or -1, each input is first moved by about its last bit, one way or the other.
+    """
+
+    def widen(array: Any) -> Any:
+        wide = arrays.widened(array)
+        if not nudge or not arrays.size(array):
+            return wide
+        elements = wide.reshape(-1)
+        # No two inputs may move alike, or a tie between them would stay one.
+        offset = next(offsets)
+        steps = arrays.signs(len(elements) + offset, elements)[offset:] * (nudge * arrays.epsilon(array))
+        moved = elements + steps * (abs(elements) + 1e-30)
+        return arrays.library(array).where(abs(elements) < float("inf"), moved, elements).reshape(wide.shape)
+
+    offsets = iter(range(0, sys.maxsize, 7))
+    of_numpy = [one for one in held if arrays.is_numpy(one.array) and arrays.epsilon(one.array)]
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(reach.replaced([(one, widen(one.array)) for one in of_numpy]))
+        if "torch" in sys.modules:
+            yield stack.enter_context(shadowing(sys.modules["torch"], widen))
+        else:
+            yield lambda output: output
