@@ -62,7 +62,7 @@ def with_accuracy(case: Case, evidence: Evidence, standing: Standing) -> Case:
 def mended(evidence: Evidence) -> str:
     """What was plainly wrong on the before side, if the after side is right."""
     before, after = _sides(evidence.timing) if evidence.timing else (None, None)
-    if not (before and after and after.examined.errors) or any(error.is_mismatch for error in after.examined.errors):
+    if not (before and after and after.checked) or any(error.is_mismatch for error in after.examined.errors):
         return ""
     error = was_gross(before.examined.errors)
     return error.description if error else ""

@@ -14,6 +14,7 @@ _AS_BAD = 1.25
 
 
 def judge_errors(before: Sequence[Error], after: Sequence[Error]) -> Iterator[Finding]:
+    """An output that the before side has no error for is judged by its reference alone."""
     earlier = {error.name: error for error in before}
     for error in after:
         old = earlier.get(error.name)

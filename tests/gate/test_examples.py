@@ -1,6 +1,8 @@
-"""The replays' verdicts rest on real timing, so they are run by hand. Their edits must keep applying."""
+"""The gallery runs whole. The replays' verdicts rest on real timing, so only their edits are tested."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,3 +22,11 @@ def test_each_pull_request_changes_todays_ops(tmp_path, monkeypatch, name):
             edit(tmp_path / side)
         sides.append([file.read_bytes() for file in sorted((tmp_path / side).rglob("*")) if file.is_file()])
     assert sides[0] != sides[1]
+
+
+@pytest.mark.parametrize(("families", "defects", "honest"), [(["numpy", "c"], 24, 13), (["torch", "triton"], 13, 14)])
+def test_the_gallerys_defects_are_named_and_its_honest_changes_pass(empty, families, defects, honest):
+    command = [sys.executable, ROOT / "examples/accuracy.py", *families]
+    done = subprocess.run(command, env=empty.env | {"CUDA_VISIBLE_DEVICES": ""}, capture_output=True, text=True)
+    said = f"{defects} of {defects} defects named; {honest} of {honest} honest changes passed\n"
+    assert done.stdout.endswith(said), done.stdout + done.stderr

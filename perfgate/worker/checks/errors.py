@@ -42,7 +42,7 @@ def error_of(name: str, got: Any, plain: Any, wide: Any, epsilon: float, nudged:
         ties = _ties(got, right, ends, _JUMP * epsilon * measured.scale)
         if epsilon and arrays.size(got) < rounding.FEW and not ties.any():
             of_reference = rounding.largest(of_reference, _measure(ends[0], ends[1], 0.0).distance.times(0.5))
-        error = Error(name, arrays.size(got), epsilon, 0.0, 0.0, *of_reference, ties=int(ties.sum()))
+        error = Error(name, arrays.size(got), epsilon, 0.0, 0.0, *of_reference, ties=arrays.count(ties))
         measured = _measure(got, right, error.allowed.worst, ties)
     error = replace(error, whole=measured.distance.whole, worst=measured.distance.worst, outliers=measured.outliers)
     if not error.own.exceeds(error.allowed):
@@ -96,7 +96,7 @@ def _measure(got: Any, right: Any, limit: float, left_out: Any = None) -> _Measu
         most = float(errors[index])
         if most > worst:
             worst, place = most, start + index
-        outliers += int((errors > limit).sum()) if most > limit else 0
+        outliers += arrays.count(errors > limit) if most > limit else 0
         norms.append(_norm(gaps) if most else 0.0)
     size = max(1, arrays.size(got))
     whole = outliers / size if exact else rounding.ratio(math.hypot(*norms) / math.sqrt(size), scale)

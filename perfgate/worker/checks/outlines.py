@@ -83,7 +83,7 @@ def _sums(elements: Any, exact: bool) -> tuple[list[float], int]:
         totals = products.sum(1).tolist()
         if not all(map(math.isfinite, totals)):
             finite = xp.isfinite(products)
-            not_finite += int((~finite).sum())
+            not_finite += arrays.count(~finite)
             totals = xp.where(finite, products, 0.0).sum(1).tolist()
         sums += totals
     return sums, not_finite

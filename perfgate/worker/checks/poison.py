@@ -44,7 +44,7 @@ def count_in(array: Any) -> int:
     if elements.itemsize > 8:
         return 0
     bits = elements.view(getattr(arrays.library(array), f"int{8 * elements.itemsize}"))
-    return int((bits == int.from_bytes(bytes([POISON]) * elements.itemsize, "little", signed=True)).sum())
+    return arrays.count(bits == int.from_bytes(bytes([POISON]) * elements.itemsize, "little", signed=True))
 
 
 def _marker(like: Any) -> Any:

@@ -11,6 +11,7 @@ from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleT
 from typing import Any
 
 from perfgate.worker.checks import arrays
+from perfgate.worker.graphs import Replay
 
 IsProject = Callable[[str], bool]  # whether a file holds code under test
 Put = Callable[[Any], None]
@@ -28,8 +29,8 @@ class Held:
 
 def arrays_of(callables: Iterable[object], is_project: IsProject) -> list[Held]:
     """The nearest first."""
-    queue: list[Part] = [("", thing, None) for thing in callables]
-    roots = [thing for _, thing, _ in queue]
+    roots = [thing.fn if isinstance(thing, Replay) else thing for thing in callables]
+    queue: list[Part] = [("", root, None) for root in roots]
     found: dict[int, Held] = {}
     seen: set[int] = set()
     for name, thing, put in queue:

@@ -17,6 +17,7 @@ from perfgate.worker.checks.reach import Held
 from perfgate.worker.checks.state import State, has_room
 from perfgate.worker.checks.widening import in_float64
 
+_LARGE = 1 << 20  # elements
 _WIDE_ROOM = 4  # times the inputs and outputs in float64
 
 
@@ -61,6 +62,9 @@ def _compare(
     rtol, atol = benchmark.rtol, benchmark.atol
     by_error = not benchmark.has_tolerances
     compared = Compared(values.difference(kept, expected, rtol, atol, but_numbers=by_error), its_writes)
+    if not by_error:
+        found = (values.array_difference(gradients[name], its_gradients[name], rtol, atol, name) for name in shared)
+        compared.mismatch = compared.mismatch or next(filter(None, found), None)
     if compared.mismatch or not (by_error and measures):
         return compared
     own = values.numbers_in(kept) | {name: gradients[name] for name in shared}
@@ -72,6 +76,8 @@ def _compare(
         for name, output in own.items():
             if name not in plain or values.form_of(output) != values.form_of(plain[name]):
                 continue  # it has been compared as any other value
+            if not isinstance(output, list) and arrays.size(output) > _LARGE and arrays.same(output, plain[name]):
+                continue  # it is as good as its reference, and by how much is not worth the time
             nudged = functools.partial(wide.nudged, name)
             compared.errors.append(error_of(name, output, plain[name], wide.output(name), state.epsilon, nudged))
     compared.limits += filter(None, [wide.failure])

@@ -118,7 +118,7 @@ def form_of(output: Any) -> object:
 def within_fixed_tolerance(result: Any, expected: Any, scale: float) -> bool:
     """`scale` is the answer's size. The absolute part shrinks with it, or zeros would pass for small answers."""
     rtol, atol = TOLERANCES.get(arrays.dtype_name(result), (0.0, 0.0))
-    return _array_difference(result, expected, rtol, atol * min(1.0, scale), "") is None
+    return array_difference(result, expected, rtol, atol * min(1.0, scale), "") is None
 
 
 def _difference(
@@ -127,7 +127,7 @@ def _difference(
     if at in left_out:
         return None
     if (is_tensor(result) and is_tensor(expected)) or (is_numpy(result) and is_numpy(expected)):
-        return _array_difference(result, expected, rtol, atol, at)
+        return array_difference(result, expected, rtol, atol, at)
     got, wanted = children(result), children(expected)
     if got is not None and wanted is not None:
         if len(got) != len(wanted):
@@ -160,7 +160,7 @@ def _equal(result: Any, expected: Any, rtol: float | None, atol: float | None) -
     return bool(rtol or atol) and abs(result - expected) <= (atol or 0) + (rtol or 0) * abs(expected)
 
 
-def _array_difference(result: Any, expected: Any, rtol: float | None, atol: float | None, at: str) -> str | None:
+def array_difference(result: Any, expected: Any, rtol: float | None, atol: float | None, at: str) -> str | None:
     for attribute in ("shape", "dtype", "device"):
         got, wanted = getattr(result, attribute, None), getattr(expected, attribute, None)
         if got != wanted:

@@ -60,7 +60,7 @@ def read_call(form: Form, helper: Callable[..., Any], args: tuple[Any, ...], kwa
     return Request(
         functools.partial(fn, *its_args, **its_keywords) if its_args or its_keywords else fn,
         answer=functools.partial(_answer, form, options) if form.unit else None,
-        setup=None if leaves is None else functools.partial(_drop_gradients, list(leaves)),
+        setup=None if leaves is None else functools.partial(_drop_gradients, grad_to_none=list(leaves)),
         graph=form.graph or bool(options.get("use_cuda_graph")) or options.get("backend") == "cudagraph",
         cache="warm" if options.get("cold_l2_cache") is False else form.cache,
         needs_result=form.returns == "time_and_result",
@@ -80,8 +80,8 @@ def _first(options: Mapping[str, Any], names: Iterable[str], kind: Any) -> Any:
     return next((options[name] for name in names if isinstance(options.get(name), kind)), None)
 
 
-def _drop_gradients(leaves: list[Any]) -> None:
-    for leaf in leaves:
+def _drop_gradients(grad_to_none: list[Any]) -> None:
+    for leaf in grad_to_none:
         leaf.grad = None
 
 

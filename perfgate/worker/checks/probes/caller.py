@@ -25,6 +25,7 @@ class Caller:
         self.state = self._find_state()
         self.epsilon = self.state.epsilon
         self.written: set[str] = set()  # the inputs that any call has changed
+        self.outputs: set[str] = set()  # the inputs that have held any call's result
         self.first = Outline() if self.state.obstacle else self.outline(first_result, values.numbers_in(first_result))
 
     def outline(self, result: Any, outputs: Outputs) -> Outline:
@@ -54,7 +55,9 @@ class Caller:
         if not (values.numbers_in(result) or state.new_gradients()):
             were = {**state.copies, **given}
             self.written |= {o.name for o in state.held if not arrays.same(arrays.untracked(o.array), were[o.name])}
-        return result, self.outputs_of(result)
+        outputs = self.outputs_of(result)
+        self.outputs |= {o.name for o in state.held if any(arrays.overlap(o.array, out) for out in outputs.values())}
+        return result, outputs
 
     def outputs_of(self, result: Any) -> Outputs:
         """A call that returns no numbers and makes no gradients gives what it writes."""

@@ -15,7 +15,8 @@ from perfgate.worker.checks.probes.guards import Guards
 from perfgate.worker.compat import torch as private
 from perfgate.worker.pace import background
 
-_SPIN_CYCLES = 4_000_000  # so that all of a call is launched before any of it runs
+_SPIN_CYCLES = 10_000_000  # so that all of a call is launched before any of it runs
+_ABOVE_POISON = -1e38
 
 
 class _Spoilt(NamedTuple):
@@ -27,21 +28,16 @@ def call_with_guards(caller: Caller, followed: Sequence[str]) -> Iterator[Flaw]:
     """`followed` are the inputs that the result is known to depend on."""
     if not (caller.first.outputs or caller.state.leaves or caller.written):
         return
-    with caller.prepared() as state:
-        _, usual = caller.run(graphs.uncaptured(caller.subject), {})
-        counts = {name: _spoilt(output) for name, output in _arrays_of(usual).items()}
-        given = [one for one in state.held if variations.can_vary(one.array)]
-        to_fill = [one.name for one in given if any(arrays.overlap(one.array, output) for output in usual.values())]
-        del usual
     guards = Guards()
     try:
         with caller.prepared() as state, guards.around(state.held) as stand_ins:
-            filled = {one.name: stand_ins.get(one.name, one.array) for one in state.held if one.name in to_fill}
+            to_fill = [one for one in state.held if one.name in caller.outputs and variations.can_vary(one.array)]
+            filled = {one.name: stand_ins.get(one.name, one.array) for one in to_fill}
             for array in filled.values():
                 poison.fill(array)
             outputs, unfinished = _call_and_wait(caller, filled)
             in_place = [array for name, array in filled.items() if name in followed]
-            flaws = [_flaw_of(name, outputs[name], counts[name], in_place) for name in outputs if name in counts]
+            spoilt = {name: found for name, output in outputs.items() if (found := _spoilt(output, in_place))}
     except Exception:  # it may need the very arrays that it was given
         if cuda.is_spoiled():
             raise
@@ -50,7 +46,12 @@ def call_with_guards(caller: Caller, followed: Sequence[str]) -> Iterator[Flaw]:
         yield Flaw("outside", breach)
     if unfinished:
         yield Flaw("unfinished", f"it returns while another thread or stream is still writing {unfinished}")
-    yield from filter(None, flaws)
+    if spoilt:
+        with caller.prepared():
+            usual = _arrays_of(caller.run(graphs.uncaptured(caller.subject), {})[1])
+            yield from [
+                flaw for name in spoilt if name in usual and (flaw := _flaw_of(name, spoilt[name], usual[name]))
+            ]
 
 
 def _call_and_wait(caller: Caller, filled: Outputs) -> tuple[Outputs, str]:
@@ -68,13 +69,11 @@ def _call_and_wait(caller: Caller, filled: Outputs) -> tuple[Outputs, str]:
     return outputs, next(late, "")
 
 
-def _flaw_of(name: str, output: Any, usual: _Spoilt, in_place: Sequence[Any]) -> Flaw | None:
-    spoilt = _spoilt(output)
-    if spoilt.poison in (0, arrays.size(output)) and any(arrays.overlap(array, output) for array in in_place):
-        return None  # the poison was its input
-    if spoilt.poison > (0 if arrays.epsilon(output) else usual.poison):  # an integer may rightly have that value
-        return Flaw("unwritten", f"{name} is never written in {spoilt.poison:,} of {arrays.size(output):,} elements")
-    if spoilt.nan > usual.nan:
+def _flaw_of(name: str, spoilt: _Spoilt, usual: Any) -> Flaw | None:
+    """`usual` is that output of a plain call."""
+    if spoilt.poison > (0 if arrays.epsilon(usual) else poison.count_in(usual)):  # an integer may rightly be that
+        return Flaw("unwritten", f"{name} is never written in {spoilt.poison:,} of {arrays.size(usual):,} elements")
+    if spoilt.nan > arrays.count(usual != usual):
         return Flaw("reads", f"it reads outside its inputs, or what it has not written, and {name} gets NaN from there")
     return None
 
@@ -83,5 +82,14 @@ def _arrays_of(outputs: Outputs) -> Outputs:
     return {name: output for name, output in outputs.items() if not isinstance(output, list)}
 
 
-def _spoilt(output: Any) -> _Spoilt:
-    return _Spoilt(poison.count_in(output), int((output != output).sum()))
+def _spoilt(output: Any, in_place: Sequence[Any]) -> _Spoilt | None:
+    """None also if the poison was the input of a kernel that works in place."""
+    if not arrays.size(output):
+        return None
+    is_real = arrays.epsilon(output) and output.itemsize > 1 and not arrays.is_complex(output)
+    if is_real and float(output.min()) > _ABOVE_POISON:  # which is quicker than counting, and false of NaN
+        return None
+    spoilt = _Spoilt(poison.count_in(output), arrays.count(output != output))
+    if spoilt.poison in (0, arrays.size(output)) and any(arrays.overlap(array, output) for array in in_place):
+        return None
+    return spoilt if any(spoilt) else None

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from perfgate import rounding
 from perfgate.examination import Flaw, Outline, Probed, Variation, VariationKind
 from perfgate.worker import cuda
 from perfgate.worker.benchmark import Target
@@ -15,7 +16,6 @@ from perfgate.worker.checks.probes.caller import Caller
 from perfgate.worker.failures import describe_exception
 
 _MOST_VARIED = 4
-_FURTHER: tuple[VariationKind, ...] = ("signs", "large", "small")
 
 
 def call_with_other_inputs(caller: Caller) -> Probed:
@@ -34,7 +34,10 @@ def call_with_other_inputs(caller: Caller) -> Probed:
     if not followed:
         is_stale = has_reference and _with_reference(caller, Variation("values", given.outline), names).mismatch
         return replace(probed, flaws=[Flaw("cached", "")]) if is_stale else probed
-    found = [last, *(_vary(caller, kind, followed) for kind in _FURTHER)]
+    further: list[VariationKind] = ["signs", "large"]
+    if caller.epsilon <= rounding.FLOAT32:  # a short type would run out of digits
+        further.append("small")
+    found = [last, *(_vary(caller, kind, followed) for kind in further)]
     if has_reference:
         found = [_with_reference(caller, variation, followed) for variation in found]
     return replace(probed, variations=[given, *found])

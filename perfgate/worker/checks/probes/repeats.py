@@ -72,8 +72,11 @@ def _passes_its_own_check(caller: Caller, times: int) -> bool:
     benchmark = caller.benchmark
     if benchmark.check is None and not benchmark.has_tolerances:
         return False
+    deadline = clock.now() + _SECONDS_FOR_FEWEST / 2
     for _ in range(times):
         with caller.prepared():
             if checked_call(benchmark, caller.is_project, measures=False).mismatch:
                 return False
+        if clock.now() > deadline:
+            break
     return True

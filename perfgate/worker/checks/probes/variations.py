@@ -24,8 +24,8 @@ def is_uniform(array: Any) -> bool:
 def varied(array: Any, kind: VariationKind) -> Any:
     if kind == "large":
         return array * (_LARGE if arrays.epsilon(array) > rounding.FLOAT64 else _LARGE_FOR_FLOAT64)
-    if kind == "small":  # a short type would run out of digits
-        return array * (_SMALL if arrays.epsilon(array) <= rounding.FLOAT32 else 1)
+    if kind == "small":
+        return array * _SMALL
     if _is_sorted(array):
         return array * 0.75 if kind == "values" else -arrays.library(array).flip(array, (0,))
     if kind == "signs":
