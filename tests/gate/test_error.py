@@ -81,10 +81,17 @@ def test_python_floats_are_floats(perf):
         perf(lambda: [n / 10 for n in (*range(49), 50)], reference=lambda: [n / 10 for n in range(50)], name="wrong")
 
 
-def test_a_sum_that_is_small_by_luck_is_not_wrong(perf):
-    x = np.random.default_rng(0).standard_normal(100_000, dtype=np.float32)
+@pytest.mark.parametrize("seed", range(20))
+def test_a_sum_that_is_small_by_luck_is_not_wrong_unless_it_is(perf, seed):
+    x = np.random.default_rng(seed).standard_normal(100_000, dtype=np.float32)
     x[-1] -= x.sum(dtype=float) - 0.01
-    perf(lambda: x[::-1].copy().sum(), reference=lambda: x.sum(dtype=float).astype(x.dtype))
+
+    def reference():
+        return x.sum(dtype=float).astype(x.dtype)
+
+    perf(lambda: x[::-1].copy().sum(), reference=reference, name="reordered")
+    with pytest.raises(AssertionError, match="1 of 1 elements differ"):
+        perf(lambda: x[:-1].sum(), reference=reference, name="short")
 
 
 def test_the_reference_sees_the_inputs_as_they_were_and_the_test_as_they_are(perf):

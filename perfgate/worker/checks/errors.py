@@ -12,9 +12,10 @@ from perfgate.examination import AS_GOOD, Error
 from perfgate.rounding import Distance
 from perfgate.worker.checks import arrays, poison, values
 
-Nudged = Callable[[], list[Any]]  # the reference's output with its inputs moved a last bit each way; or none
+Nudged = Callable[[int], list[Any]]  # by a pattern: the reference's output with its inputs moved each way; or none
 _ANOTHER_ANSWER = 0.25  # a wide run that is so far from the plain one may have gone wrong
 _JUMP = 16  # epsilons
+_PATTERNS = (1, 2, 3)  # one alone may happen to move a sum very little
 
 
 class _Measured(NamedTuple):
@@ -38,10 +39,11 @@ def error_of(name: str, got: Any, plain: Any, wide: Any, epsilon: float, nudged:
             right = wide
     error = Error(name, arrays.size(got), epsilon, 0.0, 0.0, *of_reference)
     measured, ties = _measure(got, right, error.allowed.worst), None
-    if measured.distance.exceeds(error.allowed) and (ends := nudged()):
+    if measured.distance.exceeds(error.allowed) and (ends := nudged(1)):
         ties = _ties(got, right, ends, _JUMP * epsilon * measured.scale)
         if epsilon and arrays.size(got) < rounding.FEW and not ties.any():
-            of_reference = rounding.largest(of_reference, _measure(ends[0], ends[1], 0.0).distance.times(0.5))
+            luck = _by_luck(nudged, lambda one, other: _measure(one, other, 0.0).distance, epsilon)
+            of_reference = rounding.largest(of_reference, luck)
         error = Error(name, arrays.size(got), epsilon, 0.0, 0.0, *of_reference, ties=arrays.count(ties))
         measured = _measure(got, right, error.allowed.worst, ties)
     error = replace(error, whole=measured.distance.whole, worst=measured.distance.worst, outliers=measured.outliers)
@@ -51,6 +53,18 @@ def error_of(name: str, got: Any, plain: Any, wide: Any, epsilon: float, nudged:
     if not measured.outliers:  # no element is far off, and many are a little
         measured = _measure(got, right, error.allowed.whole / 2, ties)
     return replace(error, tolerated=tolerated, description=_describe(error, got, plain, measured))
+
+
+def _by_luck(nudged: Nudged, distance: Callable[[Any, Any], Distance], epsilon: float) -> Distance:
+    """The error that a reference might have in a few sums whose terms happen to cancel.
+
+    Their rounding goes with the size of the terms, and so does the effect of the inputs' last bit.
+    """
+    spreads = [distance(*ends).times(0.5) for pattern in _PATTERNS if (ends := nudged(pattern))]
+    spread = rounding.largest(rounding.NONE, *spreads)
+    if spread.worst >= _ANOTHER_ANSWER:
+        return rounding.NONE
+    return spread.times(max(1.0, rounding.floor(epsilon).whole / epsilon / AS_GOOD))
 
 
 def _chunks(*tensors: Any) -> Iterator[tuple[int, list[Any]]]:
@@ -144,10 +158,9 @@ def _of_floats(name: str, got: list[float], plain: list[float], wide: Any, epsil
 
     right = plain if distance(plain, wide).exceeds(Distance(_ANOTHER_ANSWER, 1.0)) else wide
     error = Error(name, len(got), epsilon, *distance(got, right), *distance(plain, right))
-    if error.is_mismatch and len(got) < rounding.FEW and (ends := nudged()):
-        spread = distance(*ends).times(0.5)
-        if spread.worst < _ANOTHER_ANSWER:
-            error = Error(name, len(got), epsilon, *error.own, *rounding.largest(distance(plain, right), spread))
+    if error.is_mismatch and len(got) < rounding.FEW:
+        of_reference = rounding.largest(distance(plain, right), _by_luck(nudged, distance, epsilon))
+        error = Error(name, len(got), epsilon, *error.own, *of_reference)
     if not error.own.exceeds(error.allowed):
         return error
     errors = rounding.relative_errors(got, right, rounding.root_mean_square(right))

@@ -97,8 +97,8 @@ class _WideRuns:
         is_exact = not isinstance(plain, list) and not arrays.epsilon(plain)
         return plain if is_exact else self._run(0).get(name, plain)
 
-    def nudged(self, name: str) -> list[Any]:
-        ends = [self._run(nudge).get(name) for nudge in (1, -1)]
+    def nudged(self, name: str, pattern: int) -> list[Any]:
+        ends = [self._run(nudge).get(name) for nudge in (pattern, -pattern)]
         return [] if any(end is None for end in ends) else ends
 
     def _run(self, nudge: int) -> Outputs:
@@ -122,6 +122,12 @@ class _WideRuns:
                 with in_float64(state.held, nudge) as wide_of:
                     result = self._reference.run()
             outputs = values.numbers_in(result) | state.new_gradients()
+            for (
+                name,
+                plain,
+            ) in self._plain.items():  # NumPy's float64 scalar is also a Python float, and so is in a list
+                if arrays.is_numpy(plain) and not plain.ndim and values.form_of(outputs.get(name, [])) == 1:
+                    outputs[name] = arrays.library(plain).asarray(outputs[name][0])
             return {name: wide_of(output) for name, output in outputs.items() if self._is_like_plain(name, output)}
         except Exception as error:  # the reference may insist on its dtypes
             if cuda.is_spoiled():

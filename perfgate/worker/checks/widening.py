@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -17,7 +19,8 @@ def in_float64(held: Sequence[Held], nudge: int = 0) -> Iterator[Callable[[Any],
     """Gives a function from an output that was made inside to its value in float64.
 
     NumPy's arrays are replaced by wide copies. Each of torch's operators runs a second time, on such copies.
-    With a `nudge` of 1 or -1, each input is first moved by about its last bit, one way or the other.
+    With a `nudge`, each element of each input is first moved up or down by about its last bit. The number chooses
+    the pattern, and its negative gives the opposite moves.
     """
 
     def widen(array: Any) -> Any:
@@ -27,11 +30,11 @@ def in_float64(held: Sequence[Held], nudge: int = 0) -> Iterator[Callable[[Any],
         elements = wide.reshape(-1)
         # No two inputs may move alike, or a tie between them would stay one.
         offset = next(offsets)
-        steps = arrays.signs(len(elements) + offset, elements)[offset:] * (nudge * arrays.epsilon(array))
+        steps = arrays.signs(len(elements) + offset, elements)[offset:] * math.copysign(arrays.epsilon(array), nudge)
         moved = elements + steps * (abs(elements) + 1e-30)
         return arrays.library(array).where(abs(elements) < float("inf"), moved, elements).reshape(wide.shape)
 
-    offsets = iter(range(0, sys.maxsize, 7))
+    offsets = itertools.count(1000 * abs(nudge), 7)
     of_numpy = [one for one in held if arrays.is_numpy(one.array) and arrays.epsilon(one.array)]
     with contextlib.ExitStack() as stack:
         stack.enter_context(reach.replaced([(one, widen(one.array)) for one in of_numpy]))
