@@ -54,7 +54,7 @@ inputs:
     description: Workflows with different keys keep separate comments and artifacts.
     default: default
   accept-label:
-    description: The label with which a maintainer accepts one commit's slowdowns. Empty turns that off.
+    description: The label with which a maintainer accepts one commit's slowdowns and changed results. Empty turns that off.
     default: perfgate-accept
   upload:
     description: Whether to upload and download artifacts, true or false.

@@ -14,6 +14,7 @@ from perfgate.rounding import Distance
 
 FlawKind = Literal["overwrites", "cached", "unwritten", "outside", "reads", "unfinished", "unsteady", "late", "crash"]
 VariationKind = Literal["given", "values", "signs", "large", "small"]
+Layout = Literal["dense", "strided", "huge"]  # of an input; a huge one needs offsets of more than 32 bits
 AS_GOOD = 4  # times another result's error
 _MOST_OFF = {"values": (0.01, 0.05), "signs": (0.01, 0.05), "large": (0.1, 0.25), "small": (0.1, 0.25)}
 
@@ -166,3 +167,4 @@ class Examined:
     errors: list[Error] = field(default_factory=list)
     flaws: list[Flaw] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)  # what could not be done, and why
+    layouts: list[Layout] = field(default_factory=list)

@@ -14,7 +14,7 @@ from perfgate.errors import PerfgateError
 from perfgate.host.trees import differing_files
 from perfgate.model import case_id, words
 from perfgate.model.config import CONFIG_FILE
-from perfgate.model.result import Mode
+from perfgate.model.result import Case, Mode
 from perfgate.project import asv
 from perfgate.project.export import is_lfs_pointer
 from perfgate.project.harnesses import asv_files
@@ -22,6 +22,10 @@ from perfgate.sources.survey import Survey
 
 _MOST_NAMED = 20
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".rs")
+_ONLY_SHOWN_BY = {
+    "strided": ("that is strided", "assumed strides"),
+    "huge": ("that has 2³¹ elements", "32-bit offsets"),
+}
 _LOCK_FILE = re.compile(
     r"(.*/)?((uv|poetry|pdm|pixi|Pipfile)\.lock|pylock[^/]*\.toml|(conda-lock|environment)[^/]*\.ya?ml)"
     r"|(?!docs?/).*(requirements|constraints).*\.(txt|in|lock)"
@@ -96,6 +100,17 @@ def _left_out_by_configuration(sides: Sides) -> Iterator[str]:
             continue
         if not any(case_id.contains(folder, path) or case_id.contains(path, folder) for path in sides.selectors):
             yield f"The asv suite in {folder} was not run; set `asv: {file}` in {CONFIG_FILE}, or `asv: false`."
+
+
+def untried_layouts(surveys: Sequence[Survey], cases: Sequence[Case]) -> Iterator[str]:
+    """No probe can show these defects. They come with a kernel that is new, or has been made faster."""
+    layouts = {found.id: found.examined.layouts for survey in surveys for found in survey.cases.values()}
+    if not any(layouts.get(case.id) for case in cases if case.verdict in ("faster", "new")):
+        return
+    tried = {layout for its_own in layouts.values() for layout in its_own}
+    if untried := [texts for layout, texts in _ONLY_SHOWN_BY.items() if layout not in tried]:
+        inputs, defects = zip(*untried, strict=True)
+        yield f"No case has an input {' or '.join(inputs)}, so {' and '.join(defects)} would go unseen."
 
 
 def scratch_warnings() -> Iterator[str]:

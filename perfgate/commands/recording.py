@@ -49,6 +49,7 @@ class Recorder:
             builds = result.build_before, result.build_after
             self._gate(one_shot_slowdown("Build time", *builds, self.limits.build_time_threshold), self.limits)
         result.warnings += baseline_warnings(result, own)
+        result.warnings += findings.untried_layouts([pipeline.sides.after for pipeline in pipelines], result.cases)
         compared = own if result.mode == "stored" else pipelines[0].comparisons
         if result.mode != "base" and not compared and result.cases:
             result.warnings.append(

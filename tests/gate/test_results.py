@@ -1,10 +1,12 @@
 """Results through the whole gate: their error, the before side as the reference, and probes."""
 
 import msgspec
+import numpy as np
 import pytest
 
 from perfgate import Result, Status, render_markdown, status_of
 from perfgate.judge.fleet import accept_slowdowns
+from perfgate.worker.checks import arrays
 from support.project import CLOCK
 
 KERNEL = """
@@ -162,3 +164,22 @@ def test_an_edited_benchmark_hides_no_changed_result(change):
     run = project.check()
     assert run.status == 1
     assert run.cases["test_it"]["changed"].startswith("by the benchmark as it was before this change")
+
+
+@pytest.mark.parametrize(
+    ("shape", "said"),
+    [
+        ("x", "that is strided or that has 2³¹ elements, so assumed strides and 32-bit offsets would go unseen"),
+        ("x[::2]", "an input that has 2³¹ elements, so 32-bit offsets would go unseen"),
+    ],
+)
+def test_a_faster_kernel_is_told_which_inputs_were_never_tried(change, shape, said):
+    project = change("x / 3", "x * (1 / 3)", f"x = {shape}\n{UNCHECKED}")
+    assert "unseen" not in project.check().output
+    project.edit("kernel.py", "2e-4", "1e-4")
+    assert said in render_markdown(result_of(project.check()))
+
+
+def test_an_input_that_needs_long_offsets_is_known():
+    assert arrays.layouts(np.broadcast_to(np.int8(0), 2**31)) == ["strided", "huge"]
+    assert arrays.layouts(np.broadcast_to(np.int8(0), 2**31 - 1)) == ["strided"]

@@ -8,6 +8,8 @@ import re
 import sys
 from typing import Any
 
+from perfgate.examination import Layout
+
 _HOST_CHUNK, _DEVICE_CHUNK = 1 << 16, 1 << 24
 _LIBC = ctypes.CDLL(None)
 _USUAL_DTYPE = re.compile(r"bool|u?int(8|16|32|64)|b?float(16|32|64)|float8_e[45]m\w+|complex(64|128)")
@@ -69,6 +71,12 @@ def form(array: Any) -> str:
 
 def size(array: Any) -> int:
     return int(array.numel() if is_tensor(array) else array.size)
+
+
+def layouts(array: Any) -> list[Layout]:
+    is_dense = array.is_contiguous() if is_tensor(array) else array.flags.c_contiguous
+    found: list[Layout] = ["dense" if is_dense else "strided"]
+    return [*found, "huge"] if size(array) >= 2**31 else found
 
 
 def chunk_size(array: Any) -> int:

@@ -51,6 +51,7 @@ def checked_call(benchmark: Benchmark, is_project: IsProject = lambda file: Fals
         limits=[f"only a sample of its result is compared, and it is not probed: {state.obstacle}"]
         if state.obstacle
         else [],
+        layouts=sorted({layout for one in state.held for layout in arrays.layouts(one.array)}),
     )
     moved = _moved(state, written) if measures else set()
     spared: Sequence[Held] = []

@@ -122,10 +122,8 @@ class _WideRuns:
                 with in_float64(state.held, nudge) as wide_of:
                     result = self._reference.run()
             outputs = values.numbers_in(result) | state.new_gradients()
-            for (
-                name,
-                plain,
-            ) in self._plain.items():  # NumPy's float64 scalar is also a Python float, and so is in a list
+            # NumPy's float64 scalar is also a Python float, and so is in a list.
+            for name, plain in self._plain.items():
                 if arrays.is_numpy(plain) and not plain.ndim and values.form_of(outputs.get(name, [])) == 1:
                     outputs[name] = arrays.library(plain).asarray(outputs[name][0])
             return {name: wide_of(output) for name, output in outputs.items() if self._is_like_plain(name, output)}
