@@ -81,7 +81,8 @@ def _findings(timing: Timing) -> Iterator[Finding]:
     yield from judge_errors(before.examined.errors if before else [], after.examined.errors)
     if before and after.rests_on_the_before_side:
         old, new = timing.outlines or ((), ())
-        yield from judge_results([before.examined.outline, *old], [after.examined.outline, *new])
+        same_data = before.inputs.data == after.inputs.data
+        yield from judge_results([before.examined.outline, *old], [after.examined.outline, *new], same_data)
     yield from (Finding("note", limit) for limit in after.examined.limits)
     if blank := _blankness(after.examined.outline):
         yield Finding("unproven", f"its result is {blank}, so comparing it proves little")

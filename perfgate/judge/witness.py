@@ -10,10 +10,11 @@ from perfgate.examination import Outline, Sketch, unpack
 from perfgate.judge.findings import Finding
 
 _UNSTEADY = 0.1  # of the result's size
+_OTHER_INPUTS = "the sides give it different inputs, so their results are not compared"
 _VARIES = "its result differs from process to process, so comparing the sides proves little; seed its inputs"
 
 
-def judge_results(before: Sequence[Outline], after: Sequence[Outline]) -> Iterator[Finding]:
+def judge_results(before: Sequence[Outline], after: Sequence[Outline], same_data: bool) -> Iterator[Finding]:
     """Each side's first is its survey's. The timed workers give theirs only where those two differ."""
     old, new = before[0], after[0]
     if not (old.outputs or old.rest):
@@ -24,9 +25,9 @@ def judge_results(before: Sequence[Outline], after: Sequence[Outline]) -> Iterat
         yield Finding("unproven", "")
     elif any(own.far_from(other, "large") for own, other in _same_inputs(old, new)):
         differ = any(own.far_from(other, "large") for own, other in _same_inputs(old, before[1]))
-        yield Finding(
-            "unproven", _VARIES if differ else "the sides give it different inputs, so their results are not compared"
-        )
+        yield Finding("unproven", _VARIES if differ else _OTHER_INPUTS)
+    elif not same_data:
+        yield Finding("unproven", _VARIES if before[1].differs_from(old) else _OTHER_INPUTS)
     else:
         yield from _rest(before, after)
         yield from _outputs(before, after)

@@ -22,6 +22,7 @@ class Inputs:
     operations: str = ""  # what its own code does to them
     self_contained: bool = False  # it uses none of the project's code, so the benchmarks' files hold what it times
     own_code: str = ""  # a digest of those files' functions that are code under test
+    data: str = ""  # a digest of the long texts and lists that its callable and its fixtures hold
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class Tests(Protocol):
     def name(self, benchmark: Benchmark) -> str | None:
         """As every worker knows it."""
 
-    def inputs(self, benchmark: Benchmark) -> protocol.Inputs:
+    def inputs(self, test: str, benchmark: Benchmark) -> protocol.Inputs:
         """Of a case of the running test."""
 
     def is_project(self, file: str) -> bool:
@@ -112,7 +112,10 @@ class Driver:
             return Visit(case, benchmark.name not in self._broken, leaving=goal is None)
         self._goal = self._unanswered = None
         _lift_time_limits()
-        self.reply(_attempt(lambda: self._enter(case, goal)) if goal else case.describe(self._tests.inputs(benchmark)))
+        if goal:
+            self.reply(_attempt(lambda: self._enter(case, goal)))
+        else:
+            self.reply(case.describe(self._tests.inputs(self._test, benchmark)))
 
         request = self._obey_at(case, benchmark)
         case.tidy()

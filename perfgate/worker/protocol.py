@@ -192,6 +192,7 @@ class Inputs:
     operations: str
     self_contained: bool
     own_code: str
+    data: str = ""
 
 
 @dataclass(frozen=True)

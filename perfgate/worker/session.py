@@ -20,6 +20,7 @@ import pytest
 from perfgate.worker import benchmark_fixture, cuda, facts, options, plugin, seeds, tuning
 from perfgate.worker.benchmark import Benchmark
 from perfgate.worker.channel import Channel
+from perfgate.worker.checks import bulk
 from perfgate.worker.compat import pytest as private
 from perfgate.worker.driver import Driver
 from perfgate.worker.failures import describe_exception, last_lines
@@ -223,8 +224,10 @@ class Session:
         ]
         return Listing(tests, self._broken_modules, self._skipped_modules)
 
-    def inputs(self, benchmark: Benchmark) -> Inputs:
-        return inputs_of([benchmark.subject.fn, benchmark.subject.setup], self._suite)
+    def inputs(self, test: str, benchmark: Benchmark) -> Inputs:
+        subject, fixtures = benchmark.subject, getattr(self._items[test], "funcargs", None) or {}
+        data = bulk.digest_of(subject.fn, fixtures.values(), lambda text: without_tree(text, self._side))
+        return replace(inputs_of([subject.fn, subject.setup], self._suite), data=data)
 
     def is_project(self, file: str) -> bool:
         return self._side.owns(file) and not self._suite.holds(file)

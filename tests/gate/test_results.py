@@ -113,6 +113,36 @@ def test_a_result_that_differs_between_processes_is_not_changed_and_not_called_c
     assert "differs from process to process" in run.output
 
 
+GENERATED = """
+import pathlib, time, types, pytest
+
+@pytest.fixture
+def text():
+    file = pathlib.Path(__file__).with_name("generated.txt")
+    if not file.exists():
+        file.write_text(f"{time.time_ns()} " * 100)
+    return file.read_text()
+
+def test_argument(benchmark, text):
+    benchmark(kernel.run, text)
+
+def test_parsed(benchmark, text):
+    parsed = types.SimpleNamespace(words=text.split())
+    benchmark(lambda: kernel.run(parsed.words[0]))
+
+def test_fixed(benchmark, tmp_path):
+    text, folder = "word " * 500, str(tmp_path)
+    benchmark(lambda: folder and kernel.run(text))
+"""
+
+
+def test_data_that_each_side_generates_for_itself_is_no_change_of_a_result(change):
+    run = change("x.upper()", "x.title()", GENERATED, FAILS_ON_CHANGE).check()
+    assert [name for name, case in run.cases.items() if "changed" in case] == ["test_fixed"]
+    for name in ("test_argument", "test_parsed"):
+        assert run.cases[name]["notes"] == ["the sides give it different inputs, so their results are not compared"]
+
+
 def test_nan_on_both_sides_is_said_to_prove_little(change):
     run = change("x * np.nan", "x + np.nan", CHECKED.format("").replace("x / 3", "x - np.nan")).check()
     assert (run.status, run.cases["test_it"]["checked"]) == (0, False)

@@ -172,7 +172,7 @@ class Surveyor:
             "ok",
             parameters=listed.parameters,
             parameter_values=tuple(listed.parameter_values),
-            inputs=Inputs(tuple(inputs.values), inputs.operations, inputs.self_contained, inputs.own_code),
+            inputs=Inputs(tuple(inputs.values), inputs.operations, inputs.self_contained, inputs.own_code, inputs.data),
             checked=case.checked,
             threshold=case.threshold,
             bytes=case.bytes,

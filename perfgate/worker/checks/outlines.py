@@ -91,12 +91,15 @@ def _sums(elements: Any, exact: bool) -> tuple[list[float], int]:
 
 def rest_of(result: Any) -> str:
     """The integers, texts and structure of a result, or nothing if it has none. Other objects say nothing."""
-    texts = _Texts()
-    text = texts.of(result, 0)
-    if not texts.has_values:
-        return ""
+    text = text_of(result)
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
     return text if len(text) <= _SHORT else f"{text[:40]}… {digest}"
+
+
+def text_of(value: Any) -> str:
+    texts = _Texts()
+    text = texts.of(value, 0)
+    return text if texts.has_values else ""
 
 
 class _Texts:

@@ -45,6 +45,13 @@ def arrays_of(callables: Iterable[object], is_project: IsProject) -> list[Held]:
     return list(found.values())
 
 
+def values_of(fn: object) -> list[object]:
+    """All that the callable itself holds or names."""
+    if isinstance(fn, functools.partial):
+        return [*fn.args, *fn.keywords.values()]
+    return [value for _, value, _ in _function_parts(fn, is_root=True)] if isinstance(fn, FunctionType) else []
+
+
 @contextlib.contextmanager
 def replaced(pairs: Sequence[tuple[Held, Any]]) -> Iterator[None]:
     """Inside, the call finds the other array of each pair."""
