@@ -1,5 +1,7 @@
 """Results through the whole gate: their error, the before side as the reference, and probes."""
 
+from types import SimpleNamespace
+
 import msgspec
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from perfgate import Result, Status, render_markdown, status_of
 from perfgate.judge.fleet import accept_slowdowns
 from perfgate.worker.checks import arrays
+from perfgate.worker.checks.probes.streams import others_held_up
 from support.project import CLOCK
 
 KERNEL = """
@@ -213,3 +216,28 @@ def test_a_faster_kernel_is_told_which_inputs_were_never_tried(change, shape, sa
 def test_an_input_that_needs_long_offsets_is_known():
     assert arrays.layouts(np.broadcast_to(np.int8(0), 2**31)) == ["strided", "huge"]
     assert arrays.layouts(np.broadcast_to(np.int8(0), 2**31 - 1)) == ["strided"]
+
+
+def test_each_other_stream_is_held_up_once_and_only_during_the_probe():
+    current, spun = ["own"], {}
+
+    class Stream:
+        def __enter__(self):
+            current.append("entered")
+
+    cuda = SimpleNamespace(
+        Stream=Stream,
+        set_stream=current.append,
+        current_stream=lambda: current[-1],
+        is_current_stream_capturing=lambda: current[-1] == "capturing",
+        _sleep=lambda cycles: spun.setdefault(current[-1], []).append(cycles),
+    )
+    with others_held_up(SimpleNamespace(cuda=cuda)):
+        kept = cuda.set_stream
+        for stream in ("other", "own", "other", "capturing"):
+            cuda.set_stream(stream)
+        Stream().__enter__()
+    kept("later")
+    assert {stream: len(spins) for stream, spins in spun.items()} == {"own": 1, "other": 1, "entered": 1}
+    assert spun["other"] > spun["own"]
+    assert (cuda.set_stream, current[-1]) == (current.append, "later")

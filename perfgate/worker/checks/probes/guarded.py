@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -9,13 +10,11 @@ from perfgate.examination import Flaw
 from perfgate.worker import cuda, graphs
 from perfgate.worker.checks import arrays, poison, values
 from perfgate.worker.checks.outlines import Outputs
-from perfgate.worker.checks.probes import variations
+from perfgate.worker.checks.probes import streams, variations
 from perfgate.worker.checks.probes.caller import Caller
 from perfgate.worker.checks.probes.guards import Guards
-from perfgate.worker.compat import torch as private
 from perfgate.worker.pace import background
 
-_SPIN_CYCLES = 10_000_000  # so that all of a call is launched before any of it runs
 _ABOVE_POISON = -1e38
 
 
@@ -57,9 +56,7 @@ def call_with_guards(caller: Caller, followed: Sequence[str]) -> Iterator[Flaw]:
 def _call_and_wait(caller: Caller, filled: Outputs) -> tuple[Outputs, str]:
     """Also gives the name of an output that changed after the call had returned, if one did."""
     target, torch = graphs.uncaptured(caller.subject), cuda.active_torch()
-    if torch:
-        private.spin(torch, _SPIN_CYCLES)
-    with target.entered():
+    with target.entered(), streams.others_held_up(torch) if torch else contextlib.nullcontext():
         result = target.run()
     outputs = _arrays_of(values.numbers_in(result))
     early = values.snapshot(outputs or filled) if torch or background.has_helpers() else {}
