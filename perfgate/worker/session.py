@@ -58,7 +58,7 @@ def run(channel: Channel, request: Fork) -> None:
     tuning.share_choices(request.tuning)
     seeds.seed_on_import()
     session = Session(channel, side, request)
-    arguments = ["-p", plugin.__name__, *_OWN_BENCHMARK_FIXTURE, *request.args]
+    arguments = [*_OWN_BENCHMARK_FIXTURE, *request.args]
     plugins: list[object] = [session, session.driver]
     if (harness := request.harness).kind != "pytest":
         os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="")
@@ -66,7 +66,8 @@ def run(channel: Channel, request: Fork) -> None:
         plugins.append(
             Asv(harness, session.driver) if harness.kind == "asv" else Scripts(harness, session.takeover.own)
         )
-    pytest.main(arguments, plugins=plugins)
+    # With `-p`, pytest would look for the plugin in every installed package's entry points.
+    pytest.main(arguments, plugins=[*plugins, plugin])
     if not session.collected:
         session.driver.reply(Collected(usable=False))
 
