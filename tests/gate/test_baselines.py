@@ -1,6 +1,7 @@
 """`update-baselines`, and checks against baselines' commits and numbers."""
 
 import json
+import shutil
 
 import pytest
 
@@ -8,12 +9,23 @@ A, B = "test_work[a]", "test_work[b]"
 FILE = "baselines/box/test_work.json"
 
 
+@pytest.fixture(scope="session")
+def measured(tmp_path_factory):
+    """Where the first test leaves its repository for the others, since measuring takes seconds."""
+    return tmp_path_factory.mktemp("measured") / "repository"
+
+
 @pytest.fixture
-def project(project):
+def project(project, measured):
     """With baselines, measured and committed."""
+    if measured.exists():
+        shutil.rmtree(project.root)
+        shutil.copytree(measured, project.root)
+        return project
     project.configure("machine: box").commit()
     assert project.perfgate("update-baselines").status == 0
     project.commit()
+    shutil.copytree(project.root, measured)
     return project
 
 

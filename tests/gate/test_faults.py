@@ -1,6 +1,5 @@
 """Bad input, and benchmarks that misbehave. `Project.perfgate` checks after each that nothing is left or changed."""
 
-import itertools
 import os
 import pty
 import re
@@ -104,24 +103,20 @@ WHEN = {
 }
 
 
-@pytest.mark.parametrize(
-    ("fault", "when"),
-    [
-        *itertools.product(FAULTS, ["at once", "while timed"]),
-        *itertools.product(["raises", "segfaults"], ["after many calls"]),
-    ],
-)
-def test_a_faulty_benchmark_is_named_and_the_others_are_kept(project, fault, when):
-    code, said = FAULTS[fault]
-    project.edit(
-        "kernel.py",
-        "    return name.upper()",
-        f"    calls.append(0)\n    if name == 'a' and {WHEN[when]}: {code}\n    return name.upper()\ncalls = []",
-    )
+@pytest.mark.parametrize("when", WHEN)
+def test_faulty_benchmarks_are_named_and_the_others_are_kept(project, when):
+    faults = ["raises", "segfaults"] if when == "after many calls" else list(FAULTS)
+    project.edit("tests/test_work.py", '["a", "b"]', repr([*faults, "b"]))
+    project.commit()
+    lines = "".join(f"    if name == {fault!r} and {WHEN[when]}: {FAULTS[fault][0]}\n" for fault in faults)
+    counting = "    calls = CALLS.setdefault(name, [])\n    calls.append(0)\n"
+    project.edit("kernel.py", "    return name.upper()", f"{counting}{lines}    return name.upper()\nCALLS = {{}}")
     run = project.check("--timeout", "3")
-    assert (run.status, run.verdicts) == (3, {A: "error", B: "unchanged"})
-    assert run.cases[A]["message"].startswith("after side: ")
-    assert said in run.cases[A]["message"]
+    assert (run.status, run.verdicts) == (3, {f"test_work[{fault}]": "error" for fault in faults} | {B: "unchanged"})
+    for fault in faults:
+        message = run.cases[f"test_work[{fault}]"]["message"]
+        assert message.startswith("after side: ")
+        assert FAULTS[fault][1] in message
 
 
 def test_a_slowdown_wins_over_a_crash(project):

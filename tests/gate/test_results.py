@@ -96,24 +96,32 @@ def test_the_label_or_a_new_baseline_accepts_a_changed_result_and_no_larger_chan
     assert project.check().status == 1
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "said"),
-    [
+EACH = "import pytest\n@pytest.mark.parametrize('n', range({}))\ndef test_it(benchmark, n): benchmark(kernel.run(x)[n])"
+
+
+def functions(expressions):
+    """For a kernel to return, so that one check has a case for each."""
+    return f"[{', '.join(f'lambda: spend(1e-4) or {expression}' for expression in expressions)}]"
+
+
+def test_what_counts_as_changed(change):
+    before, after, said = zip(
         ("{'n': 1, 'names': ['a']}", "{'names': ('a',), 'n': 2}", "and now gives {'n': 2, 'names': ['a']}"),
         ("x * 1", "np.where(np.arange(5000) == 2100, 0, x)", "result differs"),  # between the sampled places
         ("x.argsort()", "np.where(np.arange(5000) == 2100, 0, x.argsort())", "elements of result differ"),
         ("x * 1", "x.astype(float)", "result was float32[5000], and is float64[5000]"),
-    ],
-)
-def test_what_counts_as_changed(change, before, after, said):
-    assert said in change(before, after, UNCHECKED).check().cases["test_it"]["changed"]
+        strict=True,
+    )
+    run = change(functions(before), functions(after), EACH.format(len(said))).check()
+    for text, case in zip(said, run.cases.values(), strict=True):
+        assert text in case["changed"]
 
 
-@pytest.mark.parametrize("result", ["__file__", "__import__('time').time_ns()", "np.random.default_rng().random(9)"])
-def test_a_result_that_differs_between_processes_is_not_changed_and_not_called_checked(change, result):
-    run = change(result, result, UNCHECKED, FAILS_ON_CHANGE).check()
-    assert (run.status, run.cases["test_it"]["checked"]) == (0, False)
-    assert "differs from process to process" in run.output
+def test_a_result_that_differs_between_processes_is_not_changed_and_not_called_checked(change):
+    results = functions(["__file__", "__import__('time').time_ns()", "np.random.default_rng().random(9)"])
+    run = change(results, results, EACH.format(3), FAILS_ON_CHANGE).check()
+    assert (run.status, [case["checked"] for case in run.cases.values()]) == (0, [False] * 3)
+    assert all("differs from process to process" in case["notes"][0] for case in run.cases.values())
 
 
 GENERATED = """
@@ -199,18 +207,15 @@ def test_an_edited_benchmark_hides_no_changed_result(change):
     assert run.cases["test_it"]["changed"].startswith("by the benchmark as it was before this change")
 
 
-@pytest.mark.parametrize(
-    ("shape", "said"),
-    [
-        ("x", "that is strided or that has 2³¹ elements, so assumed strides and 32-bit offsets would go unseen"),
-        ("x[::2]", "an input that has 2³¹ elements, so 32-bit offsets would go unseen"),
-    ],
-)
-def test_a_faster_kernel_is_told_which_inputs_were_never_tried(change, shape, said):
-    project = change("x / 3", "x * (1 / 3)", f"x = {shape}\n{UNCHECKED}")
+def test_a_faster_kernel_is_told_which_inputs_were_never_tried(change):
+    strided = "def test_strided(benchmark):\n    benchmark(kernel.run, x[::2])\n"
+    project = change("x / 3", "x * (1 / 3)", UNCHECKED + strided)
     assert "unseen" not in project.check().output
     project.edit("kernel.py", "2e-4", "1e-4")
-    assert said in render_markdown(result_of(project.check()))
+    said = render_markdown(result_of(project.check()))
+    assert "No case has an input that has 2³¹ elements, so 32-bit offsets would go unseen." in said
+    said = render_markdown(result_of(project.check("-k", "not strided")))
+    assert "that is strided or that has 2³¹ elements, so assumed strides and 32-bit offsets would go" in said
 
 
 def test_an_input_that_needs_long_offsets_is_known():
