@@ -1,5 +1,6 @@
-"""Times ops beside torch, and beside FlagGems if that is installed, and prints the tables of docs/ops-speed*.md.
+"""Times ops beside its peers, and prints the tables of docs/ops-speed*.md.
 
+The peers are eager torch and Inductor; FlagGems and CuPy's cuRAND on a GPU, if installed; and NumPy on a CPU.
 The contenders take turns in one process. On a GPU the times are device times with L2 flushed; on a CPU they are those
 of the whole Python call. The limit is the case's bytes at the speed of a large copy.
 """
@@ -16,6 +17,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
@@ -34,6 +36,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 grids: Any = importlib.import_module("support.grids")
 
 TURNS = 15
+PEERS = ["Inductor", "FlagGems", "cuRAND", "NumPy"]
 
 
 def take_turns(functions: Sequence[Callable[[], object]], timer: str) -> list[list[float]]:
@@ -75,35 +78,48 @@ def load_flaggems() -> Any:
         return importlib.import_module("flag_gems")
 
 
-def table(title: str, points: Sequence[Any], device: str, timer: str, bandwidth: float, peer: Any) -> Iterator[str]:
-    yield f"\n### {title}\n"
-    columns = [
-        "torch",
-        *(["FlagGems"] if peer else []),
-        "ops",
-        "ops vs torch",
-        *(["limit", "of limit"] if bandwidth else []),
-    ]
-    yield f"| case | {' | '.join(columns)} |\n| --- |{' ---: |' * len(columns)}"
-    speed_ups: dict[str, list[float]] = {"ops": [], "FlagGems": []}
-    for point in points:
-        if reason := point.lacks_memory(device, processes=1):
-            yield f"| {point.label} | {reason} |"
-            continue
-        work = point.make(device)
-        peers = [lambda work=work: work.through(peer)] if peer and work.through else []
-        torchs, ours, *others = take_turns([work.torchs, work.ours, *peers], timer)
-        for name, times in zip(speed_ups, [ours, *others], strict=False):
-            speed_ups[name].append(median(theirs / own for theirs, own in zip(torchs, times, strict=True)))
-        cells = [seconds(median(torchs)), *([seconds(median(others[0])) if others else ""] if peer else [])]
-        cells += [seconds(median(ours)), f"{speed_ups['ops'][-1]:.2f}×"]
-        if bandwidth:
-            cells += [seconds(point.bytes / bandwidth), f"{point.bytes / bandwidth / median(ours):.0%}"]
-        remark = " (GPU throttled)" if device == "cuda" and gpu_is_overheated() else ""
-        yield f"| {point.label}{remark} | {' | '.join(cells)} |"
-        del work, peers
-    means = [f"{name} {geometric_mean(ratios):.2f}×" for name, ratios in speed_ups.items() if ratios]
-    yield f"\nGeometric mean against torch: {', '.join(means)}."
+def peers_of(work: Any, wanted: Sequence[str], flaggems: Any) -> dict[str, Callable[[], object]]:
+    peers = {"torch": work.torchs}
+    if "Inductor" in wanted:
+        torch.compiler.reset()  # the cases share their code, and would soon be more than Dynamo compiles it for
+        peers["Inductor"] = torch.compile(work.plain or work.torchs, fullgraph=True, dynamic=False)
+    if flaggems and work.through:
+        peers["FlagGems"] = lambda: work.through(flaggems)
+    for name, make in work.others.items():
+        if name in wanted:
+            with contextlib.suppress(ModuleNotFoundError):
+                peers[name] = make()
+    return peers
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    ours: list[float]  # by turn
+    peers: dict[str, list[float]]
+    limit: float
+
+    def speed_up(self, peer: str) -> float:
+        return median(theirs / own for theirs, own in zip(self.peers[peer], self.ours, strict=True))
+
+    @property
+    def over_the_best(self) -> float:
+        return min(map(self.speed_up, self.peers))
+
+
+def table(title: str, rows: Sequence[Row]) -> Iterator[str]:
+    names = [name for name in ["torch", *PEERS] if any(name in row.peers for row in rows)]
+    columns = [*names, "ops", "vs torch", "vs best", *(["of limit"] if rows[0].limit else [])]
+    yield f"\n### {title}\n\n| case | {' | '.join(columns)} |\n| --- |{' ---: |' * len(columns)}"
+    for row in rows:
+        cells = [seconds(median(row.peers[name])) if name in row.peers else "" for name in names]
+        cells += [seconds(median(row.ours)), f"{row.speed_up('torch'):.2f}×", f"{row.over_the_best:.2f}×"]
+        if row.limit:
+            cells.append(f"{row.limit / median(row.ours):.0%}")
+        yield f"| {row.label} | {' | '.join(cells)} |"
+    over_torch = geometric_mean(row.speed_up("torch") for row in rows)
+    over_best = geometric_mean(row.over_the_best for row in rows)
+    yield f"\nGeometric means: {over_torch:.2f}× torch, and {over_best:.2f}× the best peer."
 
 
 def main() -> None:
@@ -112,19 +128,30 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1, help="torch's CPU threads (default: 1)")
     parser.add_argument("--only", default="", metavar="REGEX", help="cases whose 'table label' matches")
     parser.add_argument("--most-gb", type=float, default=math.inf, help="leave out cases that move more")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="beside eager torch (default: all)")
     parser.add_argument("--no-peer", action="store_true", help="leave FlagGems out")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     device, on_gpu = options.device, options.device == "cuda"
-    peer = load_flaggems() if on_gpu and not options.no_peer else None
+    flaggems = load_flaggems() if on_gpu and "FlagGems" in options.peers and not options.no_peer else None
 
     def is_wanted(title: str, point: Any) -> bool:
         return point.bytes <= options.most_gb * 1e9 and bool(re.search(options.only, f"{title} {point.label}"))
 
+    def measure(point: Any, timer: str, bandwidth: float) -> Row:
+        work = point.make(device)
+        peers = peers_of(work, options.peers, flaggems)
+        ours, *theirs = take_turns([work.ours, *peers.values()], timer)
+        label = point.label + (" (GPU throttled)" if on_gpu and gpu_is_overheated() else "")
+        return Row(label, ours, dict(zip(peers, theirs, strict=True)), bandwidth and point.bytes / bandwidth)
+
     def show(title: str, points: Sequence[Any], timer: str, bandwidth: float) -> None:
-        if chosen := [point for point in points if is_wanted(title, point)]:
-            for line in table(title, chosen, device, timer, bandwidth, peer):
-                print(line, flush=True)
+        lacks = {point.label: point.lacks_memory(device, processes=1) for point in points if is_wanted(title, point)}
+        if rows := [measure(point, timer, bandwidth) for point in points if lacks.get(point.label) is False]:
+            print(*table(title, rows), sep="\n", flush=True)
+        for label, reason in lacks.items():
+            if reason:
+                print(f"\n{title} {label} {reason}.")
 
     machine = describe_machine(find_gpus(), None)
     where = (
@@ -132,7 +159,7 @@ def main() -> None:
         if on_gpu
         else f"{machine.cpu}, {ops.instruction_set()}, {options.threads} threads"
     )
-    print(f"{where}; torch {torch.__version__}" + (f", FlagGems {peer.__version__}" if peer else ""))
+    print(f"{where}; torch {torch.__version__}" + (f", FlagGems {flaggems.__version__}" if flaggems else ""))
     if on_gpu:  # first: launches are slower once CUPTI has been used
         show("call time", grids.SMALLEST, "call", 0)
     timer = "cupti" if on_gpu else "wall"

@@ -38,10 +38,21 @@ class Backend:
         self._strict = True
 
 
+# Most tests' tensors are tiny, and would never reach the kernels that are fitted to a layout.
+TINY_ELEMENTS = {"interpreter": 700, "cuda-fitted": 0}
+
+
 def _install(name, monkeypatch):
-    if name in ("cuda", "interpreter"):
+    if name in ("cuda", *TINY_ELEMENTS):
         pytest.importorskip("triton")
         import ops.gpu as real
+
+        if name in TINY_ELEMENTS:
+            monkeypatch.setattr(real.tiles, "_TINY_ELEMENTS", TINY_ELEMENTS[name])
+        for module in vars(real).values():
+            if hasattr(module, "_plans"):
+                monkeypatch.setattr(module, "_plans", real.launch.Plans())
+        name = name.removesuffix("-fitted")
     else:
         real = backends.cpu
     backend = Backend(name, real)
@@ -52,7 +63,7 @@ def _install(name, monkeypatch):
     backends.use_instruction_set(usual)
 
 
-@pytest.fixture(params=[*ops.instruction_sets(), TRITON])
+@pytest.fixture(params=[*ops.instruction_sets(), TRITON, *(["cuda-fitted"] if TRITON == "cuda" else [])])
 def backend(request, monkeypatch):
     """Every back end that this machine can run."""
     yield from _install(request.param, monkeypatch)

@@ -127,6 +127,27 @@ static void test_dequantize(size_t n, size_t shift) {
     }
 }
 
+static void test_sum_rows(size_t n, size_t shift) {
+    enum { ROWS = 3, PICKS = 40 };
+    if (shift % 9) return;
+    size_t step = n + ROW_TRAILER;
+    for (Dtype dtype = F16; dtype <= F32; dtype++) {
+        uint8_t *packed = buffer(ROWS * step, shift);
+        for (size_t i = 0; i < ROWS * step; i++) packed[i] = (uint8_t)random_word();
+        float *trailers = floats(2 * ROWS, 0);
+        for (size_t row = 0; row < ROWS; row++) memcpy(packed + row * step + n, trailers + 2 * row, ROW_TRAILER);
+        int32_t *picks = buffer(4 * PICKS, 0);
+        for (size_t i = 0; i < PICKS; i++) picks[i] = random_word() % ROWS;
+        Lookup lookup = {packed, step, n, {picks, PICKS, false}, shift % 2 ? floats(PICKS, 0) : NULL};
+        size_t size = dtype_size(dtype);
+        void *got = buffer(n * size, aligned(shift, size)), *expected = buffer(n * size, 0);
+        tested->sum_rows(got, dtype, &lookup, shift / 9, PICKS);
+        serial->sum_rows(expected, dtype, &lookup, shift / 9, PICKS);
+        REQUIRE(same(got, expected, n * size));
+        free_buffers();
+    }
+}
+
 static void test_quantize(size_t n, size_t shift) {
     float *values = floats(n, shift), ranges[2][2] = {{INFINITY, -INFINITY}, {INFINITY, -INFINITY}};
     if (n && shift % 3 == 0) values[random_word() % n] = bits_float(shift % 2 ? 0x7fc00000 : 0x7f800001);
@@ -159,8 +180,8 @@ static void test_conversions(size_t n, size_t shift) {
 
 int main(int count, char **arguments) {
     size_t longest = count > 1 ? (size_t)atoi(arguments[1]) : 0;
-    void (*const tests[])(size_t, size_t) = {test_fill,       test_compare,  test_gather,     test_randn,
-                                             test_dequantize, test_quantize, test_conversions};
+    void (*const tests[])(size_t, size_t) = {test_fill,       test_compare,  test_gather,   test_randn,
+                                             test_dequantize, test_sum_rows, test_quantize, test_conversions};
     for (const Kernels *const *set = supported_kernels(); (tested = *set); set++) {
         for (size_t t = 0; t < sizeof tests / sizeof *tests; t++)
             for (size_t n = 0; n <= longest; n++)

@@ -42,6 +42,15 @@ def test_every_edge_length(backend, dtype):
         assert_follows_torch("lt", a, b)
 
 
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_any_byte_but_zero_is_true(backend, function):
+    count = 40_000 if backend.name == "cuda" else 300
+    a, b = (values((count,), torch.uint8, backend.device, seed) for seed in (1, 2))
+    for other in [b.view(torch.bool), b, b.half(), *([] if function == "logical_xor" else [True, 1, 1.0])]:
+        clean = b != 0 if isinstance(other, torch.Tensor) and other.dtype == torch.bool else other
+        assert_same(getattr(ops, function)(a.view(torch.bool), other), getattr(torch, function)(a != 0, clean))
+
+
 def test_neighbours_that_float32_cannot_tell_apart(backend):
     for dtype, low, high in [
         (torch.int64, 2**24, 2**24 + 1),

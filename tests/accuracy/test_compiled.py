@@ -20,7 +20,19 @@ KERNELS = {
     "gather_tiles",
     "quantize_rows",
     "randn_groups",
+    "randn_groups_by_key",
+    "scatter_rows",
+    "scatter_tiles",
+    "sum_bags",
 }
+WIDE_STORES = [
+    "compare-bool",
+    "dequantize-bfloat16",
+    "dequantize-float32",
+    "fill-float16",
+    "gather-slices-bfloat16",
+    "randn-float32",
+]
 
 
 @pytest.mark.parametrize("architecture", [80, 90])
@@ -34,8 +46,8 @@ def test_kernels_compile_with_their_checks_and_wide_accesses(architecture):
     for name, row in compiled.items():
         assert f".target sm_{architecture}" in row["ptx"]
         assert row["cubin_bytes"]
-        assert ("__assertfail" in row["ptx"]) == name.startswith("gather"), name
-        if not name.startswith(("quantize", "compare-mixed", "dequantize-odd")):
+        assert ("__assertfail" in row["ptx"]) == name.startswith(("gather", "scatter", "bags")), name
+        if not name.startswith(("quantize", "compare-mixed", "dequantize-odd", "bags")):
             assert row["shared"] == 0, f"{name} sends values through shared memory"
-    for name in ("fill-float16", "compare-bool", "randn-float32", "dequantize-float32", "dequantize-bfloat16"):
+    for name in WIDE_STORES:
         assert "st.global.v4.b32" in compiled[name]["ptx"], name

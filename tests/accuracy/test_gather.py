@@ -72,6 +72,20 @@ def test_a_large_input_across_its_rows(fast_backend):
         assert_follows_torch(x, dim, positions(x.shape[dim], x.shape, fast_backend.device))
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.bfloat16, torch.float32], ids=name)
+@pytest.mark.parametrize("columns", [528, 523])
+def test_whole_rows_by_an_expanded_index(backend, dtype, columns):
+    index = positions(29, (2, 33, 1), backend.device).expand(2, 33, columns)
+    assert_follows_torch(distinct((2, 29, columns), dtype, backend.device), 1, index)
+
+
+@pytest.mark.parametrize(("width", "picks"), [(64, 8), (61, 5), (301, 1)])
+def test_a_few_from_each_row(backend, width, picks):
+    rows = (800 if backend.name == "interpreter" else 34_000) // picks
+    x = distinct((rows, width), torch.bfloat16, backend.device)
+    assert_follows_torch(x, 1, positions(width, (rows, picks), backend.device))
+
+
 def test_one_row_shared_among_programs(backend):
     assert_follows_torch(distinct((700,), torch.float32, backend.device), 0, positions(700, (9001,), backend.device))
 
@@ -175,9 +189,24 @@ def test_bad_arguments_raise_what_torch_raises(backend):
 def test_first_and_second_gradients(backend):
     x = torch.randn(3, 4, dtype=torch.float64, device=backend.device, requires_grad=True)
     index = positions(4, (2, 9), backend.device)
-    assert torch.autograd.gradcheck(lambda x: ops.gather(x, -1, index), [x], nondet_tol=1e-12, fast_mode=True)
-    assert torch.autograd.gradgradcheck(lambda x: ops.gather(x, -1, index) ** 2, [x], nondet_tol=1e-12, fast_mode=True)
+    options = {"nondet_tol": 1e-12, "fast_mode": True}
+    with backend.handing_over():  # the backward in float64
+        assert torch.autograd.gradcheck(lambda x: ops.gather(x, -1, index), [x], **options)
+        assert torch.autograd.gradgradcheck(lambda x: ops.gather(x, -1, index) ** 2, [x], **options)
     assert backend.calls
+
+
+@pytest.mark.parametrize("sparse_grad", [False, True])
+def test_sparse_grad(backend, sparse_grad):
+    x, index = torch.ones(3, 4, device=backend.device, requires_grad=True), positions(4, (3, 2), backend.device)
+    upstream = torch.ones(3, 2, device=backend.device)
+    got, expected = (
+        torch.autograd.grad(module.gather(x, 1, index, sparse_grad=sparse_grad), x, upstream)[0]
+        for module in (ops, torch)
+    )
+    assert got.is_sparse == sparse_grad
+    assert_same(got.to_dense(), expected.to_dense())
+    assert_same(ops.gather(x.detach(), 1, index, sparse_grad=sparse_grad), upstream)
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")

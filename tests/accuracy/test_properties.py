@@ -60,6 +60,23 @@ def test_compare(backend, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_a_comparison_has_torchs_strides(fast_backend, seed):
+    draw = random.Random(seed)
+
+    def operand(shape):
+        stored = [n if draw.random() < 0.7 else 1 for n in shape]
+        dtype = draw.choice([torch.int32, torch.float32])
+        tensor = random_view(draw, stored, lambda s: torch.zeros(s, dtype=dtype, device=fast_backend.device))
+        return tensor.expand(shape) if draw.random() < 0.6 else tensor
+
+    for _ in range(100):
+        shape = [draw.choice([1, 2, 3]) for _ in range(draw.randint(1, 4))]
+        a, b = operand(shape), draw.choice([operand(shape), operand(shape), operand(shape[1:]), 0.5, None])
+        b = a if b is None else b
+        assert ops.lt(a, b).stride() == torch.lt(a, b).stride()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_gather(backend, seed):
     for draw in examples(backend, seed):
         shape = random_shape(draw, 1)

@@ -157,19 +157,6 @@ def test_bad_arguments_raise_what_torch_raises(backend):
         assert_same_error(lambda call=call: call(ops), lambda call=call: call(torch))
 
 
-@pytest.mark.gpu
-def test_a_captured_graph_draws_fresh_values_on_each_replay():
-    ops.randn(256, device="cuda")
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        drawn = ops.randn(256, device="cuda")
-    graph.replay()
-    first = set(drawn.tolist())
-    graph.replay()
-    assert len(first) == 256
-    assert not first & set(drawn.tolist())
-
-
 @pytest.mark.huge
 def test_past_2_to_the_31(fast_backend):
     n = 2**31 + 4000

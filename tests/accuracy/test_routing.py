@@ -18,6 +18,7 @@ def test_torchs_calls_reach_ops_inside_the_block_only(routed):
         lambda: x.gather(1, index),
         lambda: torch.logical_xor(x, y),
         lambda: x.clone().fill_(2),
+        lambda: x.round().scatter_add_(1, index, index.float()),
         *(
             lambda f=f, other=other: f(x, other)
             for other in (y, 0.5)

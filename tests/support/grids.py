@@ -1,150 +1,54 @@
-"""The benchmark grids of ops. tests/perf gates them, and benchmarks/ops_table.py tabulates them.
-
-Bytes count each input read once and each output written once.
-"""
+"""The benchmark grids of ops. tests/perf gates them, and benchmarks/ops_table.py tabulates them."""
 
 import functools
-import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
 import torch
 
-import ops
+from support.workloads import (
+    Picking,
+    Point,
+    compare_point,
+    compare_views,
+    dequantize_point,
+    embedding_bag_point,
+    fill_point,
+    fill_view,
+    gather_backward_point,
+    gather_point,
+    quantize_point,
+    randn_point,
+    scatter_add_point,
+)
 
 FLOATS = [torch.float16, torch.float32, torch.bfloat16]
-
-
-@dataclass
-class Work:
-    ours: Callable
-    torchs: Callable
-    through: Callable | None = None  # the same call through the FlagGems module
-    check: Callable | None = None
-
-
-@dataclass
-class Point:
-    """One case of a grid."""
-
-    label: str
-    bytes: int
-    core: bool
-    make: Callable[[str], Work]
-
-    def lacks_memory(self, device, processes):
-        """Each process holds the tensors, a copy of the result and the reference's result."""
-        needed = int(2.2 * self.bytes) * processes
-        if device == "cuda":
-            there = torch.cuda.get_device_properties(0).total_memory
-        else:
-            there = int(Path("/proc/meminfo").read_text().split()[1]) << 10
-        return needed > 0.9 * there and f"needs {needed >> 30} GiB of memory, and there are {there >> 30}"
-
-
-def _label(dtype, shape):
-    return f"{str(dtype).removeprefix('torch.')}-{'x'.join(map(str, shape))}"
-
-
-def _gather(dtype, shape, dim, device):
-    x = torch.randn(shape, dtype=dtype, device=device)
-    wide = [2 * size if d == dim % len(shape) else size for d, size in enumerate(shape)]
-    index = torch.randint(shape[dim], wide, device=device)
-    return Work(
-        lambda: ops.gather(x, dim, index), lambda: torch.gather(x, dim, index), lambda gems: gems.gather(x, dim, index)
-    )
-
-
-def gather_point(dtype, shape, dim=-1, core=False):
-    label = _label(dtype, shape) + ("" if dim == -1 else f"-dim{dim}")
-    return Point(
-        label, math.prod(shape) * (3 * dtype.itemsize + 16), core, functools.partial(_gather, dtype, shape, dim)
-    )
-
-
-def _looks_normal(values):
-    for sample in (values.flatten()[:4096].float(), values.flatten()[-4096:].float()):
-        assert abs(sample.mean()) < 0.1
-        assert abs(sample.std() - 1) < 0.1
-
-
-def _randn(dtype, shape, like, device):
-    if like:
-        x = torch.empty(shape, dtype=dtype, device=device)
-        return Work(
-            lambda: ops.randn_like(x), lambda: torch.randn_like(x), lambda gems: gems.randn_like(x), _looks_normal
-        )
-    options = {"dtype": dtype, "device": torch.device(device)}
-    return Work(
-        lambda: ops.randn(shape, **options),
-        lambda: torch.randn(shape, **options),
-        lambda gems: gems.randn(shape, **options),
-        _looks_normal,
-    )
-
-
-def randn_point(dtype, shape, like=False, core=False):
-    return Point(
-        _label(dtype, shape), math.prod(shape) * dtype.itemsize, core, functools.partial(_randn, dtype, shape, like)
-    )
-
-
-def _compare(function, dtype, count, device):
-    a, b = (torch.randn(count, device=device).relu_().to(dtype) for _ in range(2))
-    ours, torchs = getattr(ops, function), getattr(torch, function)
-    return Work(lambda: ours(a, b), lambda: torchs(a, b), lambda gems: getattr(gems, function)(a, b))
-
-
-def compare_point(function, dtype, count, core=False):
-    return Point(
-        _label(dtype, [count]),
-        count * (2 * dtype.itemsize + 1),
-        core,
-        functools.partial(_compare, function, dtype, count),
-    )
-
-
-def _fill(dtype, count, device):
-    x, y = (torch.zeros(count, dtype=dtype, device=device) for _ in range(2))
-    return Work(lambda: ops.fill_(x, 1.5), lambda: y.fill_(1.5), lambda gems: gems.fill_scalar_(y, 1.5))
-
-
-def fill_point(dtype, count, core=False):
-    return Point(_label(dtype, [count]), count * dtype.itemsize, core, functools.partial(_fill, dtype, count))
-
-
-def _dequantize(dtype, rows, row_bytes, device):
-    packed = ops.quantize_rowwise(torch.randn(min(rows, 1000), row_bytes - 8, device=device))
-    packed = packed.repeat(-(-rows // len(packed)), 1)[:rows]
-    if device == "cuda":  # torch has no unpack kernel there; its best is one fused multiply-add
-        codes, (scale, bias) = packed[:, :-8], packed[:, -8:].clone().view(torch.float32).split(1, dim=1)
-        return Work(
-            lambda: ops.dequantize_rowwise(packed, dtype),
-            lambda: torch.addcmul(bias, codes, scale, out=torch.empty_like(codes, dtype=dtype)),
-        )
-    unpack = torch.ops.quantized.embedding_bag_byte_unpack
-    if dtype == torch.float32:
-        return Work(lambda: ops.dequantize_rowwise(packed), lambda: unpack(packed))
-    return Work(lambda: ops.dequantize_rowwise(packed, dtype), lambda: unpack(packed).to(dtype))
-
-
-def dequantize_point(dtype, rows, row_bytes, core=False):
-    moved = rows * (row_bytes + (row_bytes - 8) * dtype.itemsize)
-    return Point(_label(dtype, [rows, row_bytes]), moved, core, functools.partial(_dequantize, dtype, rows, row_bytes))
-
-
 _GATHER_SHAPES = [(64, 64), (256, 256), (1024, 1024), (4096, 4096), (1024, 65536), (10000, 256), (10000, 65536)]
 _RANDN_SHAPES = [(2**30,), (4096, 4096), (64, 512, 512), (1024, 1024, 1024), (64, 64)]
 _ROW_BYTES = [16, 64, 128, 256, 512, 1024, 2048]
+# Tokens kept from each sequence, one logit a row, the chosen few of 64 experts, and a first dimension.
+_IN_MODELS = [
+    Picking(torch.bfloat16, (32, 2048, 1024), dim=1, picks=1024, whole=True),
+    Picking(torch.bfloat16, (8192, 128256), picks=1),
+    Picking(torch.bfloat16, (16384, 64), picks=8),
+    Picking(torch.float16, (4096, 4096), dim=0),
+]
+_SCATTERED = [Picking(dtype, shape) for dtype in FLOATS[:2] for shape in [(64, 64), (1024, 1024), (4096, 4096)]]
 
 GRIDS = {
     "gather": [
-        gather_point(dtype, shape, core=dtype != torch.bfloat16 and shape in [(64, 64), (1024, 1024), (4096, 4096)])
+        gather_point(
+            Picking(dtype, shape), core=dtype != torch.bfloat16 and shape in [(64, 64), (1024, 1024), (4096, 4096)]
+        )
         for dtype in FLOATS
         for shape in _GATHER_SHAPES
     ],
+    "gather in models": [gather_point(picking, core=picking.picks == 8) for picking in _IN_MODELS],
+    "gather's backward": [
+        gather_backward_point(picking, core=picking.shape == (1024, 1024))
+        for picking in [*_SCATTERED, Picking(torch.float32, (1024, 65536)), *_IN_MODELS]
+    ],
+    "scatter_add": [scatter_add_point(picking) for picking in _SCATTERED],
     **{
         function: [
             randn_point(dtype, shape, like, core=not like and dtype == torch.float16 and len(shape) == 2)
@@ -177,6 +81,16 @@ GRIDS = {
             (2**21, 512),
         ]
     ],
+    "quantize": [
+        quantize_point(dtype, shape, core=dtype == torch.float32 and shape == (1000, 504))
+        for dtype in FLOATS[:2]
+        for shape in [(100, 56), (1000, 504), (200_000, 128), (200_000, 504)]
+    ],
+    # Tables of about 1 GB, and one that stays in the cache.
+    "embedding_bag": [
+        embedding_bag_point(1000, 136, 512, 32, core=True),
+        *(embedding_bag_point(2**30 // columns, columns + 8, 2**22 // columns, 64) for columns in (64, 128, 256, 512)),
+    ],
 }
 
 
@@ -184,32 +98,26 @@ def _named(operator, point):
     return replace(point, label=f"{operator} {point.label}")
 
 
-def _compare_views(views, device):
-    a, b = views(*(torch.randn(3000, 3000, device=device) for _ in range(2)))
-    return Work(lambda: ops.lt(a, b), lambda: torch.lt(a, b))
-
-
-def _fill_view(view, device):
-    x, y = (view(torch.zeros(5000, 5000, dtype=torch.float16, device=device)) for _ in range(2))
-    return Work(lambda: ops.fill_(x, 1.5), lambda: y.fill_(1.5))
-
-
-SMALLEST = [_named(operator, min(points, key=lambda point: point.bytes)) for operator, points in GRIDS.items()]
+SMALLEST = [
+    _named(operator, min(points, key=lambda point: point.bytes))
+    for operator, points in GRIDS.items()
+    if operator != "gather in models"
+]
 
 OFF_GRID = [
-    _named("gather", gather_point(torch.float16, (1001, 3001))),
-    _named("gather", gather_point(torch.float32, (333, 50_001))),
-    _named("gather", gather_point(torch.float32, (100_003, 37))),
-    _named("gather", gather_point(torch.float32, (3_000_017,))),
-    _named("gather", gather_point(torch.float32, (2048, 2048), dim=0)),
-    _named("gather", gather_point(torch.float16, (33, 257, 515))),
-    _named("gather", gather_point(torch.float16, (33, 257, 515), dim=1)),
-    _named("gather", gather_point(torch.bfloat16, (64, 256, 512), dim=0)),
+    _named("gather", gather_point(Picking(torch.float16, (1001, 3001)))),
+    _named("gather", gather_point(Picking(torch.float32, (333, 50_001)))),
+    _named("gather", gather_point(Picking(torch.float32, (100_003, 37)))),
+    _named("gather", gather_point(Picking(torch.float32, (3_000_017,)))),
+    _named("gather", gather_point(Picking(torch.float32, (2048, 2048), dim=0))),
+    _named("gather", gather_point(Picking(torch.float16, (33, 257, 515)))),
+    _named("gather", gather_point(Picking(torch.float16, (33, 257, 515), dim=1))),
+    _named("gather", gather_point(Picking(torch.bfloat16, (64, 256, 512), dim=0))),
     _named("randn", randn_point(torch.float16, (333, 257, 515))),
     _named("lt", compare_point("lt", torch.float16, 30_000_001)),
     _named("lt", compare_point("lt", torch.int64, 10_000_019)),
     *(
-        Point(f"lt float32-3000x3000, {label}", 9_000_000 * size, False, functools.partial(_compare_views, views))
+        Point(f"lt float32-3000x3000, {label}", 9_000_000 * size, False, functools.partial(compare_views, views))
         for label, size, views in [
             ("with a scalar", 5, lambda a, b: (a, 0.5)),
             ("with a row", 5, lambda a, b: (a, b[0])),
@@ -218,7 +126,7 @@ OFF_GRID = [
         ]
     ),
     _named("fill", fill_point(torch.float32, 30_000_001)),
-    Point("fill float16-5000x4999, sliced", 49_990_000, False, functools.partial(_fill_view, lambda x: x[:, 1:])),
+    Point("fill float16-5000x4999, sliced", 49_990_000, False, functools.partial(fill_view, lambda x: x[:, 1:])),
     _named("dequantize", dequantize_point(torch.float32, 100_003, 109)),
     _named("dequantize", dequantize_point(torch.float16, 30_011, 1004)),
 ]

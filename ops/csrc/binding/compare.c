@@ -1,4 +1,5 @@
 #include "binding/convert.h"
+#include "binding/layout.h"
 #include "binding/module.h"
 #include "binding/walk.h"
 
@@ -33,36 +34,6 @@ static void compare_run(char *const at[OPERANDS], const int64_t step[OPERANDS], 
     }
 }
 
-static bool broadcast(const Tensor *a, const Tensor *b, int rank, int64_t *shape) {
-    for (int d = 0; d < rank; d++) {
-        int in_a = d - (rank - a->rank), in_b = d - (rank - b->rank);
-        int64_t of_a = in_a < 0 ? 1 : a->shape[in_a], of_b = in_b < 0 ? 1 : b->shape[in_b];
-        if (of_a != of_b && of_a != 1 && of_b != 1) return false;
-        shape[d] = of_a == 1 ? of_b : of_a;
-    }
-    return true;
-}
-
-// Dense strides that order the dimensions as the first operand with an opinion does, so channels-last stays so.
-static void strides_like_operands(const Walk *walk, int64_t *strides) {
-    int order[MAX_RANK];  // innermost first
-    for (int i = 0; i < walk->rank; i++) order[i] = walk->rank - 1 - i;
-    for (int i = 1; i < walk->rank; i++) {
-        for (int moving = i, inner = i - 1; inner >= 0; inner--) {
-            const int64_t *here = walk->steps[order[moving]], *there = walk->steps[order[inner]];
-            int k = 1;
-            while (k < OPERANDS && (!here[k] || !there[k] || here[k] == there[k])) k++;
-            if (k == OPERANDS) continue;
-            if (there[k] < here[k]) break;
-            int swapped = order[inner];
-            order[inner] = order[moving], order[moving] = swapped, moving = inner;
-        }
-    }
-    uint64_t step = 1;
-    for (int i = 0; i < walk->rank; i++)
-        strides[order[i]] = (int64_t)step, step *= walk->shape[order[i]] ? walk->shape[order[i]] : 1;
-}
-
 METHOD(compare) {
     EXPECT_ARGUMENTS(5);
     long relation = PyLong_AsLong(args[0]);
@@ -80,26 +51,18 @@ METHOD(compare) {
         b = (Tensor){.data = (char *)&scalar, .dtype = common};
     }
 
-    int rank = a.rank > b.rank ? a.rank : b.rank;
-    int64_t shape[MAX_RANK], strides[MAX_RANK];
-    if (!broadcast(&a, &b, rank, shape)) Py_RETURN_NONE;
-    Walk walk;
-    walk_begin(&walk, rank, shape);
-    walk_operand(&walk, 1, &a);
-    walk_operand(&walk, 2, &b);
-    strides_like_operands(&walk, strides);
-    PyObject *result = output_for(args[4], rank, shape, strides, BOOL, &out);
+    Layout layout;
+    if (!elementwise_layout(&a, &b, common, &layout)) Py_RETURN_NONE;
+    PyObject *result = output_for(args[4], layout.rank, layout.shape, layout.strides, BOOL, &out);
     if (!result || result == Py_None) return result;
 
-    bool swap = args[1] == Py_True;
-    if (swap) {
-        walk_begin(&walk, rank, shape);
-        walk_operand(&walk, 1, &b);
-        walk_operand(&walk, 2, &a);
-    }
+    const Tensor *left = args[1] == Py_True ? &b : &a, *right = args[1] == Py_True ? &a : &b;
+    Walk walk;
+    walk_begin(&walk, layout.rank, layout.shape);
     walk_operand(&walk, 0, &out);
-    Comparison comparison = {active_kernels, (Relation)relation, common, swap ? b.dtype : a.dtype,
-                             swap ? a.dtype : b.dtype};
+    walk_operand(&walk, 1, left);
+    walk_operand(&walk, 2, right);
+    Comparison comparison = {active_kernels, (Relation)relation, common, left->dtype, right->dtype};
     walk_all(&walk, GRAIN, compare_run, &comparison);
     return result;
 }

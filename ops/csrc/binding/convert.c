@@ -103,6 +103,11 @@ const void *staged(const Kernels *kernels, void *buffer, Dtype wanted, const cha
     _Alignas(64) float singles[CHUNK];
     const void *values = contiguous(kernels, packed, from, step, dtype_size(dtype), n);
 
+    uint8_t flags[CHUNK];
+    if (dtype == BOOL) {  // any byte but zero is true
+        for (size_t i = 0; i < n; i++) flags[i] = ((const uint8_t *)values)[i] != 0;
+        values = flags;
+    }
     // 16-bit floats come and go by way of float32, as they do in torch.
     if (dtype == F16 || dtype == BF16) {
         kernels->widen(wanted == F32 ? buffer : singles, values, n, dtype);

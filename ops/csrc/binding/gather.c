@@ -1,6 +1,7 @@
 #include <stdatomic.h>
 
 #include "binding/convert.h"
+#include "binding/indexing.h"
 #include "binding/module.h"
 #include "binding/walk.h"
 
@@ -40,10 +41,22 @@ static bool gather_piece(const Gather *g, char *out, const char *input, const in
     }
 }
 
+// All `n` elements have one index, as where whole rows are picked.
+static bool gather_slice(const Gather *g, char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n) {
+    int64_t position = g->index_dtype == I64 ? *(const int64_t *)at[INDEX] : *(const int32_t *)at[INDEX];
+    if ((uint64_t)position >= g->width) return false;
+    const char *slice = at[INPUT] + position * g->dim_step;
+    if (step[OUT] == (int64_t)g->size && step[INPUT] == step[OUT]) memcpy(at[OUT], slice, n * g->size);
+    else copy_strided(at[OUT], step[OUT], slice, step[INPUT], n, g->size);
+    return true;
+}
+
 static void gather_run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context) {
     Gather *g = context;
     bool fine = true;
-    if (g->index_dtype == I64 && step[INDEX] == 8) {
+    if (step[INDEX] == 0) {
+        fine = gather_slice(g, at, step, n);
+    } else if (g->index_dtype == I64 && step[INDEX] == 8) {
         fine = gather_piece(g, at[OUT], at[INPUT], step, (const int64_t *)at[INDEX], n);
     } else {
         int64_t buffer[CHUNK];
@@ -57,27 +70,14 @@ static void gather_run(char *const at[OPERANDS], const int64_t step[OPERANDS], i
     if (!fine) g->out_of_range = true;
 }
 
-// torch treats a 0-d tensor as one of a single element here.
-static Tensor at_least_1d(Tensor tensor) {
-    static const int64_t one = 1;
-    if (tensor.rank == 0) tensor.rank = 1, tensor.shape = tensor.strides = &one;
-    return tensor;
-}
-
 METHOD(gather) {
     EXPECT_ARGUMENTS(4);
     Tensor input, index, out;
-    if (!view_cpu_tensor(args[0], &input) || !view_cpu_tensor(args[2], &index) || !PyLong_CheckExact(args[1]))
-        Py_RETURN_NONE;
-    int overflow;
-    long dim = PyLong_AsLongAndOverflow(args[1], &overflow);
+    if (!view_cpu_tensor(args[0], &input) || !view_cpu_tensor(args[2], &index)) Py_RETURN_NONE;
     input = at_least_1d(input);
     Tensor positions = at_least_1d(index);
-    if (overflow || dim < -input.rank || dim >= input.rank || positions.rank != input.rank) Py_RETURN_NONE;
-    if ((index.dtype != I64 && index.dtype != I32) || torch_is_watching()) Py_RETURN_NONE;
-    dim += dim < 0 ? input.rank : 0;
-    for (int d = 0; d < input.rank; d++)
-        if (d != dim && positions.shape[d] > input.shape[d]) Py_RETURN_NONE;
+    int dim = indexed_dimension(&input, args[1], &positions);
+    if (dim < 0 || torch_is_watching()) Py_RETURN_NONE;
 
     PyObject *result = output_for(args[3], index.rank, index.shape, NULL, input.dtype, &out);
     if (!result || result == Py_None) return result;
@@ -89,7 +89,8 @@ METHOD(gather) {
     Gather gather = {active_kernels,         index.dtype, dtype_size(input.dtype), input.shape[dim],
                      walk.steps[dim][INPUT], false};
     walk.steps[dim][INPUT] = 0;
-    walk.in_strips = dim < input.rank - 1 && input.shape[dim] * gather.dim_step > CACHED_BYTES;
+    bool whole_slices = walk.steps[input.rank - 1][INDEX] == 0;
+    walk.in_strips = dim < input.rank - 1 && !whole_slices && input.shape[dim] * gather.dim_step > CACHED_BYTES;
     walk_all(&walk, GRAIN, gather_run, &gather);
     if (gather.out_of_range) Py_SETREF(result, Py_NewRef(Py_None));  // torch will name the index
     return result;

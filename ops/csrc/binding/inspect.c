@@ -1,11 +1,12 @@
 // Questions about tensors on any device, which would take several times as long to ask from Python.
 #include "binding/convert.h"
+#include "binding/layout.h"
 #include "binding/module.h"
 
-enum { MOST_DESCRIBED = 3 };
+enum { MOST_DESCRIBED = 4 };
 
 METHOD(describe) {
-    if (count < 1 || count > MOST_DESCRIBED) return PyErr_Format(PyExc_TypeError, "expected 1 to 3 tensors");
+    if (count < 1 || count > MOST_DESCRIBED) return PyErr_Format(PyExc_TypeError, "expected 1 to 4 tensors");
     if (torch_is_watching()) Py_RETURN_NONE;
     int64_t words[MOST_DESCRIBED * (2 * MAX_RANK + 2)], *next = words;
     Tensor tensors[MOST_DESCRIBED];
@@ -19,6 +20,17 @@ METHOD(describe) {
         for (int d = 0; d < tensor->rank; d++) *next++ = tensor->shape[d], *next++ = tensor->strides[d];
     }
     return PyBytes_FromStringAndSize((const char *)words, (next - words) * sizeof *words);
+}
+
+METHOD(elementwise_layout) {
+    EXPECT_ARGUMENTS(3);
+    Tensor a, b = {0};
+    Dtype common;
+    Layout layout;
+    if (!view_tensor(args[0], &a) || (args[1] != Py_None && !view_tensor(args[1], &b)) ||
+        !dtype_from_object(args[2], &common) || !elementwise_layout(&a, &b, common, &layout))
+        Py_RETURN_NONE;
+    return Py_BuildValue("(NN)", tuple_of(layout.rank, layout.shape), tuple_of(layout.rank, layout.strides));
 }
 
 METHOD(scalar_bits) {

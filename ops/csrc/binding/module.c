@@ -36,10 +36,25 @@ static METHOD(use_instruction_set) {
 #define ENTRY(name) {#name, (PyCFunction)(void (*)(void))ops_##name, METH_FASTCALL, NULL}
 
 static PyMethodDef methods[] = {
-    ENTRY(fill),           ENTRY(compare),         ENTRY(gather),           ENTRY(randn),
-    ENTRY(reserve),        ENTRY(quantize),        ENTRY(dequantize),       ENTRY(describe),
-    ENTRY(scalar_bits),    ENTRY(tracked),         ENTRY(writable),         ENTRY(mark_written),
-    ENTRY(uses_shortcuts), ENTRY(instruction_set), ENTRY(instruction_sets), ENTRY(use_instruction_set),
+    ENTRY(fill),
+    ENTRY(compare),
+    ENTRY(gather),
+    ENTRY(scatter_add),
+    ENTRY(randn),
+    ENTRY(reserve),
+    ENTRY(quantize),
+    ENTRY(dequantize),
+    ENTRY(embedding_bag),
+    ENTRY(describe),
+    ENTRY(elementwise_layout),
+    ENTRY(scalar_bits),
+    ENTRY(tracked),
+    ENTRY(writable),
+    ENTRY(mark_written),
+    ENTRY(uses_shortcuts),
+    ENTRY(instruction_set),
+    ENTRY(instruction_sets),
+    ENTRY(use_instruction_set),
     {NULL, NULL, 0, NULL},
 };
 

@@ -149,7 +149,7 @@ PyObject *bump_version(PyObject *tensor) {
 
 bool uses_shortcuts(void) { return torch.shortcuts; }
 
-static PyObject *tuple_of(int count, const int64_t *values) {
+PyObject *tuple_of(int count, const int64_t *values) {
     PyObject *tuple = PyTuple_New(count);
     for (int i = 0; tuple && i < count; i++) {
         PyObject *item = PyLong_FromLongLong(values[i]);

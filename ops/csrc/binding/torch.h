@@ -41,6 +41,7 @@ PyObject *new_cpu_tensor(int rank, const int64_t *shape, const int64_t *strides,
 // The first write to a fresh page costs a fault, which for a large output is more than the kernel itself.
 void prefer_huge_pages(const Tensor *dense);
 
+PyObject *tuple_of(int count, const int64_t *values);
 bool dtype_from_object(PyObject *object, Dtype *dtype);
 bool promoted_dtype(PyObject *a, PyObject *b, Dtype *dtype);
 

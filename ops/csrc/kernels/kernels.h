@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kernels/bags/lookup.h"
+
 typedef enum { BOOL, U8, I8, I16, I32, I64, F16, BF16, F32, F64, DTYPE_COUNT } Dtype;
 
 // `gt` and `ge` are `lt` and `le` with the operands swapped.
@@ -31,6 +33,8 @@ typedef struct {
     // The steps between rows are in bytes. `dtype` is F16, BF16 or F32.
     void (*dequantize)(void *out, ptrdiff_t out_step, const uint8_t *packed, ptrdiff_t packed_step, size_t rows,
                        size_t columns, Dtype dtype);
+    // Adds the lookup's rows from `begin` to `end`, which must be in the table, in that order and in float32.
+    void (*sum_rows)(void *out, Dtype dtype, const Lookup *lookup, size_t begin, size_t end);
     // Widens [*low, *high] to hold the values; NaN is passed over.
     void (*extend_range)(const float *values, size_t n, float *low, float *high);
     void (*quantize)(uint8_t *out, const float *values, size_t n, float low, float inverse_scale);

@@ -10,11 +10,32 @@ def compare(
     relation: int, swap: bool, input: torch.Tensor, other: object, out: torch.Tensor | None, /
 ) -> torch.Tensor | None: ...
 def gather(input: torch.Tensor, dim: int, index: torch.Tensor, out: torch.Tensor | None, /) -> torch.Tensor | None: ...
+def scatter_add(
+    out: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Tensor, clear: bool, /
+) -> torch.Tensor | None:
+    """Add to `out`; or with `clear`, to zeros in `out`, which must then be contiguous."""
+
 def randn(out: torch.Tensor, seed: int, offset: int, /) -> torch.Tensor | None: ...
 def quantize(values: torch.Tensor, /) -> torch.Tensor | None: ...
 def dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor | None, /) -> torch.Tensor | None: ...
+def embedding_bag(
+    packed: torch.Tensor,
+    indices: torch.Tensor,
+    offsets: torch.Tensor | None,
+    weights: torch.Tensor | None,
+    bags: int,
+    dtype: torch.dtype,
+    /,
+) -> torch.Tensor | None:
+    """A bag ends at the next offset, if there is one. With no offsets, each row of `indices` is a bag."""
+
 def describe(*tensors: object) -> bytes | None:
     """The dtypes, device, shapes, strides and alignments, as a key; None unless all are plain and on one device."""
+
+def elementwise_layout(
+    a: torch.Tensor, b: torch.Tensor | None, common: torch.dtype, /
+) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+    """The shape and strides that torch gives a comparison's result; `b` is None for a scalar."""
 
 def scalar_bits(value: object, dtype: torch.dtype, /) -> int | None:
     """A Python number as one element, repeated to 64 bits; None if it does not fit the dtype."""

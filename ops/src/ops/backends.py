@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
+import torch
+
 from ops import _native
 
 ISA_VARIABLE = "OPS_ISA"
@@ -28,6 +30,10 @@ class _LazyGpu:
 
 
 gpu: Any = _LazyGpu()
+
+
+def of(tensor: torch.Tensor) -> Any:
+    return gpu if tensor.is_cuda else cpu
 
 
 def instruction_set() -> str:

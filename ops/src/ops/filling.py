@@ -3,14 +3,33 @@
 from __future__ import annotations
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
 from ops import backends
 from ops._native import mark_written, writable
+from ops.library import is_recording, register
 
 
 def fill_(tensor: torch.Tensor, value: complex | torch.Tensor) -> torch.Tensor:
     """Set every element of `tensor` to `value`, and return `tensor`."""
-    if writable(tensor) and (backends.gpu if tensor.is_cuda else backends.cpu).fill(tensor, value) is not None:
+    if (
+        not is_dynamo_compiling()
+        and writable(tensor)
+        and (backends.gpu if tensor.is_cuda else backends.cpu).fill(tensor, value) is not None
+    ):
         mark_written(tensor)
         return tensor
+    if is_recording(tensor) and not isinstance(value, torch.Tensor) and not tensor.requires_grad:
+        _FILL(tensor, value)
+        return tensor
     return torch.fill_(tensor, value)
+
+
+def _run(tensor: torch.Tensor, value: complex) -> None:
+    if writable(tensor) and backends.of(tensor).fill(tensor, value) is not None:
+        mark_written(tensor)
+    else:
+        torch.fill_(tensor, value)
+
+
+_FILL = register("fill_(Tensor(a!) tensor, Scalar value) -> ()", _run, lambda tensor, value: None)

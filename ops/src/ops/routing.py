@@ -14,7 +14,9 @@ from typing import Any
 import torch
 
 from ops import backends, normal
-from ops.comparisons import RELATIONS
+from ops._native import writable
+from ops.constants import RELATIONS
+from ops.private import unregister
 
 Attempt = Callable[..., torch.Tensor | None]
 
@@ -35,7 +37,7 @@ def disable(devices: str | Iterable[str] = ("cpu", "cuda")) -> None:
     with _lock:
         for device in _kinds(devices):
             if device in _libraries:
-                _libraries.pop(device)._destroy()  # type: ignore[no-untyped-call]
+                unregister(_libraries.pop(device))
 
 
 @contextlib.contextmanager
@@ -72,8 +74,13 @@ def _attempts(device: str) -> dict[str, Attempt]:
     ) -> torch.Tensor | None:
         return normal.draw(torch.empty_like(input, **options), generator)
 
+    def scatter_add_(out: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Tensor) -> torch.Tensor | None:
+        with torch.no_grad():  # autograd has seen the call already
+            return backend().scatter_add(out, dim, index, src, False) if writable(out, index, src) else None
+
     attempts: dict[str, Attempt] = {
         "gather": lambda input, dim, index, sparse_grad=False: backend().gather(input, dim, index, None),
+        "scatter_add_": scatter_add_,  # which is also the backward of torch's gather
         "fill_.Scalar": lambda tensor, value: backend().fill(tensor, value),
         "randn": randn,
         "randn.generator": randn,

@@ -24,6 +24,8 @@
         }                                                                                                         \
     }
 
+// Any byte but zero is true, as in torch.
+SERIAL_COMPARE(BOOL, uint8_t, (bool))
 SERIAL_COMPARE(U8, uint8_t, )
 SERIAL_COMPARE(I8, int8_t, )
 SERIAL_COMPARE(I16, int16_t, )

@@ -20,9 +20,18 @@ SPECIALISED vu8 relate_halves(Relation relation, vi16 a, vi16 b, int16_t infinit
     return relation == NE ? holds | has_nan : holds & ~has_nan;
 }
 
+// Any byte but zero is true, as in torch.
+SPECIALISED vu8 relate_flags(Relation relation, vu8 a, vu8 b) {
+    vu8 not_a = (vu8)(a == 0), not_b = (vu8)(b == 0);
+    if (relation == LT) return not_a & ~not_b;
+    if (relation == LE) return not_a | ~not_b;
+    return relation == EQ ? ~(not_a ^ not_b) : not_a ^ not_b;
+}
+
 SPECIALISED vu8 relate(Relation relation, Dtype dtype, const char *left, const char *right) {
     vu8 a = load(left), b = load(right);
     switch (dtype) {
+    case BOOL: return relate_flags(relation, a, b);
     case I8: return RELATE(relation, (vi8)a, (vi8)b);
     case I16: return RELATE(relation, (vi16)a, (vi16)b);
     case I32: return RELATE(relation, (vi32)a, (vi32)b);
@@ -73,6 +82,7 @@ SPECIALISED void compare_all(Relation relation, Dtype dtype, const void *a, cons
         else if (relation == NE) compare_all(NE, DTYPE, a, b, out, n);                                     \
         else compare_all(XOR, DTYPE, a, b, out, n);                                                        \
     }
+VECTOR_COMPARE(BOOL)
 VECTOR_COMPARE(U8)
 VECTOR_COMPARE(I8)
 VECTOR_COMPARE(I16)

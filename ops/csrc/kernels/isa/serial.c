@@ -1,4 +1,5 @@
 // Plain C: the fallback, and the yardstick for the vector versions.
+#include "kernels/bags/serial.h"
 #include "kernels/compare/serial.h"
 #include "kernels/fill/serial.h"
 #include "kernels/gather/serial.h"

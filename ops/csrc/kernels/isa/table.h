@@ -8,11 +8,12 @@
         .gather = gather,                  \
         .randn = randn,                    \
         .dequantize = dequantize,          \
+        .sum_rows = sum_rows,              \
         .extend_range = extend_range,      \
         .quantize = quantize,              \
         .narrow = narrow,                  \
         .widen = widen,                    \
-        .compare = {[BOOL] = compare_U8,   \
+        .compare = {[BOOL] = compare_BOOL, \
                     [U8] = compare_U8,     \
                     [I8] = compare_I8,     \
                     [I16] = compare_I16,   \

@@ -58,6 +58,7 @@ SPECIALISED void store_u8(uint8_t *to, vu32 values);
 SPECIALISED void store_u16(void *to, vu32 values);
 SPECIALISED void store_f16(void *to, vf32 values);
 
+#include "kernels/bags/vector.h"
 #include "kernels/compare/vector.h"
 #include "kernels/fill/vector.h"
 #include "kernels/gather/vector.h"

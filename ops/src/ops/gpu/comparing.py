@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import torch
 import triton.language as tl
 
-from ops import comparisons
-from ops._native import describe, scalar_bits
+from ops import constants
+from ops._native import describe, elementwise_layout, scalar_bits
 from ops.gpu.floats import narrow, widen
-from ops.gpu.launch import Kernel, Plan, Plans, jit, output_for
-from ops.gpu.tiles import Strides, broadcast_strides, locate, offsets, simplify, tiling
+from ops.gpu.launch import Kernel, Output, Plan, Plans, jit, output_for
+from ops.gpu.tiles import broadcast_strides, locate, offsets, simplify, tiling
 
-_LT, _LE, _EQ, _NE = map(tl.constexpr, (comparisons.LT, comparisons.LE, comparisons.EQ, comparisons.NE))
+_LT, _LE, _EQ, _NE = map(tl.constexpr, (constants.LT, constants.LE, constants.EQ, constants.NE))
 _TILE_BYTES = 4096  # of the wider input
 _WARPS = 4
 _plans = Plans()
@@ -32,24 +32,31 @@ def _promoted(values: tl.tensor, COMMON: tl.constexpr) -> tl.tensor:
 
 @jit
 def _relate(
-    to: tl.tensor, at_a: tl.tensor, at_b: tl.tensor, pattern: tl.tensor, mask: tl.tensor, RULE: tl.constexpr
+    to: tl.tensor,
+    at_a: tl.tensor,
+    at_b: tl.tensor,
+    pattern: tl.tensor,
+    mask: tl.tensor,
+    relation: tl.tensor,
+    swap: tl.tensor,
+    COMMON: tl.constexpr,
 ) -> None:
-    RELATION: tl.constexpr = RULE[0]
-    COMMON: tl.constexpr = RULE[2]
+    """`relation` and `swap` are constants, except in a tiny call."""
     a = _promoted(tl.load(at_a, mask), COMMON)
     if at_b is None:
         b = widen(pattern.to(tl.core.get_int_dtype(COMMON.primitive_bitwidth, True)).to(COMMON, bitcast=True))
     else:
         b = _promoted(tl.load(at_b, mask), COMMON)
-    if RULE[1]:
+    a, b = tl.broadcast(a, b)
+    if swap != 0:
         a, b = b, a
-    if RELATION == _LT:
+    if relation == _LT:
         holds = a < b
-    elif RELATION == _LE:
+    elif relation == _LE:
         holds = a <= b
-    elif RELATION == _EQ:
+    elif relation == _EQ:
         holds = a == b
-    elif RELATION == _NE:
+    elif relation == _NE:
         holds = a != b
     else:
         holds = (a == 0) != (b == 0)
@@ -61,7 +68,9 @@ def compare_tensors(
     out: tl.tensor,
     a: tl.tensor,
     b: tl.tensor,
-    RULE: tl.constexpr,
+    relation: tl.tensor,
+    swap: tl.tensor,
+    COMMON: tl.constexpr,
     strides: tl.tuple,
     sizes: tl.tuple,
     row_count: tl.tensor,
@@ -72,9 +81,9 @@ def compare_tensors(
     to = out + offsets(rows, columns, sizes, strides[0])
     at_a, at_b = a + offsets(rows, columns, sizes, strides[1]), b + offsets(rows, columns, sizes, strides[2])
     if LAYOUT.ragged and whole:
-        _relate(to, at_a, at_b, None, None, RULE)
+        _relate(to, at_a, at_b, None, None, relation, swap, COMMON)
     else:
-        _relate(to, at_a, at_b, None, mask, RULE)
+        _relate(to, at_a, at_b, None, mask, relation, swap, COMMON)
 
 
 @jit
@@ -82,7 +91,9 @@ def compare_scalar(
     out: tl.tensor,
     a: tl.tensor,
     pattern: tl.int64,
-    RULE: tl.constexpr,
+    relation: tl.tensor,
+    swap: tl.tensor,
+    COMMON: tl.constexpr,
     strides: tl.tuple,
     sizes: tl.tuple,
     row_count: tl.tensor,
@@ -92,52 +103,32 @@ def compare_scalar(
     rows, columns, mask, whole = locate(sizes, row_count, first_count, LAYOUT)
     to, at_a = out + offsets(rows, columns, sizes, strides[0]), a + offsets(rows, columns, sizes, strides[1])
     if LAYOUT.ragged and whole:
-        _relate(to, at_a, None, pattern, None, RULE)
+        _relate(to, at_a, None, pattern, None, relation, swap, COMMON)
     else:
-        _relate(to, at_a, None, pattern, mask, RULE)
-
-
-def _stored(dtype: torch.dtype) -> torch.dtype:
-    return torch.uint8 if dtype == torch.bool else dtype
-
-
-def _innermost_first(operands: Sequence[Strides], rank: int) -> list[int]:
-    """The dimensions as the first operand with an opinion orders them, so that channels-last stays so."""
-    order = list(reversed(range(rank)))
-    for moving in range(1, rank):
-        for inner in reversed(range(moving)):
-            pairs = ((steps[order[moving]], steps[order[inner]]) for steps in operands)
-            outside = next((here > there for here, there in pairs if here and there and here != there), None)
-            if outside:
-                break
-            if outside is not None:
-                order[inner], order[moving], moving = order[moving], order[inner], inner
-    return order
+        _relate(to, at_a, None, pattern, mask, relation, swap, COMMON)
 
 
 def plan_compare(
     relation: int, swap: bool, inputs: Sequence[torch.Tensor], common: torch.dtype, out: torch.Tensor | None
 ) -> Plan | None:
-    rank = max(tensor.ndim for tensor in inputs)
-    shapes = [(1,) * (rank - tensor.ndim) + tuple(tensor.shape) for tensor in inputs]
-    extents = [set(sizes) - {1} or {1} for sizes in zip(*shapes, strict=True)]
-    if any(len(extent) > 1 for extent in extents):
+    if (layout := elementwise_layout(inputs[0], inputs[1] if len(inputs) == 2 else None, common)) is None:
         return None
-    shape = [extent.pop() for extent in extents]
-    strides = [broadcast_strides(tensor, rank) for tensor in inputs]
-    output = output_for(out, shape, torch.bool, _innermost_first(strides, rank))
+    shape = layout[0]
+    output = Output(*layout, torch.bool) if out is None else output_for(out, shape, torch.bool)
     if output is None or 0 in shape:
         return output and Plan(inputs[0].device, output, None)
 
-    geometry = simplify(shape, [output.strides, *strides])
+    geometry = simplify(shape, [output.strides, *(broadcast_strides(tensor, len(shape)) for tensor in inputs)])
     tiles = tiling(geometry, _TILE_BYTES // max(2, *(tensor.itemsize for tensor in inputs)))
-    rule = tl.constexpr((relation, swap, getattr(tl, str(_stored(common)).removeprefix("torch."))))
+    rule = [value if tiles.general else tl.constexpr(value) for value in (relation, int(swap))]
+    as_common = tl.uint8 if common == torch.bool else getattr(tl, str(common).removeprefix("torch."))
     kernel = Kernel(
         compare_tensors if len(inputs) == 2 else compare_scalar,
         tiles.programs,
-        [torch.uint8, *(_stored(tensor.dtype) for tensor in inputs)],
-        (rule, geometry.strides, *tiles.arguments),
+        [torch.uint8, *(tensor.dtype for tensor in inputs)],
+        (*rule, tl.constexpr(as_common), geometry.strides, *tiles.arguments),
         {"num_warps": _WARPS},
+        general=tiles.general,
     )
     return Plan(inputs[0].device, output, kernel)
 
@@ -155,7 +146,7 @@ def compare(
         return plan(out, (input, other)) if plan else None
 
     layout = describe(input) if out is None else describe(input, out)
-    if layout is None or relation == comparisons.XOR or scalar_bits(other, torch.float64) is None:
+    if layout is None or relation == constants.XOR or scalar_bits(other, torch.float64) is None:
         return None
     common = input.dtype if input.is_floating_point() else torch.result_type(input, other)  # type: ignore[call-overload]
     if (pattern := scalar_bits(other, common)) is None:

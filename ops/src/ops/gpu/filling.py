@@ -39,8 +39,9 @@ def plan_fill(tensor: torch.Tensor) -> Plan:
     geometry = simplify(distinct, [tensor.stride()])
     tiles = tiling(geometry, _TILE_BYTES // tensor.itemsize)
     fixed = (*geometry.strides, *tiles.arguments)
+    pointers, options = [as_bits(tensor.dtype)], {"num_warps": _WARPS}
     return Plan(
-        tensor.device, None, Kernel(fill_tiles, tiles.programs, [as_bits(tensor.dtype)], fixed, {"num_warps": _WARPS})
+        tensor.device, None, Kernel(fill_tiles, tiles.programs, pointers, fixed, options, general=tiles.general)
     )
 
 

@@ -10,13 +10,22 @@ from __future__ import annotations
 import triton.language as tl
 
 from ops.gpu import shared_memory
+from ops.gpu.floats import INTERPRETED
+from ops.gpu.indexing import in_range, load_positions
 from ops.gpu.launch import jit
 from ops.gpu.tiles import locate, offsets, row_offsets
 
 
 @jit
-def _in_range(positions: tl.tensor, width: tl.tensor) -> tl.tensor:
-    return positions.to(tl.int64).to(tl.uint64) < width  # a negative index becomes a huge one
+def _prefetch(pointers: tl.tensor, mask: tl.tensor) -> None:
+    tl.inline_asm_elementwise(
+        "{ .reg .pred p; setp.ne.s32 p, $2, 0; @p prefetch.global.L2 [$1]; mov.u32 $0, 0; }",
+        "=r,l,r",
+        [pointers.to(tl.int64), mask.to(tl.int32)],
+        tl.int32,
+        False,
+        1,
+    )
 
 
 @jit
@@ -31,13 +40,18 @@ def gather_tiles(
     row_count: tl.tensor,
     first_count: tl.tensor,
     LAYOUT: tl.constexpr,
+    BY_ROW: tl.constexpr,
+    PREFETCH: tl.constexpr,
 ) -> None:
+    """With PREFETCH the input's rows are short, and are fetched beside the index, and not after it."""
     rows, columns, mask, _ = locate(sizes, row_count, first_count, LAYOUT)
-    positions = tl.load(index + offsets(rows, columns, sizes, strides[1]), mask, eviction_policy="evict_first")
-    valid = _in_range(positions, width)
-    values = tl.load(
-        input + offsets(rows, columns, sizes, strides[2]) + positions.to(LAYOUT.index_type) * dim_step, mask & valid
-    )
+    positions = load_positions(index, rows, columns, mask, sizes, strides[1], row_count, BY_ROW)
+    input += offsets(rows, columns, sizes, strides[2])
+    if PREFETCH and not INTERPRETED:
+        ahead = columns * (256 // input.dtype.element_ty.primitive_bitwidth)  # a sector for each lane
+        _prefetch(input + ahead, mask & (ahead < width))
+    valid = in_range(positions, width)
+    values = tl.load(input + positions.to(LAYOUT.index_type) * dim_step, mask & valid)
     tl.store(out + offsets(rows, columns, sizes, strides[0]), values, mask)
     tl.device_assert(valid | ~mask, "gather: index out of bounds")
 
@@ -81,7 +95,7 @@ def gather_rows(
     while start < end:
         columns = start + lanes
         upcoming = tl.load(index + columns + BLOCK, columns + BLOCK < end, other=0, eviction_policy="evict_first")
-        valid = _in_range(positions, width)
+        valid = in_range(positions, width)
         at = positions.to(tl.int32) * SIZE - skipped
         held = at.to(tl.uint32) < copied
         values = shared_memory.read(shared, at, held, (source + at).to(input.dtype))
@@ -140,7 +154,7 @@ def gather_strips(
     all_valid = lanes >= 0
     while start < end:
         upcoming = tl.load(index + (start + ROWS) * strides[1][DOWN], real & (start + ROWS + rows < end), other=0)
-        valid, source = _in_range(positions, width), positions.to(tl.int32)
+        valid, source = in_range(positions, width), positions.to(tl.int32)
         at = (source * COLUMNS + places) * SIZE
         values = shared_memory.read(shared, at, valid & real, input + source * dim_step + columns)
         tl.store(out + start * strides[0][DOWN], values, real & (start + rows < end))

@@ -6,14 +6,14 @@ import math
 
 import torch
 import triton
+import triton.language as tl
 
 from ops._native import describe
 from ops.gpu.gather_kernels import gather_rows, gather_strips, gather_tiles
+from ops.gpu.indexing import CHECKED, indexed_dimension
 from ops.gpu.launch import Hardware, Kernel, Plan, Plans, as_bits, hardware, output_for
 from ops.gpu.tiles import Geometry, simplify, tiling
 
-# `debug` keeps the assertions; the overflow checks that come with it are not wanted.
-_CHECKED = {"debug": True, "sanitize_overflow": False}
 _plans = Plans()
 
 
@@ -42,8 +42,10 @@ def _by_rows(
     splits = max(1, min(most_splits, 2 * device.multiprocessors // geometry.rows))
     share = triton.cdiv(columns, splits * block) * block
     splits = triton.cdiv(columns, share)
-    fixed = (width, capacity, splits, share, geometry.strides, geometry.sizes, block, 32 * warps, vector)
-    return Kernel(gather_rows, geometry.rows * splits, pointers, fixed, {"num_warps": warps, **_CHECKED}, capacity)
+    constants = map(tl.constexpr, (block, 32 * warps, 1 if geometry.is_tiny else vector))
+    fixed = (width, capacity, splits, share, geometry.strides, geometry.sizes, *constants)
+    options = {"num_warps": warps, **CHECKED}
+    return Kernel(gather_rows, geometry.rows * splits, pointers, fixed, options, capacity, general=geometry.is_tiny)
 
 
 def _by_strips(
@@ -70,45 +72,41 @@ def _by_strips(
     if height < rows or 2 * strips * splits < device.multiprocessors:
         return None
     fixed = (width, dim_step, splits, share, geometry.strides, geometry.sizes, rows, columns)
-    return Kernel(gather_strips, strips * splits, pointers, fixed, {"num_warps": warps, **_CHECKED}, capacity)
+    return Kernel(gather_strips, strips * splits, pointers, fixed, {"num_warps": warps, **CHECKED}, capacity)
 
 
 def _by_tiles(
     geometry: Geometry, width: int, dim_step: int, vector: int, pointers: list[torch.dtype], device: Hardware
 ) -> Kernel:
+    size, by_row = pointers[0].itemsize, geometry.strides[1][-1] == 0
     # Across the gathered dimension, narrow strips keep the part of the input that is in use within L2.
-    across = geometry.strides[2][-1] != 0 and geometry.strides[2][-2] == 0
+    across = geometry.strides[2][-1] != 0 and geometry.strides[2][-2] == 0 and not by_row
     tiles = tiling(
         geometry,
-        256 if _is_small(geometry, device) else 512,
+        4096 // size if by_row else 256 if _is_small(geometry, device) else 512,
         widest=64 if across else None,
         down_first=across,
-        vector=vector,
+        vector=16 if by_row else vector,
         index_type=geometry.index_type(beyond=width * dim_step),
     )
-    fixed = (width, dim_step, geometry.strides, *tiles.arguments)
-    return Kernel(gather_tiles, tiles.programs, pointers, fixed, {"num_warps": 4, **_CHECKED})
+    prefetch = dim_step == 1 and geometry.strides[2][-1] == 0 and width * size <= min(16 * geometry.columns, 2048)
+    choices = map(tl.constexpr, (by_row and not tiles.general, prefetch and not tiles.general))
+    fixed = (width, dim_step, geometry.strides, *tiles.arguments, *choices)
+    return Kernel(gather_tiles, tiles.programs, pointers, fixed, {"num_warps": 4, **CHECKED}, general=tiles.general)
 
 
 def plan_gather(input: torch.Tensor, dim: int, index: torch.Tensor, out: torch.Tensor | None) -> Plan | None:
+    if (axis := indexed_dimension(input, dim, index)) is None:
+        return None
     limits, shape = tuple(input.shape) or (1,), tuple(index.shape) or (1,)
-    if (
-        len(limits) != len(shape)
-        or not -len(shape) <= dim < len(shape)
-        or index.dtype not in (torch.int64, torch.int32)
-    ):
-        return None
-    dim %= len(shape)
-    if any(size > limit for d, (size, limit) in enumerate(zip(shape, limits, strict=True)) if d != dim):
-        return None
     output = output_for(out, index.shape, input.dtype)
     if output is None or index.numel() == 0:
         return output and Plan(input.device, output, None)
-    if limits[dim] == 0:
+    if limits[axis] == 0:
         return None
 
     steps = list(input.stride() or (0,))
-    dim_step, steps[dim] = steps[dim], 0
+    dim_step, steps[axis] = steps[axis], 0
     geometry = simplify(shape, [output.strides or (0,), index.stride() or (0,), steps])
     # A thread takes two indices at once only if it can store two results at once: where the two differ, Triton sends
     # the values through shared memory.
@@ -117,7 +115,7 @@ def plan_gather(input: torch.Tensor, dim: int, index: torch.Tensor, out: torch.T
     paired = math.gcd(16, *multiples) == 16 and geometry.strides[0][-1] == geometry.strides[1][-1] == 1
     problem = (
         geometry,
-        limits[dim],
+        limits[axis],
         dim_step,
         2 if paired else 1,
         [as_bits(input.dtype), index.dtype, as_bits(input.dtype)],

@@ -6,7 +6,6 @@ compiled launcher.
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +14,9 @@ from typing import Any, NamedTuple
 import torch
 import triton
 import triton.language as tl
+
+from ops.gpu import direct
+from ops.private import current_gpu, current_stream, empty_on_current_gpu
 
 INTERPRETED: bool = triton.knobs.runtime.interpret
 _MOST_PLANS = 4096
@@ -35,7 +37,7 @@ def as_bits(dtype: torch.dtype) -> torch.dtype:
 
 class Hardware(NamedTuple):
     multiprocessors: int
-    shared_bytes: int  # that one program may use
+    shared_bytes: int  # that one program may use; none without a direct launch
 
 
 @functools.cache
@@ -43,7 +45,9 @@ def hardware(device: torch.device) -> Hardware:
     if device.type != "cuda":  # the interpreter, or compiling ahead; small, so that small tests reach every path
         return Hardware(4, 8 << 10)
     properties: Any = torch.cuda.get_device_properties(device)
-    return Hardware(properties.multi_processor_count, properties.shared_memory_per_block_optin - _STATIC_SHARED_BYTES)
+    with torch.cuda.device(device):
+        shared_bytes = properties.shared_memory_per_block_optin - _STATIC_SHARED_BYTES if direct.convention() else 0
+    return Hardware(properties.multi_processor_count, shared_bytes)
 
 
 class Output(NamedTuple):
@@ -62,6 +66,26 @@ class Kernel:
     fixed: Sequence[object]
     options: dict[str, Any] = field(default_factory=dict)
     shared_bytes: int = 0  # for the kernel's own inline PTX
+    general: bool = False  # compiled for any alignment and any plain integers, so that many layouts share one version
+
+    def __post_init__(self) -> None:
+        self.options = {"enable_fp_fusion": True, **self.options}  # Triton 3.10 turns its default off
+
+    def examples(self, tensors: Sequence[torch.Tensor]) -> tuple[Sequence[torch.Tensor], Sequence[object]]:
+        """The pointers and the fixed arguments to compile for."""
+        if not self.general:
+            return tensors, self.fixed
+        misaligned = [torch.empty(2, dtype=dtype, device="cpu")[1:] for dtype in self.pointers]
+        return misaligned, [_unremarkable(item) for item in self.fixed]
+
+
+def _unremarkable(argument: object) -> object:
+    """Triton compiles a version of its own for each integer that is 1 or a multiple of 16."""
+    if type(argument) is tuple:
+        return tuple(map(_unremarkable, argument))
+    if type(argument) is int:
+        return 3 if argument < 1 << 31 else (1 << 31) + 3
+    return argument
 
 
 class Plan:
@@ -69,16 +93,16 @@ class Plan:
         """`kernel` is None when there is nothing to do."""
         self.kernel = kernel
         self._device, self._index, self._output = device, device.index, output
-        self._launch: Callable[..., None] | None = None
+        self._launch: direct.Launch | None = None
 
     def __call__(self, out: torch.Tensor | None, inputs: tuple[torch.Tensor, ...], *scalars: int) -> torch.Tensor:
         launch = self._launch
-        if launch is None or _current_device() != self._index:
+        if launch is None or current_gpu() != self._index:
             return self._call_slowly(out, inputs, scalars)
         if out is None:
-            out = _allocate(*self._output)  # type: ignore[misc]
+            out = empty_on_current_gpu(*self._output)  # type: ignore[misc]
         addresses = map(_address, inputs) if inputs else ()
-        launch(_current_stream(self._index), *self._head, _address(out), *addresses, *scalars, *self._fixed)
+        launch(current_stream(self._index), (_address(out), *addresses, *scalars, *self._fixed))
         return out
 
     def _call_slowly(
@@ -96,33 +120,22 @@ class Plan:
             kernel.function[(kernel.programs,)](*tensors, *scalars, *fixed, **kernel.options)
             return out
         with torch.cuda.device(self._index):
+            if (way := direct.convention()) is None:
+                kernel.function[(kernel.programs,)](*tensors, *scalars, *kernel.fixed, **kernel.options)
+                return out
             if self._launch is None:
-                self._bind(
-                    kernel, kernel.function.warmup(*tensors, *scalars, *kernel.fixed, grid=(1,), **kernel.options)
-                )
+                self._bind(way, kernel, tensors, scalars)
             return self(out, tuple(inputs), *scalars)
 
-    def _bind(self, kernel: Kernel, compiled: Any) -> None:
+    def _bind(
+        self, way: direct.Convention, kernel: Kernel, tensors: Sequence[torch.Tensor], scalars: Sequence[int]
+    ) -> None:
+        pointers, fixed = kernel.examples(tensors)
+        compiled = kernel.function.warmup(*pointers, *scalars, *fixed, grid=(1,), **kernel.options)
         if kernel.shared_bytes:
-            compiled = _with_shared_memory(compiled, self._index)
-        launcher = compiled.run
-        warps, blocks, shared, *rest = compiled.packed_metadata
-        tail = ((warps, blocks, kernel.shared_bytes or shared, *rest), None, None, None)
-        if triton.__version__.startswith("3.6."):  # its C entry point, whose arguments differ between versions
-            launcher, tail = launcher.launch, (False, False, None, None, *tail)  # type: ignore[assignment]
-        self._compiled = compiled  # keeps the module loaded
-        self._head, self._fixed = (compiled.function, *tail), tuple(kernel.fixed)
-        self._launch = functools.partial(launcher, kernel.programs, 1, 1)
-
-
-@functools.cache
-def _with_shared_memory(compiled: Any, device: int) -> Any:
-    """A copy that Triton loads with leave to use all of a multiprocessor's shared memory."""
-    if compiled.metadata.shared:
-        raise RuntimeError(f"Triton {triton.__version__} uses shared memory in {compiled.name}, which ops needs whole")
-    widened = copy.copy(compiled)
-    widened.metadata = compiled.metadata._replace(shared=hardware(torch.device("cuda", device)).shared_bytes)
-    return widened
+            compiled = direct.with_shared_memory(compiled, self._index, hardware(self._device).shared_bytes)
+        self._compiled, self._fixed = compiled, tuple(kernel.fixed)
+        self._launch = direct.bind(way, compiled, kernel.programs, kernel.shared_bytes)
 
 
 class Plans(dict[Hashable, Plan | None]):
@@ -135,24 +148,18 @@ class Plans(dict[Hashable, Plan | None]):
         return plan
 
 
-def dense_strides(shape: Sequence[int], innermost_first: Sequence[int] | None = None) -> tuple[int, ...]:
+def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
     strides, step = [0] * len(shape), 1
-    for dimension in innermost_first or reversed(range(len(shape))):
+    for dimension in reversed(range(len(shape))):
         strides[dimension], step = step, step * max(shape[dimension], 1)
     return tuple(strides)
 
 
-def output_for(
-    out: torch.Tensor | None, shape: Sequence[int], dtype: torch.dtype, order: Sequence[int] | None = None
-) -> Output | None:
+def output_for(out: torch.Tensor | None, shape: Sequence[int], dtype: torch.dtype) -> Output | None:
     """What to allocate, or what `out` is if it fits."""
     if out is None:
-        return Output(tuple(shape), dense_strides(shape, order), dtype)
+        return Output(tuple(shape), dense_strides(shape), dtype)
     return Output(tuple(shape), out.stride(), dtype) if out.shape == tuple(shape) and out.dtype == dtype else None
 
 
 _address = torch.Tensor.data_ptr
-_current_device: Any = getattr(torch._C, "_cuda_getDevice", None)
-_current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-# What torch.compile's own code allocates with: `torch.empty_strided` on the current device, without the dispatcher.
-_allocate: Any = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]

@@ -53,7 +53,7 @@ def _box_muller(for_radius: tl.tensor, for_angle: tl.tensor) -> tuple[tl.tensor,
 
 
 @jit
-def randn_groups(out: tl.tensor, seed: tl.int64, offset: tl.int64, count: tl.tensor, GROUPS: tl.constexpr) -> None:
+def _draw(out: tl.tensor, seed: tl.tensor, offset: tl.tensor, count: tl.tensor, GROUPS: tl.constexpr) -> None:
     first = tl.program_id(0).to(tl.int64) * GROUPS
     seed, offset = seed.to(tl.int64), offset.to(tl.int64)
     word_0, word_1, word_2, word_3 = philox(
@@ -75,7 +75,17 @@ def randn_groups(out: tl.tensor, seed: tl.int64, offset: tl.int64, count: tl.ten
         tl.store(out + 4 * first + positions, values, positions < left)
 
 
-def plan_randn(like: torch.Tensor) -> Plan:
+@jit
+def randn_groups(out: tl.tensor, seed: tl.int64, offset: tl.int64, count: tl.tensor, GROUPS: tl.constexpr) -> None:
+    _draw(out, seed, offset, count, GROUPS)
+
+
+@jit
+def randn_groups_by_key(out: tl.tensor, key: tl.tensor, count: tl.tensor, GROUPS: tl.constexpr) -> None:
+    _draw(out, tl.load(key), tl.load(key + 1), count, GROUPS)
+
+
+def plan_randn(like: torch.Tensor, by_key: bool = False) -> Plan:
     count = like.numel()
     output = Output(tuple(like.shape), torch.empty_like(like, device="meta").stride(), like.dtype)
     if count == 0:
@@ -84,10 +94,9 @@ def plan_randn(like: torch.Tensor) -> Plan:
     per_program = count // (4 * 8 * hardware(like.device).multiprocessors)
     groups = min(max(triton.next_power_of_2(per_program), 32 * _WARPS), _MOST_GROUPS)
     options = {"num_warps": _WARPS, "sanitize_overflow": False}
+    function, pointers = (randn_groups_by_key, [like.dtype, torch.int64]) if by_key else (randn_groups, [like.dtype])
     return Plan(
-        like.device,
-        output,
-        Kernel(randn_groups, triton.cdiv(count, 4 * groups), [like.dtype], (count, groups), options),
+        like.device, output, Kernel(function, triton.cdiv(count, 4 * groups), pointers, (count, groups), options)
     )
 
 
@@ -99,3 +108,11 @@ def randn(out: torch.Tensor, seed: int, offset: int, allocate: bool = False) -> 
     # The kernel takes the two unsigned words as the signed ones that their bits spell.
     seed, offset = seed - (seed >> 63 << 64), offset - (offset >> 63 << 64)
     return plan(None if allocate else out, (), seed, offset) if plan else None
+
+
+def randn_by_key(out: torch.Tensor, key: torch.Tensor) -> torch.Tensor | None:
+    """Fill `out`, which must be dense. The kernel reads its seed and offset from `key`, each time that it runs."""
+    if (layout := describe(out, key)) is None:
+        return None
+    plan = _plans.get(layout) or _plans.keep(layout, plan_randn(out, by_key=True))
+    return plan(out, (key,)) if plan else None

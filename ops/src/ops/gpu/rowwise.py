@@ -1,18 +1,17 @@
-"""8-bit rowwise quantization and its inverse in Triton."""
+"""`dequantize_rowwise` in Triton."""
 
 from __future__ import annotations
 
 import math
 
 import torch
-import triton
 import triton.language as tl
 
 from ops._native import describe
-from ops.gpu.floats import fused, narrow, widen
+from ops.constants import FLOATS, TRAILER
+from ops.gpu.floats import fused, narrow
 from ops.gpu.launch import Kernel, Plan, Plans, hardware, jit, output_for
 from ops.gpu.tiles import Geometry, locate, offsets, row_offsets, simplify, tiling
-from ops.rowwise import DTYPES, TRAILER
 
 _TILE_BYTES = 4096  # of values
 _WARPS = 4
@@ -69,53 +68,6 @@ def dequantize_bytes(
     tl.store(out + offsets(rows, columns, sizes, strides[0]), narrow(values, out.dtype.element_ty), mask)
 
 
-@jit
-def _store_float(at: tl.tensor, value: tl.tensor, mask: tl.tensor) -> None:
-    bits = value.to(tl.uint32, bitcast=True)
-    for byte in tl.static_range(4):
-        tl.store(at + byte, (bits >> 8 * byte).to(tl.uint8), mask)
-
-
-@jit
-def quantize_rows(
-    out: tl.tensor,
-    x: tl.tensor,
-    strides: tl.tuple,
-    sizes: tl.tuple,
-    row_count: tl.tensor,
-    ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
-    INDEX: tl.constexpr,
-) -> None:
-    LAST: tl.constexpr = len(sizes) - 1
-    rows = tl.program_id(0).to(INDEX) * ROWS + tl.arange(0, ROWS)[:, None]
-    lanes, real_row = tl.arange(0, COLUMNS)[None, :].to(INDEX), rows < row_count
-    source, codes = x + row_offsets(rows, sizes, strides[1]), out + row_offsets(rows, sizes, strides[0])
-    lows = tl.full([ROWS, COLUMNS], float("inf"), tl.float32)
-    highs = -lows
-    start = tl.zeros([], INDEX)
-    while start < sizes[LAST]:
-        mask = real_row & (start + lanes < sizes[LAST])
-        values = widen(tl.load(source + (start + lanes) * strides[1][LAST], mask))
-        lows = tl.where(mask & (values < lows), values, lows)
-        highs = tl.where(mask & (values > highs), values, highs)
-        start += COLUMNS
-    low, high = tl.min(lows, 1, keep_dims=True), tl.max(highs, 1, keep_dims=True)
-    low, high = tl.where(low == 0, 0.0, low), tl.where(high == 0, 0.0, high)  # never -0.0
-    top = tl.full([ROWS, 1], 255.0, tl.float32)
-    inverse_scale = tl.div_rn(top, high - low + 1e-8)
-    start = tl.zeros([], INDEX)
-    while start < sizes[LAST]:
-        mask = real_row & (start + lanes < sizes[LAST])
-        scaled = (widen(tl.load(source + (start + lanes) * strides[1][LAST], mask)) - low) * inverse_scale
-        # Floats from 2^23 up lie 1 apart, so the addition rounds to nearest even.
-        rounded = tl.where(scaled > 0, tl.minimum(scaled, 255.0), 0.0) + 2.0**23
-        tl.store(codes + start + lanes, rounded.to(tl.uint32, bitcast=True).to(tl.uint8), mask)
-        start += COLUMNS
-    _store_float(codes + sizes[LAST], tl.div_rn(high - low, top), real_row)
-    _store_float(codes + sizes[LAST] + 4, low, real_row)
-
-
 def plan_dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor | None) -> Plan | None:
     if packed.dtype != torch.uint8 or packed.ndim == 0 or packed.shape[-1] < TRAILER:
         return None
@@ -132,47 +84,22 @@ def plan_dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor 
     if codes < 4 or any(steps[-1] != 1 for steps in geometry.strides):
         tiles = tiling(geometry, _TILE_BYTES // 2, flat=False, index_type=index_type)
         fixed = (geometry.strides, *tiles.arguments)
-        return Plan(packed.device, output, Kernel(dequantize_bytes, tiles.programs, pointers, fixed, options))
+        kernel = Kernel(dequantize_bytes, tiles.programs, pointers, fixed, options, general=tiles.general)
+        return Plan(packed.device, output, kernel)
     words = Geometry(
         (*geometry.sizes[:-1], geometry.columns // codes),
         tuple((*(step // codes for step in steps[:-1]), 1) for steps in geometry.strides),
     )
     # One word a thread until the device is full, so that a small table is spread over all of it.
     crowded = words.rows * words.columns > 2048 * hardware(packed.device).multiprocessors
-    tiles = tiling(
-        words, _TILE_BYTES // (codes * dtype.itemsize) if crowded else 32 * _WARPS, vector=1, index_type=index_type
-    )
+    elements = _TILE_BYTES // (codes * dtype.itemsize) if crowded else 32 * _WARPS
+    tiles = tiling(words, elements, vector=1, index_type=index_type, fitted=True)
     fixed = (codes, words.strides, *tiles.arguments)
     return Plan(packed.device, output, Kernel(dequantize_words, tiles.programs, pointers, fixed, options))
 
 
-def plan_quantize(x: torch.Tensor) -> Plan | None:
-    if x.dtype not in DTYPES or x.ndim == 0 or x.shape[-1] == 0:
-        return None
-    output = output_for(None, (*x.shape[:-1], x.shape[-1] + TRAILER), torch.uint8)
-    if output is None or x.numel() == 0:
-        return Plan(x.device, output, None)
-    geometry = simplify(x.shape, [output.strides, x.stride()], keep_last=True)
-    columns = min(triton.next_power_of_2(geometry.columns), 2048)
-    rows = max(1, 1024 // columns)
-    fixed = (geometry.strides, geometry.sizes, geometry.rows, rows, columns, geometry.index_type(TRAILER))
-    options = {"num_warps": _WARPS, "enable_fp_fusion": False}
-    return Plan(
-        x.device,
-        output,
-        Kernel(quantize_rows, triton.cdiv(geometry.rows, rows), [torch.uint8, x.dtype], fixed, options),
-    )
-
-
 def dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor | None) -> torch.Tensor | None:
-    if dtype not in DTYPES or (layout := describe(packed) if out is None else describe(packed, out)) is None:
+    if dtype not in FLOATS or (layout := describe(packed) if out is None else describe(packed, out)) is None:
         return None
     plan = _plans.get(key := (layout, dtype)) or _plans.keep(key, plan_dequantize(packed, dtype, out))
     return plan(out, (packed,)) if plan else None
-
-
-def quantize(x: torch.Tensor) -> torch.Tensor | None:
-    if (key := describe(x)) is None:
-        return None
-    plan = _plans.get(key) or _plans.keep(key, plan_quantize(x))
-    return plan(None, (x,)) if plan else None

@@ -1,13 +1,13 @@
 """Shared memory as a plain array, which Triton does not offer. The kernel's `shared_bytes` reserves it.
 
-In the interpreter, which runs no PTX, a read goes to the global memory that would have been copied.
+In the interpreter, which runs no PTX, each access goes to the global memory that the array stands for.
 """
 
 from __future__ import annotations
 
 import triton.language as tl
 
-from ops.gpu.floats import INTERPRETED
+from ops.gpu.floats import INTERPRETED, narrow
 from ops.gpu.launch import jit
 
 
@@ -86,3 +86,33 @@ def read(shared: tl.tensor, at: tl.tensor, mask: tl.tensor, originals: tl.tensor
     else:
         values = tl.inline_asm_elementwise("ld.shared.b64 $0, [$1];", "=l,r", [address], tl.int64, False, 1)
     return values
+
+
+@jit
+def begin_sums(shared: tl.tensor, places: tl.tensor, sums: tl.tensor, mask: tl.tensor, originals: tl.tensor) -> None:
+    """Set the float32 sums that stand for `originals[places]`."""
+    if INTERPRETED:
+        tl.store(originals + places, narrow(sums, originals.dtype.element_ty), mask)
+    else:
+        _where(mask, "st.shared.f32", shared + 4 * places, sums)
+
+
+@jit
+def add(shared: tl.tensor, places: tl.tensor, values: tl.tensor, mask: tl.tensor, originals: tl.tensor) -> None:
+    """Add to those sums, atomically."""
+    if INTERPRETED:
+        tl.atomic_add(originals + places, values.to(originals.dtype.element_ty), mask)
+    else:
+        _where(mask, "red.shared.add.f32", shared + 4 * places, values)
+
+
+@jit
+def _where(mask: tl.tensor, INSTRUCTION: tl.constexpr, address: tl.tensor, values: tl.tensor) -> None:
+    tl.inline_asm_elementwise(
+        "{ .reg .pred p; setp.ne.s32 p, $3, 0; @p " + INSTRUCTION + " [$1], $2; mov.u32 $0, 0; }",
+        "=r,r,f,r",
+        [address, values, mask.to(tl.int32)],
+        tl.int32,
+        False,
+        1,
+    )

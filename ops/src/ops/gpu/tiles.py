@@ -17,6 +17,10 @@ from ops.gpu.launch import jit
 
 Strides = Sequence[int]
 
+# A kernel on this few elements only waits for memory, so fitting it to their layout would gain nothing but variants.
+_TINY_ELEMENTS = 1 << 15
+_TINY_LANES = 128
+
 
 class Geometry(NamedTuple):
     """At least two dimensions, outermost first. Strides are in elements, one tuple an operand."""
@@ -31,6 +35,10 @@ class Geometry(NamedTuple):
     @property
     def columns(self) -> int:
         return self.sizes[-1]
+
+    @property
+    def is_tiny(self) -> bool:
+        return self.rows * self.columns <= _TINY_ELEMENTS
 
     def index_type(self, beyond: int = 0) -> tl.dtype:
         """int32, unless a position or an offset (plus `beyond`) could overflow it."""
@@ -66,11 +74,13 @@ class Layout(NamedTuple):
     ragged: bool  # one long row whose masks would keep Triton from moving 16 bytes at a time
     flat: bool  # as a 1-d tensor, which leaves Triton no choice of which way the lanes run
     vector: int  # the most elements that a thread should move at once
+    wrapped: bool = False  # the lanes run on from row to row
 
 
 class Tiling(NamedTuple):
     programs: int
     arguments: tuple[object, ...]  # those of `locate`
+    general: bool  # for the Kernel
 
 
 def tiling(
@@ -82,8 +92,14 @@ def tiling(
     flat: bool = True,
     vector: int = 16,
     index_type: tl.dtype | None = None,
+    fitted: bool = False,
 ) -> Tiling:
-    """Tiles of `elements` elements, at most `widest` across."""
+    """Tiles of `elements` elements, at most `widest` across. Unless `fitted`, all tiny geometries get one tile."""
+    index_type, general = index_type or geometry.index_type(), geometry.is_tiny and not fitted
+    if general and flat:
+        layout = Layout(1, _TINY_LANES, index_type, True, False, True, 1, wrapped=geometry.rows > 1)
+        programs = triton.cdiv(geometry.rows * geometry.columns, _TINY_LANES)
+        return Tiling(programs, (geometry.sizes, geometry.rows, tl.constexpr(1), tl.constexpr(layout)), general)
     if any(steps[-1] > 1 and steps[-2] == 1 for steps in geometry.strides) and widest is None:
         # An operand is transposed: a squarish tile reads whole sectors in both directions.
         widest, flat = max(64, elements // triton.next_power_of_2(geometry.sizes[-2])), False
@@ -91,11 +107,9 @@ def tiling(
     rows = min(elements // columns, triton.next_power_of_2(geometry.rows))
     down, across = triton.cdiv(geometry.rows, rows), triton.cdiv(geometry.columns, columns)
     ragged = geometry.rows == 1 and geometry.columns % 16 != 0 and across > 1
-    layout = Layout(
-        rows, columns, index_type or geometry.index_type(), down_first or down == 1, ragged, flat, min(vector, columns)
-    )
+    layout = Layout(rows, columns, index_type, down_first or down == 1, ragged, flat, min(vector, columns))
     first_count = down if layout.down_first else across
-    return Tiling(down * across, (geometry.sizes, geometry.rows, first_count, tl.constexpr(layout)))
+    return Tiling(down * across, (geometry.sizes, geometry.rows, first_count, tl.constexpr(layout)), general)
 
 
 def _tile_width(columns: int, widest: int) -> int:
@@ -125,6 +139,8 @@ def locate(
         rows *= 0
     start, column_count = across.to(LAYOUT.index_type) * LAYOUT.columns, sizes[len(sizes) - 1]
     rows, columns = down.to(LAYOUT.index_type) * LAYOUT.rows + rows, start + columns
+    if LAYOUT.wrapped:
+        rows, columns = columns // column_count, columns % column_count
     return rows, columns, (rows < row_count) & (columns < column_count), start + LAYOUT.columns <= column_count
 
 

@@ -1,0 +1,179 @@
+// Here the walk's elements are whole lines along the scattered dimension. So no two threads add to one element, and
+// the order of the additions is the index's.
+#include <stdatomic.h>
+
+#include "binding/convert.h"
+#include "binding/indexing.h"
+#include "binding/module.h"
+#include "binding/walk.h"
+#include "kernels/half.h"
+
+enum { GRAIN = 16384, CACHED_SUMS = 256 << 10, FEWEST_LINES = 16 };
+enum { OUT, INDEX, SOURCE };
+
+typedef struct {
+    const Kernels *kernels;
+    Dtype dtype, index_dtype;
+    int64_t width, length;    // of a line of the output, and of the index
+    int64_t along[OPERANDS];  // the steps within a line, in bytes
+    bool clear;
+    atomic_bool failed;
+} Scatter;
+
+// Neighbouring lines that are worked on together: several where they lie interleaved, and else one.
+typedef struct {
+    char *at[OPERANDS];
+    const int64_t *across;  // the steps from line to line, in bytes
+    int64_t lines;
+} Panel;
+
+// Where a panel's float32 sums are. The steps count floats.
+typedef struct {
+    float *first;
+    int64_t along, across;
+} Sums;
+
+// Calls `visit` on pieces of the panel's output. `done` counts the elements before a piece, position by position.
+typedef void Visit(const Scatter *s, char *out, int64_t step, size_t n, float *buffer, int64_t done);
+
+static void visit_output(const Scatter *s, const Panel *panel, Visit *visit, float *buffer) {
+    if (panel->lines == 1) {
+        for (int64_t done = 0; done < s->width; done += CHUNK)
+            visit(s, panel->at[OUT] + done * s->along[OUT], s->along[OUT], chunk_at(done, s->width), buffer, done);
+        return;
+    }
+    for (int64_t position = 0; position < s->width; position++)
+        visit(s, panel->at[OUT] + position * s->along[OUT], panel->across[OUT], panel->lines, buffer,
+              position * panel->lines);
+}
+
+static void clear(const Scatter *s, char *out, int64_t step, size_t n, float *buffer, int64_t done) {
+    size_t size = dtype_size(s->dtype);
+    if (step == (int64_t)size) memset(out, 0, n * size);
+    else copy_strided(out, step, &(float){0}, 0, n, size);
+}
+
+static void widen(const Scatter *s, char *out, int64_t step, size_t n, float *buffer, int64_t done) {
+    staged(s->kernels, buffer + done, F32, out, step, s->dtype, n);
+}
+
+static void narrow(const Scatter *s, char *out, int64_t step, size_t n, float *buffer, int64_t done) {
+    uint16_t narrowed[CHUNK];
+    s->kernels->narrow(step == 2 ? (uint16_t *)out : narrowed, buffer + done, n, s->dtype);
+    if (step != 2) copy_strided(out, step, narrowed, 2, n, 2);
+}
+
+// Adds `n` values, each to the sums `across` further on than the last.
+static bool add_piece(const Scatter *s, Sums sums, const char *index, const char *source, const int64_t step[OPERANDS],
+                      size_t n) {
+    _Alignas(64) float value_buffer[CHUNK];
+    _Alignas(64) int64_t position_buffer[CHUNK];
+    const float *values = staged(s->kernels, value_buffer, F32, source, step[SOURCE], s->dtype, n);
+    bool whole_slice = step[INDEX] == 0 && sums.across == 1;
+    const int64_t *positions =
+        staged(s->kernels, position_buffer, I64, index, step[INDEX], s->index_dtype, whole_slice ? 1 : n);
+    const uint64_t width = s->width;
+    if (whole_slice) {
+        if ((uint64_t)positions[0] >= width) return false;
+        float *slice = sums.first + positions[0] * sums.along;
+        for (size_t i = 0; i < n; i++) slice[i] += values[i];
+        return true;
+    }
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < (int64_t)n; i++) {
+        if ((uint64_t)positions[i] >= width) return false;
+        sums.first[positions[i] * sums.along + i * sums.across] += values[i];
+    }
+    return true;
+}
+
+static bool add_panel(const Scatter *s, const Panel *panel, Sums sums) {
+    bool single = panel->lines == 1;
+    if (single) sums.across = 0;
+    for (int64_t done = 0; done < s->length; done += single ? CHUNK : 1) {
+        const char *index = panel->at[INDEX] + done * s->along[INDEX];
+        const char *source = panel->at[SOURCE] + done * s->along[SOURCE];
+        size_t n = single ? chunk_at(done, s->length) : (size_t)panel->lines;
+        if (!add_piece(s, sums, index, source, single ? s->along : panel->across, n)) return false;
+    }
+    return true;
+}
+
+// With one 16-bit value a line, only the element that it goes to need be widened.
+static bool add_one_each(const Scatter *s, const Panel *panel) {
+    for (int64_t line = 0; line < panel->lines; line++) {
+        const char *index = panel->at[INDEX] + line * panel->across[INDEX];
+        int64_t position = s->index_dtype == I64 ? *(const int64_t *)index : *(const int32_t *)index;
+        if ((uint64_t)position >= (uint64_t)s->width) return false;
+        uint16_t *out = (uint16_t *)(panel->at[OUT] + line * panel->across[OUT] + position * s->along[OUT]);
+        uint16_t value = *(const uint16_t *)(panel->at[SOURCE] + line * panel->across[SOURCE]);
+        *out = narrowed(widened(*out, s->dtype) + widened(value, s->dtype), s->dtype);
+    }
+    return true;
+}
+
+// `buffer` is NULL if the output itself holds the sums.
+static bool scatter_panel(const Scatter *s, const Panel *panel, float *buffer) {
+    if (!buffer) {
+        if (s->clear) visit_output(s, panel, clear, NULL);
+        if (s->dtype != F32) return add_one_each(s, panel);
+        return add_panel(s, panel, (Sums){(float *)panel->at[OUT], s->along[OUT] / 4, panel->across[OUT] / 4});
+    }
+    if (s->clear) memset(buffer, 0, s->width * panel->lines * sizeof *buffer);
+    else visit_output(s, panel, widen, buffer);
+    if (!add_panel(s, panel, (Sums){buffer, panel->lines, 1})) return false;
+    visit_output(s, panel, narrow, buffer);
+    return true;
+}
+
+static int64_t clamped(int64_t value, int64_t least, int64_t most) {
+    return value < least ? least : value > most ? most : value;
+}
+
+static void scatter_run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context) {
+    Scatter *s = context;
+    int64_t lines = step[OUT] < s->along[OUT] ? clamped(CACHED_SUMS / s->width, FEWEST_LINES, CHUNK) & -FEWEST_LINES : 1;
+    lines = clamped(lines, 1, n);
+    bool buffered = s->dtype != F32 && s->length > 1;
+    float *buffer = buffered ? malloc(s->width * lines * sizeof *buffer) : NULL;
+    if (buffered && !buffer) s->failed = true;
+    for (int64_t done = 0; done < n && !s->failed; done += lines) {
+        Panel panel = {.across = step, .lines = clamped(lines, 1, n - done)};
+        for (int k = 0; k < OPERANDS; k++) panel.at[k] = at[k] + done * step[k];
+        if (!scatter_panel(s, &panel, buffer)) s->failed = true;
+    }
+    free(buffer);
+}
+
+METHOD(scatter_add) {
+    EXPECT_ARGUMENTS(5);
+    Tensor out, index, source;
+    if (!view_cpu_tensor(args[0], &out) || !view_cpu_tensor(args[2], &index) || !view_cpu_tensor(args[3], &source))
+        Py_RETURN_NONE;
+    out = at_least_1d(out), index = at_least_1d(index), source = at_least_1d(source);
+    int dim = indexed_dimension(&out, args[1], &index);
+    if (dim < 0 || !is_float(out.dtype) || out.dtype == F64 || source.dtype != out.dtype || source.rank != out.rank ||
+        element_count(&index) == 0 || out.shape[dim] == 0 || torch_is_watching())
+        Py_RETURN_NONE;
+    bool covers_out = true;
+    for (int d = 0; d < out.rank; d++) {
+        if (index.shape[d] > source.shape[d]) Py_RETURN_NONE;
+        covers_out &= d == dim || index.shape[d] == out.shape[d];
+    }
+    Scatter scatter = {active_kernels, out.dtype, index.dtype, out.shape[dim], index.shape[dim]};
+    if (args[4] == Py_True) {
+        prefer_huge_pages(&out);
+        if (covers_out) scatter.clear = true;
+        else memset(out.data, 0, element_count(&out) * dtype_size(out.dtype));
+    }
+
+    Walk walk;
+    walk_begin(&walk, index.rank, index.shape);
+    walk_operand(&walk, OUT, &out);
+    walk_operand(&walk, INDEX, &index);
+    walk_operand(&walk, SOURCE, &source);
+    memcpy(scatter.along, walk.steps[dim], sizeof scatter.along);
+    walk.shape[dim] = 1;
+    walk_all(&walk, GRAIN / (scatter.length + scatter.width / 8) + 1, scatter_run, &scatter);
+    return Py_NewRef(scatter.failed ? Py_None : args[0]);  // torch will name the index
+}

@@ -1,0 +1,39 @@
+// Rows of a packed table, picked by position.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+// Contiguous int64 or int32.
+typedef struct {
+    const void *first;
+    size_t count;
+    bool wide;
+} Positions;
+
+typedef struct {
+    const uint8_t *packed;
+    size_t step, columns;  // the bytes from row to row, and the values in one
+    Positions rows;
+    const float *weights;  // one for each of `rows`, or NULL
+} Lookup;
+
+typedef struct {
+    const uint8_t *codes;
+    float scale, bias;  // times the weight
+} Row;
+
+// A negative position becomes a huge one.
+static inline uint64_t position_at(Positions positions, size_t i) {
+    return positions.wide ? ((const int64_t *)positions.first)[i] : ((const int32_t *)positions.first)[i];
+}
+
+static inline Row row_at(const Lookup *lookup, size_t i) {
+    Row row = {.codes = lookup->packed + position_at(lookup->rows, i) * lookup->step};
+    memcpy(&row.scale, row.codes + lookup->columns, 4);
+    memcpy(&row.bias, row.codes + lookup->columns + 4, 4);
+    if (lookup->weights) row.scale *= lookup->weights[i], row.bias *= lookup->weights[i];
+    return row;
+}
