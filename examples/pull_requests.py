@@ -100,7 +100,7 @@ PULL_REQUESTS = {
         "the large cases are faster, and nothing is slower at 64×64",
         lambda result: all_are("faster", named(result, "4096x4096")) and none_slower(named(result, "64x64")),
         before=[
-            replace(f"{GPU}/normal.py", "_MOST_GROUPS = 1024", "_MOST_GROUPS = 128"),
+            replace(f"{GPU}/normal.py", "_MOST_GROUPS = 2048", "_MOST_GROUPS = 128"),
             replace(
                 f"{KERNELS}/randn/vector.h", "CHAINS = 2, BATCH_VECTORS = 128 / LANES", "CHAINS = 1, BATCH_VECTORS = 1"
             ),

@@ -81,6 +81,8 @@ def plans():
         out, src = tensor(64, 2048, dtype=dtype), tensor(64, 4096, dtype=dtype)
         yield f"scatter-rows-{name}", plan_scatter(out, 1, index, src, dtype == torch.float32)
     yield "scatter-tiles", plan_scatter(tensor(16384, 64), 1, few, tensor(16384, 8), True)
+    halves = tensor(16384, 64, dtype=torch.float16)
+    yield "scatter-pairs", plan_scatter(halves, 1, few, halves, True)
     table, picks = tensor(1000, 136, dtype=torch.uint8), tensor(5000, dtype=torch.int64)
     yield "bags", plan_bags(table, picks, picks[:100], False, 100, torch.float32)
     yield "bags-odd", plan_bags(table[:, 1:], picks.view(100, 50), None, True, 100, torch.bfloat16)

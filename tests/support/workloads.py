@@ -147,7 +147,7 @@ def _scatter_add(picking, device):
     return Work(
         lambda: ops.scatter_add(x, dim, index, src),
         lambda: torch.scatter_add(x, dim, index, src),
-        lambda gems: gems.scatter(x, dim, index, src, reduce="add"),
+        lambda gems: gems.scatter_add_(x.clone(), dim, index, src),
     )
 
 

@@ -30,11 +30,12 @@ def gather(
         if out is not None:
             mark_written(out)
         return result
-    if out is not None:
-        return torch.gather(input, dim, index, sparse_grad=sparse_grad, out=out)
-    if not sparse_grad and is_recording(input, index):
+    options: dict[str, Any] = {} if out is None else {"out": out}
+    if sparse_grad:
+        options["sparse_grad"] = sparse_grad
+    if not options and is_recording(input, index):
         return _GATHER(input, dim, index)  # type: ignore[no-any-return]
-    return torch.gather(input, dim, index, sparse_grad=sparse_grad)
+    return torch.gather(input, dim, index, **options)
 
 
 def scatter_add(

@@ -12,7 +12,7 @@ import triton.language as tl
 from ops._native import describe
 from ops.constants import TRAILER
 from ops.gpu.floats import INTERPRETED, fused, narrow
-from ops.gpu.indexing import CHECKED, in_range
+from ops.gpu.indexing import CHECKED
 from ops.gpu.launch import Kernel, Plan, Plans, jit, output_for
 
 _ROWS_IN_FLIGHT = 4
@@ -77,13 +77,13 @@ def sum_bags(
     weights: tl.tensor,
     index_count: tl.int64,
     table_rows: tl.tensor,
-    row_step: tl.tensor,
+    row_bytes: tl.tensor,
     words: tl.tensor,
     bag_count: tl.tensor,
     offset_count: tl.tensor,
     HOW: tl.constexpr,
 ) -> None:
-    """`row_step` and `words`, a row's codes, count words. Without offsets, `index_count` is that of one bag."""
+    """A row's codes are `words` words. Without offsets, `index_count` is that of one bag."""
     CODES: tl.constexpr = HOW.word.primitive_bitwidth // 8
     IN_FLIGHT: tl.constexpr = HOW.in_flight
     threads, pieces = tl.arange(0, HOW.bags * HOW.lanes), (words + HOW.lanes - 1) // HOW.lanes
@@ -101,26 +101,32 @@ def sum_bags(
         begin, lengths = bags * index_count, tl.where(real, index_count, 0)
     longest = tl.max(lengths) if HOW.has_offsets else index_count
 
-    table, indices, weights = packed.to(tl.pointer_type(HOW.word)), indices + begin, weights + begin
+    # The loop is short of issue slots, so its addresses are one 32-bit multiply-add each, and its check is made after.
+    codes, trailers = packed + tl.minimum(columns, words - 1) * CODES, packed + words * CODES
+    step, last_row = tl.full([], row_bytes, tl.uint32).to(tl.uint64), tl.full([], table_rows - 1, tl.uint32)
+    indices, weights = indices + begin, weights + begin
     sums: tl.tuple = ()
     positions: tl.tuple = ()
     for _ in tl.static_range(CODES):
         sums += (tl.zeros(threads.shape, tl.float32),)
     for row in tl.static_range(IN_FLIGHT):
         positions += (tl.load(indices + row, row < lengths, other=0),)
-    all_valid = threads >= 0
+    upper_halves, largest = tl.zeros(threads.shape, tl.uint32), tl.zeros(threads.shape, tl.uint32)
     done = tl.zeros([], tl.int64)
     while done < longest:
         left = tl.minimum(lengths - done, 2 * IN_FLIGHT).to(tl.int32)
         loaded: tl.tuple = ()
         upcoming: tl.tuple = ()
         for row in tl.static_range(IN_FLIGHT):
-            valid = in_range(positions[row], table_rows)
-            at, wanted = table + positions[row].to(tl.int64) * row_step, valid & (row < left)
-            weight = tl.load(weights + done + row, wanted, other=0) if HOW.has_weights else 1.0
-            loaded += ((tl.load(at + columns, wanted), _load_trailer(at + words, wanted), weight),)
+            position = positions[row].to(tl.uint32)
+            upper_halves |= (positions[row].to(tl.int64) >> 32).to(tl.uint32)
+            largest = tl.maximum(largest, position)
+            at = tl.minimum(position, last_row).to(tl.uint64) * step
+            word = tl.load((codes + at).to(tl.pointer_type(HOW.word)))
+            trailer = _load_trailer((trailers + at).to(tl.pointer_type(HOW.word)), row < left)
+            weight = tl.load(weights + done + row, row < left, other=0) if HOW.has_weights else 1.0
+            loaded += ((word, trailer, weight),)
             upcoming += (tl.load(indices + done + IN_FLIGHT + row, IN_FLIGHT + row < left, other=0),)
-            all_valid &= valid | (row >= left)
         for row in tl.static_range(IN_FLIGHT):  # one beyond a bag's end has no scale and no bias
             word, trailer, weight = loaded[row]
             scale = trailer.to(tl.uint32).to(tl.float32, bitcast=True) * weight
@@ -133,7 +139,7 @@ def sum_bags(
         done += IN_FLIGHT
     to = out + (bags * words + columns)[:, None] * CODES + tl.arange(0, CODES)[None, :]
     tl.store(to, narrow(_side_by_side(sums), out.dtype.element_ty), real[:, None])
-    tl.device_assert(all_valid, "embedding_bag_rowwise: index out of bounds")
+    tl.device_assert((upper_halves == 0) & (largest <= last_row), "embedding_bag_rowwise: index out of bounds")
 
 
 def plan_bags(
@@ -148,7 +154,7 @@ def plan_bags(
     output = output_for(None, (bags, columns), dtype)
     if bags == 0 or columns == 0:
         return Plan(packed.device, output, None)
-    if packed.stride(1) != 1:
+    if packed.stride(1) != 1 or not 0 < len(packed) < 1 << 32 or packed.stride(0) >= 1 << 32:
         return None
     size = math.gcd(8, packed.data_ptr(), columns, packed.stride(0))
     words = columns // size
@@ -157,7 +163,7 @@ def plan_bags(
     # The indices stand in for a tensor that is not there.
     pointers = [dtype, torch.uint8, indices.dtype, (indices if offsets is None else offsets).dtype]
     pointers.append(torch.float32 if has_weights else indices.dtype)
-    fixed = (len(packed), packed.stride(0) // size, words, bags, 0 if offsets is None else len(offsets))
+    fixed = (len(packed), packed.stride(0), words, bags, 0 if offsets is None else len(offsets))
     programs = triton.cdiv(bags, how.bags) * triton.cdiv(words, lanes)
     options = {"num_warps": 1, "enable_fp_fusion": False, **CHECKED}
     return Plan(packed.device, output, Kernel(sum_bags, programs, pointers, (*fixed, tl.constexpr(how)), options))

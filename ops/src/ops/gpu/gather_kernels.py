@@ -88,13 +88,13 @@ def gather_rows(
     shared_memory.begin_copy(shared, source, copied, THREADS)
 
     lanes = tl.max_contiguous(tl.arange(0, BLOCK), VECTOR)
-    positions = tl.load(index + begin + lanes, begin + lanes < end, other=0, eviction_policy="evict_first")
+    positions = tl.load(index + begin + lanes, begin + lanes < end, other=0)
     shared_memory.finish_copy()
     all_valid = lanes >= 0
     start = begin
     while start < end:
         columns = start + lanes
-        upcoming = tl.load(index + columns + BLOCK, columns + BLOCK < end, other=0, eviction_policy="evict_first")
+        upcoming = tl.load(index + columns + BLOCK, columns + BLOCK < end, other=0)
         valid = in_range(positions, width)
         at = positions.to(tl.int32) * SIZE - skipped
         held = at.to(tl.uint32) < copied

@@ -14,6 +14,7 @@ from ops.gpu.indexing import CHECKED, indexed_dimension
 from ops.gpu.launch import Hardware, Kernel, Plan, Plans, as_bits, hardware, output_for
 from ops.gpu.tiles import Geometry, simplify, tiling
 
+_SHORT_ROW_BYTES = 2048  # such rows gain nothing from a copy in shared memory
 _plans = Plans()
 
 
@@ -28,24 +29,20 @@ def _by_rows(
     row_bytes, columns = width * pointers[0].itemsize, geometry.columns
     capacity = min(-(-row_bytes // 16) * 16, device.shared_bytes)
     along_rows = dim_step == 1 and [steps[-1] for steps in geometry.strides] == [1, 1, 0]
-    # Short rows gain nothing from the copy, except in a call so small that it is all latency: the row and the indices
-    # are then fetched side by side, and not one after the other.
-    shortest = 64 if _is_small(geometry, device) else 2048
-    if not along_rows or not shortest <= row_bytes <= 3 * capacity or not 64 <= columns < 1 << 30:
+    if not along_rows or not _SHORT_ROW_BYTES < row_bytes <= 3 * capacity or not 64 <= columns < 1 << 30:
         return None
     # Copying must cost less than the sectors that scattered reads would fetch.
     most_splits = columns * 16 // capacity
     if most_splits == 0:
         return None
-    warps = min(8 if capacity < 8 << 10 else 16 if capacity < 64 << 10 else 32, triton.next_power_of_2(columns) // 64)
-    block = min(4 * 32 * warps, triton.next_power_of_2(columns))
+    warps, per_thread = (4, 8) if capacity < 8 << 10 else (16, 4) if capacity < 64 << 10 else (32, 4)
+    warps = min(warps, triton.next_power_of_2(columns) // 64)
+    block = min(per_thread * 32 * warps, triton.next_power_of_2(columns))
     splits = max(1, min(most_splits, 2 * device.multiprocessors // geometry.rows))
     share = triton.cdiv(columns, splits * block) * block
     splits = triton.cdiv(columns, share)
-    constants = map(tl.constexpr, (block, 32 * warps, 1 if geometry.is_tiny else vector))
-    fixed = (width, capacity, splits, share, geometry.strides, geometry.sizes, *constants)
-    options = {"num_warps": warps, **CHECKED}
-    return Kernel(gather_rows, geometry.rows * splits, pointers, fixed, options, capacity, general=geometry.is_tiny)
+    fixed = (width, capacity, splits, share, geometry.strides, geometry.sizes, block, 32 * warps, vector)
+    return Kernel(gather_rows, geometry.rows * splits, pointers, fixed, {"num_warps": warps, **CHECKED}, capacity)
 
 
 def _by_strips(
@@ -81,18 +78,28 @@ def _by_tiles(
     size, by_row = pointers[0].itemsize, geometry.strides[1][-1] == 0
     # Across the gathered dimension, narrow strips keep the part of the input that is in use within L2.
     across = geometry.strides[2][-1] != 0 and geometry.strides[2][-2] == 0 and not by_row
+    dense = (
+        dim_step == 1 and geometry.strides[2][-1] == 0 and width * size <= min(8 * geometry.columns, _SHORT_ROW_BYTES)
+    )
+    if by_row and not geometry.is_tiny:
+        warps, elements = 4, 4096 // size
+    elif not _is_small(geometry, device):
+        warps, elements = 4, 512
+    elif dense and not geometry.is_tiny:
+        warps, elements = 8, 512
+    else:
+        warps, elements = 4, 128
     tiles = tiling(
         geometry,
-        4096 // size if by_row else 256 if _is_small(geometry, device) else 512,
+        elements,
         widest=64 if across else None,
         down_first=across,
         vector=16 if by_row else vector,
         index_type=geometry.index_type(beyond=width * dim_step),
     )
-    prefetch = dim_step == 1 and geometry.strides[2][-1] == 0 and width * size <= min(16 * geometry.columns, 2048)
-    choices = map(tl.constexpr, (by_row and not tiles.general, prefetch and not tiles.general))
+    choices = map(tl.constexpr, (by_row and not tiles.general, dense and not tiles.general))
     fixed = (width, dim_step, geometry.strides, *tiles.arguments, *choices)
-    return Kernel(gather_tiles, tiles.programs, pointers, fixed, {"num_warps": 4, **CHECKED}, general=tiles.general)
+    return Kernel(gather_tiles, tiles.programs, pointers, fixed, {"num_warps": warps, **CHECKED}, general=tiles.general)
 
 
 def plan_gather(input: torch.Tensor, dim: int, index: torch.Tensor, out: torch.Tensor | None) -> Plan | None:

@@ -38,16 +38,17 @@ def as_bits(dtype: torch.dtype) -> torch.dtype:
 class Hardware(NamedTuple):
     multiprocessors: int
     shared_bytes: int  # that one program may use; none without a direct launch
+    architecture: int
 
 
 @functools.cache
 def hardware(device: torch.device) -> Hardware:
     if device.type != "cuda":  # the interpreter, or compiling ahead; small, so that small tests reach every path
-        return Hardware(4, 8 << 10)
+        return Hardware(4, 8 << 10, 80)
     properties: Any = torch.cuda.get_device_properties(device)
     with torch.cuda.device(device):
         shared_bytes = properties.shared_memory_per_block_optin - _STATIC_SHARED_BYTES if direct.convention() else 0
-    return Hardware(properties.multi_processor_count, shared_bytes)
+    return Hardware(properties.multi_processor_count, shared_bytes, 10 * properties.major + properties.minor)
 
 
 class Output(NamedTuple):

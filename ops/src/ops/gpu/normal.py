@@ -11,7 +11,7 @@ from ops.gpu.floats import INTERPRETED, narrow
 from ops.gpu.launch import Kernel, Output, Plan, Plans, hardware, jit
 
 _WARPS = 4
-_MOST_GROUPS = 1024
+_MOST_GROUPS = 2048
 _plans = Plans()
 
 

@@ -11,12 +11,11 @@ import triton.language as tl
 from ops._native import describe
 from ops.constants import FLOATS, TRAILER
 from ops.gpu.floats import widen
-from ops.gpu.launch import Kernel, Plan, Plans, jit, output_for
+from ops.gpu.launch import Kernel, Plan, Plans, hardware, jit, output_for
 from ops.gpu.tiles import row_offsets, simplify
 
 _WIDEST = 4096  # a longer row is read twice
-_TILE = 1024
-_WARPS = 4
+_WARP_VALUES = 1024  # a row within one warp needs no shared memory for its range
 _plans = Plans()
 
 
@@ -103,14 +102,16 @@ def plan_quantize(x: torch.Tensor) -> Plan | None:
     strides = tuple((*(step // unit for step in steps[:-1]), steps[-1]) for steps in geometry.strides)
     sizes = (*geometry.sizes[:-1], geometry.columns // unit)
     columns = min(triton.next_power_of_2(geometry.columns), _WIDEST)
-    rows = max(1, _TILE // columns)
+    crowded = geometry.rows * geometry.columns > 32 * _WARP_VALUES * hardware(x.device).multiprocessors
+    per_warp = _WARP_VALUES if crowded else _WARP_VALUES // 4
+    rows, warps = max(1, per_warp // columns), max(1, columns // per_warp)
     constants = map(tl.constexpr, (rows, columns, unit, geometry.columns > columns, geometry.index_type(TRAILER)))
     kernel = Kernel(
         quantize_rows,
         triton.cdiv(geometry.rows, rows),
         [torch.uint8, x.dtype],
         (strides, sizes, geometry.rows, *constants),
-        {"num_warps": _WARPS, "enable_fp_fusion": False},
+        {"num_warps": warps, "enable_fp_fusion": False},
         general=geometry.is_tiny,
     )
     return Plan(x.device, output, kernel)

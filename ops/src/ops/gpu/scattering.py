@@ -19,7 +19,24 @@ from ops.gpu.indexing import CHECKED, in_range, indexed_dimension, load_position
 from ops.gpu.launch import Hardware, Kernel, Plan, Plans, dense_strides, hardware, jit
 from ops.gpu.tiles import Geometry, locate, offsets, row_offsets, simplify, tiling
 
+_THREADS = 128  # of `scatter_tiles`
 _plans = Plans()
+
+
+@jit
+def _add_in_pairs(to: tl.tensor, values: tl.tensor, mask: tl.tensor) -> None:
+    """Adding two 16-bit floats is twice as quick as adding one. The neighbour gets -0.0, which changes no number."""
+    KIND: tl.constexpr = "f16x2" if values.dtype == tl.float16 else "bf16x2"
+    address, bits = to.to(tl.int64), values.to(tl.uint16, bitcast=True).to(tl.uint32)
+    pair = tl.where(address & 2 == 0, bits | 0x80000000, bits << 16 | 0x8000)
+    tl.inline_asm_elementwise(
+        "{ .reg .pred p; setp.ne.s32 p, $3, 0; @p red.global.add.noftz." + KIND + " [$1], $2; mov.u32 $0, 0; }",
+        "=r,l,r,r",
+        [address & -4, pair, mask.to(tl.int32)],
+        tl.int32,
+        False,
+        1,
+    )
 
 
 @jit
@@ -35,13 +52,17 @@ def scatter_tiles(
     first_count: tl.tensor,
     LAYOUT: tl.constexpr,
     BY_ROW: tl.constexpr,
+    IN_PAIRS: tl.constexpr,
 ) -> None:
     rows, columns, mask, _ = locate(sizes, row_count, first_count, LAYOUT)
     positions = load_positions(index, rows, columns, mask, sizes, strides[1], row_count, BY_ROW)
     values = tl.load(src + offsets(rows, columns, sizes, strides[0]), mask, eviction_policy="evict_first")
     valid = in_range(positions, width)
     to = out + offsets(rows, columns, sizes, strides[2]) + positions.to(LAYOUT.index_type) * dim_step
-    tl.atomic_add(to, values, mask & valid, sem="relaxed")
+    if IN_PAIRS and not INTERPRETED:
+        _add_in_pairs(to, values, mask & valid)
+    else:
+        tl.atomic_add(to, values, mask & valid, sem="relaxed")
     tl.device_assert(valid | ~mask, "scatter_add: index out of bounds")
 
 
@@ -110,28 +131,41 @@ def _by_rows(
     if not along_rows or not device.shared_bytes or not 128 <= geometry.columns < 1 << 30:
         return None
     parts = triton.cdiv(4 * width, device.shared_bytes)
-    # Each program must have work, and the additions must outweigh moving the row through shared memory.
-    if parts > 3 or 2 * geometry.rows * parts < device.multiprocessors or 8 * geometry.columns < width:
+    # Long rows must be many enough to fill the device, and the additions must outweigh moving a row.
+    too_few = geometry.columns > 1024 and 2 * geometry.rows * parts < device.multiprocessors
+    if parts > 3 or too_few or 8 * geometry.columns < width:
         return None
-    span = triton.cdiv(width, 32 * parts) * 32
-    warps = min(8 if span <= 4096 else 16 if span <= 16384 else 32, triton.next_power_of_2(geometry.columns) // 128)
-    fixed = (width, span, parts, geometry.strides, geometry.sizes, 4 * 32 * warps, clear)
+    span, columns = triton.cdiv(width, 32 * parts) * 32, triton.next_power_of_2(geometry.columns)
+    warps, per_thread = (8, 2) if span <= 2048 else (16, 2) if span <= 16384 else (32, 4)
+    warps = min(warps, columns // 32)
+    fixed = (width, span, parts, geometry.strides, geometry.sizes, min(per_thread * 32 * warps, columns), clear)
     return Kernel(scatter_rows, geometry.rows * parts, pointers, fixed, {"num_warps": warps, **CHECKED}, 4 * span)
 
 
-def _by_tiles(geometry: Geometry, width: int, dim_step: int, pointers: list[torch.dtype]) -> Kernel:
+def _consists_of_pairs(out: torch.Tensor) -> bool:
+    """Whether each element shares its 4 bytes with another of `out`, and the device can add to both at once."""
+    paired = out.itemsize == 2 and out.is_contiguous() and out.numel() % 2 == 0 and out.data_ptr() % 4 == 0
+    return paired and (out.dtype == torch.float16 or hardware(out.device).architecture >= 90)
+
+
+def _by_tiles(geometry: Geometry, width: int, dim_step: int, paired: bool, pointers: list[torch.dtype]) -> Kernel:
     by_row = geometry.strides[1][-1] == 0
     across = geometry.strides[2][-1] != 0 and geometry.strides[2][-2] == 0 and not by_row
     tiles = tiling(
         geometry,
-        2048 // pointers[0].itemsize if by_row else 256,
+        2048 // pointers[0].itemsize if by_row else _THREADS,
         widest=64 if across else None,
         down_first=across,
         vector=16 if by_row else 1,
         index_type=geometry.index_type(beyond=width * dim_step),
     )
-    fixed = (width, dim_step, geometry.strides, *tiles.arguments, tl.constexpr(by_row and not tiles.general))
-    return Kernel(scatter_tiles, tiles.programs, pointers, fixed, {"num_warps": 4, **CHECKED}, general=tiles.general)
+    # Threads that a small tile leaves over repeat the others' inline PTX.
+    in_pairs = paired and not by_row and tiles.elements == _THREADS
+    choices = map(tl.constexpr, (by_row and not tiles.general, in_pairs))
+    fixed = (width, dim_step, geometry.strides, *tiles.arguments, *choices)
+    return Kernel(
+        scatter_tiles, tiles.programs, pointers, fixed, {"num_warps": _THREADS // 32, **CHECKED}, general=tiles.general
+    )
 
 
 def plan_scatter(out: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Tensor, clear: bool) -> Plan | None:
@@ -152,7 +186,7 @@ def plan_scatter(out: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Te
     if kernel is None:
         # The lanes run as they would over a contiguous source. The real one may be expanded, as a sum's gradient is.
         sizes, (_, *strides) = simplify(index.shape, [dense_strides(index.shape), *operands])
-        kernel = _by_tiles(Geometry(sizes, tuple(strides)), width, dim_step, pointers)
+        kernel = _by_tiles(Geometry(sizes, tuple(strides)), width, dim_step, _consists_of_pairs(out), pointers)
     return Plan(out.device, None, kernel)
 
 

@@ -17,7 +17,7 @@ from ops.gpu.launch import jit
 
 Strides = Sequence[int]
 
-# A kernel on this few elements only waits for memory, so fitting it to their layout would gain nothing but variants.
+# A kernel on this few elements only waits for memory. Fitting it to their layout gains 0.1 µs, and costs a compilation.
 _TINY_ELEMENTS = 1 << 15
 _TINY_LANES = 128
 
@@ -39,6 +39,11 @@ class Geometry(NamedTuple):
     @property
     def is_tiny(self) -> bool:
         return self.rows * self.columns <= _TINY_ELEMENTS
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether the first two operands are plain matrices, of which there are few kinds to compile for."""
+        return len(self.sizes) == 2 and self.columns % 16 == 0 and all(steps[-1] == 1 for steps in self.strides[:2])
 
     def index_type(self, beyond: int = 0) -> tl.dtype:
         """int32, unless a position or an offset (plus `beyond`) could overflow it."""
@@ -81,6 +86,7 @@ class Tiling(NamedTuple):
     programs: int
     arguments: tuple[object, ...]  # those of `locate`
     general: bool  # for the Kernel
+    elements: int  # of a tile, which are fewer than were asked for if the geometry is narrow and short
 
 
 def tiling(
@@ -94,12 +100,13 @@ def tiling(
     index_type: tl.dtype | None = None,
     fitted: bool = False,
 ) -> Tiling:
-    """Tiles of `elements` elements, at most `widest` across. Unless `fitted`, all tiny geometries get one tile."""
-    index_type, general = index_type or geometry.index_type(), geometry.is_tiny and not fitted
+    """Tiles of `elements` elements, at most `widest` across. Unless `fitted`, tiny, irregular geometries share one."""
+    index_type, general = index_type or geometry.index_type(), geometry.is_tiny and not (fitted or geometry.is_regular)
     if general and flat:
         layout = Layout(1, _TINY_LANES, index_type, True, False, True, 1, wrapped=geometry.rows > 1)
         programs = triton.cdiv(geometry.rows * geometry.columns, _TINY_LANES)
-        return Tiling(programs, (geometry.sizes, geometry.rows, tl.constexpr(1), tl.constexpr(layout)), general)
+        arguments = (geometry.sizes, geometry.rows, tl.constexpr(1), tl.constexpr(layout))
+        return Tiling(programs, arguments, general, _TINY_LANES)
     if any(steps[-1] > 1 and steps[-2] == 1 for steps in geometry.strides) and widest is None:
         # An operand is transposed: a squarish tile reads whole sectors in both directions.
         widest, flat = max(64, elements // triton.next_power_of_2(geometry.sizes[-2])), False
@@ -109,7 +116,8 @@ def tiling(
     ragged = geometry.rows == 1 and geometry.columns % 16 != 0 and across > 1
     layout = Layout(rows, columns, index_type, down_first or down == 1, ragged, flat, min(vector, columns))
     first_count = down if layout.down_first else across
-    return Tiling(down * across, (geometry.sizes, geometry.rows, first_count, tl.constexpr(layout)), general)
+    arguments = (geometry.sizes, geometry.rows, first_count, tl.constexpr(layout))
+    return Tiling(down * across, arguments, general, rows * columns)
 
 
 def _tile_width(columns: int, widest: int) -> int:
