@@ -138,12 +138,14 @@ static void test_sum_rows(size_t n, size_t shift) {
         for (size_t row = 0; row < ROWS; row++) memcpy(packed + row * step + n, trailers + 2 * row, ROW_TRAILER);
         int32_t *picks = buffer(4 * PICKS, 0);
         for (size_t i = 0; i < PICKS; i++) picks[i] = random_word() % ROWS;
-        Lookup lookup = {packed, step, n, {picks, PICKS, false}, shift % 2 ? floats(PICKS, 0) : NULL};
+        Lookup lookup = {packed, ROWS, step, n, {picks, PICKS, false}, shift % 2 ? floats(PICKS, 0) : NULL, PICKS};
         size_t size = dtype_size(dtype);
         void *got = buffer(n * size, aligned(shift, size)), *expected = buffer(n * size, 0);
-        tested->sum_rows(got, dtype, &lookup, shift / 9, PICKS);
+        REQUIRE(tested->sum_rows(got, dtype, &lookup, shift / 9, PICKS));
         serial->sum_rows(expected, dtype, &lookup, shift / 9, PICKS);
         REQUIRE(same(got, expected, n * size));
+        picks[PICKS - 1] = shift % 2 ? -1 : ROWS;
+        REQUIRE(n == 0 || !tested->sum_rows(got, dtype, &lookup, 0, PICKS));
         free_buffers();
     }
 }

@@ -55,6 +55,13 @@ def test_opcheck(device, fast_backend, operator):
     assert fast_backend.calls > calls
 
 
+def test_the_fill_operator_is_seen_by_autograd(device):
+    x = torch.ones(2, 3, device=device, requires_grad=True)
+    doubled = 2 * x
+    OPERATORS.fill_(doubled[0], 5)
+    assert torch.autograd.grad(doubled.sum(), x)[0].tolist() == [[0, 0, 0], [2, 2, 2]]
+
+
 def test_first_and_second_gradients(device):
     x, src = (torch.randn(3, n, dtype=torch.float64, device=device, requires_grad=True) for n in (4, 9))
     index = torch.randint(4, (3, 9), device=device)

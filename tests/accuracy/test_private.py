@@ -14,6 +14,7 @@ import torch
 
 for name in ["_cuda_getDevice", "_cuda_getCurrentRawStream", "_are_functorch_transforms_active"]:
     vars(torch._C).pop(name, None)
+del torch._C._after_autograd_keyset, torch._C._len_torch_dispatch_stack
 hidden = vars(torch._C._dynamo.guards).pop("_empty_strided_cuda")
 del torch.library.Library._destroy
 
@@ -23,6 +24,8 @@ from ops import private
 assert private.empty_on_current_gpu is not hidden and private.is_transformed()
 x, index = torch.arange(6.0).view(2, 3), torch.tensor([[2], [0]])
 assert ops.gather(x.requires_grad_(), 1, index).tolist() == [[2], [3]]
+torch.ops.perfgate_ops.fill_(index, 1)
+assert index.tolist() == [[1], [1]]
 assert ops.randn(3).isfinite().all()
 kernels = torch._C._dispatch_dump("aten::gather")
 with ops.enabled("cpu"):

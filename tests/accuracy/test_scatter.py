@@ -48,6 +48,12 @@ def test_along_rows(backend, dtype, width, picks):
     )
 
 
+def test_a_transposed_input(backend):
+    assert_follows_torch(
+        integers((200, 3), torch.float32, backend.device).t(), 1, positions(200, (3, 300), backend.device)
+    )
+
+
 def test_every_edge_length(backend):
     for length in EDGE_LENGTHS[1:] if backend.name in ops.instruction_sets() else [129, 513]:
         x = integers((3, length + 1), torch.float16, backend.device)

@@ -130,7 +130,7 @@ def _gather_backward(picking, device):
     stored, dim, shape = picking.stored_index(device), picking.dim, picking.index_shape
     gradient, index = _small_integers(shape, picking.dtype, device), stored.expand(shape)
     return Work(
-        lambda: torch.ops.perfgate_ops.gather_backward(gradient, picking.shape, dim, index),
+        lambda: ops.gathering.gather_backward(gradient, picking.shape, dim, index),
         lambda: gradient.new_zeros(picking.shape).scatter_add_(dim, index, gradient),
         plain=lambda: gradient.new_zeros(picking.shape).scatter_add_(dim, stored.expand(shape), gradient),
     )

@@ -4,12 +4,11 @@
 #include "binding/indexing.h"
 #include "binding/module.h"
 
-enum { GRAIN_BYTES = 64 << 10 };
+enum { GRAIN_BYTES = 64 << 10, CACHED_BYTES = 512 << 10 };
 
 typedef struct {
     const Kernels *kernels;
     Lookup lookup;
-    uint64_t table_rows;
     Positions offsets;  // of which there are none if every bag has `length` rows
     size_t length;
     char *out;
@@ -27,13 +26,11 @@ static void sum_bags(int64_t first, int64_t last, void *context) {
     size_t out_step = b->lookup.columns * dtype_size(b->dtype);
     for (int64_t bag = first; bag < last; bag++) {
         uint64_t begin = start_of(b, bag), end = start_of(b, bag + 1);
-        bool fine = begin <= end && end <= b->lookup.rows.count && (bag > 0 || begin == 0);
-        for (uint64_t i = begin; fine && i < end; i++) fine = position_at(b->lookup.rows, i) < b->table_rows;
-        if (!fine) {
+        bool ordered = begin <= end && end <= b->lookup.rows.count && (bag > 0 || begin == 0);
+        if (!ordered || !b->kernels->sum_rows(b->out + bag * out_step, b->dtype, &b->lookup, begin, end)) {
             b->out_of_range = true;
             return;
         }
-        b->kernels->sum_rows(b->out + bag * out_step, b->dtype, &b->lookup, begin, end);
     }
 }
 
@@ -53,14 +50,14 @@ METHOD(embedding_bag) {
     EXPECT_ARGUMENTS(6);
     Tensor packed, indices, offsets, weights, out;
     Bags b = {.kernels = active_kernels};
-    if (!view_cpu_tensor(args[0], &packed) || packed.dtype != U8 || packed.rank != 2 ||
-        packed.shape[1] < ROW_TRAILER || packed.strides[1] != 1 || !view_contiguous(args[1], &indices) ||
-        !is_index(&indices) || indices.rank != (args[2] == Py_None ? 2 : 1) || !dtype_from_object(args[5], &b.dtype) ||
-        !is_float(b.dtype) || b.dtype == F64 || torch_is_watching())
+    if (!view_cpu_tensor(args[0], &packed) || packed.dtype != U8 || packed.rank != 2 || packed.shape[1] < ROW_TRAILER ||
+        packed.strides[1] != 1 || !view_contiguous(args[1], &indices) || !is_index(&indices) ||
+        indices.rank != (args[2] == Py_None ? 2 : 1) || !dtype_from_object(args[5], &b.dtype) || !is_float(b.dtype) ||
+        b.dtype == F64 || torch_is_watching())
         Py_RETURN_NONE;
-    b.lookup = (Lookup){(const uint8_t *)packed.data, packed.strides[0], packed.shape[1] - ROW_TRAILER,
+    b.lookup = (Lookup){(const uint8_t *)packed.data, packed.shape[0], packed.strides[0], packed.shape[1] - ROW_TRAILER,
                         positions_of(&indices)};
-    b.table_rows = packed.shape[0];
+    if (element_count(&packed) > CACHED_BYTES) b.lookup.fetched = b.lookup.rows.count;
     if (args[2] == Py_None) b.length = indices.shape[1];
     else if (view_contiguous(args[2], &offsets) && is_index(&offsets)) b.offsets = positions_of(&offsets);
     else Py_RETURN_NONE;

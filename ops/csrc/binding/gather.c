@@ -5,7 +5,7 @@
 #include "binding/module.h"
 #include "binding/walk.h"
 
-enum { GRAIN = 16384, CACHED_BYTES = 512 << 10 };
+enum { GRAIN = 16384, CACHED_BYTES = 512 << 10, FEW = 32 };
 enum { OUT, INDEX, INPUT };
 
 typedef struct {
@@ -14,6 +14,7 @@ typedef struct {
     size_t size, width;
     int64_t dim_step;
     atomic_bool out_of_range;
+    int64_t picks;  // of each row, for `gather_few`
 } Gather;
 
 SPECIALISED bool gather_sized(const Gather *g, char *out, const char *input, const int64_t step[OPERANDS],
@@ -70,6 +71,29 @@ static void gather_run(char *const at[OPERANDS], const int64_t step[OPERANDS], i
     if (!fine) g->out_of_range = true;
 }
 
+SPECIALISED bool few_sized(const Gather *g, char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n,
+                           size_t size) {
+    const int64_t along[OPERANDS] = {[OUT] = size};
+    const Gather own = {
+        .width = g->width, .dim_step = size, .picks = g->picks};  // which no store can be taken to change
+    char *out = at[OUT];
+    const char *index = at[INDEX], *input = at[INPUT];
+    const int64_t out_step = step[OUT], index_step = step[INDEX], input_step = step[INPUT];
+    for (; n > 0; n--, out += out_step, index += index_step, input += input_step)
+        if (!gather_sized(&own, out, input, along, (const int64_t *)index, own.picks, size)) return false;
+    return true;
+}
+
+// Here the walk's elements are whole rows, each with too few picks to be worth a run of its own.
+static void gather_few(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context) {
+    Gather *g = context;
+    bool fine = g->size == 1   ? few_sized(g, at, step, n, 1)
+                : g->size == 2 ? few_sized(g, at, step, n, 2)
+                : g->size == 4 ? few_sized(g, at, step, n, 4)
+                               : few_sized(g, at, step, n, 8);
+    if (!fine) g->out_of_range = true;
+}
+
 METHOD(gather) {
     EXPECT_ARGUMENTS(4);
     Tensor input, index, out;
@@ -91,7 +115,14 @@ METHOD(gather) {
     walk.steps[dim][INPUT] = 0;
     bool whole_slices = walk.steps[input.rank - 1][INDEX] == 0;
     walk.in_strips = dim < input.rank - 1 && !whole_slices && input.shape[dim] * gather.dim_step > CACHED_BYTES;
-    walk_all(&walk, GRAIN, gather_run, &gather);
+    const int64_t size = gather.size, *along = walk.steps[dim];
+    if (walk.shape[dim] > 1 && walk.shape[dim] < FEW && index.dtype == I64 && along[INDEX] == 8 && along[OUT] == size &&
+        gather.dim_step == size) {
+        gather.picks = walk.shape[dim], walk.shape[dim] = 1;
+        walk_all(&walk, GRAIN / gather.picks, gather_few, &gather);
+    } else {
+        walk_all(&walk, GRAIN, gather_run, &gather);
+    }
     if (gather.out_of_range) Py_SETREF(result, Py_NewRef(Py_None));  // torch will name the index
     return result;
 }

@@ -17,7 +17,7 @@ typedef struct {
     int64_t width, length;    // of a line of the output, and of the index
     int64_t along[OPERANDS];  // the steps within a line, in bytes
     bool clear;
-    atomic_bool failed;
+    atomic_bool out_of_range, out_of_memory;
 } Scatter;
 
 // Neighbouring lines that are worked on together: several where they lie interleaved, and else one.
@@ -132,15 +132,16 @@ static int64_t clamped(int64_t value, int64_t least, int64_t most) {
 
 static void scatter_run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context) {
     Scatter *s = context;
-    int64_t lines = step[OUT] < s->along[OUT] ? clamped(CACHED_SUMS / s->width, FEWEST_LINES, CHUNK) & -FEWEST_LINES : 1;
+    int64_t lines =
+        step[OUT] < s->along[OUT] ? clamped(CACHED_SUMS / s->width, FEWEST_LINES, CHUNK) & -FEWEST_LINES : 1;
     lines = clamped(lines, 1, n);
     bool buffered = s->dtype != F32 && s->length > 1;
     float *buffer = buffered ? malloc(s->width * lines * sizeof *buffer) : NULL;
-    if (buffered && !buffer) s->failed = true;
-    for (int64_t done = 0; done < n && !s->failed; done += lines) {
+    if (buffered && !buffer) s->out_of_memory = true;
+    for (int64_t done = 0; done < n && !s->out_of_range && !s->out_of_memory; done += lines) {
         Panel panel = {.across = step, .lines = clamped(lines, 1, n - done)};
         for (int k = 0; k < OPERANDS; k++) panel.at[k] = at[k] + done * step[k];
-        if (!scatter_panel(s, &panel, buffer)) s->failed = true;
+        if (!scatter_panel(s, &panel, buffer)) s->out_of_range = true;
     }
     free(buffer);
 }
@@ -161,10 +162,14 @@ METHOD(scatter_add) {
         covers_out &= d == dim || index.shape[d] == out.shape[d];
     }
     Scatter scatter = {active_kernels, out.dtype, index.dtype, out.shape[dim], index.shape[dim]};
-    if (args[4] == Py_True) {
-        prefer_huge_pages(&out);
+    if (args[4] != args[0]) prefer_huge_pages(&out);
+    if (args[4] == Py_None) {
         if (covers_out) scatter.clear = true;
         else memset(out.data, 0, element_count(&out) * dtype_size(out.dtype));
+    } else if (args[4] != args[0]) {
+        PyObject *copied = PyObject_CallMethod(args[0], "copy_", "(O)", args[4]);
+        if (!copied) return NULL;
+        Py_DECREF(copied);
     }
 
     Walk walk;
@@ -175,5 +180,6 @@ METHOD(scatter_add) {
     memcpy(scatter.along, walk.steps[dim], sizeof scatter.along);
     walk.shape[dim] = 1;
     walk_all(&walk, GRAIN / (scatter.length + scatter.width / 8) + 1, scatter_run, &scatter);
-    return Py_NewRef(scatter.failed ? Py_None : args[0]);  // torch will name the index
+    if (scatter.out_of_memory) return PyErr_NoMemory();
+    return Py_NewRef(scatter.out_of_range ? Py_None : args[0]);  // torch will name the index
 }

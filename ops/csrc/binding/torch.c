@@ -52,13 +52,13 @@ bool connect_to_torch(void) {
     torch.parameter_type = member("torch.nn", "Parameter", NULL);
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++) torch.dtypes[dtype] = member("torch", DTYPES[dtype].name, NULL);
     torch.is_neg = member("torch", "Tensor", "is_neg");
-    torch.increment_version = member("torch._C", "_increment_version", NULL);
+    torch.increment_version = member("torch.autograd.graph", "increment_version", NULL);
     torch.result_type = member("torch", "result_type", NULL);
     torch.empty_strided = member("torch", "empty_strided", NULL);
     torch.grad_enabled = member("torch", "is_grad_enabled", NULL);
     torch.inference_mode = member("torch", "is_inference_mode_enabled", NULL);
-    torch.dispatch_modes = member("torch._C", "_len_torch_dispatch_stack", NULL);
-    torch.is_tracing = member("torch._C", "_is_tracing", NULL);
+    torch.dispatch_modes = member("ops.private", "count_dispatch_modes", NULL);
+    torch.is_tracing = member("torch.jit", "is_tracing", NULL);
     torch.forward_ad = member("torch.autograd.forward_ad", "__dict__", NULL);
     PyObject *capsule = member("torch", "Tensor", "__dlpack_c_exchange_api__");
     if (!capsule || !(torch.exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api"))) return false;

@@ -33,8 +33,8 @@ typedef struct {
     // The steps between rows are in bytes. `dtype` is F16, BF16 or F32.
     void (*dequantize)(void *out, ptrdiff_t out_step, const uint8_t *packed, ptrdiff_t packed_step, size_t rows,
                        size_t columns, Dtype dtype);
-    // Adds the lookup's rows from `begin` to `end`, which must be in the table, in that order and in float32.
-    void (*sum_rows)(void *out, Dtype dtype, const Lookup *lookup, size_t begin, size_t end);
+    // Adds the lookup's rows from `begin` to `end`, in that order and in float32. False if one is not in the table.
+    bool (*sum_rows)(void *out, Dtype dtype, const Lookup *lookup, size_t begin, size_t end);
     // Widens [*low, *high] to hold the values; NaN is passed over.
     void (*extend_range)(const float *values, size_t n, float *low, float *high);
     void (*quantize)(uint8_t *out, const float *values, size_t n, float low, float inverse_scale);

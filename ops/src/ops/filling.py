@@ -7,7 +7,7 @@ from torch.compiler import is_dynamo_compiling
 
 from ops import backends
 from ops._native import mark_written, writable
-from ops.library import is_recording, register
+from ops.library import is_recording, register, register_in_place
 
 
 def fill_(tensor: torch.Tensor, value: complex | torch.Tensor) -> torch.Tensor:
@@ -19,7 +19,7 @@ def fill_(tensor: torch.Tensor, value: complex | torch.Tensor) -> torch.Tensor:
     ):
         mark_written(tensor)
         return tensor
-    if is_recording(tensor) and not isinstance(value, torch.Tensor) and not tensor.requires_grad:
+    if is_recording(tensor) and not isinstance(value, torch.Tensor):
         _FILL(tensor, value)
         return tensor
     return torch.fill_(tensor, value)
@@ -33,3 +33,4 @@ def _run(tensor: torch.Tensor, value: complex) -> None:
 
 
 _FILL = register("fill_(Tensor(a!) tensor, Scalar value) -> ()", _run, lambda tensor, value: None)
+register_in_place(_FILL, torch.fill_)

@@ -58,7 +58,7 @@ def scatter_add(
 
 
 def _added_in_place(out: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Tensor) -> bool:
-    if not writable(out, index, src) or backends.of(out).scatter_add(out, dim, index, src, False) is None:
+    if not writable(out, index, src) or backends.of(out).scatter_add(out, dim, index, src, out) is None:
         return False
     mark_written(out)
     return True
@@ -70,15 +70,16 @@ def _gather(input: torch.Tensor, dim: int, index: torch.Tensor) -> torch.Tensor:
 
 
 def _scatter_add(input: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Tensor) -> torch.Tensor:
-    out = input.clone(memory_format=torch.contiguous_format)
-    if backends.of(out).scatter_add(out, dim, index, src, False) is None:
+    out = torch.empty_like(input, memory_format=torch.contiguous_format)
+    if backends.of(out).scatter_add(out, dim, index, src, input) is None:
         torch.scatter_add(input, dim, index, src, out=out)
     return out
 
 
-def _gather_backward(gradient: torch.Tensor, shape: Sequence[int], dim: int, index: torch.Tensor) -> torch.Tensor:
+def gather_backward(gradient: torch.Tensor, shape: Sequence[int], dim: int, index: torch.Tensor) -> torch.Tensor:
+    """The gradient of `gather`'s input, which has that shape. Autograd does not see this function."""
     out = gradient.new_empty(shape)
-    if backends.of(out).scatter_add(out, dim, index, gradient, True) is None:
+    if backends.of(out).scatter_add(out, dim, index, gradient, None) is None:
         out.zero_().scatter_add_(dim, index, gradient)
     return out
 
@@ -96,7 +97,7 @@ class _Gather(torch.autograd.Function):
         (index,) = ctx.saved_tensors
         if is_dynamo_compiling() or tracked(gradient) or is_transformed():
             return gradient.new_zeros(ctx.shape).scatter_add(ctx.dim, index, gradient), None, None
-        return _gather_backward(gradient, ctx.shape, ctx.dim, index), None, None
+        return gather_backward(gradient, ctx.shape, ctx.dim, index), None, None
 
 
 def _remember(ctx: Any, shape: Sequence[int], dim: int, index: torch.Tensor) -> None:
@@ -120,7 +121,7 @@ _SCATTER_ADD = register(
 )
 _GATHER_BACKWARD = register(
     "gather_backward(Tensor gradient, SymInt[] shape, int dim, Tensor index) -> Tensor",
-    _gather_backward,
+    gather_backward,
     lambda gradient, shape, dim, index: gradient.new_empty(shape),
 )
 torch.library.register_autograd(

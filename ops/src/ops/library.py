@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from ops.private import is_transformed
+from ops.private import AFTER_AUTOGRAD, is_transformed
 
 NAMESPACE = "perfgate_ops"
 _library: Any = torch.library.Library(NAMESPACE, "DEF")  # type: ignore[no-untyped-call]
@@ -26,6 +26,18 @@ def register(schema: str, run: Callable[..., object], shape_rule: Callable[..., 
     torch.library.register_fake(f"{NAMESPACE}::{name}", shape_rule, lib=_library)
     packet, _, overload = name.partition(".")
     return getattr(getattr(getattr(torch.ops, NAMESPACE), packet), overload or "default")
+
+
+def register_in_place(operator: Any, torchs: Callable[..., object]) -> None:
+    """Autograd for an operator that writes to its first argument: where that is tracked, `torchs` does the work."""
+
+    def kernel(keys: Any, tensor: torch.Tensor, *arguments: object) -> None:
+        if AFTER_AUTOGRAD is None or is_transformed() or (tensor.requires_grad and torch.is_grad_enabled()):
+            torchs(tensor, *arguments)
+        else:
+            operator.redispatch(keys & AFTER_AUTOGRAD, tensor, *arguments)
+
+    _library.impl(operator, kernel, "Autograd", with_keyset=True)
 
 
 def is_recording(*tensors: object) -> bool:

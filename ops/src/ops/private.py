@@ -31,7 +31,10 @@ current_gpu = _found("_C._cuda_getDevice", torch.cuda.current_device)
 current_stream = _found("_C._cuda_getCurrentRawStream", _current_stream)
 is_capturing = _found("_C._cuda_isCurrentStreamCapturing", torch.cuda.is_current_stream_capturing)
 # A question that cannot be asked counts as yes, which sends the call to torch.
+count_dispatch_modes = _found("_C._len_torch_dispatch_stack", lambda: 1)
 under_functorch = _found("_C._are_functorch_transforms_active", lambda: True)
+# The dispatch keys below autograd's, or None.
+AFTER_AUTOGRAD: Any = getattr(torch._C, "_after_autograd_keyset", None)
 
 
 def is_transformed() -> bool:

@@ -76,7 +76,7 @@ def _attempts(device: str) -> dict[str, Attempt]:
 
     def scatter_add_(out: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Tensor) -> torch.Tensor | None:
         with torch.no_grad():  # autograd has seen the call already
-            return backend().scatter_add(out, dim, index, src, False) if writable(out, index, src) else None
+            return backend().scatter_add(out, dim, index, src, out) if writable(out, index, src) else None
 
     attempts: dict[str, Attempt] = {
         "gather": lambda input, dim, index, sparse_grad=False: backend().gather(input, dim, index, None),

@@ -15,9 +15,11 @@ typedef struct {
 
 typedef struct {
     const uint8_t *packed;
+    size_t table_rows;
     size_t step, columns;  // the bytes from row to row, and the values in one
     Positions rows;
     const float *weights;  // one for each of `rows`, or NULL
+    size_t fetched;        // how many of `rows` to prefetch: all, or none of a table that stays in the cache
 } Lookup;
 
 typedef struct {
@@ -30,10 +32,13 @@ static inline uint64_t position_at(Positions positions, size_t i) {
     return positions.wide ? ((const int64_t *)positions.first)[i] : ((const int32_t *)positions.first)[i];
 }
 
-static inline Row row_at(const Lookup *lookup, size_t i) {
-    Row row = {.codes = lookup->packed + position_at(lookup->rows, i) * lookup->step};
-    memcpy(&row.scale, row.codes + lookup->columns, 4);
-    memcpy(&row.bias, row.codes + lookup->columns + 4, 4);
-    if (lookup->weights) row.scale *= lookup->weights[i], row.bias *= lookup->weights[i];
-    return row;
+// False if the `i`th position is not in the table.
+static inline bool find_row(const Lookup *lookup, size_t i, bool weighted, Row *row) {
+    uint64_t position = position_at(lookup->rows, i);
+    if (position >= lookup->table_rows) return false;
+    row->codes = lookup->packed + position * lookup->step;
+    memcpy(&row->scale, row->codes + lookup->columns, 4);
+    memcpy(&row->bias, row->codes + lookup->columns + 4, 4);
+    if (weighted) row->scale *= lookup->weights[i], row->bias *= lookup->weights[i];
+    return true;
 }

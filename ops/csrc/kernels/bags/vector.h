@@ -4,42 +4,54 @@
 
 #include "kernels/rowwise/vector.h"
 
-enum { MOST_SUMS = 8, ROWS_AHEAD = 24, LINE_BYTES = 64 };
+enum { MOST_SUMS = 8, ROWS_AHEAD = 16, LINE_BYTES = 64 };
 
-SPECIALISED void fetch_part(const Lookup *lookup, size_t i, size_t first, size_t bytes) {
-    // The position is unchecked so far, which a prefetch does not mind.
-    uintptr_t row = (uintptr_t)lookup->packed + position_at(lookup->rows, i) * lookup->step;
-    for (size_t k = 0; k < bytes; k += LINE_BYTES) __builtin_prefetch((const void *)(row + first + k), 0, 2);
-    __builtin_prefetch((const void *)(row + first + bytes - 1), 0, 2);
-    if (first == 0) __builtin_prefetch((const void *)(row + lookup->columns + ROW_TRAILER - 1), 0, 2);
+// A row that is read in one pass is kept out of L2, where it would push out the page tables.
+SPECIALISED void fetch_line(uintptr_t address, bool one_pass) {
+    if (one_pass) __builtin_prefetch((const void *)address, 0, 0);
+    else __builtin_prefetch((const void *)address, 0, 3);
 }
 
-// The `count` vectors from column `first` on. Those that would pass the row's end lie over its last columns.
-SPECIALISED void sum_vectors(size_t count, void *out, Dtype dtype, const Lookup *lookup, size_t begin, size_t end,
-                             size_t first) {
+// The position is unchecked so far, which a prefetch does not mind.
+SPECIALISED void fetch_part(const Lookup *lookup, size_t i, size_t first, size_t bytes) {
+    uintptr_t row = (uintptr_t)lookup->packed + position_at(lookup->rows, i) * lookup->step;
+    bool one_pass = bytes == lookup->columns;
+    for (size_t k = 0; k < bytes; k += LINE_BYTES) fetch_line(row + first + k, one_pass);
+    fetch_line(row + first + bytes - 1, one_pass);
+    if (first == 0) fetch_line(row + lookup->columns + ROW_TRAILER - 1, one_pass);
+}
+
+// The `count` vectors from column `first` on.
+SPECIALISED bool sum_vectors(size_t count, bool weighted, void *out, Dtype dtype, const Lookup *lookup, size_t begin,
+                             size_t end, size_t first) {
     vf32 sums[MOST_SUMS];
-    size_t at[MOST_SUMS];
-    for (size_t k = 0; k < count; k++) sums[k] = splat(0), at[k] = covering(first + k * LANES, lookup->columns, LANES);
+    for (size_t k = 0; k < count; k++) sums[k] = splat(0);
     for (size_t i = begin; i < end; i++) {
-        if (i + ROWS_AHEAD < lookup->rows.count)
-            fetch_part(lookup, i + ROWS_AHEAD, first, at[count - 1] + LANES - first);
-        Row row = row_at(lookup, i);
+        if (i + ROWS_AHEAD < lookup->fetched) fetch_part(lookup, i + ROWS_AHEAD, first, count * LANES);
+        Row row;
+        if (!find_row(lookup, i, weighted, &row)) return false;
         vf32 scale = splat(row.scale), bias = splat(row.bias);
 #pragma GCC unroll 8
-        for (size_t k = 0; k < count; k++) sums[k] = unpacked(row.codes + at[k], scale, sums[k] + bias);
+        for (size_t k = 0; k < count; k++) sums[k] = unpacked(row.codes + first + k * LANES, scale, sums[k] + bias);
     }
-    for (size_t k = 0; k < count; k++) store_as(dtype, out, at[k], sums[k], false);
+#pragma GCC unroll 8
+    for (size_t k = 0; k < count; k++) store_as(dtype, out, first + k * LANES, sums[k], false);
+    return true;
 }
 
-static void sum_rows(void *out, Dtype dtype, const Lookup *lookup, size_t begin, size_t end) {
-    if (lookup->columns < LANES) {
-        NARROWER.sum_rows(out, dtype, lookup, begin, end);
-        return;
+static bool sum_rows(void *out, Dtype dtype, const Lookup *lookup, size_t begin, size_t end) {
+    size_t columns = lookup->columns;
+    if (columns < LANES) return NARROWER.sum_rows(out, dtype, lookup, begin, end);
+    for (size_t done = 0; done < columns;) {
+        size_t count = MOST_SUMS;
+        while (count * LANES > columns || (count > 1 && count / 2 * LANES >= columns - done)) count /= 2;
+        size_t first = covering(done, columns, count * LANES);
+#define SUM(COUNT)                                                                     \
+    (lookup->weights ? sum_vectors(COUNT, true, out, dtype, lookup, begin, end, first) \
+                     : sum_vectors(COUNT, false, out, dtype, lookup, begin, end, first))
+        if (!(count == 8 ? SUM(8) : count == 4 ? SUM(4) : count == 2 ? SUM(2) : SUM(1))) return false;
+#undef SUM
+        done = first + count * LANES;
     }
-    for (size_t first = 0; first < lookup->columns; first += MOST_SUMS * LANES) {
-        size_t left = lookup->columns - first;
-        if (left > 4 * LANES) sum_vectors(8, out, dtype, lookup, begin, end, first);
-        else if (left > 2 * LANES) sum_vectors(4, out, dtype, lookup, begin, end, first);
-        else sum_vectors(2, out, dtype, lookup, begin, end, first);
-    }
+    return true;
 }

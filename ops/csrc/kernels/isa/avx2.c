@@ -31,6 +31,12 @@ SPECIALISED vf32 square_root(vf32 a) { return _mm256_sqrt_ps(a); }
 SPECIALISED vf32 smaller(vf32 a, vf32 b) { return _mm256_min_ps(a, b); }
 SPECIALISED vf32 larger(vf32 a, vf32 b) { return _mm256_max_ps(a, b); }
 
+SPECIALISED float smallest(vf32 numbers) {
+    __m128 least = _mm_min_ps(_mm256_castps256_ps128(numbers), _mm256_extractf128_ps(numbers, 1));
+    least = _mm_min_ps(least, _mm_movehl_ps(least, least));
+    return _mm_cvtss_f32(_mm_min_ss(least, _mm_movehdup_ps(least)));
+}
+
 SPECIALISED void multiply_wide(vu32 a, uint32_t b, vu32 *high, vu32 *low) {
     __m256i factor = _mm256_set1_epi32((int)b);
     __m256 front = (__m256)_mm256_mul_epu32(_mm256_shuffle_epi32((__m256i)a, 0x50), factor);

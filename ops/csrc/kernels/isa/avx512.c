@@ -32,6 +32,7 @@ SPECIALISED vf32 fused(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_ps(a, b, c)
 SPECIALISED vf32 square_root(vf32 a) { return _mm512_sqrt_ps(a); }
 SPECIALISED vf32 smaller(vf32 a, vf32 b) { return _mm512_min_ps(a, b); }
 SPECIALISED vf32 larger(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
+SPECIALISED float smallest(vf32 numbers) { return _mm512_reduce_min_ps(numbers); }
 
 SPECIALISED void multiply_wide(vu32 a, uint32_t b, vu32 *high, vu32 *low) {
     __m512i factor = _mm512_set1_epi32((int)b);

@@ -22,6 +22,7 @@ SPECIALISED vf32 square_root(vf32 a) { return vsqrtq_f32(a); }
 // Not fminnm and fmaxnm: they pass over a quiet NaN only.
 SPECIALISED vf32 smaller(vf32 a, vf32 b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
 SPECIALISED vf32 larger(vf32 a, vf32 b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
+SPECIALISED float smallest(vf32 numbers) { return vminvq_f32(numbers); }
 
 SPECIALISED void multiply_wide(vu32 a, uint32_t b, vu32 *high, vu32 *low) {
     uint32x4_t front = (uint32x4_t)vmull_n_u32(vget_low_u32(a), b), back = (uint32x4_t)vmull_high_n_u32(a, b);

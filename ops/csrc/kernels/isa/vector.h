@@ -47,6 +47,7 @@ SPECIALISED vf32 square_root(vf32 a);
 // Where `a` is NaN these return `b`.
 SPECIALISED vf32 smaller(vf32 a, vf32 b);
 SPECIALISED vf32 larger(vf32 a, vf32 b);
+SPECIALISED float smallest(vf32 numbers);
 SPECIALISED void multiply_wide(vu32 a, uint32_t b, vu32 *high, vu32 *low);
 // Writes a0 b0 c0 d0 a1 b1 ...
 SPECIALISED void store_interleaved(float *to, vf32 a, vf32 b, vf32 c, vf32 d);

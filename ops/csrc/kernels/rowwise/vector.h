@@ -79,12 +79,7 @@ static void extend_range(const float *values, size_t n, float *low, float *high)
         vf32 next = (vf32)load(values + covering(i, n, LANES));
         lows = smaller(next, lows), highs = larger(next, highs);
     }
-    float least = lows[0], most = highs[0];
-    for (int lane = 1; lane < LANES; lane++) {
-        least = lows[lane] < least ? lows[lane] : least;
-        most = highs[lane] > most ? highs[lane] : most;
-    }
-    *low = least, *high = most;
+    *low = smallest(lows), *high = -smallest(-highs);
 }
 
 static void quantize(uint8_t *out, const float *values, size_t n, float low, float inverse_scale) {
@@ -107,8 +102,12 @@ static void narrow(uint16_t *out, const float *values, size_t n, Dtype dtype) {
 }
 
 static void widen(float *out, const uint16_t *values, size_t n, Dtype dtype) {
-    size_t i = 0;
-    for (; dtype == F16 && i + LANES <= n; i += LANES) store(out + i, (vu8)load_f16(values + i));
-    for (; i + LANES <= n; i += LANES) store(out + i, (vu8)(load_u16(values + i) << 16));
-    if (i < n) NARROWER.widen(out + i, values + i, n - i, dtype);
+    if (n < LANES) {
+        NARROWER.widen(out, values, n, dtype);
+        return;
+    }
+    for (size_t i = 0; i < n; i += LANES) {
+        size_t at = covering(i, n, LANES);
+        store(out + at, dtype == F16 ? (vu8)load_f16(values + at) : (vu8)(load_u16(values + at) << 16));
+    }
 }

@@ -15,7 +15,6 @@ from ops.gpu.floats import INTERPRETED, fused, narrow
 from ops.gpu.indexing import CHECKED
 from ops.gpu.launch import Kernel, Plan, Plans, jit, output_for
 
-_ROWS_IN_FLIGHT = 4
 _WORDS = {1: tl.uint8, 2: tl.uint16, 4: tl.uint32, 8: tl.uint64}
 _plans = Plans()
 
@@ -158,14 +157,15 @@ def plan_bags(
         return None
     size = math.gcd(8, packed.data_ptr(), columns, packed.stride(0))
     words = columns // size
-    lanes = min(triton.next_power_of_2(words), 32)
-    how = Lookup(_WORDS[size], 32 // lanes, lanes, _ROWS_IN_FLIGHT, offsets is not None, has_weights)
+    lanes = min(triton.next_power_of_2(words), 128)
+    warps, in_flight = min(max(lanes // 16, 1), 4), 8 if size == 8 and words >= 16 else 4
+    how = Lookup(_WORDS[size], 32 * warps // lanes, lanes, in_flight, offsets is not None, has_weights)
     # The indices stand in for a tensor that is not there.
     pointers = [dtype, torch.uint8, indices.dtype, (indices if offsets is None else offsets).dtype]
     pointers.append(torch.float32 if has_weights else indices.dtype)
     fixed = (len(packed), packed.stride(0), words, bags, 0 if offsets is None else len(offsets))
     programs = triton.cdiv(bags, how.bags) * triton.cdiv(words, lanes)
-    options = {"num_warps": 1, "enable_fp_fusion": False, **CHECKED}
+    options = {"num_warps": warps, "enable_fp_fusion": False, **CHECKED}
     return Plan(packed.device, output, Kernel(sum_bags, programs, pointers, (*fixed, tl.constexpr(how)), options))
 
 

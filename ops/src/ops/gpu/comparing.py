@@ -78,8 +78,11 @@ def compare_tensors(
     LAYOUT: tl.constexpr,
 ) -> None:
     rows, columns, mask, whole = locate(sizes, row_count, first_count, LAYOUT)
-    to = out + offsets(rows, columns, sizes, strides[0])
-    at_a, at_b = a + offsets(rows, columns, sizes, strides[1]), b + offsets(rows, columns, sizes, strides[2])
+    to = out + offsets(rows, columns, sizes, strides[0], LAYOUT)
+    at_a, at_b = (
+        a + offsets(rows, columns, sizes, strides[1], LAYOUT),
+        b + offsets(rows, columns, sizes, strides[2], LAYOUT),
+    )
     if LAYOUT.ragged and whole:
         _relate(to, at_a, at_b, None, None, relation, swap, COMMON)
     else:
@@ -101,7 +104,10 @@ def compare_scalar(
     LAYOUT: tl.constexpr,
 ) -> None:
     rows, columns, mask, whole = locate(sizes, row_count, first_count, LAYOUT)
-    to, at_a = out + offsets(rows, columns, sizes, strides[0]), a + offsets(rows, columns, sizes, strides[1])
+    to, at_a = (
+        out + offsets(rows, columns, sizes, strides[0], LAYOUT),
+        a + offsets(rows, columns, sizes, strides[1], LAYOUT),
+    )
     if LAYOUT.ragged and whole:
         _relate(to, at_a, None, pattern, None, relation, swap, COMMON)
     else:

@@ -25,7 +25,7 @@ def fill_tiles(
     LAYOUT: tl.constexpr,
 ) -> None:
     rows, columns, mask, whole = locate(sizes, row_count, first_count, LAYOUT)
-    to, value = out + offsets(rows, columns, sizes, strides), pattern.to(out.dtype.element_ty)
+    to, value = out + offsets(rows, columns, sizes, strides, LAYOUT), pattern.to(out.dtype.element_ty)
     if LAYOUT.ragged and whole:
         tl.store(to, value)
     else:

@@ -45,14 +45,14 @@ def gather_tiles(
 ) -> None:
     """With PREFETCH the input's rows are short, and are fetched beside the index, and not after it."""
     rows, columns, mask, _ = locate(sizes, row_count, first_count, LAYOUT)
-    positions = load_positions(index, rows, columns, mask, sizes, strides[1], row_count, BY_ROW)
-    input += offsets(rows, columns, sizes, strides[2])
+    positions = load_positions(index, rows, columns, mask, sizes, strides[1], row_count, LAYOUT, BY_ROW)
+    input += offsets(rows, columns, sizes, strides[2], LAYOUT)
     if PREFETCH and not INTERPRETED:
         ahead = columns * (256 // input.dtype.element_ty.primitive_bitwidth)  # a sector for each lane
         _prefetch(input + ahead, mask & (ahead < width))
     valid = in_range(positions, width)
     values = tl.load(input + positions.to(LAYOUT.index_type) * dim_step, mask & valid)
-    tl.store(out + offsets(rows, columns, sizes, strides[0]), values, mask)
+    tl.store(out + offsets(rows, columns, sizes, strides[0], LAYOUT), values, mask)
     tl.device_assert(valid | ~mask, "gather: index out of bounds")
 
 

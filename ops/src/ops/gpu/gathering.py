@@ -94,7 +94,7 @@ def _by_tiles(
         elements,
         widest=64 if across else None,
         down_first=across,
-        vector=16 if by_row else vector,
+        vector=16 if by_row else 2 if geometry.unit > 1 else vector,
         index_type=geometry.index_type(beyond=width * dim_step),
     )
     choices = map(tl.constexpr, (by_row and not tiles.general, dense and not tiles.general))

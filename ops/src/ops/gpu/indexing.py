@@ -38,11 +38,12 @@ def load_positions(
     sizes: tl.tuple,
     strides: tl.tuple,
     row_count: tl.tensor,
+    LAYOUT: tl.constexpr,
     BY_ROW: tl.constexpr,
 ) -> tl.tensor:
     """With BY_ROW the index is expanded along the columns. Knowing that, Triton moves 16 bytes of a row at a time."""
     if BY_ROW:
         positions = tl.load(index + row_offsets(rows, sizes, strides), rows < row_count)
     else:
-        positions = tl.load(index + offsets(rows, columns, sizes, strides), mask, eviction_policy="evict_first")
+        positions = tl.load(index + offsets(rows, columns, sizes, strides, LAYOUT), mask, eviction_policy="evict_first")
     return positions

@@ -65,7 +65,7 @@ def dequantize_bytes(
         (both >> 32).to(tl.uint32).to(tl.float32, bitcast=True),
     )
     values = fused(tl.load(codes + columns * step, mask).to(tl.float32), scale, bias)
-    tl.store(out + offsets(rows, columns, sizes, strides[0]), narrow(values, out.dtype.element_ty), mask)
+    tl.store(out + offsets(rows, columns, sizes, strides[0], LAYOUT), narrow(values, out.dtype.element_ty), mask)
 
 
 def plan_dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor | None) -> Plan | None:

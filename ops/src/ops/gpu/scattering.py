@@ -55,10 +55,10 @@ def scatter_tiles(
     IN_PAIRS: tl.constexpr,
 ) -> None:
     rows, columns, mask, _ = locate(sizes, row_count, first_count, LAYOUT)
-    positions = load_positions(index, rows, columns, mask, sizes, strides[1], row_count, BY_ROW)
-    values = tl.load(src + offsets(rows, columns, sizes, strides[0]), mask, eviction_policy="evict_first")
+    positions = load_positions(index, rows, columns, mask, sizes, strides[1], row_count, LAYOUT, BY_ROW)
+    values = tl.load(src + offsets(rows, columns, sizes, strides[0], LAYOUT), mask, eviction_policy="evict_first")
     valid = in_range(positions, width)
-    to = out + offsets(rows, columns, sizes, strides[2]) + positions.to(LAYOUT.index_type) * dim_step
+    to = out + offsets(rows, columns, sizes, strides[2], LAYOUT) + positions.to(LAYOUT.index_type) * dim_step
     if IN_PAIRS and not INTERPRETED:
         _add_in_pairs(to, values, mask & valid)
     else:
@@ -71,6 +71,7 @@ def scatter_rows(
     out: tl.tensor,
     index: tl.tensor,
     src: tl.tensor,
+    initial: tl.tensor,
     width: tl.tensor,
     span: tl.tensor,
     parts: tl.tensor,
@@ -79,13 +80,17 @@ def scatter_rows(
     BLOCK: tl.constexpr,
     CLEAR: tl.constexpr,
 ) -> None:
-    """`parts` programs own `span` elements each of one row of `out`. Each reads the whole row of the index."""
+    """`parts` programs own `span` elements each of one row of `out`. Each reads the whole row of the index.
+
+    The sums start as `initial`, which has the strides of `out`; or with CLEAR, as zeros.
+    """
     row, length = (tl.program_id(0) // parts).to(tl.int64), sizes[len(sizes) - 1]
     first = tl.program_id(0) % parts * span
     owned = tl.minimum(span, width - first)
     src += row_offsets(row, sizes, strides[0])
     index += row_offsets(row, sizes, strides[1])
     out += row_offsets(row, sizes, strides[2]) + first
+    initial += row_offsets(row, sizes, strides[2]) + first
     # One element a thread at a time: neighbouring threads then use neighbouring banks, and all tensors one layout.
     lanes = tl.max_contiguous(tl.arange(0, BLOCK), 1)
     positions = tl.load(index + lanes, lanes < length, other=0)
@@ -95,7 +100,7 @@ def scatter_rows(
     start = tl.zeros([], tl.int32)
     while start < owned:
         places = start + lanes
-        sums = tl.zeros([BLOCK], tl.float32) if CLEAR else widen(tl.load(out + places, places < owned))
+        sums = tl.zeros([BLOCK], tl.float32) if CLEAR else widen(tl.load(initial + places, places < owned))
         shared_memory.begin_sums(shared, places, sums, places < owned, out)
         start += BLOCK
     tl.debug_barrier()
@@ -139,7 +144,8 @@ def _by_rows(
     warps, per_thread = (8, 2) if span <= 2048 else (16, 2) if span <= 16384 else (32, 4)
     warps = min(warps, columns // 32)
     fixed = (width, span, parts, geometry.strides, geometry.sizes, min(per_thread * 32 * warps, columns), clear)
-    return Kernel(scatter_rows, geometry.rows * parts, pointers, fixed, {"num_warps": warps, **CHECKED}, 4 * span)
+    options = {"num_warps": warps, **CHECKED}
+    return Kernel(scatter_rows, geometry.rows * parts, [*pointers, pointers[0]], fixed, options, 4 * span)
 
 
 def _consists_of_pairs(out: torch.Tensor) -> bool:
@@ -191,14 +197,19 @@ def plan_scatter(out: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Te
 
 
 def scatter_add(
-    out: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Tensor, clear: bool
+    out: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Tensor, start: torch.Tensor | None
 ) -> torch.Tensor | None:
+    initial = start if start is not None and start.stride() == out.stride() else out
     # The order of atomic additions varies. torch's deterministic kernel sorts the index first.
-    if torch.are_deterministic_algorithms_enabled() or (layout := describe(out, index, src)) is None:
+    if torch.are_deterministic_algorithms_enabled() or (layout := describe(out, index, src, initial)) is None:
         return None
+    clear = start is None
     plan = _plans.get(key := (layout, dim, clear)) or _plans.keep(key, plan_scatter(out, dim, index, src, clear))
     if not plan:
         return None
-    if clear and plan.kernel and plan.kernel.function is scatter_tiles:
+    by_rows = plan.kernel is not None and plan.kernel.function is scatter_rows
+    if start is None and not by_rows:
         fill(out, 0)
-    return plan(out, (index, src))
+    elif start is not None and start is not (initial if by_rows else out):
+        out.copy_(start)
+    return plan(out, (index, src, initial) if by_rows else (index, src))

@@ -13,6 +13,7 @@ import torch
 import triton
 import triton.language as tl
 
+from ops.gpu.floats import INTERPRETED
 from ops.gpu.launch import jit
 
 Strides = Sequence[int]
@@ -43,7 +44,13 @@ class Geometry(NamedTuple):
     @property
     def is_regular(self) -> bool:
         """Whether the first two operands are plain matrices, of which there are few kinds to compile for."""
-        return len(self.sizes) == 2 and self.columns % 16 == 0 and all(steps[-1] == 1 for steps in self.strides[:2])
+        even = self.rows == 1 or self.columns % 16 == 0
+        return len(self.sizes) == 2 and even and all(steps[-1] == 1 for steps in self.strides[:2])
+
+    @property
+    def unit(self) -> int:
+        """The power of two, up to 16, that divides the count of columns and every stride but those of 1."""
+        return math.gcd(16, self.columns, *(step for steps in self.strides for step in steps if step != 1))
 
     def index_type(self, beyond: int = 0) -> tl.dtype:
         """int32, unless a position or an offset (plus `beyond`) could overflow it."""
@@ -79,6 +86,7 @@ class Layout(NamedTuple):
     ragged: bool  # one long row whose masks would keep Triton from moving 16 bytes at a time
     flat: bool  # as a 1-d tensor, which leaves Triton no choice of which way the lanes run
     vector: int  # the most elements that a thread should move at once
+    unit: int = 1  # the geometry's, where that is news to Triton
     wrapped: bool = False  # the lanes run on from row to row
 
 
@@ -114,7 +122,8 @@ def tiling(
     rows = min(elements // columns, triton.next_power_of_2(geometry.rows))
     down, across = triton.cdiv(geometry.rows, rows), triton.cdiv(geometry.columns, columns)
     ragged = geometry.rows == 1 and geometry.columns % 16 != 0 and across > 1
-    layout = Layout(rows, columns, index_type, down_first or down == 1, ragged, flat, min(vector, columns))
+    unit = 1 if geometry.is_tiny or geometry.unit == 16 or ragged else geometry.unit
+    layout = Layout(rows, columns, index_type, down_first or down == 1, ragged, flat, min(vector, columns), unit)
     first_count = down if layout.down_first else across
     arguments = (geometry.sizes, geometry.rows, first_count, tl.constexpr(layout))
     return Tiling(down * across, arguments, general, rows * columns)
@@ -126,6 +135,14 @@ def _tile_width(columns: int, widest: int) -> int:
     while width > 32 and triton.cdiv(columns, width) * width > 1.25 * columns:
         width //= 2
     return width
+
+
+@jit
+def _known(value: tl.tensor, LAYOUT: tl.constexpr) -> tl.tensor:
+    """The same value. Of its arguments Triton knows only whether 16 divides them, and moves single elements if not."""
+    if LAYOUT.unit > 1 and not INTERPRETED and isinstance(value, tl.tensor):
+        value = (value.to(tl.uint64) // LAYOUT.unit).to(value.dtype) * LAYOUT.unit
+    return value
 
 
 @jit
@@ -145,7 +162,7 @@ def locate(
         rows, columns = tl.arange(0, LAYOUT.rows)[:, None], tl.arange(0, LAYOUT.columns)[None, :]
     if LAYOUT.rows == 1:
         rows *= 0
-    start, column_count = across.to(LAYOUT.index_type) * LAYOUT.columns, sizes[len(sizes) - 1]
+    start, column_count = across.to(LAYOUT.index_type) * LAYOUT.columns, _known(sizes[len(sizes) - 1], LAYOUT)
     rows, columns = down.to(LAYOUT.index_type) * LAYOUT.rows + rows, start + columns
     if LAYOUT.wrapped:
         rows, columns = columns // column_count, columns % column_count
@@ -162,5 +179,8 @@ def row_offsets(rows: tl.tensor, sizes: tl.tuple, strides: tl.tuple) -> tl.tenso
 
 
 @jit
-def offsets(rows: tl.tensor, columns: tl.tensor, sizes: tl.tuple, strides: tl.tuple) -> tl.tensor:
-    return row_offsets(rows, sizes, strides) + columns * strides[len(sizes) - 1]
+def offsets(rows: tl.tensor, columns: tl.tensor, sizes: tl.tuple, strides: tl.tuple, LAYOUT: tl.constexpr) -> tl.tensor:
+    known: tl.tuple = ()
+    for d in tl.static_range(len(strides)):
+        known += (_known(strides[d], LAYOUT),)
+    return row_offsets(rows, sizes, known) + columns * known[len(sizes) - 1]
