@@ -64,8 +64,9 @@ def _comparison(name: str) -> Comparison:
     def compare(input: torch.Tensor, other: torch.Tensor | complex, *, out: torch.Tensor | None = None) -> torch.Tensor:
         result: torch.Tensor | None = None
         if not is_dynamo_compiling() and (out is None or writable(out, input, other)):
-            backend = backends.gpu if getattr(input, "is_cuda", False) else backends.cpu
-            result = backend.compare(relation, swap, input, other, out)
+            result = backends.cpu.compare(relation, swap, input, other, out)
+            if result is None and getattr(input, "is_cuda", False):
+                result = backends.gpu.compare(relation, swap, input, other, out)
         if result is None:
             return otherwise(input, other, out)
         if out is not None:

@@ -12,13 +12,13 @@ from ops.library import is_recording, register, register_in_place
 
 def fill_(tensor: torch.Tensor, value: complex | torch.Tensor) -> torch.Tensor:
     """Set every element of `tensor` to `value`, and return `tensor`."""
-    if (
-        not is_dynamo_compiling()
-        and writable(tensor)
-        and (backends.gpu if tensor.is_cuda else backends.cpu).fill(tensor, value) is not None
-    ):
-        mark_written(tensor)
-        return tensor
+    if not is_dynamo_compiling() and writable(tensor):
+        result = backends.cpu.fill(tensor, value)
+        if result is None and tensor.is_cuda:
+            result = backends.gpu.fill(tensor, value)
+        if result is not None:
+            mark_written(tensor)
+            return tensor
     if is_recording(tensor) and not isinstance(value, torch.Tensor):
         _FILL(tensor, value)
         return tensor

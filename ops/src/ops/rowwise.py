@@ -15,7 +15,9 @@ def quantize_rowwise(x: torch.Tensor) -> torch.Tensor:
     """Pack the last dimension, as `torch.ops.quantized.embedding_bag_byte_prepack` does."""
     result: torch.Tensor | None = None
     if not is_dynamo_compiling():
-        result = (backends.gpu if getattr(x, "is_cuda", False) else backends.cpu).quantize(x)
+        result = backends.cpu.quantize(x)
+        if result is None and getattr(x, "is_cuda", False):
+            result = backends.gpu.quantize(x)
     if result is not None:
         return result
     return _QUANTIZE(x) if is_recording(x) else _quantize_with_torch(x)
@@ -27,7 +29,9 @@ def dequantize_rowwise(
     """Unpack: each value is `byte * scale + bias`, rounded once to float32 and then to `dtype`."""
     result: torch.Tensor | None = None
     if not is_dynamo_compiling() and (out is None or writable(out, packed)):
-        result = (backends.gpu if getattr(packed, "is_cuda", False) else backends.cpu).dequantize(packed, dtype, out)
+        result = backends.cpu.dequantize(packed, dtype, out)
+        if result is None and getattr(packed, "is_cuda", False):
+            result = backends.gpu.dequantize(packed, dtype, out)
     if result is not None:
         if out is not None:
             mark_written(out)
