@@ -1,7 +1,7 @@
 """The two back ends. They have the same functions, which return None for a call that torch must handle.
 
-The quickest calls try the CPU's first: reading `is_cuda` would be 3% of their time there, and a refusal is under 1% of a
-CUDA call's.
+The quickest calls try the CPU's first: reading `is_cuda` would be 3% of their time there, and a refusal is
+about 1% of a CUDA call's.
 """
 
 from __future__ import annotations
