@@ -141,6 +141,16 @@ def test_a_wide_transposed_operand(backend, columns):
     assert_follows_torch("le", a, laid_out("transposed", a.shape, torch.float32, backend.device, 2))
 
 
+@pytest.mark.parametrize("columns", [1002, 1004, 1000])
+def test_rows_that_are_multiples_of_less_than_16(backend, columns):
+    a, b = (
+        values((40 if backend.name == "cuda" else 4, columns), torch.float16, backend.device, seed) for seed in (1, 2)
+    )
+    for other in (b[0], b.t().contiguous().t(), b[:, :1]):
+        assert_follows_torch("lt", a, other)
+    assert_follows_torch("lt", a[:, 2:], b[:, :-2])
+
+
 def test_an_out_that_needs_resizing_casting_or_is_an_input_goes_to_torch(backend):
     a, b = (values((100,), torch.bool, backend.device, seed) for seed in (1, 2))
     expected = a ^ b

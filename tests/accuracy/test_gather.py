@@ -79,7 +79,7 @@ def test_whole_rows_by_an_expanded_index(backend, dtype, columns):
     assert_follows_torch(distinct((2, 29, columns), dtype, backend.device), 1, index)
 
 
-@pytest.mark.parametrize(("width", "picks"), [(64, 8), (61, 5), (301, 1)])
+@pytest.mark.parametrize(("width", "picks"), [(64, 8), (61, 5), (301, 1), (37, 74)])
 def test_a_few_from_each_row(backend, width, picks):
     rows = (800 if backend.name == "interpreter" else 34_000) // picks
     x = distinct((rows, width), torch.bfloat16, backend.device)

@@ -125,7 +125,8 @@ def plan_compare(
         return output and Plan(inputs[0].device, output, None)
 
     geometry = simplify(shape, [output.strides, *(broadcast_strides(tensor, len(shape)) for tensor in inputs)])
-    tiles = tiling(geometry, _TILE_BYTES // max(2, *(tensor.itemsize for tensor in inputs)))
+    elements = _TILE_BYTES // max(2, *(tensor.itemsize for tensor in inputs))
+    tiles = tiling(geometry, elements, fitted=geometry.is_regular)
     rule = [value if tiles.general else tl.constexpr(value) for value in (relation, int(swap))]
     as_common = tl.uint8 if common == torch.bool else getattr(tl, str(common).removeprefix("torch."))
     kernel = Kernel(

@@ -12,9 +12,10 @@ from ops._native import describe
 from ops.gpu.gather_kernels import gather_rows, gather_strips, gather_tiles
 from ops.gpu.indexing import CHECKED, indexed_dimension
 from ops.gpu.launch import Hardware, Kernel, Plan, Plans, as_bits, hardware, output_for
-from ops.gpu.tiles import Geometry, simplify, tiling
+from ops.gpu.tiles import Geometry, simplify, tiling, wrapped_tiling
 
 _SHORT_ROW_BYTES = 2048  # such rows gain nothing from a copy in shared memory
+_LONG_ROW_BYTES = 1 << 20  # each pick from such a row waits for L2, so a thread makes only one
 _plans = Plans()
 
 
@@ -84,7 +85,7 @@ def _by_tiles(
     if by_row and not geometry.is_tiny:
         warps, elements = 4, 4096 // size
     elif not _is_small(geometry, device):
-        warps, elements = 4, 512
+        warps, elements = 4, 128 if dim_step == 1 and width * size > _LONG_ROW_BYTES else 512
     elif dense and not geometry.is_tiny:
         warps, elements = 8, 512
     else:
@@ -96,7 +97,10 @@ def _by_tiles(
         down_first=across,
         vector=16 if by_row else 2 if geometry.unit > 1 else vector,
         index_type=geometry.index_type(beyond=width * dim_step),
+        fitted=geometry.is_regular,
     )
+    if dense:
+        tiles = wrapped_tiling(geometry, elements, 2, geometry.index_type(beyond=width)) or tiles
     choices = map(tl.constexpr, (by_row and not tiles.general, dense and not tiles.general))
     fixed = (width, dim_step, geometry.strides, *tiles.arguments, *choices)
     return Kernel(gather_tiles, tiles.programs, pointers, fixed, {"num_warps": warps, **CHECKED}, general=tiles.general)

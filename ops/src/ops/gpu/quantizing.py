@@ -101,7 +101,7 @@ def plan_quantize(x: torch.Tensor) -> Plan | None:
         )
     strides = tuple((*(step // unit for step in steps[:-1]), steps[-1]) for steps in geometry.strides)
     sizes = (*geometry.sizes[:-1], geometry.columns // unit)
-    columns = min(triton.next_power_of_2(geometry.columns), _WIDEST)
+    columns = min(max(triton.next_power_of_2(geometry.columns), 64 if geometry.is_tiny else 1), _WIDEST)
     crowded = geometry.rows * geometry.columns > 32 * _WARP_VALUES * hardware(x.device).multiprocessors
     per_warp = _WARP_VALUES if crowded else _WARP_VALUES // 4
     rows, warps = max(1, per_warp // columns), max(1, columns // per_warp)

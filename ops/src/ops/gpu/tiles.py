@@ -44,7 +44,7 @@ class Geometry(NamedTuple):
     @property
     def is_regular(self) -> bool:
         """Whether the first two operands are plain matrices, of which there are few kinds to compile for."""
-        even = self.rows == 1 or self.columns % 16 == 0
+        even = self.rows == 1 or self.unit == 16
         return len(self.sizes) == 2 and even and all(steps[-1] == 1 for steps in self.strides[:2])
 
     @property
@@ -108,17 +108,16 @@ def tiling(
     index_type: tl.dtype | None = None,
     fitted: bool = False,
 ) -> Tiling:
-    """Tiles of `elements` elements, at most `widest` across. Unless `fitted`, tiny, irregular geometries share one."""
-    index_type, general = index_type or geometry.index_type(), geometry.is_tiny and not (fitted or geometry.is_regular)
-    if general and flat:
-        layout = Layout(1, _TINY_LANES, index_type, True, False, True, 1, wrapped=geometry.rows > 1)
-        programs = triton.cdiv(geometry.rows * geometry.columns, _TINY_LANES)
-        arguments = (geometry.sizes, geometry.rows, tl.constexpr(1), tl.constexpr(layout))
-        return Tiling(programs, arguments, general, _TINY_LANES)
+    """Tiles of `elements` elements, at most `widest` across. Unless `fitted`, all tiny geometries share one."""
+    index_type = index_type or geometry.index_type()
+    if geometry.is_tiny and not fitted:
+        return _general_tiling(geometry, flat, index_type)
     if any(steps[-1] > 1 and steps[-2] == 1 for steps in geometry.strides) and widest is None:
         # An operand is transposed: a squarish tile reads whole sectors in both directions.
         widest, flat = max(64, elements // triton.next_power_of_2(geometry.sizes[-2])), False
     columns = _tile_width(geometry.columns, min(widest or elements, elements))
+    if geometry.rows == 1:
+        columns = max(columns, min(elements, _TINY_LANES))
     rows = min(elements // columns, triton.next_power_of_2(geometry.rows))
     down, across = triton.cdiv(geometry.rows, rows), triton.cdiv(geometry.columns, columns)
     ragged = geometry.rows == 1 and geometry.columns % 16 != 0 and across > 1
@@ -126,7 +125,7 @@ def tiling(
     layout = Layout(rows, columns, index_type, down_first or down == 1, ragged, flat, min(vector, columns), unit)
     first_count = down if layout.down_first else across
     arguments = (geometry.sizes, geometry.rows, first_count, tl.constexpr(layout))
-    return Tiling(down * across, arguments, general, rows * columns)
+    return Tiling(down * across, arguments, False, rows * columns)
 
 
 def _tile_width(columns: int, widest: int) -> int:
@@ -135,6 +134,28 @@ def _tile_width(columns: int, widest: int) -> int:
     while width > 32 and triton.cdiv(columns, width) * width > 1.25 * columns:
         width //= 2
     return width
+
+
+def _general_tiling(geometry: Geometry, flat: bool, index_type: tl.dtype) -> Tiling:
+    if flat:
+        layout = Layout(1, _TINY_LANES, index_type, True, False, flat, 1, wrapped=geometry.rows > 1)
+        down, across = 1, triton.cdiv(geometry.rows * geometry.columns, _TINY_LANES)
+    else:
+        layout = Layout(_TINY_LANES // 32, 32, index_type, True, False, flat, 1)
+        down, across = triton.cdiv(geometry.rows, layout.rows), triton.cdiv(geometry.columns, layout.columns)
+    arguments = (geometry.sizes, geometry.rows, tl.constexpr(1) if flat else down, tl.constexpr(layout))
+    return Tiling(down * across, arguments, True, _TINY_LANES)
+
+
+def wrapped_tiling(geometry: Geometry, elements: int, vector: int, index_type: tl.dtype) -> Tiling | None:
+    """Tiles that run on from row to row, for short rows that would leave many lanes of other tiles idle."""
+    width, count = _tile_width(geometry.columns, elements), geometry.rows * geometry.columns
+    lanes = triton.cdiv(geometry.columns, width) * width
+    if geometry.is_tiny or geometry.columns > elements or lanes < 1.2 * geometry.columns or count >= 1 << 30:
+        return None
+    layout = Layout(1, elements, index_type, True, False, True, vector, geometry.unit % 16 or 1, wrapped=True)
+    arguments = (geometry.sizes, geometry.rows, tl.constexpr(1), tl.constexpr(layout))
+    return Tiling(triton.cdiv(count, elements), arguments, False, elements)
 
 
 @jit
