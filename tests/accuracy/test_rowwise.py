@@ -124,3 +124,11 @@ def test_bad_arguments_name_their_cause(backend):
         for call, kind, message in calls:
             with pytest.raises(kind, match=message):
                 call()
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=name)
+@pytest.mark.parametrize("columns", [56, 500, 4104])
+def test_many_adjoining_rows(fast_backend, dtype, columns):
+    x = torch.randn(700, columns).to(dtype)
+    expected = torch.ops.quantized.embedding_bag_byte_prepack(x.float())
+    assert_same(ops.quantize_rowwise(x.to(fast_backend.device)), expected)

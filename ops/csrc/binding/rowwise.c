@@ -5,7 +5,7 @@
 #include "binding/module.h"
 #include "binding/walk.h"
 
-enum { GRAIN_VALUES = 32768 };
+enum { GRAIN_VALUES = 32768, WIDENED_VALUES = 1024 };
 
 typedef struct {
     const Kernels *kernels;
@@ -95,6 +95,23 @@ static void quantize_run(char *const at[OPERANDS], const int64_t step[OPERANDS],
     }
 }
 
+// Short 16-bit rows that adjoin are widened several at a time.
+static void quantize_widened_run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context) {
+    const Rows *r = context;
+    if (step[1] != 2 * r->columns) {
+        quantize_run(at, step, n, context);
+        return;
+    }
+    _Alignas(64) float values[WIDENED_VALUES];
+    Rows widened = {r->kernels, F32, r->columns, 4, 1};
+    for (int64_t done = 0, most = WIDENED_VALUES / r->columns; done < n; done += most) {
+        int64_t rows = n - done < most ? n - done : most;
+        r->kernels->widen(values, (const uint16_t *)(at[1] + done * step[1]), rows * r->columns, r->dtype);
+        quantize_run((char *[OPERANDS]){at[0] + done * step[0], (char *)values},
+                     (int64_t[OPERANDS]){step[0], 4 * r->columns}, rows, &widened);
+    }
+}
+
 METHOD(quantize) {
     EXPECT_ARGUMENTS(1);
     Tensor input, out;
@@ -103,7 +120,7 @@ METHOD(quantize) {
     int64_t columns = input.rank ? input.shape[input.rank - 1] : 0;
     if (columns == 0) Py_RETURN_NONE;
     PyObject *result = output_with_columns(Py_None, &input, columns + ROW_TRAILER, U8, &out);
-    if (result)
-        walk_rows(out, input, quantize_run, &(Rows){active_kernels, input.dtype, columns, last_step(&input), 1});
+    Run *run = input.dtype != F32 && last_step(&input) == 2 && columns <= CHUNK ? quantize_widened_run : quantize_run;
+    if (result) walk_rows(out, input, run, &(Rows){active_kernels, input.dtype, columns, last_step(&input), 1});
     return result;
 }

@@ -8,7 +8,7 @@
 #include "binding/walk.h"
 #include "kernels/half.h"
 
-enum { GRAIN = 16384, CACHED_SUMS = 256 << 10, FEWEST_LINES = 16 };
+enum { GRAIN = 16384, CACHED_SUMS = 256 << 10, FEWEST_LINES = 16, UNTHREADED_BYTES = 128 << 10 };
 enum { OUT, INDEX, SOURCE };
 
 typedef struct {
@@ -63,6 +63,15 @@ static void narrow(const Scatter *s, char *out, int64_t step, size_t n, float *b
     if (step != 2) copy_strided(out, step, narrowed, 2, n, 2);
 }
 
+SPECIALISED bool add_each(Sums sums, uint64_t width, const int64_t *positions, const float *values, int64_t n) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < n; i++) {
+        if ((uint64_t)positions[i] >= width) return false;
+        sums.first[positions[i] * sums.along + i * sums.across] += values[i];
+    }
+    return true;
+}
+
 // Adds `n` values, each to the sums `across` further on than the last.
 static bool add_piece(const Scatter *s, Sums sums, const char *index, const char *source, const int64_t step[OPERANDS],
                       size_t n) {
@@ -79,12 +88,8 @@ static bool add_piece(const Scatter *s, Sums sums, const char *index, const char
         for (size_t i = 0; i < n; i++) slice[i] += values[i];
         return true;
     }
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < (int64_t)n; i++) {
-        if ((uint64_t)positions[i] >= width) return false;
-        sums.first[positions[i] * sums.along + i * sums.across] += values[i];
-    }
-    return true;
+    if (sums.along == 1 && sums.across == 0) return add_each((Sums){sums.first, 1, 0}, width, positions, values, n);
+    return add_each(sums, width, positions, values, n);
 }
 
 static bool add_panel(const Scatter *s, const Panel *panel, Sums sums) {
@@ -132,8 +137,9 @@ static int64_t clamped(int64_t value, int64_t least, int64_t most) {
 
 static void scatter_run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context) {
     Scatter *s = context;
-    int64_t lines =
-        step[OUT] < s->along[OUT] ? clamped(CACHED_SUMS / s->width, FEWEST_LINES, CHUNK) & -FEWEST_LINES : 1;
+    int64_t lines = 1;
+    if (step[OUT] < s->along[OUT])  // random additions want their sums in the cache, and whole slices long runs
+        lines = step[INDEX] ? clamped(CACHED_SUMS / s->width, FEWEST_LINES, CHUNK) & -FEWEST_LINES : CHUNK;
     lines = clamped(lines, 1, n);
     bool buffered = s->dtype != F32 && s->length > 1;
     float *buffer = buffered ? malloc(s->width * lines * sizeof *buffer) : NULL;
@@ -144,6 +150,21 @@ static void scatter_run(char *const at[OPERANDS], const int64_t step[OPERANDS], 
         if (!scatter_panel(s, &panel, buffer)) s->out_of_range = true;
     }
     free(buffer);
+}
+
+// `out` is contiguous, and has the shape and dtype of `from`.
+static bool copy_into(PyObject *out, const Tensor *view, PyObject *from) {
+    Tensor source;
+    size_t bytes = element_count(view) * dtype_size(view->dtype);
+    if (bytes <= UNTHREADED_BYTES && view_cpu_tensor(from, &source) && source.dtype == view->dtype &&
+        same_shape(&source, view->rank, view->shape) &&
+        memcmp(source.strides, view->strides, view->rank * sizeof *view->strides) == 0) {
+        memcpy(view->data, source.data, bytes);
+        return true;
+    }
+    PyObject *copied = PyObject_CallMethod(out, "copy_", "(O)", from);
+    Py_XDECREF(copied);
+    return copied;
 }
 
 METHOD(scatter_add) {
@@ -166,10 +187,8 @@ METHOD(scatter_add) {
     if (args[4] == Py_None) {
         if (covers_out) scatter.clear = true;
         else memset(out.data, 0, element_count(&out) * dtype_size(out.dtype));
-    } else if (args[4] != args[0]) {
-        PyObject *copied = PyObject_CallMethod(args[0], "copy_", "(O)", args[4]);
-        if (!copied) return NULL;
-        Py_DECREF(copied);
+    } else if (args[4] != args[0] && !copy_into(args[0], &out, args[4])) {
+        return NULL;
     }
 
     Walk walk;

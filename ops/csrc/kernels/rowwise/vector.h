@@ -4,6 +4,8 @@
 
 #include "kernels/half.h"
 
+enum { VALUES_AHEAD = 1024 };
+
 // Writes LANES values as elements i and onwards. With `finite`, the caller knows that none is NaN.
 SPECIALISED void store_as(Dtype dtype, void *out, size_t i, vf32 values, bool finite) {
     if (dtype == F32) {
@@ -76,6 +78,7 @@ static void extend_range(const float *values, size_t n, float *low, float *high)
     }
     vf32 lows = splat(*low), highs = splat(*high);
     for (size_t i = 0; i < n; i += LANES) {
+        __builtin_prefetch(values + i + VALUES_AHEAD);
         vf32 next = (vf32)load(values + covering(i, n, LANES));
         lows = smaller(next, lows), highs = larger(next, highs);
     }
@@ -108,6 +111,7 @@ static void widen(float *out, const uint16_t *values, size_t n, Dtype dtype) {
     }
     for (size_t i = 0; i < n; i += LANES) {
         size_t at = covering(i, n, LANES);
+        __builtin_prefetch(values + at + 2 * VALUES_AHEAD);
         store(out + at, dtype == F16 ? (vu8)load_f16(values + at) : (vu8)(load_u16(values + at) << 16));
     }
 }
