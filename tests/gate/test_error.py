@@ -137,11 +137,11 @@ def test_what_cannot_be_widened_or_copied_is_said(monkeypatch):
     assert found.errors[0].is_mismatch
 
 
+@pytest.mark.filterwarnings("ignore:(?s).*Overriding")  # torch says so once a process, in whichever test comes first
 def test_a_project_that_replaces_torchs_operators_is_not_probed_with_them():
     x, library = torch.ones(2000), torch.library.Library("aten", "IMPL")
-    with pytest.warns(UserWarning, match="Overriding"):
-        library.impl("mul.Tensor", lambda *args: pytest.fail("the gate ran the project's operator"), "CPU")
     try:
+        library.impl("mul.Tensor", lambda *args: pytest.fail("the gate ran the project's operator"), "CPU")
         found = examined(lambda: x + 1)
     finally:
         library._destroy()
