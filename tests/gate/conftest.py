@@ -1,5 +1,8 @@
 import pytest
 
+from perfgate import compare
+from support.comparing import LAYOUT
+from support.formats import as_text
 from support.github import GitHub
 from support.project import BENCHMARKS, CLOCK, KERNEL, Project
 
@@ -21,3 +24,19 @@ def github():
     server = GitHub()
     yield server
     server.close()
+
+
+@pytest.fixture
+def judge(tmp_path, monkeypatch):
+    """Saves two documents as files, and compares them."""
+
+    def judge(before, after, layout=LAYOUT, **options):
+        for name, document in (("before", before), ("after", after)):
+            (tmp_path / name).write_bytes(document if isinstance(document, bytes) else as_text(document).encode())
+        return compare("before", "after", layout=layout, **options)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        "perfgate.commands.compare.Repository.containing", lambda folder: type("", (), {"root": folder})
+    )
+    return judge
