@@ -151,6 +151,15 @@ def test_rows_that_are_multiples_of_less_than_16(backend, columns):
     assert_follows_torch("lt", a[:, 2:], b[:, :-2])
 
 
+@pytest.mark.parametrize("columns", [24, 48, 1400])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=name)
+def test_tiles_that_run_on_from_row_to_row(backend, dtype, columns):
+    rows = (40_000 if backend.name == "cuda" else 3000) // columns + 1
+    a, b = (values((rows, columns + 16), dtype, backend.device, seed)[:, :columns] for seed in (1, 2))
+    for other in (b, b[0], b[:, 0].clone()[:, None], 1):
+        assert_follows_torch("lt", a, other)
+
+
 def test_an_out_that_needs_resizing_casting_or_is_an_input_goes_to_torch(backend):
     a, b = (values((100,), torch.bool, backend.device, seed) for seed in (1, 2))
     expected = a ^ b

@@ -15,6 +15,7 @@ KERNELS = {
     "dequantize_bytes",
     "dequantize_words",
     "fill_tiles",
+    "fill_unaligned",
     "gather_rows",
     "gather_strips",
     "gather_tiles",
@@ -30,6 +31,7 @@ WIDE_STORES = [
     "dequantize-bfloat16",
     "dequantize-float32",
     "fill-float16",
+    "fill-sliced",
     "gather-slices-bfloat16",
     "randn-float32",
 ]
@@ -49,5 +51,6 @@ def test_kernels_compile_with_their_checks_and_wide_accesses(architecture):
         assert ("__assertfail" in row["ptx"]) == name.startswith(("gather", "scatter", "bags")), name
         if not name.startswith(("quantize", "compare-mixed", "dequantize-odd", "bags")):
             assert row["shared"] == 0, f"{name} sends values through shared memory"
+    assert "ld.global.b32" not in compiled["compare-row"]["ptx"]
     for name in WIDE_STORES:
         assert "st.global.v4.b32" in compiled[name]["ptx"], name

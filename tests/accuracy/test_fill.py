@@ -51,6 +51,19 @@ def test_nothing_outside_the_view_is_touched(backend, layout, dtype):
     assert torch.equal(whole_storage(got), whole_storage(expected))
 
 
+@pytest.mark.parametrize("columns", [None, 67, 2501])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32, torch.int64], ids=name)
+def test_rows_that_start_anywhere_are_filled_to_their_ends_and_no_further(backend, dtype, columns):
+    count = 300_007 if backend.name == "cuda" else 9001  # enough for the kernel that such rows have
+    rows, columns = (count // columns + 1, columns) if columns else (1, count)
+    for skipped in (0, 1, 7):
+        got = torch.zeros(rows + 1, columns + 10, dtype=dtype, device=backend.device)
+        expected = got.clone()
+        ops.fill_(got[:rows, skipped : skipped + columns], 77)
+        expected[:rows, skipped : skipped + columns] = 77
+        assert_same(got, expected)
+
+
 @pytest.mark.parametrize("shape", [(), (0, 3), (1, 1, 1)])
 def test_degenerate_shapes(backend, shape):
     assert_same(ops.fill_(torch.zeros(shape, device=backend.device), 2), torch.full(shape, 2.0))

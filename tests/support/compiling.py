@@ -55,11 +55,13 @@ def plans():
     yield "gather-tiles", plan_gather(tensor(64, 64, dtype=torch.float16), -1, tensor(64, 128, dtype=torch.int64), None)
     yield "gather-tiles-3d", plan_gather(tensor(9, 700, 300), 1, tensor(8, 99, 300, dtype=torch.int64), None)
     yield "gather-tiles-huge", plan_gather(tensor(huge), 0, tensor(huge, dtype=torch.int64), None)
+    yield "fill-sliced", plan_fill(tensor(500, 500, dtype=torch.float16)[:, 1:])
     yield "fill-strided", plan_fill(tensor(9, 70, 300)[::2, 1:, ::3])
     for relation, dtype in ((LT, torch.float32), (LE, torch.bfloat16), (EQ, torch.int64), (XOR, torch.bool)):
         pair = [tensor(100_001, dtype=dtype)] * 2
         yield f"compare-{str(dtype).removeprefix('torch.')}", plan_compare(relation, False, pair, dtype, None)
     yield "compare-scalar", plan_compare(LT, True, [tensor(1, dtype=torch.float16).expand(huge)], torch.float16, None)
+    yield "compare-row", plan_compare(LT, False, [tensor(300, 3000), tensor(3000)], torch.float32, None)
     mixed = [tensor(300, 200, dtype=torch.int32), tensor(200, 300, dtype=torch.bfloat16).t()]
     yield "compare-mixed", plan_compare(NE, False, mixed, torch.bfloat16, None)
     for dtype in (torch.float32, torch.float16, torch.bfloat16):

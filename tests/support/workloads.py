@@ -15,6 +15,8 @@ import torch
 
 import ops
 
+_CURAND_PHILOX = 161  # CURAND_RNG_PSEUDO_PHILOX4_32_10
+
 
 @dataclass
 class Work:
@@ -182,7 +184,7 @@ def _other_normals(dtype, shape, device):
     """Neither cuRAND nor NumPy draws 16-bit floats."""
 
     def curand():
-        state = importlib.import_module("cupy").random.RandomState()
+        state = importlib.import_module("cupy").random.RandomState(method=_CURAND_PHILOX)
         return functools.partial(state.standard_normal, shape, np.float32)
 
     def numpy():

@@ -11,7 +11,17 @@ from ops import constants
 from ops._native import describe, elementwise_layout, scalar_bits
 from ops.gpu.floats import narrow, widen
 from ops.gpu.launch import Kernel, Output, Plan, Plans, jit, output_for
-from ops.gpu.tiles import broadcast_strides, locate, offsets, simplify, tiling
+from ops.gpu.tiles import (
+    Geometry,
+    Tiling,
+    broadcast_strides,
+    locate,
+    offsets,
+    saved_by_wrapping,
+    simplify,
+    tiling,
+    wrapped_tiling,
+)
 
 _LT, _LE, _EQ, _NE = map(tl.constexpr, (constants.LT, constants.LE, constants.EQ, constants.NE))
 _TILE_BYTES = 4096  # of the wider input
@@ -114,6 +124,18 @@ def compare_scalar(
         _relate(to, at_a, None, pattern, mask, relation, swap, COMMON)
 
 
+def _tiles_and_warps(geometry: Geometry, elements: int) -> tuple[Tiling, int]:
+    if geometry.is_transposed and not geometry.is_tiny:
+        # Taller tiles read longer runs of the transposed operand, once there are enough to fill the device.
+        taller = 4 if geometry.rows * geometry.columns > 1 << 22 else 2
+        return tiling(geometry, taller * elements), 2 * _WARPS
+    # One division serves eight lanes of a thread, if a row cannot end among them.
+    matrices = len(geometry.sizes) == 2 and all(steps[-1] <= 1 for steps in geometry.strides)
+    if matrices and geometry.unit >= 8 and saved_by_wrapping(geometry, elements):
+        return wrapped_tiling(geometry, elements, elements, geometry.index_type()), _WARPS
+    return tiling(geometry, elements, fitted=geometry.is_regular), _WARPS
+
+
 def plan_compare(
     relation: int, swap: bool, inputs: Sequence[torch.Tensor], common: torch.dtype, out: torch.Tensor | None
 ) -> Plan | None:
@@ -125,8 +147,7 @@ def plan_compare(
         return output and Plan(inputs[0].device, output, None)
 
     geometry = simplify(shape, [output.strides, *(broadcast_strides(tensor, len(shape)) for tensor in inputs)])
-    elements = _TILE_BYTES // max(2, *(tensor.itemsize for tensor in inputs))
-    tiles = tiling(geometry, elements, fitted=geometry.is_regular)
+    tiles, warps = _tiles_and_warps(geometry, _TILE_BYTES // max(2, *(tensor.itemsize for tensor in inputs)))
     rule = [value if tiles.general else tl.constexpr(value) for value in (relation, int(swap))]
     as_common = tl.uint8 if common == torch.bool else getattr(tl, str(common).removeprefix("torch."))
     kernel = Kernel(
@@ -134,7 +155,7 @@ def plan_compare(
         tiles.programs,
         [torch.uint8, *(tensor.dtype for tensor in inputs)],
         (*rule, tl.constexpr(as_common), geometry.strides, *tiles.arguments),
-        {"num_warps": _WARPS},
+        {"num_warps": warps},
         general=tiles.general,
     )
     return Plan(inputs[0].device, output, kernel)

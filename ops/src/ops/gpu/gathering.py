@@ -12,7 +12,7 @@ from ops._native import describe
 from ops.gpu.gather_kernels import gather_rows, gather_strips, gather_tiles
 from ops.gpu.indexing import CHECKED, indexed_dimension
 from ops.gpu.launch import Hardware, Kernel, Plan, Plans, as_bits, hardware, output_for
-from ops.gpu.tiles import Geometry, simplify, tiling, wrapped_tiling
+from ops.gpu.tiles import Geometry, saved_by_wrapping, simplify, tiling, wrapped_tiling
 
 _SHORT_ROW_BYTES = 2048  # such rows gain nothing from a copy in shared memory
 _LONG_ROW_BYTES = 1 << 20  # each pick from such a row waits for L2, so a thread makes only one
@@ -90,17 +90,19 @@ def _by_tiles(
         warps, elements = 8, 512
     else:
         warps, elements = 4, 128
-    tiles = tiling(
-        geometry,
-        elements,
-        widest=64 if across else None,
-        down_first=across,
-        vector=16 if by_row else 2 if geometry.unit > 1 else vector,
-        index_type=geometry.index_type(beyond=width * dim_step),
-        fitted=geometry.is_regular,
-    )
-    if dense:
-        tiles = wrapped_tiling(geometry, elements, 2, geometry.index_type(beyond=width)) or tiles
+    index_type = geometry.index_type(beyond=width * dim_step)
+    if dense and geometry.columns <= elements and saved_by_wrapping(geometry, elements) >= 0.2:
+        tiles = wrapped_tiling(geometry, elements, 2, index_type)
+    else:
+        tiles = tiling(
+            geometry,
+            elements,
+            widest=64 if across else None,
+            down_first=across,
+            vector=16 if by_row else 2 if geometry.unit > 1 else vector,
+            index_type=index_type,
+            fitted=geometry.is_regular,
+        )
     choices = map(tl.constexpr, (by_row and not tiles.general, dense and not tiles.general))
     fixed = (width, dim_step, geometry.strides, *tiles.arguments, *choices)
     return Kernel(gather_tiles, tiles.programs, pointers, fixed, {"num_warps": warps, **CHECKED}, general=tiles.general)

@@ -90,8 +90,9 @@ def plan_randn(like: torch.Tensor, by_key: bool = False) -> Plan:
     output = Output(tuple(like.shape), torch.empty_like(like, device="meta").stride(), like.dtype)
     if count == 0:
         return Plan(like.device, output, None)
-    # Several groups a thread share the key schedule, once there is work enough to fill the device.
-    per_program = count // (4 * 8 * hardware(like.device).multiprocessors)
+    # Several groups a thread share the key schedule, once there is work enough to fill the device. Wider values
+    # keep memory busier, and need more programs to hide it.
+    per_program = count // (4 * 8 * like.itemsize * hardware(like.device).multiprocessors)
     groups = min(max(triton.next_power_of_2(per_program), 32 * _WARPS), _MOST_GROUPS)
     options = {"num_warps": _WARPS, "sanitize_overflow": False}
     function, pointers = (randn_groups_by_key, [like.dtype, torch.int64]) if by_key else (randn_groups, [like.dtype])

@@ -10,7 +10,7 @@ import triton.language as tl
 from ops._native import describe
 from ops.constants import FLOATS, TRAILER
 from ops.gpu.floats import fused, narrow
-from ops.gpu.launch import Kernel, Plan, Plans, hardware, jit, output_for
+from ops.gpu.launch import Hardware, Kernel, Plan, Plans, hardware, jit, output_for
 from ops.gpu.tiles import Geometry, locate, offsets, row_offsets, simplify, tiling
 
 _TILE_BYTES = 4096  # of values
@@ -68,6 +68,15 @@ def dequantize_bytes(
     tl.store(out + offsets(rows, columns, sizes, strides[0], LAYOUT), narrow(values, out.dtype.element_ty), mask)
 
 
+def _words_a_tile(words: Geometry, value_bytes: int, device: Hardware) -> int:
+    each = words.rows * words.columns // device.multiprocessors
+    if each < 512:  # one word a thread, so that a small table is spread over the whole device
+        return 32 * _WARPS
+    if each < 4096:  # so short that starting the programs is much of the time
+        return 4 * 32 * _WARPS
+    return _TILE_BYTES // value_bytes
+
+
 def plan_dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor | None) -> Plan | None:
     if packed.dtype != torch.uint8 or packed.ndim == 0 or packed.shape[-1] < TRAILER:
         return None
@@ -90,9 +99,7 @@ def plan_dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor 
         (*geometry.sizes[:-1], geometry.columns // codes),
         tuple((*(step // codes for step in steps[:-1]), 1) for steps in geometry.strides),
     )
-    # One word a thread until the device is full, so that a small table is spread over all of it.
-    crowded = words.rows * words.columns > 2048 * hardware(packed.device).multiprocessors
-    elements = _TILE_BYTES // (codes * dtype.itemsize) if crowded else 32 * _WARPS
+    elements = _words_a_tile(words, codes * dtype.itemsize, hardware(packed.device))
     tiles = tiling(words, elements, vector=1, index_type=index_type, fitted=True)
     fixed = (codes, words.strides, *tiles.arguments)
     return Plan(packed.device, output, Kernel(dequantize_words, tiles.programs, pointers, fixed, options))

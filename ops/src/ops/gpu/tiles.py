@@ -48,6 +48,11 @@ class Geometry(NamedTuple):
         return len(self.sizes) == 2 and even and all(steps[-1] == 1 for steps in self.strides[:2])
 
     @property
+    def is_transposed(self) -> bool:
+        """Whether an operand is dense down the columns, and not along the rows."""
+        return any(steps[-1] > 1 and steps[-2] == 1 for steps in self.strides)
+
+    @property
     def unit(self) -> int:
         """The power of two, up to 16, that divides the count of columns and every stride but those of 1."""
         return math.gcd(16, self.columns, *(step for steps in self.strides for step in steps if step != 1))
@@ -112,8 +117,8 @@ def tiling(
     index_type = index_type or geometry.index_type()
     if geometry.is_tiny and not fitted:
         return _general_tiling(geometry, flat, index_type)
-    if any(steps[-1] > 1 and steps[-2] == 1 for steps in geometry.strides) and widest is None:
-        # An operand is transposed: a squarish tile reads whole sectors in both directions.
+    if geometry.is_transposed and widest is None:
+        # A squarish tile reads whole sectors in both directions.
         widest, flat = max(64, elements // triton.next_power_of_2(geometry.sizes[-2])), False
     columns = _tile_width(geometry.columns, min(widest or elements, elements))
     if geometry.rows == 1:
@@ -121,7 +126,7 @@ def tiling(
     rows = min(elements // columns, triton.next_power_of_2(geometry.rows))
     down, across = triton.cdiv(geometry.rows, rows), triton.cdiv(geometry.columns, columns)
     ragged = geometry.rows == 1 and geometry.columns % 16 != 0 and across > 1
-    unit = 1 if geometry.is_tiny or geometry.unit == 16 or ragged else geometry.unit
+    unit = 1 if ragged else _unknown_unit(geometry)
     layout = Layout(rows, columns, index_type, down_first or down == 1, ragged, flat, min(vector, columns), unit)
     first_count = down if layout.down_first else across
     arguments = (geometry.sizes, geometry.rows, first_count, tl.constexpr(layout))
@@ -136,26 +141,31 @@ def _tile_width(columns: int, widest: int) -> int:
     return width
 
 
+def _unknown_unit(geometry: Geometry) -> int:
+    """Triton sees for itself what 16 divides, and a tiny call is not worth a version for each unit."""
+    return 1 if geometry.is_tiny or geometry.unit == 16 else geometry.unit
+
+
 def _general_tiling(geometry: Geometry, flat: bool, index_type: tl.dtype) -> Tiling:
     if flat:
-        layout = Layout(1, _TINY_LANES, index_type, True, False, flat, 1, wrapped=geometry.rows > 1)
-        down, across = 1, triton.cdiv(geometry.rows * geometry.columns, _TINY_LANES)
-    else:
-        layout = Layout(_TINY_LANES // 32, 32, index_type, True, False, flat, 1)
-        down, across = triton.cdiv(geometry.rows, layout.rows), triton.cdiv(geometry.columns, layout.columns)
-    arguments = (geometry.sizes, geometry.rows, tl.constexpr(1) if flat else down, tl.constexpr(layout))
-    return Tiling(down * across, arguments, True, _TINY_LANES)
+        return wrapped_tiling(geometry, _TINY_LANES, 1, index_type)._replace(general=True)
+    layout = Layout(_TINY_LANES // 32, 32, index_type, True, False, flat, 1)
+    down, across = triton.cdiv(geometry.rows, layout.rows), triton.cdiv(geometry.columns, layout.columns)
+    return Tiling(down * across, (geometry.sizes, geometry.rows, down, tl.constexpr(layout)), True, _TINY_LANES)
 
 
-def wrapped_tiling(geometry: Geometry, elements: int, vector: int, index_type: tl.dtype) -> Tiling | None:
-    """Tiles that run on from row to row, for short rows that would leave many lanes of other tiles idle."""
-    width, count = _tile_width(geometry.columns, elements), geometry.rows * geometry.columns
-    lanes = triton.cdiv(geometry.columns, width) * width
-    if geometry.is_tiny or geometry.columns > elements or lanes < 1.2 * geometry.columns or count >= 1 << 30:
-        return None
-    layout = Layout(1, elements, index_type, True, False, True, vector, geometry.unit % 16 or 1, wrapped=True)
+def wrapped_tiling(geometry: Geometry, elements: int, vector: int, index_type: tl.dtype) -> Tiling:
+    """Tiles that run on from row to row. No lane is idle, but each must divide to find its row."""
+    layout = Layout(1, elements, index_type, True, False, True, vector, _unknown_unit(geometry), geometry.rows > 1)
     arguments = (geometry.sizes, geometry.rows, tl.constexpr(1), tl.constexpr(layout))
-    return Tiling(triton.cdiv(count, elements), arguments, False, elements)
+    return Tiling(triton.cdiv(geometry.rows * geometry.columns, elements), arguments, False, elements)
+
+
+def saved_by_wrapping(geometry: Geometry, elements: int) -> float:
+    """The idle lanes of `tiling` for each busy one; or 0 where `wrapped_tiling` is no alternative."""
+    if geometry.is_tiny or geometry.rows == 1 or geometry.rows * geometry.columns >= 1 << 30:
+        return 0
+    return -geometry.columns % _tile_width(geometry.columns, elements) / geometry.columns
 
 
 @jit
