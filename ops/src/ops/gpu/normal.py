@@ -85,15 +85,20 @@ def randn_groups_by_key(out: tl.tensor, key: tl.tensor, count: tl.tensor, GROUPS
     _draw(out, tl.load(key), tl.load(key + 1), count, GROUPS)
 
 
+def _groups_a_program(count: int, itemsize: int, multiprocessors: int) -> int:
+    """Several groups a thread share the key schedule, once there is work enough to fill the device."""
+    groups = triton.next_power_of_2(count // (4 * 8 * multiprocessors))
+    if groups > 512:  # programs this long must be more, to hide their stores; and more still for wider values
+        groups = max(groups // itemsize, 512)
+    return int(min(max(groups, 32 * _WARPS), _MOST_GROUPS))
+
+
 def plan_randn(like: torch.Tensor, by_key: bool = False) -> Plan:
     count = like.numel()
     output = Output(tuple(like.shape), torch.empty_like(like, device="meta").stride(), like.dtype)
     if count == 0:
         return Plan(like.device, output, None)
-    # Several groups a thread share the key schedule, once there is work enough to fill the device. Wider values
-    # keep memory busier, and need more programs to hide it.
-    per_program = count // (4 * 8 * like.itemsize * hardware(like.device).multiprocessors)
-    groups = min(max(triton.next_power_of_2(per_program), 32 * _WARPS), _MOST_GROUPS)
+    groups = _groups_a_program(count, like.itemsize, hardware(like.device).multiprocessors)
     options = {"num_warps": _WARPS, "sanitize_overflow": False}
     function, pointers = (randn_groups_by_key, [like.dtype, torch.int64]) if by_key else (randn_groups, [like.dtype])
     return Plan(
