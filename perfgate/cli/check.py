@@ -29,6 +29,7 @@ def check(
     after_built: Annotated[Path | None, typer.Option(metavar="DIR", help="The change's build, made elsewhere.")] = None,
     gpus: flags.Gpus = "1",
     sanitize: Annotated[bool, typer.Option("--sanitize", help="Also call GPU cases under compute-sanitizer.")] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Look for causes however long that takes.")] = False,
     json: flags.Json = None,
     markdown: flags.Markdown = None,
     html: flags.Html = None,
@@ -59,6 +60,7 @@ def check(
         after_built=after_built,
         gpus=flags.gpu_count(gpus),
         sanitize=sanitize,
+        explain=explain,
     )
     outputs, cancelled = Outputs(json, markdown, html), None
     try:

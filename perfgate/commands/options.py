@@ -48,6 +48,7 @@ class Options:
     gpus: int | Literal["all"] = 1
     folder: Path = field(default_factory=Path.cwd)  # anywhere in the repository; `paths` are relative to it
     sanitize: bool = False
+    explain: bool = False
 
     def __post_init__(self) -> None:
         if self.base is not None and self.stored:

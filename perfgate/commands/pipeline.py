@@ -5,14 +5,13 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterable, Sequence
 
-from perfgate.commands import findings
+from perfgate.commands import explaining, findings
 from perfgate.commands.bench import Bench
 from perfgate.commands.comparison import Comparison
 from perfgate.commands.plan import CasePlan, case_ids, plan_case
 from perfgate.commands.settings import Settings
 from perfgate.commands.sides import Sides
 from perfgate.engine.lanes import open_lanes
-from perfgate.engine.profiles import run_profiles
 from perfgate.engine.trial import Trial
 from perfgate.engine.waves import run_trials
 from perfgate.host.trees import Tree
@@ -67,7 +66,7 @@ class Pipeline:
         with open_lanes(trials, bench.gpus, most, bench.clock, progress) as lanes:
             run_trials(trials, bench.options.all_jobs * passes, lanes, bench.clock, progress, random.Random())
             if explain:
-                run_profiles(trials, lanes.main, bench.clock, progress)
+                explaining.explain(trials, self._excusable(), bench.options.explain, lanes.main, bench.clock, progress)
 
     def judge(
         self, standing: Callable[[str], Standing] | None = None, commit: str | None = None, cancelled: bool = False
@@ -90,6 +89,11 @@ class Pipeline:
                 adjust(trial)
         self.measure(progress)
         return self.judge()
+
+    def _excusable(self) -> set[Trial]:
+        """Slowdowns that pass if their code has only moved."""
+        lenient = (trial for plan in self.plans if plan.limits.moved_code == "warn" for trial in plan.trials)
+        return {trial for trial in lenient if trial.timer == "wall" and trial.changes().get("time") == "slower"}
 
     @property
     def _trials(self) -> list[Trial]:

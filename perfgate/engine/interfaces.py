@@ -10,6 +10,7 @@ from perfgate.host.forecast import Forecast
 from perfgate.model.evidence import Found
 from perfgate.model.metrics import MeterName
 from perfgate.model.result import Part, Timer
+from perfgate.tally import Tally
 
 T = TypeVar("T")
 Pending = Callable[[], T]  # the work has begun; call this to wait for its outcome
@@ -75,6 +76,9 @@ class Sampler(Protocol):
         """The time that the case spends in stalls, over the rest of its time."""
 
     def profile(self, view: View, calls: int, core: int | None) -> list[Part]: ...
+
+    def sample(self, cost: float, least_calls: int, seconds: float, core: int | None) -> Tally | None:
+        """Where about `seconds` of calls are in machine code. None if the project has no such code, or it is unseen."""
 
     def printed(self) -> int:
         """Bytes of output so far."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Sequence
 from statistics import fmean, median
 
@@ -23,36 +24,55 @@ _TURN_SECONDS = 0.001
 _SIDE_SECONDS = 0.3
 _MOST_CALLS = 50
 _DEVICE_CALLS = 5
+# Seconds of samples a side. To trace half the change takes four times as many.
+_LEAST_SAMPLED, _MOST_SAMPLED, _SAMPLED_UNIT = 0.05, 0.5, 0.001
 _KEPT_PARTS = 6  # of each kind
 
 Key = tuple[str, str]  # kind and name
 Parts = dict[Key, Part]
 
 
-def run_profiles(trials: Sequence[Trial], lane: Lane, clock: Clock, progress: Progress) -> None:
-    """A profile only explains a verdict, so one that fails or is not reached changes nothing."""
+def run_profiles(
+    trials: Sequence[Trial],
+    lane: Lane,
+    clock: Clock,
+    progress: Progress,
+    is_due: Callable[[Trial], bool],
+    on_profiled: Callable[[Trial], None],
+) -> None:
+    """Of trials that have changed, in their order. One that fails or is not reached keeps its verdict."""
     groups: dict[Company, list[Trial]] = {}
     for trial in trials:
-        if trial.changes() and room_for(trial, 2) == 2 and not trial.case.pace.once:
+        if room_for(trial, 2) == 2 and not trial.case.pace.once:
             groups.setdefault(trial.company, []).append(trial)
     if count := sum(map(len, groups.values())):
         progress.stage(f"Looking for causes: {words.count(count, 'case')}", count)
     with contextlib.suppress(OutOfTime):
         for (sources, _), group in groups.items():
             with Crew(sources, [side.test for trial in group for side in trial.sides], lane) as crew:
-                for trial in group:
+                for trial in filter(is_due, group):
                     clock.check()
                     try:
-                        trial.profile = _profile(trial, crew.enter(trial.sides, clock.timeout))
+                        _examine(trial, crew.enter(trial.sides, clock.timeout))
+                        on_profiled(trial)
                     except SamplerError:
                         crew.dismiss(gracefully=False)
                     progress.advance()
 
 
-def _profile(trial: Trial, samplers: Sequence[Sampler]) -> Profile | None:
-    """Host profiles take turns, as slices do."""
+def _examine(trial: Trial, samplers: Sequence[Sampler]) -> None:
     cost = max(1e-8, *(sampler.warm(trial.timer, trial.device, trial.case.call_seconds).cost for sampler in samplers))
     span = max(trial.case.pace.span, trial.case.pace.stall_calls)
+    core = None if trial.threaded else 0
+    if trial.timer == "wall":  # first, since Python's profilers undo the interpreter's specialising
+        seconds = min(_MOST_SAMPLED, _LEAST_SAMPLED + _SAMPLED_UNIT / max(math.log(trial.ratio) ** 2, 1e-6))
+        before, after = (sampler.sample(cost, span, seconds, core) for sampler in samplers)
+        trial.tallies = (before, after) if before and after else ()
+    trial.profile = _profile(trial, samplers, cost, span, core)
+
+
+def _profile(trial: Trial, samplers: Sequence[Sampler], cost: float, span: int, core: int | None) -> Profile | None:
+    """Host profiles take turns, as slices do."""
     turns = max(1, min(_TURNS, int(_SIDE_SECONDS / cost / span)))
     calls = max(span, min(_MOST_CALLS, int(_TURN_SECONDS / cost)))
     views: list[tuple[View, int, int]] = []
@@ -63,7 +83,7 @@ def _profile(trial: Trial, samplers: Sequence[Sampler]) -> Profile | None:
     if trial.timer == "cupti":
         views.append(("device", 1, min(turns, _DEVICE_CALLS)))
 
-    profile, core = Profile(), None if trial.threaded else 0
+    profile = Profile()
     for view, turns, calls in views:
         seen = [[_totals(sampler.profile(view, calls, core)) for sampler in samplers] for _ in range(turns)]
         before, after = _typical(seen, fmean if span > 1 else median)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from statistics import median
 
 from perfgate.engine.interfaces import Source
 from perfgate.model.evidence import Found, Series, Timing
 from perfgate.model.metrics import METRICS, MeterSpec
 from perfgate.model.result import MetricName, Profile, Timer
 from perfgate.stats.rule import Decision, decide
+from perfgate.tally import Tally
 
 Company = tuple[tuple[Source, ...], str]  # trials with the same one can share workers
 
@@ -26,6 +29,7 @@ class Trial:
     printed: int = 0
     threaded: bool = False
     profile: Profile | None = None
+    tallies: tuple[Tally, ...] = ()  # by side, of a case in a project with machine code of its own
 
     @property
     def case(self) -> Found:
@@ -42,6 +46,17 @@ class Trial:
     @property
     def company(self) -> Company:
         return self.sources, self.case.test if any(side.isolated for side in self.sides) else ""
+
+    @property
+    def ratio(self) -> float:
+        """Roughly, the after side's time over the before side's."""
+        series = self.series["time"]
+        return median(series.side(-1)) / median(series.side(0)) if series.waves else 1.0
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """Of one that has changed: the worst first."""
+        return "slower" not in self.changes().values(), -abs(math.log(self.ratio))
 
     def meter(self, metric: MetricName) -> MeterSpec:
         return METRICS[metric].meter_for(self.timer)

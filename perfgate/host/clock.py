@@ -23,6 +23,12 @@ class Clock:
     def elapsed(self) -> float:
         return time.monotonic() - self._started
 
+    def portion(self, seconds: float) -> Clock:
+        """For work that may take that long, within this budget."""
+        portion = Clock(None, math.inf)
+        portion.budget, portion.timeout = min(seconds, self.remaining()), self.timeout
+        return portion
+
     def forgive(self, seconds: float) -> None:
         self._started += seconds
 

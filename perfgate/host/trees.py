@@ -42,6 +42,13 @@ class Tree:
     def cache(self) -> Path:
         return self.origins[0] / "cache" if self.origins else self.built_in / "cache"
 
+    def counterpart(self, path: str, other: Tree) -> str:
+        """Of one of this tree's files, in the other tree. Any other path stays as it is."""
+        for own, theirs in ((self.root, other.root), (self.site, other.site)):
+            if path.startswith(f"{own}/"):
+                return f"{theirs}{path.removeprefix(str(own))}"
+        return path
+
     def packages(self) -> dict[str, list[str]]:
         """The top-level packages anywhere in the tree, each with the folders that hold one of that name."""
         if self._packages is None:

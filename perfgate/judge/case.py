@@ -19,6 +19,7 @@ from perfgate.model.result import Case, Metric
 
 _HIDDEN = "the before side runs it only with the `env` that it had"
 _VANISHED = "its benchmark is untouched, and no longer reaches it; restore that, or edit the benchmark"
+_MOST_BY_MOVING = 1.0  # beyond twice the time, the likelier cause is data that set-up code has laid out otherwise
 _RATIO_MARGIN = 1.02  # for the luck of the one process that compares a case with its reference
 
 
@@ -30,7 +31,18 @@ def judge_case(evidence: Evidence, limits: Limits, standing: Standing) -> Case:
         case = _with_old_benchmark(case, evidence, limits, trust_its_check=standing.mode == "base")
     case = _with_least_speed_up(against_baselines(case, standing), evidence)
     case = with_reason(with_accuracy(case, evidence, standing), evidence, standing)
-    return replace(under(case, limits.fail_on), line=evidence.line, before_commit=evidence.before_commit)
+    excused = limits.moved_code == "warn" and _has_only_moved(case, evidence)
+    case = under(case, limits.fail_on - {"slower"} if excused else limits.fail_on)
+    return replace(case, line=evidence.line, before_commit=evidence.before_commit)
+
+
+def _has_only_moved(case: Case, evidence: Evidence) -> bool:
+    """And that is all that makes it `slower`."""
+    profile, after = case.profile, evidence.after
+    if not (profile and profile.native and profile.native.moved and after) or evidence.old_timing or after.at_least:
+        return False
+    slower = [name for name, metric in case.metrics.items() if metric.verdict == "slower"]
+    return slower == [TIME.name] and (case.change or 0) <= _MOST_BY_MOVING
 
 
 def _own_outcome(evidence: Evidence, limits: Limits) -> Case:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, fields, replace
 
 from perfgate.model import case_id
-from perfgate.model.config import Config, Rules
+from perfgate.model.config import Config, MovedCode, Rules
 from perfgate.model.metrics import CALL_TIME, MEMORY, TIME, MetricSpec
 from perfgate.model.result import Failure
 
@@ -18,16 +18,18 @@ class Limits:
     first_call_threshold: float | None = None  # None: shown, never failed
     build_time_threshold: float | None = None
     fail_on: frozenset[Failure] = frozenset({"slower", "wrong", "incomplete"})
+    moved_code: MovedCode = "fail"
 
     def of(self, metric: MetricSpec) -> float:
         return float(getattr(self, metric.setting))
 
 
-_THRESHOLDS = [field.name for field in fields(Limits) if field.name != "fail_on"]
+_THRESHOLDS = [field.name for field in fields(Limits) if field.name.endswith("threshold")]
 
 
 def _apply(limits: Limits, rules: Rules) -> Limits:
     limits = replace(limits, **{name: getattr(rules, name) for name in _THRESHOLDS if getattr(rules, name)})
+    limits = replace(limits, moved_code=rules.moved_code or limits.moved_code)
     return limits if rules.fail_on is None else replace(limits, fail_on=frozenset(rules.fail_on))
 
 
@@ -48,7 +50,8 @@ def stricter(before: Limits, after: Limits) -> Limits:
         name: min((value for side in (before, after) if (value := getattr(side, name)) is not None), default=None)
         for name in _THRESHOLDS
     }
-    return Limits(**tightest, fail_on=before.fail_on | after.fail_on)  # type: ignore[arg-type]
+    moved_code: MovedCode = "warn" if before.moved_code == after.moved_code == "warn" else "fail"
+    return Limits(**tightest, fail_on=before.fail_on | after.fail_on, moved_code=moved_code)  # type: ignore[arg-type]
 
 
 def loosenings(before: Limits, after: Limits) -> list[str]:
@@ -60,4 +63,6 @@ def loosenings(before: Limits, after: Limits) -> list[str]:
             found.append(f"{name} {old * 100:g}% → {'none' if new is None else f'{new * 100:g}%'}")
     if dropped := sorted(before.fail_on - after.fail_on):
         found.append(f"fail_on drops {', '.join(dropped)}")
+    if (before.moved_code, after.moved_code) == ("fail", "warn"):
+        found.append("moved_code fail → warn")
     return found

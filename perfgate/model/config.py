@@ -22,6 +22,7 @@ BASELINES = "baselines"
 MACHINE_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z"
 
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e7)]
+MovedCode = Literal["fail", "warn"]
 Better = Literal["smaller", "bigger"]
 
 
@@ -34,6 +35,7 @@ class Rules(msgspec.Struct, kw_only=True):
     first_call_threshold: float | None = None
     build_time_threshold: float | None = None
     fail_on: list[Failure] | None = None
+    moved_code: MovedCode | None = None
 
 
 class Override(Rules, kw_only=True):

@@ -27,6 +27,7 @@ Timer = Literal["wall", "cupti", "events", "neutral"]
 Mode = Literal["base", "baselines", "stored"]
 Failure = Literal["slower", "wrong", "incomplete", "changed"]
 Reason = Literal["new", "skipped", "removed", "fixed", "accepted"]
+Sameness = Literal["same", "changed"]
 PartKind = Literal["kernel", "copy", "wait", "operator", "function"]
 
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
@@ -76,11 +77,47 @@ class Part(Record):
     occupancy: Amount | None = None  # the most that its resources allow
 
 
+class NativeFunction(Record):
+    """A function in machine code, on both sides. Its figures leave out what it calls."""
+
+    library: str  # empty for what is in none: the kernel, and code that was made at run time
+    name: str  # empty for a library's code that has no name
+    is_own: bool
+    share_before: Amount = 0.0  # of that side's time
+    share_after: Amount = 0.0
+    executed_before: Amount | None = None  # instructions a call of the case
+    executed_after: Amount | None = None
+    code: Sameness | None = None  # this and the rest are known of the project's own
+    size_before: Count | None = None  # in instructions
+    size_after: Count | None = None
+    shift: int = 0  # in bytes, within its library
+
+
+class Native(Record):
+    """What the machine code shows of a CPU case."""
+
+    of_program: bool = False  # then all of this is of one run of the case's program, with its other cases
+    functions: list[NativeFunction] = []  # that changed most
+    samples_before: Count = 0  # on which their shares rest
+    samples_after: Count = 0
+    counter: Literal["hardware", "valgrind"] | None = None
+    executed_before: Amount | None = None  # instructions a call
+    executed_after: Amount | None = None
+    code: Sameness | None = None  # of all the project's functions that were seen to run
+    changed: list[str] = []  # the first few of those that have changed
+    changed_elsewhere: list[str] = []  # if none has: the first few others that have
+    count_elsewhere: Count = 0
+    same_python: bool = False  # the project's Python files that were loaded, the data files and the inputs
+    moved: bool = False  # it executes the same instructions, at other addresses
+    obstacle: str = ""  # why something is not known
+
+
 class Profile(Record):
     """The parts that differ most between the sides of a changed case."""
 
     before: list[Part] = []
     after: list[Part] = []
+    native: Native | None = None
 
 
 class Case(Record):

@@ -10,6 +10,7 @@ from typing import Any
 from perfgate.model import words
 from perfgate.model.result import Case, Part, PartKind, Profile
 from perfgate.report import units
+from perfgate.report.native_causes import NativeCauses
 
 Pair = tuple[Part | None, Part | None]
 
@@ -32,7 +33,7 @@ def causes(case: Case) -> list[str]:
     found = list(_on_device(profile, case))
     host = case.metrics.get("call_time") or case.metrics.get("time")
     if host and host.before is not None and host.after is not None:
-        found += _on_host(profile, host.after - host.before)
+        found += _on_host(profile, host.before, host.after)
     return found
 
 
@@ -47,12 +48,25 @@ def _gain(pair: Pair) -> float:
     return after - before
 
 
-def _on_host(profile: Profile, change: float) -> list[str]:
+def _on_host(profile: Profile, before: float, after: float) -> list[str]:
+    if profile.native is None:
+        return _in_python(profile, after - before)
+    native = NativeCauses(profile.native, before, after)
+    if native.are_the_cause:
+        return list(native.lines())
+    obstacle = profile.native.obstacle if profile.native.same_python else ""
+    return [*_in_python(profile, after - before), *filter(None, [native.other_changes(), obstacle])]
+
+
+def _in_python(profile: Profile, change: float) -> list[str]:
     """Operators, if they account for most of the change; else Python's functions, which include their time."""
+    if not change:
+        return []
     operators = _pairs(profile, "operator")
-    explained = change and sum(map(_gain, operators)) / change > 0.5
+    explained = sum(map(_gain, operators)) / change > 0.5
     pairs = [pair for pair in (operators if explained else _pairs(profile, "function")) if _gain(pair) * change > 0]
-    return [_describe(pair, "calls") for pair in pairs[:_SHOWN] if abs(_gain(pair)) >= abs(_gain(pairs[0])) / 5]
+    least = max(abs(change), *(abs(_gain(pair)) for pair in pairs[:1]), 0) / 5
+    return [_describe(pair, "calls") for pair in pairs[:_SHOWN] if abs(_gain(pair)) >= least]
 
 
 def _on_device(profile: Profile, case: Case) -> Iterator[str]:

@@ -7,6 +7,7 @@ import os
 import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from perfgate.engine.interfaces import Lane, Pending, Sampler, SamplerError, Slice, View, Warmth
@@ -25,8 +26,10 @@ from perfgate.model.files import read_text
 from perfgate.model.metrics import MeterName
 from perfgate.model.reading import Reading
 from perfgate.model.result import Part, Timer
+from perfgate.native.programs import tally_of
 from perfgate.sources.runtime import Runtime
 from perfgate.sources.survey import Survey
+from perfgate.tally import Tally
 
 
 class ProgramSource:
@@ -44,6 +47,9 @@ class ProgramSource:
         self._cloner = Cloner(survey.tree, runtime.scratch)
         self._chosen: dict[str, Command] = {}
         self._failures: dict[str, SamplerError] = {}
+        self._seconds: dict[str, float] = {}  # of each program's first run
+        self._tallies: dict[str, Tally | None] = {}
+        self.libraries: list[str] = []  # the project's programs and libraries in which samples have fallen
 
     def collect(self) -> list[str]:
         return list(self._versions)
@@ -67,7 +73,12 @@ class ProgramSource:
 
     def open(self, tests: Sequence[str], lane: Lane) -> Sampler:
         clone = self._cloner.clone()
-        return _Runs(lambda name: self._run_again(clone, name), clone.side, lambda: self._cloner.discard(clone))
+        return _Runs(
+            lambda name: self._run_again(clone, name),
+            lambda name: self._sample(clone, name),
+            clone.side,
+            lambda: self._cloner.discard(clone),
+        )
 
     def close(self) -> None:
         """Nothing outlasts a program's run."""
@@ -81,10 +92,22 @@ class ProgramSource:
                 if command == versions[-1]:
                     raise
                 continue
-            self._chosen[command.name] = command
-            each = (time.monotonic() - started) / max(len(readings), 1)
+            self._chosen[command.name], self._seconds[command.name] = command, time.monotonic() - started
+            each = self._seconds[command.name] / max(len(readings), 1)
             return [_found(case, command, reading, each) for case, reading in readings.items()]
         return []
+
+    def _sample(self, clone: Tree, name: str) -> Tally | None:
+        """One run serves all the program's cases. None if it runs no machine code of the project's."""
+        if name not in self._tallies:
+            tree = self._survey.tree
+            tally = tally_of(lambda: self._run_again(clone, name), self._seconds[name])
+            hits = [replace(hit, file=clone.counterpart(hit.file, tree)) for hit in tally.hits]
+            own = {hit.file for hit in hits if hit.file.startswith((f"{tree.root}/", f"{tree.site}/"))}
+            own = set(filter(os.path.isfile, own))  # it may have built some for itself, in the clone
+            self.libraries = sorted({*self.libraries, *own})
+            self._tallies[name] = replace(tally, hits=hits) if own else None
+        return self._tallies[name]
 
     def _run_again(self, tree: Tree, name: str) -> dict[str, Reading]:
         """One failure stands for all the program's cases."""
@@ -127,8 +150,14 @@ class ProgramSource:
 class _Runs:
     """A sampler that runs each program once, at its turn in that program's first case."""
 
-    def __init__(self, run: Callable[[str], dict[str, Reading]], side: str, on_close: Callable[[], None]) -> None:
-        self._run, self._side, self._on_close = run, side, on_close
+    def __init__(
+        self,
+        run: Callable[[str], dict[str, Reading]],
+        sample: Callable[[str], Tally | None],
+        side: str,
+        on_close: Callable[[], None],
+    ) -> None:
+        self._run, self._sample, self._side, self._on_close = run, sample, side, on_close
         self._readings: dict[str, dict[str, Reading]] = {}
         self._case: Found
 
@@ -153,6 +182,9 @@ class _Runs:
 
     def profile(self, view: View, calls: int, core: int | None) -> list[Part]:
         return []
+
+    def sample(self, cost: float, least_calls: int, seconds: float, core: int | None) -> Tally | None:
+        return self._sample(self._case.test)
 
     def printed(self) -> int:
         return 0

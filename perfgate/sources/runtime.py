@@ -84,8 +84,8 @@ class Runtime:
         # A copy of the worker goes first on the path, so the benchmarks' Python needs no perfgate of its own.
         self.worker_home = scratch.root / "worker"
         shutil.copytree(_PACKAGE / "worker", self.worker_home / "perfgate" / "worker")
-        for file in ("__init__.py", "examination.py", "layout.py", "percent.py", "rounding.py"):
-            shutil.copy(_PACKAGE / file, self.worker_home / "perfgate")
+        for module in ("__init__", "examination", "layout", "percent", "perf_events", "rounding", "tally"):
+            shutil.copy(_PACKAGE / f"{module}.py", self.worker_home / "perfgate")
 
         found = self._probe(after)
         self.has_xdist = "xdist" in found["modules"]

@@ -7,6 +7,7 @@ from statistics import median
 from typing import Any
 
 from perfgate.examination import Outline, Probed
+from perfgate.tally import Tally
 from perfgate.worker import clock, cuda, protocol, survey
 from perfgate.worker.benchmark import Benchmark, Target
 from perfgate.worker.checks.call import checked_call, outline_of_call
@@ -22,8 +23,10 @@ from perfgate.worker.meters.cupti import cupti_works
 from perfgate.worker.meters.figures import FigureMeter
 from perfgate.worker.meters.wall import WallMeter, core_wait_seconds
 from perfgate.worker.pace import background, stalls
+from perfgate.worker.profilers.callgrind import count_calls
 from perfgate.worker.profilers.device import profile_device
 from perfgate.worker.profilers.host import profile_functions, profile_operators
+from perfgate.worker.profilers.native import tally
 
 _WARM_UP_SECONDS = 0.0005
 _WARM_UP_CALLS, _DOUBTFUL_CALLS = 30, 7
@@ -150,6 +153,12 @@ class OpenCase:
                 return self._probe()
             case protocol.Profile():
                 return self._profile(request)
+            case protocol.Sample():
+                return self._sample(request)
+            case protocol.CountCalls():
+                self._get_going(self._open("wall", None), self.first_seconds)
+                count_calls(self._benchmark.subject, request.calls)
+                return None
         raise NotImplementedError(request)
 
     def tidy(self) -> None:
@@ -264,6 +273,15 @@ class OpenCase:
         self._pin(request.core)
         try:
             return (profile_functions if request.view == "functions" else profile_operators)(subject, request.calls)
+        finally:
+            self._pin(None)
+
+    def _sample(self, request: protocol.Sample) -> Tally:
+        self._pin(request.core)
+        try:
+            return tally(
+                self._benchmark.subject, request.cost, request.least_calls, request.seconds, self._team.threads
+            )
         finally:
             self._pin(None)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 from perfgate.examination import Examined, Outline, Probed
+from perfgate.tally import Tally
 
 SIDE_VARIABLE = "PERFGATE_SIDE_SPEC"  # holds a Side, as JSON
 
@@ -425,3 +426,18 @@ class Profile(AtCaseRequest[list[Part]]):
     view: View
     calls: int
     core: int | None
+
+
+@dataclass(frozen=True)
+class Sample(AtCaseRequest[Tally]):
+    cost: float  # seconds a call
+    least_calls: int
+    seconds: float
+    core: int | None
+
+
+@dataclass(frozen=True)
+class CountCalls(AtCaseRequest[None]):
+    """Under Callgrind, which writes the counts to a file."""
+
+    calls: int

@@ -9,11 +9,13 @@ import msgspec
 
 from perfgate.engine.interfaces import Pending, SamplerError, Slice, View, Warmth
 from perfgate.examination import Outline
+from perfgate.host.trees import Tree
 from perfgate.model import case_id
 from perfgate.model.evidence import Found
 from perfgate.model.metrics import MeterName
 from perfgate.model.result import Part, Timer
 from perfgate.sources.pytest.workers import Worker
+from perfgate.tally import Tally
 from perfgate.worker import protocol
 
 _ENOUGH_OUTLINES = 6
@@ -37,9 +39,11 @@ class PytestSampler:
         broken: set[str],
         outlines: dict[str, list[Outline]],
         on_close: Callable[[], None],
+        original: Tree | None,
     ) -> None:
+        """`original` is the tree of which the worker has a clone, if that has libraries of its own."""
         self._worker, self._timeout, self._broken, self._on_close = worker, timeout, broken, on_close
-        self._outlines = outlines
+        self._outlines, self._original = outlines, original
         self._case: Found
         self._threaded = False
 
@@ -78,6 +82,12 @@ class PytestSampler:
     def profile(self, view: View, calls: int, core: int | None) -> list[Part]:
         parts = self._tell(protocol.Profile(view, calls, core))()
         return msgspec.convert(parts, list[Part], from_attributes=True)
+
+    def sample(self, cost: float, least_calls: int, seconds: float, core: int | None) -> Tally | None:
+        if not (original := self._original) or self._case.unit:
+            return None
+        tally, clone = self._tell(protocol.Sample(cost, least_calls, seconds, core))(), self._worker.tree
+        return replace(tally, hits=[replace(hit, file=clone.counterpart(hit.file, original)) for hit in tally.hits])
 
     def printed(self) -> int:
         return self._worker.log.drain()

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from perfgate.engine.interfaces import Lane, Sampler, SamplerError
 from perfgate.host.clock import Clock, OutOfTime
@@ -15,6 +18,7 @@ from perfgate.model.config import Helper
 from perfgate.model.evidence import Found
 from perfgate.model.selection import Selection
 from perfgate.sources.pytest import sanitizer
+from perfgate.sources.pytest.counting import Counter
 from perfgate.sources.pytest.parents import Parent, Parents
 from perfgate.sources.pytest.peers import Peers
 from perfgate.sources.pytest.sampler import PytestSampler
@@ -63,6 +67,8 @@ class PytestSource:
         self._surveyor = Surveyor(
             survey, self._session, self._broken, Peers(setting.references), setting.unprobed, setting.clock.timeout
         )
+        self._began = time.monotonic()
+        self.start_seconds = 0.0  # that its first worker took to start and collect, or a little more
         self._to_collect = not survey.failure
         if self._to_collect:
             self._session.start()
@@ -72,6 +78,7 @@ class PytestSource:
             self._to_collect = False
             try:
                 self._session.collect()
+                self.start_seconds = time.monotonic() - self._began
             except SamplerError as error:
                 self._survey.failure = f"does not collect: {error}"
                 self._survey.collection_failed = True
@@ -110,8 +117,35 @@ class PytestSource:
             copy_libraries=any(not file.endswith(".py") for file in self._survey.own_files),
         )
         return PytestSampler(
-            worker, setting.clock.timeout, self._broken, self._survey.outlines, lambda: self._cloner.discard(clone)
+            worker,
+            setting.clock.timeout,
+            self._broken,
+            self._survey.outlines,
+            on_close=lambda: self._cloner.discard(clone),
+            original=self._survey.tree if self.libraries else None,
         )
+
+    @property
+    def libraries(self) -> list[str]:
+        """The project's own, that its survey loaded."""
+        return [os.path.realpath(file) for file in self._survey.own_files if _is_library(file)]
+
+    @property
+    def other_files(self) -> dict[str, Path]:
+        """Its Python modules and the data files that its benchmarks read, by names that the sides share."""
+        survey, readable = self._survey, self._setting.runtime.scratch.readable
+        files = [*survey.own_files, *(f"{survey.tree.root}/{name}" for name in survey.data_files)]
+        return {readable(file): Path(file) for file in files if not (_is_library(file) or "/__pycache__/" in file)}
+
+    def open_counter(self, tests: Sequence[str], clock: Clock) -> Counter:
+        """It starts in the background."""
+        runtime, tree = self._setting.runtime, self._survey.tree
+        own = [test for test in tests if self.holds(test)]
+
+        def start(under: list[str]) -> Worker:
+            return self._worker_of(Parent(runtime, runtime.parent_environment(tree), True, under), own, clock)
+
+        return Counter(start, runtime.scratch.fresh("counts"), self._broken)
 
     def sanitize(self, cases: Sequence[Found]) -> sanitizer.Sanitized:
         setting, tree = self._setting, self._survey.tree
@@ -121,15 +155,25 @@ class PytestSource:
             parent = Parent(
                 runtime, runtime.parent_environment(tree) | sanitizer.VARIABLES, under=sanitizer.find_command()
             )
-            args, lane = ["--assert=plain", *_arguments(tests)], Lane(tuple(os.sched_getaffinity(0)))
-            return parent, Worker(
-                runtime, parent, tree, setting.clock, args=args, harness=self._harness_for(tests), lane=lane, timed=True
-            )
+            return parent, self._worker_of(parent, tests, setting.clock)
 
         return sanitizer.sanitize(cases, start, self._broken)
 
     def close(self) -> None:
         self._session.close()
+
+    def _worker_of(self, parent: Parent, tests: Sequence[str], clock: Clock) -> Worker:
+        """For a parent that runs under a tool. It goes its way as a timed worker does, in the tree itself."""
+        return Worker(
+            self._setting.runtime,
+            parent,
+            self._survey.tree,
+            clock,
+            args=["--assert=plain", *_arguments(tests)],
+            harness=self._harness_for(tests),
+            lane=Lane(tuple(os.sched_getaffinity(0))),
+            timed=True,
+        )
 
     def _harness_for(self, tests: Sequence[str]) -> Harness:
         return replace(self._harness, scripts={t: argv for t, argv in self._harness.scripts.items() if t in tests})
@@ -162,6 +206,10 @@ def share_libraries(parents: Parents, surveys: Sequence[Survey]) -> None:
         # A script's name is every process's.
         own = sorted({name for survey in used for name in survey.own_files.values()} - {"__main__"})
         parents.share(used[0].tree, Preload(shared, parts, own))
+
+
+def _is_library(file: str) -> bool:
+    return bool(re.search(r"\.so(\.[\d.]+)?$", file))
 
 
 def _arguments(paths: Sequence[str]) -> list[str]:

@@ -1,0 +1,110 @@
+"""What the samples, the counts and the machine code of two sides say of one case."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from perfgate.model.result import Native, NativeFunction
+from perfgate.native.builds import Builds, Compared, Function
+from perfgate.native.callgrind import Counts
+from perfgate.native.library import Unreadable
+from perfgate.tally import Tally
+
+_KEPT = 6  # functions, by each of time and instructions
+_KEPT_NAMES = 20
+_SAME_COUNT = 0.005  # allocators and copies take other paths at other addresses
+_LEAST_AGREEMENT = 0.9
+_OUTSIDE = Function("", "in the kernel, or waiting", is_own=False)
+
+Amounts = Mapping[Function, float]
+
+
+def account(
+    builds: Builds, tallies: Sequence[Tally], counts: Sequence[Counts], ratio: float, same_python: bool
+) -> Native:
+    """Each sequence has the before side first; `counts` may be empty. `ratio` is the time after over that before."""
+    try:
+        return _account(builds, tallies, counts, ratio, same_python)
+    except Unreadable as error:
+        return Native(obstacle=str(error))
+
+
+def _account(
+    builds: Builds, tallies: Sequence[Tally], counts: Sequence[Counts], ratio: float, same_python: bool
+) -> Native:
+    shares = [_shares(builds, tally) for tally in tallies]
+    executed = [_executed(builds, side) for side in counts]
+    native = Native(same_python=same_python)
+    native.samples_before, native.samples_after = (sum(hit.samples for hit in tally.hits) for tally in tallies)
+    if refusal := tallies[0].refusal or tallies[1].refusal:
+        native.obstacle = f"the kernel refuses perf events ({refusal})"
+    if executed and not all(map(_took_the_same_path, shares, executed)):
+        executed, native.obstacle = [], "it runs other code under Valgrind, which lacks AVX-512 and SVE"
+    if all(tally.instructions for tally in tallies):
+        native.counter, (native.executed_before, native.executed_after) = "hardware", (t.instructions for t in tallies)
+    elif executed:
+        native.counter, (native.executed_before, native.executed_after) = "valgrind", map(_total, executed)
+
+    ran = sorted({function for side in (*shares, *executed) for function in side if function.is_own})
+    compared = {function: builds.compare(function) for function in ran}
+    kept = _most_changed(shares, ratio) | _most_changed(executed, 1.0)
+    native.functions = [_record(function, shares, executed, compared.get(function)) for function in kept]
+    changed = [function.name or function.library for function, code in compared.items() if code and not code.same]
+    native.changed = changed[:_KEPT_NAMES]
+    if changed or (compared and all(compared.values())):
+        native.code = "changed" if changed else "same"
+    if native.code == "same":
+        elsewhere = [name for library in sorted({f.library for f in ran}) for name in builds.changed_in(library) or ()]
+        native.changed_elsewhere, native.count_elsewhere = elsewhere[:_KEPT_NAMES], len(elsewhere)
+    if native.code == "same" and same_python and native.executed_before and native.executed_after:
+        native.moved = abs(native.executed_after / native.executed_before - 1) <= _SAME_COUNT
+    return native
+
+
+def _shares(builds: Builds, tally: Tally) -> Amounts:
+    """Of the side's time."""
+    samples = Counter[Function]()
+    for hit in tally.hits:
+        samples[builds.at_offset(hit.file, hit.offset)] += hit.samples
+    each = (1 - tally.outside) / max(samples.total(), 1)
+    return {function: each * count for function, count in samples.items()} | {_OUTSIDE: tally.outside}
+
+
+def _executed(builds: Builds, counts: Counts) -> Amounts:
+    executed: dict[Function, float] = {}
+    for (file, address), count in counts.items():
+        function = builds.at_address(file, address)
+        executed[function] = executed.get(function, 0.0) + count
+    return executed
+
+
+def _total(amounts: Amounts) -> float:
+    return sum(amounts.values())
+
+
+def _took_the_same_path(shares: Amounts, executed: Amounts) -> bool:
+    """Valgrind hides the instruction sets that it lacks, and a library may then choose another kernel."""
+    own = {function: share for function, share in shares.items() if function.is_own}
+    return sum(share for function, share in own.items() if function in executed) >= _LEAST_AGREEMENT * _total(own)
+
+
+def _most_changed(sides: Sequence[Amounts], ratio: float) -> dict[Function, None]:
+    if not sides:
+        return {}
+    before, after = sides
+    gains = {function: abs(ratio * after.get(function, 0) - before.get(function, 0)) for function in {*before, *after}}
+    return dict.fromkeys(sorted(filter(gains.get, gains), key=lambda function: (-gains[function], function))[:_KEPT])
+
+
+def _record(
+    function: Function, shares: Sequence[Amounts], executed: Sequence[Amounts], code: Compared | None
+) -> NativeFunction:
+    record = NativeFunction(function.library, function.name[:400], function.is_own)
+    record.share_before, record.share_after = (side.get(function, 0.0) for side in shares)
+    if executed:
+        record.executed_before, record.executed_after = (side.get(function, 0.0) for side in executed)
+    if code:
+        record.code, record.shift = "same" if code.same else "changed", code.shift
+        record.size_before, record.size_after = code.sizes or (None, None)
+    return record

@@ -1,0 +1,133 @@
+"""A shared library or a program, as binutils read it."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import os
+import re
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+_SECTION = re.compile(r"^ *\d+ (\S+) +(\w+) +(\w+) +\w+ +(\w+) +\S+ +(.*ALLOC.*)$", re.MULTILINE)
+_SYMBOL = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) (\w) (.+)$", re.MULTILINE)
+_RELOCATION = re.compile(r"^([0-9a-f]+) R_\w+ +(.+)$", re.MULTILINE)
+# Compilers split and specialise a function, and number the parts as they come. A symbol may also bear a version.
+_SUFFIX = re.compile(r"( \[clone [^]]+\]|\.(cold|part|isra|constprop|lto_priv|localalias|llvm|\d+)\b)+$|@.*")
+_PATIENCE = 120  # seconds
+
+
+class Unreadable(Exception):
+    """Its message says why."""
+
+
+class Section(NamedTuple):
+    name: str
+    start: int
+    end: int
+    offset: int | None  # in the file, which does not hold what begins as zeros
+    is_code: bool
+
+
+class Symbol(NamedTuple):
+    start: int
+    end: int
+    name: str  # a function's parts share one
+
+
+class Symbols:
+    def __init__(self, symbols: Iterable[Symbol]) -> None:
+        """Of several names for one address, the shortest stands."""
+        self.all = sorted({s.start: s for s in sorted(symbols, key=lambda s: (-len(s.name), s.name))}.values())
+        self._starts = [symbol.start for symbol in self.all]
+
+    def at(self, address: int) -> Symbol | None:
+        index = bisect.bisect(self._starts, address) - 1
+        return self.all[index] if index >= 0 and address < self.all[index].end else None
+
+
+class Library:
+    """Addresses are those that the file gives its parts, wherever it is loaded."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.name = path, os.path.basename(path)
+
+    def read_with(self, tool: str, *options: str) -> str:
+        """$OBJDUMP and $NM name other builds of the tools, as conda's compilers set them."""
+        command = [os.environ.get(tool.upper(), tool), *options, self.path]
+        try:
+            done = subprocess.run(
+                command,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                env=os.environ | {"LC_ALL": "C"},
+                timeout=_PATIENCE,
+            )
+        except FileNotFoundError:
+            raise Unreadable(f"there is no `{tool}`; install binutils") from None
+        except subprocess.TimeoutExpired:
+            raise Unreadable(f"`{tool}` takes too long over {self.name}") from None
+        if done.returncode:
+            raise Unreadable(f"`{tool}` cannot read {self.name}")
+        return done.stdout
+
+    @functools.cached_property
+    def content(self) -> bytes:
+        return Path(self.path).read_bytes()
+
+    @functools.cached_property
+    def sections(self) -> list[Section]:
+        sections = []
+        for name, size, start, offset, flags in _SECTION.findall(self.read_with("objdump", "--headers", "--wide")):
+            if "THREAD_LOCAL" not in flags:  # these overlap their neighbours
+                in_file = int(offset, 16) if "CONTENTS" in flags else None
+                sections.append(Section(name, int(start, 16), int(start, 16) + int(size, 16), in_file, "CODE" in flags))
+        return sections
+
+    @functools.cached_property
+    def symbols(self) -> Symbols:
+        """Functions and data. A stripped file has only those that it exports."""
+        options = ["--defined-only", "--print-size", "--demangle"]
+        listing = self.read_with("nm", *options) or self.read_with("nm", "--dynamic", *options)
+        return Symbols(
+            Symbol(int(start, 16), int(start, 16) + int(size, 16), _SUFFIX.sub("", name))
+            for start, size, _, name in _SYMBOL.findall(listing)
+        )
+
+    @functools.cached_property
+    def exports(self) -> dict[str, int]:
+        """By the names that `pointers` has."""
+        listing = self.read_with("nm", "--dynamic", "--defined-only", "--print-size")
+        return {_SUFFIX.sub("", name): int(start, 16) for start, _, _, name in _SYMBOL.findall(listing)}
+
+    @functools.cached_property
+    def pointers(self) -> dict[int, int | str]:
+        """The words that the loader fills in, each with an address in this file or the name of a symbol."""
+        listing = self.read_with("objdump", "--dynamic-reloc")
+        return {
+            int(place, 16): int(value[6:], 16) if value.startswith("*ABS*+") else _SUFFIX.sub("", value)
+            for place, value in _RELOCATION.findall(listing)
+        }
+
+    @property
+    def code_bytes(self) -> int:
+        return sum(section.end - section.start for section in self.sections if section.is_code)
+
+    def section_at(self, address: int) -> Section | None:
+        return next((section for section in self.sections if section.start <= address < section.end), None)
+
+    def address_of(self, offset: int) -> int:
+        for section in self.sections:
+            if section.offset is not None and 0 <= offset - section.offset < section.end - section.start:
+                return section.start + offset - section.offset
+        return offset
+
+    def bytes_between(self, start: int, end: int) -> bytes:
+        section = self.section_at(start)
+        if section is None or section.offset is None:
+            return b""
+        first = section.offset + start - section.start
+        return self.content[first : first + min(end, section.end) - start]

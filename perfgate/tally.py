@@ -1,0 +1,22 @@
+"""Where in machine code a call was found to be, by address. `native` gives the addresses their names."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Hit:
+    file: str  # empty for code that was made at run time
+    offset: int  # in the file
+    samples: int
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Of a run of calls. It has no hits where the kernel refuses to take samples."""
+
+    hits: list[Hit] = field(default_factory=list)
+    outside: float = 0.0  # the share of the time that was spent in the kernel, or waiting
+    instructions: float | None = None  # a call, where the processor can count them
+    refusal: str = ""

@@ -1,0 +1,113 @@
+"""Where a call spends its time in machine code, and how many instructions it executes."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import functools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from itertools import repeat
+from statistics import median
+
+from perfgate import perf_events
+from perfgate.perf_events import Event, Sample
+from perfgate.tally import Hit, Tally
+from perfgate.worker import clock, cuda, tasks
+from perfgate.worker.benchmark import Target
+from perfgate.worker.meters.wall import core_wait_seconds
+
+_PERIOD = 37e-6  # seconds between samples; not round, so that it keeps step with nothing
+_PIECES = 7
+_MOST_SAMPLES = 5000  # expected in a piece: half of a buffer
+
+
+def run_calls(target: Target, calls: int, switch: Callable[[bool], object]) -> None:
+    """With the switch on for the calls alone, and off for their set-up."""
+    for count in repeat(1, calls) if target.setup else [calls]:
+        target.prepare()
+        with target.entered():
+            fn = target.fn
+            switch(True)
+            for _ in repeat(None, count):
+                fn()
+            cuda.synchronize()
+            switch(False)
+
+
+def tally(target: Target, cost: float, least_calls: int, seconds: float, threads: frozenset[int]) -> Tally:
+    """`threads` work beside this one. It takes about `seconds`, or `least_calls` calls of `cost` seconds each."""
+    calls = max(least_calls, math.ceil(seconds / _PIECES / cost))
+    pieces = max(1, min(_PIECES, round(seconds / calls / cost)))
+    period = max(_PERIOD, calls * cost / _MOST_SAMPLES)
+    addresses, outside = Counter[int](), []
+    try:
+        for _ in range(pieces):
+            found, share = _sample(target, calls, period, threads)
+            addresses.update(found)
+            outside.append(share)
+    except _Refused as refusal:
+        return Tally(refusal=str(refusal))
+    # The median, because time that a hypervisor takes away looks like waiting.
+    return Tally(list(_in_files(addresses)), median(outside), _instructions(target, calls, threads))
+
+
+class _Refused(Exception):
+    """By the kernel. An OSError could also be the benchmark's own."""
+
+
+@contextlib.contextmanager
+def _events(kind: perf_events.Kind, threads: frozenset[int], period: int = 0) -> Iterator[list[Event]]:
+    with contextlib.ExitStack() as stack:
+        try:
+            ids = [0, *threads.intersection(tasks.threads())]
+            events = [stack.enter_context(contextlib.closing(Event(kind, thread, period))) for thread in ids]
+        except OSError as error:
+            raise _Refused(error.strerror) from None
+        yield events
+
+
+def _switch_all(events: list[Event], on: bool) -> None:
+    for event in events:
+        event.switch(on)
+
+
+def _sample(target: Target, calls: int, period: float, threads: frozenset[int]) -> tuple[list[int], float]:
+    """The addresses, and the share of the time for which the samples do not account."""
+    elapsed = 0.0
+
+    def switch(on: bool) -> None:
+        nonlocal elapsed
+        if on:
+            elapsed += core_wait_seconds() or 0.0
+            elapsed -= clock.now()
+        _switch_all(events, on)
+        if not on:
+            elapsed += clock.now()
+            elapsed -= core_wait_seconds() or 0.0
+
+    with _events(perf_events.CPU_CLOCK, threads, round(period * 1e9)) as events:
+        run_calls(target, calls, switch)
+        addresses = [record.address for event in events for record in event.records() if isinstance(record, Sample)]
+    return addresses, max(0.0, 1 - len(addresses) * period / max(elapsed, period))
+
+
+def _instructions(target: Target, calls: int, threads: frozenset[int]) -> float | None:
+    with contextlib.suppress(_Refused), _events(perf_events.INSTRUCTIONS, threads) as events:
+        run_calls(target, calls, functools.partial(_switch_all, events))
+        counts = [count for event in events if (count := event.count()) is not None]
+        if len(counts) == len(events) and any(counts):
+            return sum(counts) / calls
+    return None
+
+
+def _in_files(addresses: Mapping[int, int]) -> Iterator[Hit]:
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        rows = [line.rstrip("\n").split(maxsplit=5) for line in maps]
+    starts = [int(row[0].partition("-")[0], 16) for row in rows]
+    for address, samples in addresses.items():
+        index = bisect.bisect(starts, address) - 1
+        _, _, offset, _, _, *name = rows[index]
+        file = name[0] if name and name[0].startswith("/") else ""
+        yield Hit(file, address - starts[index] + int(offset, 16), samples)
