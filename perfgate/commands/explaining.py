@@ -123,7 +123,9 @@ def _have_the_same_files(*sources: PytestSource) -> bool:
 
 def _awaits_valgrind(trial: Trial) -> bool:
     """Valgrind runs one thread at a time, so it would count how long the others spin."""
-    return bool(trial.tallies and _sources(trial)) and _native(trial).counter is None and not trial.threaded
+    if not (trial.tallies and _sources(trial)) or trial.threaded:
+        return False
+    return _native(trial).counter is None or _may_have_moved(_native(trial))
 
 
 def _may_have_moved(native: Native) -> bool:

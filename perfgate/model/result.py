@@ -104,6 +104,7 @@ class Native(Record):
     executed_before: Amount | None = None  # instructions a call
     executed_after: Amount | None = None
     code: Sameness | None = None  # of all the project's functions that were seen to run
+    saw_all: bool = False  # those are all that ran, and not only those that samples fell in
     changed: list[str] = []  # the first few of those that have changed
     changed_elsewhere: list[str] = []  # if none has: the first few others that have
     count_elsewhere: Count = 0

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 
 from perfgate.model.result import Native, NativeFunction
 from perfgate.native.builds import Builds, Compared, Function
@@ -17,7 +17,7 @@ _SAME_COUNT = 0.005  # allocators and copies take other paths at other addresses
 _LEAST_AGREEMENT = 0.9
 _OUTSIDE = Function("", "in the kernel, or waiting", is_own=False)
 
-Amounts = Mapping[Function, float]
+Amounts = dict[Function, float]
 
 
 def account(
@@ -33,18 +33,21 @@ def account(
 def _account(
     builds: Builds, tallies: Sequence[Tally], counts: Sequence[Counts], ratio: float, same_python: bool
 ) -> Native:
-    shares = [_shares(builds, tally) for tally in tallies]
-    executed = [_executed(builds, side) for side in counts]
+    sampled = [_by_address(builds, tally) for tally in tallies]
+    shares = [_by_function(builds, side) | {_OUTSIDE: t.outside} for side, t in zip(sampled, tallies, strict=True)]
+    executed = [_by_function(builds, side) for side in counts]
     native = Native(same_python=same_python)
     native.samples_before, native.samples_after = (sum(hit.samples for hit in tally.hits) for tally in tallies)
     if refusal := tallies[0].refusal or tallies[1].refusal:
         native.obstacle = f"the kernel refuses perf events ({refusal})"
-    if executed and not all(map(_took_the_same_path, shares, executed)):
+    if executed and not all(_took_the_same_path(builds, *side) for side in zip(sampled, counts, strict=True)):
         executed, native.obstacle = [], "it runs other code under Valgrind, which lacks AVX-512 and SVE"
     if all(tally.instructions for tally in tallies):
-        native.counter, (native.executed_before, native.executed_after) = "hardware", (t.instructions for t in tallies)
+        native.counter = "hardware"
+        native.executed_before, native.executed_after = (tally.instructions for tally in tallies)
     elif executed:
-        native.counter, (native.executed_before, native.executed_after) = "valgrind", map(_total, executed)
+        native.counter = "valgrind"
+        native.executed_before, native.executed_after = (sum(side.values()) for side in executed)
 
     ran = sorted({function for side in (*shares, *executed) for function in side if function.is_own})
     compared = {function: builds.compare(function) for function in ran}
@@ -57,36 +60,33 @@ def _account(
     if native.code == "same":
         elsewhere = [name for library in sorted({f.library for f in ran}) for name in builds.changed_in(library) or ()]
         native.changed_elsewhere, native.count_elsewhere = elsewhere[:_KEPT_NAMES], len(elsewhere)
-    if native.code == "same" and same_python and native.executed_before and native.executed_after:
+    # Samples can miss a caller that has changed only in what it passes on, and Valgrind cannot.
+    native.saw_all = bool(executed)
+    if native.code == "same" and same_python and executed and native.executed_before and native.executed_after:
         native.moved = abs(native.executed_after / native.executed_before - 1) <= _SAME_COUNT
     return native
 
 
-def _shares(builds: Builds, tally: Tally) -> Amounts:
-    """Of the side's time."""
-    samples = Counter[Function]()
+def _by_address(builds: Builds, tally: Tally) -> Counts:
+    """Shares of the side's time."""
+    each = (1 - tally.outside) / max(sum(hit.samples for hit in tally.hits), 1)
+    shares = defaultdict[tuple[str, int], float](float)
     for hit in tally.hits:
-        samples[builds.at_offset(hit.file, hit.offset)] += hit.samples
-    each = (1 - tally.outside) / max(samples.total(), 1)
-    return {function: each * count for function, count in samples.items()} | {_OUTSIDE: tally.outside}
+        shares[hit.file, builds.address_of(hit.file, hit.offset)] += each * hit.samples
+    return shares
 
 
-def _executed(builds: Builds, counts: Counts) -> Amounts:
-    executed: dict[Function, float] = {}
-    for (file, address), count in counts.items():
-        function = builds.at_address(file, address)
-        executed[function] = executed.get(function, 0.0) + count
-    return executed
+def _by_function(builds: Builds, amounts: Counts) -> Amounts:
+    totals = defaultdict[Function, float](float)
+    for place, amount in amounts.items():
+        totals[builds.function_at(*place)] += amount
+    return dict(totals)
 
 
-def _total(amounts: Amounts) -> float:
-    return sum(amounts.values())
-
-
-def _took_the_same_path(shares: Amounts, executed: Amounts) -> bool:
+def _took_the_same_path(builds: Builds, sampled: Counts, counted: Counts) -> bool:
     """Valgrind hides the instruction sets that it lacks, and a library may then choose another kernel."""
-    own = {function: share for function, share in shares.items() if function.is_own}
-    return sum(share for function, share in own.items() if function in executed) >= _LEAST_AGREEMENT * _total(own)
+    own = {place: share for place, share in sampled.items() if builds.function_at(*place).is_own}
+    return sum(share for place, share in own.items() if place in counted) >= _LEAST_AGREEMENT * sum(own.values())
 
 
 def _most_changed(sides: Sequence[Amounts], ratio: float) -> dict[Function, None]:

@@ -37,15 +37,15 @@ class Builds:
         self._library = functools.cache(Library)
         self._code = functools.cache(self._read_code)
         self._own = {*before, *after}
-        self._by_name = [{os.path.basename(path): path for path in side} for side in (before, after)]
+        self._sides = before, after
         self._foreign = functools.cache(_foreign)
         self.changed_in = functools.cache(self._changed_in)
 
-    def at_offset(self, file: str, offset: int) -> Function:
+    def address_of(self, file: str, offset: int) -> int:
         library = self._readable(file)
-        return self.at_address(file, library.address_of(offset) if library else 0)
+        return library.address_of(offset) if library else 0
 
-    def at_address(self, file: str, address: int) -> Function:
+    def function_at(self, file: str, address: int) -> Function:
         name, library = "", self._readable(file)
         if library and (symbol := library.symbols.at(address)):
             name = symbol.name
@@ -56,8 +56,8 @@ class Builds:
     def compare(self, function: Function) -> Compared | None:
         """Of one of the project's own. None if that cannot be told."""
         libraries = self._pair(function.library)
-        if len(libraries) < 2:
-            return Compared(same=False)
+        if not libraries:
+            return None
         if function.name == STUBS or libraries[0].content == libraries[1].content:
             return Compared(same=True)
         before, after = map(self._code, libraries)
@@ -70,7 +70,7 @@ class Builds:
     def _changed_in(self, library: str) -> list[str] | None:
         """All its functions that differ, if it is small enough to search."""
         libraries = self._pair(library)
-        if len(libraries) < 2 or any(one.code_bytes > _LARGEST_SEARCHED for one in libraries):
+        if not libraries or any(one.code_bytes > _LARGEST_SEARCHED for one in libraries):
             return None
         before, after = map(self._code, libraries)
         if not (before and after):
@@ -78,7 +78,9 @@ class Builds:
         return [name for name in sorted({*before.functions, *after.functions}) if before.of(name) != after.of(name)]
 
     def _pair(self, name: str) -> list[Library]:
-        return [self._library(side[name]) for side in self._by_name if name in side]
+        """Empty unless each side has just one of that name."""
+        found = [{path for path in side if os.path.basename(path) == name} for side in self._sides]
+        return [self._library(paths.pop()) for paths in found] if all(len(paths) == 1 for paths in found) else []
 
     def _readable(self, file: str) -> Library | None:
         """Not being able to read one of the project's own is an error."""

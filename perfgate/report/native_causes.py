@@ -117,7 +117,7 @@ class NativeCauses:
             return edited and f"what has changed is {edited}"
         found = f"no function that {'its program' if native.of_program else 'it'} was seen to run has changed"
         found += edited and f", only {edited}"
-        uncounted = native.counter is None and native.same_python and not native.obstacle
+        uncounted = native.same_python and not (native.saw_all or native.obstacle)
         return found + ", so it may only have moved, which `--explain` finds out with Valgrind" * uncounted
 
 

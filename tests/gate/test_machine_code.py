@@ -118,6 +118,11 @@ def test_code_with_no_name_is_never_called_the_same(changed):
     assert changed.builds.compare(Function("k.so", "", True)) is None
 
 
+def test_two_libraries_of_one_name_are_not_taken_for_each_other():
+    builds = Builds(["/0/a/k.so", "/0/b/k.so"], ["/1/a/k.so", "/1/b/k.so"])
+    assert builds.compare(Function("k.so", "f", True)) is None
+
+
 def test_a_functions_parts_and_a_cpp_name(tmp_path):
     source = (
         "namespace k { template <class T> T half(T x) { if (x < 0) throw x; return x / 2; } template int half(int); }"

@@ -194,10 +194,11 @@ def test_callgrinds_cost_of_a_call_is_not_counted_twice(tmp_path):
 class Named:
     """Stands in for Builds. A function is named by its address, and has changed if that is odd."""
 
-    def at_offset(self, file, offset):
-        return Function(file, f"f{offset}", is_own=True)
+    def address_of(self, file, offset):
+        return offset
 
-    at_address = at_offset
+    def function_at(self, file, address):
+        return Function(file, f"f{address}", is_own=True)
 
     def compare(self, function):
         return None if function.name == "f0" else Compared(same=int(function.name[1:]) % 2 == 0)
@@ -232,6 +233,12 @@ def test_hardware_counters_come_before_valgrind():
         "`f2` 100 µs → 150 µs, with the same machine code",
         "executes more: 500 → 900 instructions a call",
     ]
+
+
+def test_samples_alone_never_show_that_code_has_only_moved():
+    found = account(Named(), [Tally([Hit("k.so", 2, 100)], instructions=500)] * 2, [], 1.5, same_python=True)
+    assert not found.moved
+    assert "so it may only have moved" in why(found)[-1]
 
 
 def why(found, after=1.5e-4, parts=((), ())):
