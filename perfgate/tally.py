@@ -20,3 +20,4 @@ class Tally:
     outside: float = 0.0  # the share of the time that was spent in the kernel, or waiting
     instructions: float | None = None  # a call, where the processor can count them
     refusal: str = ""
+    alone: bool = True  # the calling thread does nearly all the work itself, outside the kernel

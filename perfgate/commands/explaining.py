@@ -122,8 +122,8 @@ def _have_the_same_files(*sources: PytestSource) -> bool:
 
 
 def _awaits_valgrind(trial: Trial) -> bool:
-    """Valgrind runs one thread at a time, so it would count how long the others spin."""
-    if not (trial.tallies and _sources(trial)) or trial.threaded:
+    """Valgrind runs one thread at a time, so it would count how long the others spin; and it sees no other process."""
+    if not (trial.tallies and _sources(trial) and all(tally.alone for tally in trial.tallies)):
         return False
     return _native(trial).counter is None or _may_have_moved(_native(trial))
 

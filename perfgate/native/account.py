@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from perfgate.model.result import Native, NativeFunction
 from perfgate.native.builds import Builds, Compared, Function
 from perfgate.native.callgrind import Counts
@@ -14,6 +16,7 @@ from perfgate.tally import Tally
 _KEPT = 6  # functions, by each of time and instructions
 _KEPT_NAMES = 20
 _SAME_COUNT = 0.005  # allocators and copies take other paths at other addresses
+_UNSTEADY_OUTSIDE = 0.02  # of the time
 _LEAST_AGREEMENT = 0.9
 _OUTSIDE = Function("", "in the kernel, or waiting", is_own=False)
 
@@ -53,18 +56,30 @@ def _account(
     compared = {function: builds.compare(function) for function in ran}
     kept = _most_changed(shares, ratio) | _most_changed(executed, 1.0)
     native.functions = [_record(function, shares, executed, compared.get(function)) for function in kept]
-    changed = [function.name or function.library for function, code in compared.items() if code and not code.same]
-    native.changed = changed[:_KEPT_NAMES]
-    if changed or (compared and all(compared.values())):
-        native.code = "changed" if changed else "same"
-    if native.code == "same":
-        elsewhere = [name for library in sorted({f.library for f in ran}) for name in builds.changed_in(library) or ()]
-        native.changed_elsewhere, native.count_elsewhere = elsewhere[:_KEPT_NAMES], len(elsewhere)
-    # Samples can miss a caller that has changed only in what it passes on, and Valgrind cannot.
-    native.saw_all = bool(executed)
-    if native.code == "same" and same_python and executed and native.executed_before and native.executed_after:
-        native.moved = abs(native.executed_after / native.executed_before - 1) <= _SAME_COUNT
-    return native
+    native = _with_code(replace(native, saw_all=bool(executed)), builds, compared)
+    if native.code == "same" and not all(tally.alone for tally in tallies):
+        native.obstacle = "much of its time is in other threads, other processes or the kernel"
+    return replace(native, moved=_has_only_moved(native, tallies, ratio))
+
+
+def _with_code(native: Native, builds: Builds, compared: dict[Function, Compared | None]) -> Native:
+    """`compared` holds the project's functions that ran."""
+    if changed := [function.name or function.library for function, code in compared.items() if code and not code.same]:
+        return replace(native, code="changed", changed=changed[:_KEPT_NAMES])
+    if not compared or None in compared.values():
+        return native
+    libraries = sorted({function.library for function in compared})
+    elsewhere = [name for library in libraries for name in builds.changed_in(library) or ()]
+    return replace(native, code="same", changed_elsewhere=elsewhere[:_KEPT_NAMES], count_elsewhere=len(elsewhere))
+
+
+def _has_only_moved(native: Native, tallies: Sequence[Tally], ratio: float) -> bool:
+    """Samples alone can miss a caller that has changed only in what it passes on."""
+    before, after = native.executed_before, native.executed_after
+    if not (native.code == "same" and native.same_python and native.saw_all and before and after):
+        return False
+    gain_outside = abs(ratio * tallies[1].outside - tallies[0].outside)
+    return abs(after / before - 1) <= _SAME_COUNT and gain_outside <= max(_UNSTEADY_OUTSIDE, abs(ratio - 1) / 2)
 
 
 def _by_address(builds: Builds, tally: Tally) -> Counts:

@@ -279,9 +279,7 @@ class OpenCase:
     def _sample(self, request: protocol.Sample) -> Tally:
         self._pin(request.core)
         try:
-            return tally(
-                self._benchmark.subject, request.cost, request.least_calls, request.seconds, self._team.threads
-            )
+            return tally(self._benchmark.subject, request.cost, request.least_calls, request.seconds, self._team)
         finally:
             self._pin(None)
 

@@ -19,6 +19,7 @@ from perfgate.native.builds import Builds, Compared, Function
 from perfgate.report.causes import causes
 from perfgate.tally import Hit, Tally
 from perfgate.worker.benchmark import Target
+from perfgate.worker.isolation.cores import Team
 from perfgate.worker.profilers import native
 from support.project import CLOCK
 
@@ -31,6 +32,7 @@ def can_sample():
     return True
 
 
+ALONE = Team()
 needs_samples = pytest.mark.skipif(not can_sample(), reason="the kernel refuses perf events")
 needs_valgrind = pytest.mark.skipif(not shutil.which("valgrind"), reason="needs Valgrind")
 
@@ -135,8 +137,8 @@ def test_samples_leave_out_set_up_and_take_in_other_threads_and_sleep():
     def clear():
         libc.memset(room, 0, len(room))
 
-    def share_of_libc(target, threads=frozenset()):
-        hits = native.tally(target, 1e-3, 1, 0.05, threads).hits
+    def share_of_libc(target, team=ALONE):
+        hits = native.tally(target, 1e-3, 1, 0.05, team).hits
         return sum(hit.samples for hit in hits if "/libc" in hit.file) / sum(hit.samples for hit in hits)
 
     def count():
@@ -145,13 +147,14 @@ def test_samples_leave_out_set_up_and_take_in_other_threads_and_sleep():
 
     assert share_of_libc(Target(clear, None, None)) > 0.5
     assert share_of_libc(Target(count, lambda: [clear() for _ in range(100)], None)) < 0.5
-    assert native.tally(Target(lambda: libc.usleep(2000), None, None), 2e-3, 1, 0.05, frozenset()).outside > 0.5
+    asleep = native.tally(Target(lambda: libc.usleep(2000), None, None), 2e-3, 1, 0.05, ALONE)
+    assert (asleep.outside > 0.5, asleep.alone) == (True, False)
 
     done = threading.Event()
     helper = threading.Thread(target=lambda: [clear() for _ in iter(done.is_set, True)])
     helper.start()
     try:
-        assert share_of_libc(Target(lambda: libc.usleep(2000), None, None), frozenset({helper.native_id})) > 0.3
+        assert share_of_libc(Target(lambda: libc.usleep(2000), None, None), Team(frozenset({helper.native_id}))) > 0.3
     finally:
         done.set()
         helper.join()
@@ -166,7 +169,7 @@ def test_a_counter_counts_the_calls_alone(monkeypatch):
             room[:: mmap.PAGESIZE] = bytes(pages)
 
     monkeypatch.setattr(perf_events, "INSTRUCTIONS", perf_events.Kind(1, 2))
-    tally = native.tally(Target(lambda: touch(100), lambda: touch(300), None), 1e-3, 5, 0.01, frozenset())
+    tally = native.tally(Target(lambda: touch(100), lambda: touch(300), None), 1e-3, 5, 0.01, ALONE)
     assert tally.instructions == pytest.approx(100, abs=10)
 
 
@@ -176,9 +179,9 @@ def test_a_refusal_is_named_and_the_benchmarks_own_error_is_not_taken_for_one(mo
 
     if can_sample():
         with pytest.raises(PermissionError):
-            native.tally(Target(fail, None, None), 1e-3, 1, 0.01, frozenset())
+            native.tally(Target(fail, None, None), 1e-3, 1, 0.01, ALONE)
     monkeypatch.setattr(native, "Event", fail)
-    tally = native.tally(Target(int, None, None), 1e-3, 1, 0.01, frozenset())
+    tally = native.tally(Target(int, None, None), 1e-3, 1, 0.01, ALONE)
     found = account(Builds([], []), [tally, tally], [], 1.5, same_python=True)
     assert why(found) == ["the kernel refuses perf events (Permission denied)"]
 
@@ -223,6 +226,11 @@ def test_moved_needs_the_same_count_the_same_code_and_the_same_python(sampled, c
     tally = Tally([Hit("k.so", sampled, 100)])
     counts = [{("k.so", 2): 1000}, {("k.so", address): count for address, count in counted.items()}]
     assert account(Named(), [tally, tally], counts, 1.1, same_python).moved == moved
+
+
+def test_time_gained_in_another_process_is_not_moved_code():
+    tallies = [Tally([Hit("k.so", 2, 100)], outside=share) for share in (0.05, 0.14)]
+    assert not account(Named(), tallies, [{("k.so", 2): 1000}] * 2, 1.1, same_python=True).moved
 
 
 def test_hardware_counters_come_before_valgrind():

@@ -10,16 +10,19 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from itertools import repeat
 from statistics import median
+from typing import NamedTuple
 
 from perfgate import perf_events
 from perfgate.perf_events import Event, Sample
 from perfgate.tally import Hit, Tally
 from perfgate.worker import clock, cuda, tasks
 from perfgate.worker.benchmark import Target
+from perfgate.worker.isolation.cores import Team
 from perfgate.worker.meters.wall import core_wait_seconds
 
 _PERIOD = 37e-6  # seconds between samples; not round, so that it keeps step with nothing
 _PIECES = 7
+_NEARLY_ALL = 0.8
 _MOST_SAMPLES = 5000  # expected in a piece: half of a buffer
 
 
@@ -36,21 +39,26 @@ def run_calls(target: Target, calls: int, switch: Callable[[bool], object]) -> N
             switch(False)
 
 
-def tally(target: Target, cost: float, least_calls: int, seconds: float, threads: frozenset[int]) -> Tally:
-    """`threads` work beside this one. It takes about `seconds`, or `least_calls` calls of `cost` seconds each."""
+def tally(target: Target, cost: float, least_calls: int, seconds: float, team: Team) -> Tally:
+    """It takes about `seconds`, or `least_calls` calls of `cost` seconds each."""
     calls = max(least_calls, math.ceil(seconds / _PIECES / cost))
     pieces = max(1, min(_PIECES, round(seconds / calls / cost)))
     period = max(_PERIOD, calls * cost / _MOST_SAMPLES)
-    addresses, outside = Counter[int](), []
     try:
-        for _ in range(pieces):
-            found, share = _sample(target, calls, period, threads)
-            addresses.update(found)
-            outside.append(share)
+        sampled = [_sample(target, calls, period, team.threads) for _ in range(pieces)]
     except _Refused as refusal:
-        return Tally(refusal=str(refusal))
-    # The median, because time that a hypervisor takes away looks like waiting.
-    return Tally(list(_in_files(addresses)), median(outside), _instructions(target, calls, threads))
+        return Tally(refusal=str(refusal), alone=team.is_alone)
+    own = Counter(address for piece in sampled for address in piece.own)
+    addresses = own + Counter(address for piece in sampled for address in piece.others)
+    outside = median(piece.outside for piece in sampled)  # time that a hypervisor takes away looks like waiting
+    alone = (1 - outside) * own.total() >= _NEARLY_ALL * addresses.total()
+    return Tally(list(_in_files(addresses)), outside, _instructions(target, calls, team.threads), alone=alone)
+
+
+class _Piece(NamedTuple):
+    own: list[int]  # the addresses of this thread's samples
+    others: list[int]
+    outside: float  # the share of the time for which the samples do not account
 
 
 class _Refused(Exception):
@@ -73,8 +81,7 @@ def _switch_all(events: list[Event], on: bool) -> None:
         event.switch(on)
 
 
-def _sample(target: Target, calls: int, period: float, threads: frozenset[int]) -> tuple[list[int], float]:
-    """The addresses, and the share of the time for which the samples do not account."""
+def _sample(target: Target, calls: int, period: float, threads: frozenset[int]) -> _Piece:
     elapsed = 0.0
 
     def switch(on: bool) -> None:
@@ -89,8 +96,9 @@ def _sample(target: Target, calls: int, period: float, threads: frozenset[int]) 
 
     with _events(perf_events.CPU_CLOCK, threads, round(period * 1e9)) as events:
         run_calls(target, calls, switch)
-        addresses = [record.address for event in events for record in event.records() if isinstance(record, Sample)]
-    return addresses, max(0.0, 1 - len(addresses) * period / max(elapsed, period))
+        own, *rest = ([record.address for record in event.records() if isinstance(record, Sample)] for event in events)
+    others = [address for thread in rest for address in thread]
+    return _Piece(own, others, max(0.0, 1 - (len(own) + len(others)) * period / max(elapsed, period)))
 
 
 def _instructions(target: Target, calls: int, threads: frozenset[int]) -> float | None:
