@@ -118,7 +118,7 @@ PLANTED = [
     Planted("Python", "a list for a set", "KNOWN = set(WORDS)", "KNOWN = list(WORDS)", "known"),
     Planted("Python", "a regular expression", "text.split()", "re.split(r'\\s+', text)", "split"),
     Planted("Python", "a list copied in a loop", "found.append(len(word))", "found = found + [len(word)]", "lengths"),
-    Planted("Python", "a needless sort", '" ".join(words)', '" ".join(sorted(words, key=str.upper))', "sorted"),
+    Planted("Python", "a needless sort", '" ".join(words)', '" ".join(sorted(words, key=str.upper))', "sorted|joined"),
     Planted(
         "C",
         "a check in the wrapper",

@@ -13,8 +13,8 @@ from perfgate.report import units
 _SHOWN = 3
 _LEAST_PART = 0.2  # of the change, for something to count as a cause
 _ERRORS = 3  # standard ones, by which a gain must exceed the sampling's noise
-# Of a call's time: how far a function's share varies from process to process, and that outside any library.
-_UNSTEADY, _UNSTEADY_OUTSIDE = 0.02, 0.05
+# Of a call's time: how far a share varies from process to process. The interpreter's functions vary most.
+_UNSTEADY_OWN, _UNSTEADY_OTHER = 0.02, 0.05
 
 
 class NativeCauses:
@@ -35,7 +35,7 @@ class NativeCauses:
         if self._native.same_python or self._native.of_program:
             return bool(self._functions or self._native.code)
         own = [function for function in self._functions if function.is_own]
-        return sum(map(self._part, own)) > 0.5
+        return self._native.code != "same" and sum(map(self._part, own)) > 0.5
 
     def lines(self) -> Iterator[str]:
         native = self._native
@@ -69,7 +69,7 @@ class NativeCauses:
         ]
         noise = _ERRORS * math.hypot(*(time * math.sqrt(p * abs(1 - p) / max(n, 1)) for time, p, n in sides))
         if function.code != "changed":
-            noise += (_UNSTEADY if function.library else _UNSTEADY_OUTSIDE) * self._before
+            noise += (_UNSTEADY_OWN if function.is_own else _UNSTEADY_OTHER) * self._before
         return (gain if self._slower else -gain) > max(noise, _LEAST_PART * abs(change))
 
     def _gained_instructions(self) -> list[NativeFunction]:

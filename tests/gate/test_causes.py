@@ -8,7 +8,7 @@ from perfgate.report.causes import causes
 from perfgate.report.markdown import render_markdown
 from perfgate.worker.benchmark import Target
 from perfgate.worker.profilers.device import Multiprocessor, parts_of
-from perfgate.worker.profilers.host import profile_operators
+from perfgate.worker.profilers.host import profile_functions, profile_operators
 
 HOPPER = Multiprocessor(threads=2048, registers=65536, shared_bytes=228 << 10)
 
@@ -31,6 +31,14 @@ def test_the_function_that_gained_is_named_and_an_impossible_bandwidth_is_doubte
     assert "100,000 GB/s is more than this machine can move" in run.cases["test_work[b]"]["too_good"]
     assert not {"too_good"} & run.cases["test_work[a]"].keys()
     assert not {"profile"} & run.cases["test_work[b]"].keys()
+
+
+def test_python_functions_and_built_in_ones_are_each_counted_once():
+    def tidy():
+        return sorted("ab") + sorted("cd")
+
+    parts = profile_functions(Target(tidy, None, None), 3)
+    assert sorted((part.name.rpartition(".")[2], part.count) for part in parts) == [("sorted", 2), ("tidy", 1)]
 
 
 def test_torchs_operators_are_seen_however_they_are_called():

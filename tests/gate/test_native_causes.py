@@ -255,11 +255,17 @@ def why(found, after=1.5e-4, parts=((), ())):
 
 
 def test_a_gain_within_the_noise_is_no_cause():
-    function = NativeFunction("libc.so.6", "memset", False, share_before=0.10, share_after=0.14)
+    function = NativeFunction("libc.so.6", "memset", False, share_before=0.10, share_after=0.17)
     found = Native(functions=[function], samples_before=20_000, samples_after=20_000, same_python=True, code="changed")
-    assert why(found, after=1.04e-4) == ["`memset` in `libc.so.6` 10.0 µs → 14.6 µs"]
-    assert why(replace(found, samples_before=300, samples_after=300), after=1.04e-4) == []
-    assert why(replace(found, functions=[replace(function, share_after=0.115)]), after=1.04e-4) == []
+    assert why(found, after=1.08e-4) == ["`memset` in `libc.so.6` 10.0 µs → 18.4 µs"]
+    assert why(replace(found, samples_before=300, samples_after=300), after=1.08e-4) == []
+    assert why(replace(found, functions=[replace(function, share_after=0.13)]), after=1.08e-4) == []
+
+
+def test_where_only_python_has_changed_unchanged_machine_code_is_not_blamed():
+    function = NativeFunction("k.so", "total", True, share_before=0.3, share_after=0.6, code="same")
+    found = Native(functions=[function], samples_before=20_000, samples_after=20_000, code="same")
+    assert why(found, parts=([], [Part("function", "k.py:check", 1, 5e-5)]))[0].startswith("`k.py:check`")
 
 
 def test_counts_name_the_function_where_there_are_no_samples():

@@ -18,18 +18,26 @@ _WORKER = os.path.dirname(os.path.dirname(__file__))
 
 
 def profile_functions(target: Target, calls: int) -> list[Part]:
-    """Each function's own time, without its callees'."""
-    profiler = cProfile.Profile()
+    """Each built-in function's time, and each Python function's with that of the built-in ones that it calls.
+
+    They are taken apart, because watching a built-in function costs its caller more than many of them take.
+    """
+    entries = [entry for entry in _entries(target, calls, builtins=True) if isinstance(entry.code, str)]
+    return [
+        Part("function", name, entry.callcount / calls, entry.inlinetime / calls)
+        for entry in [*_entries(target, calls, builtins=False), *entries]
+        if (name := _function_name(entry.code))
+    ]
+
+
+def _entries(target: Target, calls: int, builtins: bool) -> list[Any]:
+    profiler = cProfile.Profile(builtins=builtins)
     with target.entered():
         for _ in range(calls):
             target.prepare()
             profiler.runcall(target.fn)
             cuda.synchronize()
-    return [
-        Part("function", name, entry.callcount / calls, entry.inlinetime / calls)
-        for entry in profiler.getstats()
-        if (name := _function_name(entry.code))
-    ]
+    return profiler.getstats()
 
 
 def _function_name(code: CodeType | str) -> str | None:
