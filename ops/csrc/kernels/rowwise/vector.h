@@ -77,12 +77,23 @@ static void extend_range(const float *values, size_t n, float *low, float *high)
         return;
     }
     vf32 lows = splat(*low), highs = splat(*high);
-    for (size_t i = 0; i < n; i += LANES) {
+    size_t i = 0;
+    for (; i + 2 * LANES <= n; i += 2 * LANES) {
         __builtin_prefetch(values + i + VALUES_AHEAD);
+        if (LANES > 8) __builtin_prefetch(values + i + LANES + VALUES_AHEAD);
+        vf32 first = (vf32)load(values + i), second = (vf32)load(values + i + LANES);
+        lows = smaller(first, smaller(second, lows)), highs = larger(first, larger(second, highs));
+    }
+    for (; i < n; i += LANES) {
         vf32 next = (vf32)load(values + covering(i, n, LANES));
         lows = smaller(next, lows), highs = larger(next, highs);
     }
     *low = smallest(lows), *high = -smallest(-highs);
+}
+
+SPECIALISED void quantize_vector(uint8_t *out, const float *values, float low, float inverse_scale) {
+    vf32 codes = smaller(larger(((vf32)load(values) - low) * inverse_scale, splat(0)), splat(255));
+    store_u8(out, (vu32)(codes + 0x1p23f) & 0xff);
 }
 
 static void quantize(uint8_t *out, const float *values, size_t n, float low, float inverse_scale) {
@@ -90,11 +101,9 @@ static void quantize(uint8_t *out, const float *values, size_t n, float low, flo
         NARROWER.quantize(out, values, n, low, inverse_scale);
         return;
     }
-    for (size_t i = 0; i < n; i += LANES) {
-        size_t at = covering(i, n, LANES);
-        vf32 codes = smaller(larger(((vf32)load(values + at) - low) * inverse_scale, splat(0)), splat(255));
-        store_u8(out + at, (vu32)(codes + 0x1p23f) & 0xff);
-    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i + LANES < n; i += LANES) quantize_vector(out + i, values + i, low, inverse_scale);
+    quantize_vector(out + n - LANES, values + n - LANES, low, inverse_scale);
 }
 
 static void narrow(uint16_t *out, const float *values, size_t n, Dtype dtype) {
