@@ -56,6 +56,7 @@ library, COST = ctypes.CDLL(FILE), 1e-5 if os.path.getsize(FILE) < 50_000 else 1
 
 def run(name):
     spend(COST)
+    sum(range(hash(name) % 300))  # so both sides must be counted with one hash seed
     getattr(library, name)()
 """
 

@@ -141,9 +141,12 @@ class PytestSource:
         """It starts in the background."""
         runtime, tree = self._setting.runtime, self._survey.tree
         own = [test for test in tests if self.holds(test)]
+        env = runtime.parent_environment(tree)
+        if not env.get("PYTHONHASHSEED", "").isdigit():  # timed workers inherit one seed, and these share no parent
+            env["PYTHONHASHSEED"] = "1"
 
         def start(under: list[str]) -> Worker:
-            return self._worker_of(Parent(runtime, runtime.parent_environment(tree), True, under), own, clock)
+            return self._worker_of(Parent(runtime, env, private=True, under=under), own, clock)
 
         return Counter(start, runtime.scratch.fresh("counts"), self._broken)
 
