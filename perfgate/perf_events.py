@@ -28,6 +28,13 @@ _MAPPING_FIELDS, _SAMPLE_FIELDS = struct.Struct("=I4xQQQ"), struct.Struct("=QI")
 _BUFFER_BYTES = 256 << 10  # 10,900 samples
 
 
+class Refused(Exception):
+    """By the kernel or the processor. An OSError could be taken for one of the code under test."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(f"the kernel refuses perf events ({os.strerror(number)})")
+
+
 class Kind(NamedTuple):
     type: int
     config: int
@@ -53,7 +60,7 @@ class Mapped(NamedTuple):
 
 
 class Event:
-    """It is off until switched on. Making one raises OSError where the kernel or the processor refuses."""
+    """It is off until switched on. Making one may raise Refused."""
 
     def __init__(self, kind: Kind, thread: int, period: int = 0, core: int | None = None) -> None:
         """With a `period`, it takes a sample each time that it has counted that many, until its buffer is full.
@@ -61,7 +68,7 @@ class Event:
         With a `core`, it is for the programs that the thread starts, while they are on that core, and is on for those.
         """
         if platform.machine() not in _SYSTEM_CALL:
-            raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+            raise Refused(errno.ENOSYS)
         flags = _DISABLED | _EXCLUDE_KERNEL | _EXCLUDE_HYPERVISOR
         if core is not None:
             flags |= _INHERIT | _RECORD_MAPPINGS | _ENABLE_ON_EXEC
@@ -73,13 +80,13 @@ class Event:
         where = thread, -1 if core is None else core
         self._descriptor: int = call(_SYSTEM_CALL[platform.machine()], attributes, *where, -1, _CLOSE_ON_EXEC)
         if self._descriptor < 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+            raise Refused(ctypes.get_errno())
         self._buffer: mmap.mmap | None = None
         try:
             self._buffer = mmap.mmap(self._descriptor, mmap.PAGESIZE + _BUFFER_BYTES) if period else None
-        except OSError:
+        except OSError as error:
             self.close()
-            raise
+            raise Refused(error.errno or errno.EPERM) from None
 
     def switch(self, on: bool) -> None:
         fcntl.ioctl(self._descriptor, _ENABLE if on else _DISABLE, 0)

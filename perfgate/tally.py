@@ -14,10 +14,11 @@ class Hit:
 
 @dataclass(frozen=True)
 class Tally:
-    """Of a run of calls. It has no hits where the kernel refuses to take samples."""
+    """Of a run of calls. It has no hits if it has an obstacle."""
 
     hits: list[Hit] = field(default_factory=list)
     outside: float = 0.0  # the share of the time that was spent in the kernel, or waiting
     instructions: float | None = None  # a call, where the processor can count them
-    refusal: str = ""
+    obstacle: str = ""  # to taking samples
     alone: bool = True  # the calling thread does nearly all the work itself, outside the kernel
+    set_up_seconds: float = 0.0  # before each call

@@ -132,10 +132,15 @@ def _may_have_moved(native: Native) -> bool:
     return native.same_python and native.code != "changed"
 
 
+def _call_seconds(trial: Trial) -> float:
+    """With its set-up."""
+    return max(trial.case.call_seconds, 1e-9) + max(tally.set_up_seconds for tally in trial.tallies)
+
+
 def _calls(trial: Trial) -> int:
-    return max(trial.case.pace.span, min(_MOST_CALLS, int(_COUNTED_SECONDS / max(trial.case.call_seconds, 1e-9))))
+    return max(trial.case.pace.span, min(_MOST_CALLS, int(_COUNTED_SECONDS / _call_seconds(trial))))
 
 
 def _guess_seconds(trial: Trial) -> float:
     start = max(source.start_seconds for source in _sources(trial)) + trial.case.entry_seconds
-    return _VALGRIND_START * start + _VALGRIND_CALL * _calls(trial) * trial.case.call_seconds
+    return _VALGRIND_START * start + _VALGRIND_CALL * _calls(trial) * _call_seconds(trial)

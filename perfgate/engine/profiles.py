@@ -17,6 +17,7 @@ from perfgate.host.clock import Clock, OutOfTime
 from perfgate.model import words
 from perfgate.model.result import Part, Profile
 from perfgate.progress import Progress
+from perfgate.tally import Tally
 
 _TURNS = 15
 _OPERATOR_TURNS = 7
@@ -64,11 +65,12 @@ def _examine(trial: Trial, samplers: Sequence[Sampler]) -> None:
     cost = max(1e-8, *(sampler.warm(trial.timer, trial.device, trial.case.call_seconds).cost for sampler in samplers))
     span = max(trial.case.pace.span, trial.case.pace.stall_calls)
     core = None if trial.threaded else 0
+    tallies: list[Tally | None] = []
     if trial.timer == "wall":  # first, since Python's profilers undo the interpreter's specialising
         seconds = min(_MOST_SAMPLED, _LEAST_SAMPLED + _SAMPLED_UNIT / max(math.log(trial.ratio) ** 2, 1e-6))
-        before, after = (sampler.sample(cost, span, seconds, core) for sampler in samplers)
-        trial.tallies = (before, after) if before and after else ()
+        tallies = [sampler.sample(cost, span, seconds, core) for sampler in samplers]
     trial.profile = _profile(trial, samplers, cost, span, core)
+    trial.tallies = tuple(filter(None, tallies)) if all(tallies) else ()
 
 
 def _profile(trial: Trial, samplers: Sequence[Sampler], cost: float, span: int, core: int | None) -> Profile | None:

@@ -30,7 +30,7 @@ def account(
     try:
         return _account(builds, tallies, counts, ratio, same_python)
     except Unreadable as error:
-        return Native(obstacle=str(error))
+        return Native(same_python=same_python, obstacle=str(error))
 
 
 def _account(
@@ -41,8 +41,7 @@ def _account(
     executed = [_by_function(builds, side) for side in counts]
     native = Native(same_python=same_python)
     native.samples_before, native.samples_after = (sum(hit.samples for hit in tally.hits) for tally in tallies)
-    if refusal := tallies[0].refusal or tallies[1].refusal:
-        native.obstacle = f"the kernel refuses perf events ({refusal})"
+    native.obstacle = tallies[0].obstacle or tallies[1].obstacle
     if executed and not all(_took_the_same_path(builds, *side) for side in zip(sampled, counts, strict=True)):
         executed, native.obstacle = [], "it runs other code under Valgrind, which lacks AVX-512 and SVE"
     if all(tally.instructions for tally in tallies):
@@ -74,9 +73,13 @@ def _with_code(native: Native, builds: Builds, compared: dict[Function, Compared
 
 
 def _has_only_moved(native: Native, tallies: Sequence[Tally], ratio: float) -> bool:
-    """Samples alone can miss a caller that has changed only in what it passes on."""
+    """Samples alone can miss a caller that has changed only in what it passes on, and Valgrind alone a kernel for
+    an instruction set that it hides.
+    """
     before, after = native.executed_before, native.executed_after
     if not (native.code == "same" and native.same_python and native.saw_all and before and after):
+        return False
+    if not all(tally.hits for tally in tallies):
         return False
     gain_outside = abs(ratio * tallies[1].outside - tallies[0].outside)
     return abs(after / before - 1) <= _SAME_COUNT and gain_outside <= max(_UNSTEADY_OUTSIDE, abs(ratio - 1) / 2)

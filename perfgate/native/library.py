@@ -76,7 +76,10 @@ class Library:
 
     @functools.cached_property
     def content(self) -> bytes:
-        return Path(self.path).read_bytes()
+        try:
+            return Path(self.path).read_bytes()
+        except OSError as error:
+            raise Unreadable(f"{self.name} cannot be read: {error.strerror}") from None
 
     @functools.cached_property
     def sections(self) -> list[Section]:

@@ -7,7 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from perfgate.perf_events import CPU_CLOCK, Event, Mapped, Sample
+from perfgate.perf_events import CPU_CLOCK, Event, Mapped, Refused, Sample
 from perfgate.tally import Hit, Tally
 
 _LEAST_PERIOD = 50e-6  # seconds
@@ -21,8 +21,8 @@ def tally_of(run: Callable[[], object], seconds: float) -> Tally:
         try:
             cores = os.sched_getaffinity(0)
             events = [stack.enter_context(contextlib.closing(Event(CPU_CLOCK, 0, period, core))) for core in cores]
-        except OSError as error:
-            return Tally(refusal=str(error.strerror))
+        except Refused as refusal:
+            return Tally(obstacle=str(refusal))
         run()
         records = [record for event in events for record in event.records()]
     mappings = [record for record in records if isinstance(record, Mapped)]

@@ -106,7 +106,7 @@ class ProgramSource:
             own = {hit.file for hit in hits if hit.file.startswith((f"{tree.root}/", f"{tree.site}/"))}
             own = set(filter(os.path.isfile, own))  # it may have built some for itself, in the clone
             self.libraries = sorted({*self.libraries, *own})
-            self._tallies[name] = replace(tally, hits=hits) if own or tally.refusal else None
+            self._tallies[name] = replace(tally, hits=hits) if own or tally.obstacle else None
         return self._tallies[name]
 
     def _run_again(self, tree: Tree, name: str) -> dict[str, Reading]:

@@ -6,6 +6,7 @@ import mmap
 import os
 import shutil
 import threading
+import time
 
 import pytest
 from msgspec.structs import replace
@@ -27,7 +28,7 @@ from support.project import CLOCK
 def can_sample():
     try:
         perf_events.Event(perf_events.CPU_CLOCK, 0, 100_000).close()
-    except OSError:
+    except perf_events.Refused:
         return False
     return True
 
@@ -78,6 +79,7 @@ def compiled(empty):
     return empty
 
 
+@needs_samples
 @needs_valgrind
 def test_executing_more_fails_and_having_moved_only_warns(compiled):
     compiled.edit("k.c", "/* first */", BALLAST)
@@ -94,6 +96,7 @@ def test_executing_more_fails_and_having_moved_only_warns(compiled):
     assert "what has changed is `added`, `tidy`" in run.output
 
 
+@needs_samples
 @needs_valgrind
 def test_a_change_that_only_moves_code_passes_with_a_warning(compiled):
     compiled.edit("k.c", "/* first */", BALLAST)
@@ -114,6 +117,15 @@ def test_python_is_blamed_and_not_the_interpreter_and_a_change_cannot_excuse_its
     assert "kernel.py:wait` none → " in run.output
     assert "PyEval" not in run.output
     assert run.cases["test_run[idle]"]["profile"]["native"].get("same_python") is None
+
+
+def test_a_profile_that_fails_after_the_samples_changes_no_verdict(compiled):
+    compiled.edit("k.c", "/* first */", BALLAST)
+    fails = "    if sys.getprofile() or hasattr(sys, 'monitoring') and sys.monitoring.get_tool(2): os._exit(1)\n"
+    compiled.edit("kernel.py", "def run(name):\n", f"import sys\ndef run(name):\n{fails}")
+    run = compiled.check("-k", "idle")
+    assert (run.status, run.verdicts) == (1, {"test_run[idle]": "slower"})
+    assert "profile" not in run.cases["test_run[idle]"]
 
 
 @needs_samples
@@ -181,10 +193,19 @@ def test_a_refusal_is_named_and_the_benchmarks_own_error_is_not_taken_for_one(mo
     if can_sample():
         with pytest.raises(PermissionError):
             native.tally(Target(fail, None, None), 1e-3, 1, 0.01, ALONE)
-    monkeypatch.setattr(native, "Event", fail)
+    monkeypatch.setattr(perf_events, "CPU_CLOCK", perf_events.Kind(1, 9999))
     tally = native.tally(Target(int, None, None), 1e-3, 1, 0.01, ALONE)
     found = account(Builds([], []), [tally, tally], [], 1.5, same_python=True)
-    assert why(found) == ["the kernel refuses perf events (Permission denied)"]
+    [cause] = why(found)
+    assert cause.startswith("the kernel refuses perf events (")
+
+
+def test_a_slow_set_up_is_not_repeated_for_every_call_that_would_fit():
+    made = []
+    target = Target(int, lambda: made.append(time.sleep(0.02)), None)
+    assert "too short" in native.tally(target, 1e-6, 1, 0.05, ALONE).obstacle
+    assert native.tally(target, 1e-4, 1, 0.05, ALONE).set_up_seconds >= 0.02
+    assert len(made) < 10
 
 
 def test_callgrinds_cost_of_a_call_is_not_counted_twice(tmp_path):
@@ -227,6 +248,11 @@ def test_moved_needs_the_same_count_the_same_code_and_the_same_python(sampled, c
     tally = Tally([Hit("k.so", sampled, 100)])
     counts = [{("k.so", 2): 1000}, {("k.so", address): count for address, count in counted.items()}]
     assert account(Named(), [tally, tally], counts, 1.1, same_python).moved == moved
+
+
+def test_valgrind_alone_never_shows_that_code_has_only_moved():
+    refused = Tally(obstacle="the kernel refuses perf events")
+    assert not account(Named(), [refused] * 2, [{("k.so", 2): 1000}] * 2, 1.1, same_python=True).moved
 
 
 def test_time_gained_in_another_process_is_not_moved_code():

@@ -50,23 +50,30 @@ def test_flags_action_inputs_and_entry_points_remain():
     assert points >= {("console_scripts", "perfgate.cli:main"), ("pytest11", "perfgate.worker.plugin")}
 
 
+def comment_of(name):
+    """But for its causes, which explain a sliver of their cases' changes, and so are no longer shown."""
+    return re.sub(r"\nWhy:\n(- .*\n)+", "", (RELEASE / f"{name}.md").read_text())
+
+
 @pytest.mark.parametrize(("name", "status"), [("base", 1), ("stored", 1), ("shard-1", 1), ("shard-2", 0)])
 def test_a_result_opens_whole_and_gives_the_same_comment(name, status, tmp_path):
     result = perfgate.read_result(RELEASE / f"{name}.json")
     write_result(result, tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_text()) == json.loads((RELEASE / f"{name}.json").read_text())
     assert perfgate.status_of(result) == status
-    assert perfgate.render_markdown(result) == (RELEASE / f"{name}.md").read_text()
+    assert perfgate.render_markdown(result) == comment_of(name)
 
 
 def test_shards_merge_as_they_did():
     merged = perfgate.merge_results([perfgate.read_result(RELEASE / f"shard-{index}.json") for index in (1, 2)])
-    assert perfgate.render_markdown(merged) == (RELEASE / "merged.md").read_text()
+    assert perfgate.render_markdown(merged) == comment_of("merged")
 
 
 def test_a_configuration_reads_as_it_did():
     config = msgspec.json.decode(msgspec.json.encode(parse_config((RELEASE / "perfgate.yml").read_text(), "it")))
-    assert json.loads((RELEASE / "perfgate-as-read.json").read_text()).items() <= config.items()
+    released = json.loads((RELEASE / "perfgate-as-read.json").read_text())
+    released["overrides"] = [override | {"moved_code": None} for override in released["overrides"]]
+    assert released.items() <= config.items()
 
 
 def test_baselines_open_whole_and_still_gate(project, tmp_path):

@@ -8,12 +8,13 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from itertools import repeat
 from statistics import median
 from typing import NamedTuple
 
 from perfgate import perf_events
-from perfgate.perf_events import Event, Sample
+from perfgate.perf_events import Event, Refused, Sample
 from perfgate.tally import Hit, Tally
 from perfgate.worker import clock, cuda, tasks
 from perfgate.worker.benchmark import Target
@@ -22,6 +23,7 @@ from perfgate.worker.meters.wall import core_wait_seconds
 
 _PERIOD = 37e-6  # seconds between samples; not round, so that it keeps step with nothing
 _PIECES = 7
+_SHORTEST_APART = 100e-6  # seconds of a call; switching the samples on and off takes several µs
 _NEARLY_ALL = 0.8
 _MOST_SAMPLES = 5000  # expected in a piece: half of a buffer
 
@@ -41,18 +43,34 @@ def run_calls(target: Target, calls: int, switch: Callable[[bool], object]) -> N
 
 def tally(target: Target, cost: float, least_calls: int, seconds: float, team: Team) -> Tally:
     """It takes about `seconds`, or `least_calls` calls of `cost` seconds each."""
-    calls = max(least_calls, math.ceil(seconds / _PIECES / cost))
-    pieces = max(1, min(_PIECES, round(seconds / calls / cost)))
+    set_up = _set_up_seconds(target)
+    unsampled = Tally(alone=team.is_alone, set_up_seconds=set_up)
+    if target.setup and cost < _SHORTEST_APART:
+        return replace(unsampled, obstacle="its calls are too short to be sampled apart from their set-up")
+    calls = max(least_calls, math.ceil(seconds / _PIECES / (cost + set_up)))
+    pieces = max(1, min(_PIECES, round(seconds / calls / (cost + set_up))))
     period = max(_PERIOD, calls * cost / _MOST_SAMPLES)
     try:
         sampled = [_sample(target, calls, period, team.threads) for _ in range(pieces)]
-    except _Refused as refusal:
-        return Tally(refusal=str(refusal), alone=team.is_alone)
+    except Refused as refusal:
+        return replace(unsampled, obstacle=str(refusal))
     own = Counter(address for piece in sampled for address in piece.own)
     addresses = own + Counter(address for piece in sampled for address in piece.others)
     outside = median(piece.outside for piece in sampled)  # time that a hypervisor takes away looks like waiting
     alone = (1 - outside) * own.total() >= _NEARLY_ALL * addresses.total()
-    return Tally(list(_in_files(addresses)), outside, _instructions(target, calls, team.threads), alone=alone)
+    instructions = _instructions(target, calls, team.threads)
+    return Tally(list(_in_files(addresses)), outside, instructions, alone=alone, set_up_seconds=set_up)
+
+
+def _set_up_seconds(target: Target) -> float:
+    if not target.setup:
+        return 0.0
+    started = clock.now()
+    target.prepare()
+    seconds = clock.now() - started
+    with target.entered():  # each set-up has its call
+        target.run()
+    return seconds
 
 
 class _Piece(NamedTuple):
@@ -61,19 +79,11 @@ class _Piece(NamedTuple):
     outside: float  # the share of the time for which the samples do not account
 
 
-class _Refused(Exception):
-    """By the kernel. An OSError could also be the benchmark's own."""
-
-
 @contextlib.contextmanager
 def _events(kind: perf_events.Kind, threads: frozenset[int], period: int = 0) -> Iterator[list[Event]]:
     with contextlib.ExitStack() as stack:
-        try:
-            ids = [0, *threads.intersection(tasks.threads())]
-            events = [stack.enter_context(contextlib.closing(Event(kind, thread, period))) for thread in ids]
-        except OSError as error:
-            raise _Refused(error.strerror) from None
-        yield events
+        ids = [0, *threads.intersection(tasks.threads())]
+        yield [stack.enter_context(contextlib.closing(Event(kind, thread, period))) for thread in ids]
 
 
 def _switch_all(events: list[Event], on: bool) -> None:
@@ -102,7 +112,7 @@ def _sample(target: Target, calls: int, period: float, threads: frozenset[int]) 
 
 
 def _instructions(target: Target, calls: int, threads: frozenset[int]) -> float | None:
-    with contextlib.suppress(_Refused), _events(perf_events.INSTRUCTIONS, threads) as events:
+    with contextlib.suppress(Refused), _events(perf_events.INSTRUCTIONS, threads) as events:
         run_calls(target, calls, functools.partial(_switch_all, events))
         counts = [count for event in events if (count := event.count()) is not None]
         if len(counts) == len(events) and any(counts):
