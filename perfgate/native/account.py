@@ -68,7 +68,7 @@ def _with_code(native: Native, builds: Builds, compared: dict[Function, Compared
     if not compared or None in compared.values():
         return native
     libraries = sorted({function.library for function in compared})
-    elsewhere = [name for library in libraries for name in builds.changed_in(library) or ()]
+    elsewhere = [name for library in libraries for name in builds.changed_in(library)]
     return replace(native, code="same", changed_elsewhere=elsewhere[:_KEPT_NAMES], count_elsewhere=len(elsewhere))
 
 

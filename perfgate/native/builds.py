@@ -39,6 +39,7 @@ class Builds:
         self._own = {*before, *after}
         self._sides = before, after
         self._foreign = functools.cache(_foreign)
+        self.compare = functools.cache(self._compare)
         self.changed_in = functools.cache(self._changed_in)
 
     def address_of(self, file: str, offset: int) -> int:
@@ -53,7 +54,7 @@ class Builds:
             name = STUBS
         return Function(os.path.basename(file), name, file in self._own)
 
-    def compare(self, function: Function) -> Compared | None:
+    def _compare(self, function: Function) -> Compared | None:
         """Of one of the project's own. None if that cannot be told."""
         libraries = self._pair(function.library)
         if not libraries:
@@ -67,14 +68,14 @@ class Builds:
         shift = after.start_of(function.name) - before.start_of(function.name) if old and new else 0
         return Compared(old == new, (_size(old), _size(new)), shift)
 
-    def _changed_in(self, library: str) -> list[str] | None:
+    def _changed_in(self, library: str) -> list[str]:
         """All its functions that differ, if it is small enough to search."""
         libraries = self._pair(library)
         if not libraries or any(one.code_bytes > _LARGEST_SEARCHED for one in libraries):
-            return None
+            return []
         before, after = map(self._code, libraries)
         if not (before and after):
-            return None
+            return []
         return [name for name in sorted({*before.functions, *after.functions}) if before.of(name) != after.of(name)]
 
     def _pair(self, name: str) -> list[Library]:

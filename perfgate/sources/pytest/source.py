@@ -122,7 +122,7 @@ class PytestSource:
             self._broken,
             self._survey.outlines,
             on_close=lambda: self._cloner.discard(clone),
-            original=self._survey.tree if self.libraries else None,
+            original=self._survey.tree if any(map(_is_library, self._survey.own_files)) else None,
         )
 
     @property

@@ -9,11 +9,12 @@ import random
 import resource
 from pathlib import Path
 
+from perfgate.worker.mappings import regions
 from perfgate.worker.protocol import Side
 
 _LARGEST_COPY = 64 << 20
 _padding: list[object] = []
-_copied: set[str] = set()
+_copied: set[tuple[int, int]] = set()
 
 
 def shift_heap(seed: int) -> None:
@@ -32,12 +33,10 @@ def copy_libraries(side: Side) -> None:
     """
     protect = ctypes.CDLL(None).mprotect
     protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-    with open("/proc/self/maps", errors="surrogateescape") as maps:
-        rows = [line.rstrip("\n").split(maxsplit=5) for line in maps if " r-xp " in line]
-    for addresses, *_, file in rows:
-        start, end = (int(address, 16) for address in addresses.split("-"))
-        if side.owns(file) and addresses not in _copied and end - start <= _LARGEST_COPY:
-            _copied.add(addresses)
+    code = [region for region in regions() if region.file and region.permissions == "r-xp"]
+    for start, end, _, _, file in code:
+        if side.owns(file) and (start, end) not in _copied and end - start <= _LARGEST_COPY:
+            _copied.add((start, end))
             if protect(start, end - start, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC) == 0:
                 ctypes.memmove(start, ctypes.string_at(start, end - start), end - start)
                 protect(start, end - start, mmap.PROT_READ | mmap.PROT_EXEC)

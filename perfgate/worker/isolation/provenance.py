@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from perfgate.worker.mappings import regions
 from perfgate.worker.protocol import Side, is_within
 
 
@@ -24,9 +25,7 @@ def loaded_modules() -> Iterator[tuple[str, str]]:
 
 def loaded_libraries() -> set[str]:
     """Files mapped as executable code."""
-    with open("/proc/self/maps", errors="surrogateescape") as maps:
-        rows = [line.rstrip("\n").split(maxsplit=5) for line in maps]
-    return {row[5] for row in rows if len(row) == 6 and "x" in row[1] and row[5].startswith("/")}
+    return {region.file for region in regions() if region.file and "x" in region.permissions}
 
 
 class Provenance:

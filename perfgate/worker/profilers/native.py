@@ -19,6 +19,7 @@ from perfgate.tally import Hit, Tally
 from perfgate.worker import clock, cuda, tasks
 from perfgate.worker.benchmark import Target
 from perfgate.worker.isolation.cores import Team
+from perfgate.worker.mappings import regions
 from perfgate.worker.meters.wall import core_wait_seconds
 
 _PERIOD = 37e-6  # seconds between samples; not round, so that it keeps step with nothing
@@ -121,11 +122,8 @@ def _instructions(target: Target, calls: int, threads: frozenset[int]) -> float 
 
 
 def _in_files(addresses: Mapping[int, int]) -> Iterator[Hit]:
-    with open("/proc/self/maps", errors="surrogateescape") as maps:
-        rows = [line.rstrip("\n").split(maxsplit=5) for line in maps]
-    starts = [int(row[0].partition("-")[0], 16) for row in rows]
+    mapped = regions()
+    starts = [region.start for region in mapped]
     for address, samples in addresses.items():
-        index = bisect.bisect(starts, address) - 1
-        _, _, offset, _, _, *name = rows[index]
-        file = name[0] if name and name[0].startswith("/") else ""
-        yield Hit(file, address - starts[index] + int(offset, 16), samples)
+        region = mapped[bisect.bisect(starts, address) - 1]
+        yield Hit(region.file, address - region.start + region.offset, samples)

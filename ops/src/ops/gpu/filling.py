@@ -58,7 +58,7 @@ def fill_unaligned(
 
 def _is_unaligned(tensor: torch.Tensor, geometry: Geometry) -> bool:
     """Whether there is much to fill, in long dense rows, and yet `fill_tiles` could not store 16 bytes at a time."""
-    small = geometry.is_tiny or geometry.rows * geometry.columns < 2048 * hardware(tensor.device).multiprocessors
+    small = geometry.is_tiny or geometry.is_small(hardware(tensor.device).multiprocessors)
     if small or geometry.strides[0][-1] != 1 or geometry.columns * tensor.itemsize < _LONG_ROW_BYTES:
         return False
     return tensor.data_ptr() % 16 != 0 or (geometry.rows > 1 and geometry.unit * tensor.itemsize < 16)

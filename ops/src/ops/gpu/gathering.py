@@ -19,11 +19,6 @@ _LONG_ROW_BYTES = 1 << 20  # each pick from such a row waits for L2, so a thread
 _plans = Plans()
 
 
-def _is_small(geometry: Geometry, device: Hardware) -> bool:
-    """Too little work to fill the device once."""
-    return geometry.rows * geometry.columns < 2048 * device.multiprocessors
-
-
 def _by_rows(
     geometry: Geometry, width: int, dim_step: int, vector: int, pointers: list[torch.dtype], device: Hardware
 ) -> Kernel | None:
@@ -52,7 +47,7 @@ def _by_strips(
     size, height = pointers[0].itemsize, geometry.sizes[-2]
     across = geometry.strides[2][-2] == 0 and all(steps[-1] == 1 for steps in geometry.strides)
     reach = max(width * dim_step, *((height + 1024) * steps[-2] for steps in geometry.strides)) + geometry.columns
-    if not across or _is_small(geometry, device) or reach >= 1 << 31 or 4 * height < width:
+    if not across or geometry.is_small(device.multiprocessors) or reach >= 1 << 31 or 4 * height < width:
         return None
     # The widest strip that leaves room for several programs, or failing that, one that is still whole sectors wide.
     columns = min(64, triton.next_power_of_2(geometry.columns))
@@ -84,7 +79,7 @@ def _by_tiles(
     )
     if by_row and not geometry.is_tiny:
         warps, elements = 4, 4096 // size
-    elif not _is_small(geometry, device):
+    elif not geometry.is_small(device.multiprocessors):
         warps, elements = 4, 128 if dim_step == 1 and width * size > _LONG_ROW_BYTES else 512
     elif dense and not geometry.is_tiny:
         warps, elements = 8, 512

@@ -41,6 +41,10 @@ class Geometry(NamedTuple):
     def is_tiny(self) -> bool:
         return self.rows * self.columns <= _TINY_ELEMENTS
 
+    def is_small(self, multiprocessors: int) -> bool:
+        """Too little work to fill the device once."""
+        return self.rows * self.columns < 2048 * multiprocessors
+
     @property
     def is_regular(self) -> bool:
         """Whether the first two operands are plain matrices, of which there are few kinds to compile for."""
