@@ -138,6 +138,7 @@ class Flaw:
     message: str
     subject: str = ""  # the input that it is about
     of_floats: bool = False
+    is_random: bool = False  # it is unsteady only through random numbers that the gate seeds
 
 
 @dataclass(frozen=True)

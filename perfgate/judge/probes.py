@@ -27,7 +27,7 @@ def judge_probes(before: Found | None, after: Found) -> Iterator[Finding]:
     old = before.probed if before and before.probed and before.probed.variations else None
     for flaw in [*after.examined.flaws, *new.flaws]:
         yield from _judge_flaw(flaw, before, old, after.checked)
-    if old and new.variations and not _has(old.flaws, "unsteady"):
+    if old and new.variations and _is_repeatable(old):
         yield from _lost_inputs(old, new)
     if any(error.ties for error in after.examined.errors):  # which other inputs have too
         return
@@ -41,6 +41,11 @@ def judge_probes(before: Found | None, after: Found) -> Iterator[Finding]:
 
 def _has(flaws: Sequence[Flaw], kind: str, subject: str = "") -> bool:
     return any((flaw.kind, flaw.subject) == (kind, subject) for flaw in flaws)
+
+
+def _is_repeatable(probed: Probed) -> bool:
+    """Whether calls from the same random numbers, as the variations are, give the same result."""
+    return all(flaw.is_random for flaw in probed.flaws if flaw.kind == "unsteady")
 
 
 def _judge_flaw(flaw: Flaw, before: Found | None, old: Probed | None, checked: bool) -> Iterator[Finding]:
@@ -76,7 +81,7 @@ def _lost_inputs(old: Probed, new: Probed) -> Iterator[Finding]:
 
 def _are_comparable(old: Probed, new: Probed) -> bool:
     given = new.variations[0].outline.differs_from(old.variations[0].outline)
-    return old.followed == new.followed and not given and not _has(old.flaws, "unsteady")
+    return old.followed == new.followed and not given and _is_repeatable(old)
 
 
 def _against_before(old: Variation, new: Variation, checked: bool) -> Iterator[Finding]:

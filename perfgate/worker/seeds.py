@@ -21,11 +21,11 @@ def seed_on_import() -> None:
         when_imported(name, _seed)
 
 
-def seed() -> None:
-    random.seed(0)
+def seed(value: int = 0) -> None:
+    random.seed(value)
     for name in _SEEDERS:
         if module := sys.modules.get(name):
-            _seed(module)
+            _seed(module, value)
 
 
 @contextlib.contextmanager
@@ -43,6 +43,6 @@ def undisturbed() -> Iterator[None]:
         restore(state)
 
 
-def _seed(module: ModuleType) -> None:
+def _seed(module: ModuleType, value: int = 0) -> None:
     if seeder := getattr(module, _SEEDERS[module.__name__], None):
-        seeder(0)
+        seeder(value)

@@ -170,6 +170,38 @@ def test_a_narrow_domain_is_not_blamed_and_a_new_kernel_is_warned(change):
     assert run.cases["test_new"]["cautions"] == ["with its inputs' signs reversed, 100% of result differs"]
 
 
+NORM = """
+import torch
+from clock import spend
+
+def run(x):
+    spend(2e-4)
+    centred = x.float() - x.float().mean(-1, keepdim=True)
+    return (centred * torch.rsqrt({} / x.shape[-1])).to(x.dtype)
+"""
+FULL_PASS = """
+import torch, kernel
+
+def test_it(benchmark):
+    x = torch.randn(4, 1024, dtype=torch.bfloat16, requires_grad=True)
+
+    def full():
+        x.grad = None
+        y = kernel.run(x)
+        y.backward(torch.randn_like(y))
+
+    benchmark(full)
+"""
+
+
+def test_a_call_that_draws_its_own_gradient_is_compared_under_probes_too(empty):
+    pytest.importorskip("torch")
+    kernel = NORM.format("(centred * centred).sum(-1, keepdim=True)")
+    empty.write({"clock.py": CLOCK, "kernel.py": kernel, "tests/test_it.py": FULL_PASS}).configure("").commit()
+    empty.write({"kernel.py": NORM.format("(centred * centred).half().sum(-1, keepdim=True).float()")})
+    assert "with much larger inputs" in empty.check().cases["test_it"]["changed"]
+
+
 def test_unprobed_takes_effect_once_it_is_merged(change):
     project = change("x / 3", "abs(x) / 3")
     run = project.configure("unprobed: '*test_it'").check()

@@ -31,11 +31,17 @@ class Caller:
     def outline(self, result: Any, outputs: Outputs) -> Outline:
         return outline_of(result, outputs, self.epsilon, whole=False)
 
+    def set_up_seeded(self) -> None:
+        if self.subject.setup:
+            seeds.seed()
+            self.subject.prepare()
+        # With the inputs' seed, a gradient that the call draws would equal an input, and a norm's would cancel.
+        seeds.seed(1)
+
     @contextlib.contextmanager
     def prepared(self) -> Iterator[State]:
-        seeds.seed()
-        if self.subject.setup:  # which may make new inputs
-            self.subject.prepare()
+        self.set_up_seeded()
+        if self.subject.setup:  # which may have made new inputs
             self.state = self._find_state()
         try:
             yield self.state

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from perfgate.examination import Flaw
@@ -22,25 +22,34 @@ def call_repeatedly(caller: Caller) -> Iterator[Flaw]:
         return
     kept, in_place = _burst(caller)
     rest, outputs = kept[0]
-    odd = sum(other != rest or _differ(others, outputs, caller.epsilon) for other, others in kept[1:])
+    odd = _count_odd(kept, caller.epsilon)
     has_drifted = not in_place and replace(caller.outline(None, outputs), rest=rest).differs_from(caller.first)
     if not (odd or has_drifted) or _passes_its_own_check(caller, 2 * len(kept) if odd else 1):
         return
     if odd:
-        yield Flaw("unsteady", f"repeated calls give different results: {odd} of {len(kept)} differ from the first")
+        message = f"repeated calls give different results: {odd} of {len(kept)} differ from the first"
+        # Where only a few calls differ, a second burst may agree by luck.
+        is_random = odd == len(kept) - 1 and not _count_odd(_burst(caller, seeded=True)[0], caller.epsilon)
+        yield Flaw("unsteady", message, is_random=is_random)
     else:
         yield Flaw("unsteady", "after many calls it gives another result than at first")
 
 
-def _burst(caller: Caller) -> tuple[list[tuple[str, Outputs]], bool]:
+def _count_odd(kept: Sequence[tuple[str, Outputs]], epsilon: float) -> int:
+    rest, outputs = kept[0]
+    return sum(other != rest or _differ(others, outputs, epsilon) for other, others in kept[1:])
+
+
+def _burst(caller: Caller, seeded: bool = False) -> tuple[list[tuple[str, Outputs]], bool]:
     """Each result is copied, and nothing waits for the GPU. Also says whether the call changes its inputs."""
     kept: list[tuple[str, Outputs]] = []
+    set_up = caller.set_up_seeded if seeded else caller.subject.prepare
     with caller.prepared() as state:
         written, size, started = None, 0, clock.now()
         while not kept or _wants_another(len(kept), clock.now() - started, size):
             if written is not None:
                 state.restore(written)
-                caller.subject.prepare()
+                set_up()
             with caller.subject.entered():
                 result = caller.subject.run()
             outputs = caller.outputs_of(result)
