@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from perfgate.commands.compare import compare
     from perfgate.commands.history import History, history
     from perfgate.commands.options import Options
+    from perfgate.commands.retrospect import measure_history
     from perfgate.commands.update import Update, update_baselines
     from perfgate.errors import Cancelled, PerfgateError
+    from perfgate.functions import compare_functions
     from perfgate.judge.fleet import merge_results
     from perfgate.judge.status import Status, status_of
     from perfgate.model.calibration import Calibration
@@ -49,7 +51,9 @@ __all__ = [
     "calibrate",
     "check",
     "compare",
+    "compare_functions",
     "history",
+    "measure_history",
     "merge_results",
     "read_result",
     "render_markdown",
@@ -80,7 +84,9 @@ _HOMES = {
     "calibrate": "commands.calibrate",
     "check": "commands.check",
     "compare": "commands.compare",
+    "compare_functions": "functions",
     "history": "commands.history",
+    "measure_history": "commands.retrospect",
     "merge_results": "judge.fleet",
     "read_result": "model.result",
     "render_markdown": "report.markdown",

@@ -19,6 +19,7 @@ from perfgate.cli.init import init
 from perfgate.cli.report import report
 from perfgate.cli.streams import forgiving, restart_in_utf8
 from perfgate.cli.update_baselines import update_baselines
+from perfgate.cli.watch import watch
 from perfgate.errors import PerfgateError
 
 USAGE_ERROR = 2
@@ -33,7 +34,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 passed, 1 slower or wrong, 2 bad usage or input, 3 incomplete.",
 )
-for command in (init, check, update_baselines, report, compare, calibrate, bisect, history):
+for command in (init, check, watch, update_baselines, report, compare, calibrate, bisect, history):
     app.command()(command)
 
 

@@ -45,6 +45,8 @@ def bisect(
 def _describe(found: Bisection, good: str) -> Iterator[str]:
     from perfgate.report import units
 
+    if found.own_benchmarks:
+        yield "The working tree's benchmarks showed no slowdown, so each commit ran its own."
     if found.steps:
         yield f"{found.case}: {found.metric.replace('_', ' ')} against {good}"
     for step in found.steps:
@@ -52,7 +54,7 @@ def _describe(found: Bisection, good: str) -> Iterator[str]:
             change = f"{units.percent(metric.change)} {units.margin(metric.low, metric.high)}"
             yield f"  {step.commit[:7]} {change:>14}  {step.subject}"
         else:
-            yield f"  {step.commit[:7]} {'skipped':>14}  {step.subject}: {step.skipped.splitlines()[0]}"
+            yield f"  {step.commit[:7]} {'skipped':>14}  {step.subject}: {_gist(step.skipped)}"
     if found.problem:
         yield found.problem
         return
@@ -66,3 +68,9 @@ def _describe(found: Bisection, good: str) -> Iterator[str]:
     if found.merged:
         command = ["perfgate", "bisect", *(commit[:10] for commit in found.merged), "-k", found.case]
         yield f"It is a merge. To look inside: {shlex.join(command)}"
+
+
+def _gist(message: str) -> str:
+    """Its first line, and its last if the first only leads up to that."""
+    first, *rest = message.splitlines()
+    return f"{first} {rest[-1]}" if rest and first.endswith(":") else first

@@ -25,14 +25,14 @@ def calibrate(
     json: flags.Json = None,
 ) -> None:
     """Find out what this runner can resolve."""
+    from perfgate.cli.outputs import console_beside, file_of, write_record
     from perfgate.cli.progress import show_progress
     from perfgate.commands.calibrate import calibrate as run_calibration
     from perfgate.commands.options import Options
     from perfgate.judge.status import Status
-    from perfgate.model.files import require_writable, write_json
+    from perfgate.model.files import require_writable
     from perfgate.percent import parse_percent
     from perfgate.report.calibration import print_calibration
-    from perfgate.report.terminal import make_console
 
     try:
         sizes = [parse_percent(size) for size in slowdowns.split(",") if size.strip()]
@@ -49,10 +49,10 @@ def calibrate(
         runner=runner,
         jobs=jobs,
     )
-    require_writable(json)
+    require_writable(file_of(json))
     with show_progress() as progress:
         found = run_calibration(options, progress, runs, sizes)
-    print_calibration(found, make_console())
+    print_calibration(found, console_beside(json))
     if json:
-        write_json(json, found)
+        write_record(found, json)
     raise typer.Exit(Status.INCOMPLETE if found.problems else Status.PASSED)

@@ -48,14 +48,10 @@ def compare(
     from perfgate.commands.compare import compare as run_comparison
     from perfgate.model.config import Columns, Layout
     from perfgate.model.event import attempt_of
-    from perfgate.percent import parse_percent
 
     if bool(key) != bool(value) or (unit and not value):
         raise PerfgateError("a table needs both --key and --value")
-    try:
-        limit = None if threshold is None else parse_percent(threshold)
-    except ValueError as error:
-        raise PerfgateError(f"--threshold: {error}") from None
+    limit = flags.percentage(threshold)
     columns = Columns([name.strip() for name in key.split(",")], value, unit) if key else None
     outputs = Outputs(json, markdown, html)
     layout = Layout(None, columns, better.value if better else None)

@@ -8,6 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
+from perfgate.errors import PerfgateError
+from perfgate.percent import parse_percent
+
 
 class LevelName(str, enum.Enum):
     core = "core"
@@ -26,11 +29,14 @@ Budget = Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop meas
 Timeout = Annotated[
     float | None, typer.Option(metavar="SECONDS", help="When a benchmark counts as hung. Default: 300.")
 ]
+Threshold = Annotated[
+    str | None, typer.Option(metavar="PERCENT", help="The least change that counts, in place of the configured ones.")
+]
 Python = Annotated[str | None, typer.Option(metavar="EXE", help="The benchmarks' Python. Default: perfgate's own.")]
 Runner = Annotated[str | None, typer.Option(metavar="NAME", help="This runner's name. Default: the machine's.")]
 Jobs = Annotated[int, typer.Option(metavar="N", help="How many jobs share the 1% chance of a false alarm.")]
 Gpus = Annotated[str, typer.Option(metavar="N|all", help="How many of this host's GPUs to time on at once.")]
-Json = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result to this file.")]
+Json = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result to this file; - is standard output.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page with tables and plots to this file.")]
 Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the comment to this file.")]
 
@@ -38,3 +44,10 @@ Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the c
 def gpu_count(text: str) -> Any:
     """`Options` says what is wrong with anything but a number or `all`."""
     return int(text) if text.isdecimal() else text
+
+
+def percentage(threshold: str | None) -> float | None:
+    try:
+        return None if threshold is None else parse_percent(threshold)
+    except ValueError as error:
+        raise PerfgateError(f"--threshold: {error}") from None

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from perfgate.cli import flags
+from perfgate.errors import PerfgateError
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -17,20 +18,55 @@ _BARS = "▁▂▃▄▅▆▇█"
 _MOST_BARS = 40
 
 
-def history(keyword: flags.Keyword = None, html: flags.Html = None) -> None:
-    """Show each case's baselines over time."""
+def history(
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PATH]...", help="What --measure times. Default: all.", show_default=False),
+    ] = None,
+    keyword: flags.Keyword = None,
+    html: flags.Html = None,
+    measure: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REVS", help="First time these commits: a range, a pattern of tags, or one of several."),
+    ] = None,
+    threshold: flags.Threshold = None,
+    budget: flags.Budget = None,
+    timeout: flags.Timeout = None,
+    python: flags.Python = None,
+) -> None:
+    """Show each case over time."""
+    from perfgate.cli.progress import show_progress
     from perfgate.commands.history import history as read_history
+    from perfgate.commands.options import Options
+    from perfgate.commands.retrospect import measure_history
     from perfgate.judge.status import Status
     from perfgate.model.files import require_writable, write_text
     from perfgate.report.terminal import plain
 
     require_writable(html)
+    if paths and not measure:
+        raise PerfgateError("paths say what --measure times; to select what is shown, use -k")
+    measured = None
+    if measure:
+        limit = flags.percentage(threshold)
+        options = Options(
+            paths=paths or (), keyword=keyword, threshold=limit, budget=budget, timeout=timeout, python=python
+        )
+        with show_progress() as progress:
+            measured = measure_history(measure, options, progress)
     timelines, warnings = read_history(keyword)
+    if measured:
+        timelines = [line for line in timelines if any(line.id == own.id for own in measured.timelines)]
+        warnings += measured.warnings
     for line in [*(line for timeline in timelines for line in _describe(timeline)), *warnings]:
         print(plain(line))
+    if measured and not measured.timelines:
+        print("Nothing was measured.")
+        raise typer.Exit(Status.INCOMPLETE)
     if not timelines:
         wanted = f" matches {keyword!r}; check -k, or" if keyword else ";"
         print(plain(f"No committed baseline{wanted} run `perfgate update-baselines` and commit what it writes."))
+        print("To time past commits now, give --measure, as in `perfgate history --measure 'v*'`.")
         raise typer.Exit(Status.INCOMPLETE)
     if html:
         from perfgate.report.page import render_history_page

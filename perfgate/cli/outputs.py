@@ -2,14 +2,37 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+from rich.console import Console
+
 from perfgate.judge.status import Status
-from perfgate.model.files import require_writable, write_text
-from perfgate.model.result import Result, write_result
+from perfgate.model.files import require_writable, write_json, write_text
+from perfgate.model.result import Result
 from perfgate.report.summary import Summary
 from perfgate.report.terminal import make_console, print_report
+
+_STANDARD_OUTPUT = Path("-")
+
+
+def file_of(json: Path | None) -> Path | None:
+    return None if json == _STANDARD_OUTPUT else json
+
+
+def write_record(record: msgspec.Struct, json: Path) -> None:
+    if json == _STANDARD_OUTPUT:
+        sys.stdout.buffer.write(msgspec.json.encode(record) + b"\n")
+        sys.stdout.flush()
+    else:
+        write_json(json, record)
+
+
+def console_beside(json: Path | None) -> Console:
+    """For the report, which gives way to JSON on standard output."""
+    return make_console(stderr=json == _STANDARD_OUTPUT)
 
 
 @dataclass(frozen=True)
@@ -19,16 +42,16 @@ class Outputs:
     html: Path | None
 
     def __post_init__(self) -> None:
-        require_writable(self.json, self.markdown, self.html)
+        require_writable(file_of(self.json), self.markdown, self.html)
 
     def deliver(self, result: Result) -> Status:
         summary = Summary([result])
         try:
             if self.json:
-                write_result(result, self.json)
+                write_record(result, self.json)
             self.write_reports(summary)
         finally:
-            print_report(summary, make_console())
+            print_report(summary, console_beside(self.json))
         return summary.status
 
     def write_reports(self, summary: Summary) -> None:

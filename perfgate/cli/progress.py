@@ -11,6 +11,8 @@ from collections.abc import Iterator
 
 import rich.console
 import rich.progress
+from rich.control import Control
+from rich.segment import ControlType
 
 from perfgate.progress import Progress
 
@@ -62,6 +64,21 @@ class Bar(Progress):
         if time.monotonic() - self._drawn > 0.1:
             self._display.refresh()
             self._drawn = time.monotonic()
+
+
+class StatusLine(Progress):
+    """The stage, on a line that each one overwrites. It shows in a terminal only."""
+
+    def __init__(self) -> None:
+        self._console = rich.console.Console(stderr=True, highlight=False, markup=False)
+
+    def stage(self, title: str, steps: int | None = None) -> None:
+        self.clear()
+        if self._console.is_interactive:
+            self._console.print(title, style="dim", end="", no_wrap=True, overflow="ellipsis")
+
+    def clear(self) -> None:
+        self._console.control(Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2)))
 
 
 @contextlib.contextmanager

@@ -60,6 +60,17 @@ class Bench:
             self.parents = self.cleanup.enter_context(contextlib.closing(Parents(self.runtime)))
             yield after
 
+    @contextlib.contextmanager
+    def round(self) -> Iterator[None]:
+        """Inside `open`: one of many comparisons. Each has the whole budget, and between them the GPUs are free."""
+        outer, self._unlocked = self.cleanup, sorted(set(self.gpus.uuids))
+        self.clock.forgive(self.clock.elapsed())
+        try:
+            with contextlib.ExitStack() as self.cleanup:
+                yield
+        finally:
+            self.cleanup = outer
+
     def snapshot(self, commit: str | None, side: str) -> Tree:
         if commit is None:
             return snapshot_working_tree(self.repository, self.scratch, self.config, side)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from perfgate.commands.bench import Bench
 from perfgate.commands.options import Options
+from perfgate.commands.past import Past, Unbuilt, discard
 from perfgate.commands.pipeline import Pipeline
 from perfgate.engine.trial import Trial
 from perfgate.errors import PerfgateError
@@ -17,6 +17,7 @@ from perfgate.model.result import Case, Metric, MetricName
 from perfgate.progress import Progress
 
 _IGNORED = 1e6  # a threshold that settles a metric in one wave
+_UNMEASURED = "Nothing was measured"
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Bisection:
     share: float = 0.0  # the suspects' part of the whole slowdown
     merged: tuple[str, str] | None = None  # if the culprit is a merge, the range of its branch
     problem: str = ""
+    own_benchmarks: bool = False  # each commit ran its own, since the working tree's showed no slowdown
 
 
 def bisect(good: str, bad: str, options: Options | None = None, progress: Progress | None = None) -> Bisection:
@@ -53,20 +55,31 @@ def bisect(good: str, bad: str, options: Options | None = None, progress: Progre
     rows = repository.text("log", "--first-parent", "--reverse", "--format=%H %s", f"{first}..{last}", "--").split("\n")
     steps = [Step(*row.partition(" ")[::2]) for row in rows]
 
-    found = Bisection()
-    with bench.open(last) as after:
-        before = bench.snapshot(first, "before")
-        for name, tree in ((good, before), (bad, after)):
-            if failure := bench.build(tree):
-                return Bisection(problem=f"{name} {failure}")
-        _measure_ends(Pipeline.between(bench, before, after), bench.progress, steps[-1], found)
-        if not found.problem:
-            _search(steps, lambda step: _measure_step(bench, before, step, steps[-1], found), found)
+    with bench.open() as working:
+        past = Past(bench, working)
+        found = _follow(past, (good, bad), steps)
+        # The code that became slower may lie in a benchmark's own file, or the working tree may lack the benchmark.
+        if found.problem and (past.benchmarks_differ(first, last) or found.problem.startswith(_UNMEASURED)):
+            again = _follow(replace(past, lends=False), (good, bad), steps)
+            found = found if again.problem else replace(again, own_benchmarks=True)
     found.steps = [step for step in steps if step.metric or step.skipped]
     if bench.clock.overdue():
         found.problem = "The budget ran out; raise --budget."
     elif len(found.suspects) == 1 and len(parents := repository.parents(found.suspects[0].commit)) == 2:
         found.merged = repository.text("merge-base", *parents), parents[1]
+    return found
+
+
+def _follow(past: Past, ends: tuple[str, str], steps: list[Step]) -> Bisection:
+    bench, found, trees = past.bench, Bisection(), []
+    for name, side in zip(ends, ("before", "after"), strict=True):
+        try:
+            trees.append(past.built(bench.repository.commit(name), side))
+        except Unbuilt as failure:
+            return Bisection(problem=f"{name} {failure}")
+    _measure_ends(Pipeline.between(bench, *trees), bench.progress, steps[-1], found)
+    if not found.problem:
+        _search(steps, lambda step: _measure_step(past, trees[0], step, steps[-1], found), found)
     return found
 
 
@@ -79,8 +92,20 @@ def _measure_ends(pipeline: Pipeline, progress: Progress, last: Step, found: Bis
         case, found.metric, last.metric = max(slower, key=lambda item: (item[1] == "time", item[2].change))
         found.case = case.id
     else:
-        seen = [*pipeline.obstacles(), *map(_outcome, cases[:10])]
-        found.problem = "\n".join(["No selected case is slower in the bad commit than in the good one.", *seen])
+        failed = [case for case in cases if case.change is None]
+        seen = [*pipeline.obstacles(), *map(_outcome, [*failed, *(c for c in cases if c.change is not None)][:10])]
+        found.problem = "\n".join([_why_not_slower(cases), *seen])
+
+
+def _why_not_slower(cases: Sequence[Case]) -> str:
+    compared = [case for case in cases if case.change is not None]
+    if not compared:
+        return f"{_UNMEASURED}: no selected case runs on both the good commit and the bad one."
+    if len(compared) < len(cases):
+        return f"Of {len(cases)} selected cases, {len(compared)} could be compared, and none of those is slower."
+    if any(case.verdict == "inconclusive" for case in cases):
+        return "No selected case was shown to be slower in the bad commit, and some are undecided."
+    return "No selected case is slower in the bad commit than in the good one."
 
 
 def _outcome(case: Case) -> str:
@@ -104,26 +129,28 @@ def _search(steps: list[Step], measure: Callable[[Step], None], found: Bisection
     found.share = (_log_change(steps[high]) - (_log_change(steps[low]) if low >= 0 else 0)) / whole
 
 
-def _measure_step(bench: Bench, before: Tree, step: Step, last: Step, found: Bisection) -> None:
+def _measure_step(past: Past, before: Tree, step: Step, last: Step, found: Bisection) -> None:
     def judge_by_half(trial: Trial) -> None:
         for name, series in trial.series.items():
             threshold = math.expm1(_log_change(last) / 2) if name == found.metric else _IGNORED
             trial.series[name] = replace(series, threshold=threshold)
 
+    bench = past.bench
     if bench.clock.overdue():
         step.skipped = "the budget ran out"
         return
     bench.progress.stage(f"Measuring {step.commit[:7]} {step.subject}")
     bench.selectors = [found.case]
-    tree = bench.snapshot(step.commit, "after")
-    if failure := bench.build(tree):
+    try:
+        tree = past.built(step.commit, "after")
+    except Unbuilt as failure:
         step.skipped = f"it {failure}"
+        return
+    pipeline = Pipeline.between(bench, before, tree)
+    [case] = pipeline.run([found.case], Progress(), judge_by_half)
+    metric = case.metrics.get(found.metric)
+    if metric and metric.change is not None and not bench.clock.overdue():
+        step.metric = metric
     else:
-        pipeline = Pipeline.between(bench, before, tree)
-        [case] = pipeline.run([found.case], Progress(), judge_by_half)
-        metric = case.metrics.get(found.metric)
-        if metric and metric.change is not None and not bench.clock.overdue():
-            step.metric = metric
-        else:
-            step.skipped = next(iter(pipeline.obstacles()), _outcome(case))
-    shutil.rmtree(tree.folder, ignore_errors=True)
+        step.skipped = next(iter(pipeline.obstacles()), _outcome(case))
+    discard(tree)

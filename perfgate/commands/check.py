@@ -61,6 +61,8 @@ class _Check:
         result.clean = all(case_id.contains(bench.config.baselines, file) for file in repository.uncommitted())
         result.started = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="milliseconds")
         result.environment = machine.host_settings(builds=bool(bench.config.build)) | bench.gpus.settings
+        if options.threshold:
+            result.warnings.append(f"Times were judged with --threshold {options.threshold * 100:g}%.")
         if self.base and not repository.is_shallow() and not repository.is_ancestor(self.base):
             result.warnings.append(
                 f"{options.base} has commits that this branch lacks, and their effect is counted against it; "
@@ -71,7 +73,7 @@ class _Check:
         bench, cancelled = self.bench, False
         with bench.open(base=self.base) as after:
             base = bench.snapshot(self.base, "before") if self.base else None
-            self.settings = Settings(after, base, self.result.runner)
+            self.settings = Settings(after, base, self.result.runner, self.options.threshold)
             try:
                 self._measure(after, base)
             except KeyboardInterrupt:

@@ -1,8 +1,9 @@
-"""`perfgate history`: each case over time, from the commits that changed `baselines/`."""
+"""`perfgate history`: each case over time, from the commits that changed `baselines/` and those measured."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from perfgate.model.config import read_config
 from perfgate.model.files import decode_text
 from perfgate.model.history import Point, Timeline
 from perfgate.project.git import Repository
+from perfgate.project.measured import read_timelines
 
 
 class History(NamedTuple):
@@ -43,7 +45,14 @@ def history(keyword: str | None = None, folder: Path | None = None) -> History:
                 timeline = timelines.setdefault((case, machine), Timeline(case, machine, []))
                 timeline.removed = False
                 timeline.points.append(Point(commit, date, subject, entry.time, *_step(timeline, entry)))
+    for measured in (line for line in read_timelines(repository) if selects(line.id)):
+        timeline = timelines.setdefault((measured.id, measured.machine), Timeline(measured.id, measured.machine, []))
+        timeline.points = sorted([*measured.points, *timeline.points], key=_when)
     return History([timelines[key] for key in sorted(timelines)], warnings)
+
+
+def _when(point: Point) -> datetime:
+    return datetime.fromisoformat(point.date.replace("Z", "+00:00"))
 
 
 def _changes(repository: Repository) -> Iterator[tuple[list[str], PurePosixPath, bool]]:

@@ -49,13 +49,15 @@ class Options:
     folder: Path = field(default_factory=Path.cwd)  # anywhere in the repository; `paths` are relative to it
     sanitize: bool = False
     explain: bool = False
+    threshold: float | None = None  # a fraction: 0.05 for 5%
 
     def __post_init__(self) -> None:
         if self.base is not None and self.stored:
             raise PerfgateError("--base and --stored are two different things to compare with; give one of them")
         if self.level not in ("core", "comprehensive"):
             raise PerfgateError(f"--level must be core or comprehensive, not {self.level!r}")
-        for name, value in {"budget": self.budget, "timeout": self.timeout, "jobs": self.jobs}.items():
+        numbers = {"budget": self.budget, "timeout": self.timeout, "jobs": self.jobs, "threshold": self.threshold}
+        for name, value in numbers.items():
             if value is not None and not 0 < value < math.inf:
                 raise PerfgateError(f"--{name} must be a number above zero, not {value:g}")
         if self.gpus != "all" and not (isinstance(self.gpus, int) and self.gpus > 0):

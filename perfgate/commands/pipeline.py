@@ -31,7 +31,8 @@ class Pipeline:
     @classmethod
     def between(cls, bench: Bench, before: Tree, after: Tree) -> Pipeline:
         """Of two built trees, collected, under the after side's settings alone."""
-        pipeline = cls(bench, Sides(bench, after, before), Settings(after, None, bench.runner))
+        settings = Settings(after, None, bench.runner, bench.options.threshold)
+        pipeline = cls(bench, Sides(bench, after, before), settings)
         pipeline.collect()
         return pipeline
 

@@ -9,6 +9,7 @@ from statistics import median
 
 from perfgate.commands.comparison import Comparison, working
 from perfgate.commands.settings import Settings
+from perfgate.engine.interfaces import Opener
 from perfgate.engine.trial import Trial
 from perfgate.host import bandwidth
 from perfgate.judge.policy import Limits
@@ -51,7 +52,7 @@ class CasePlan:
             id=self.id,
             before=self.before,
             after=self.after,
-            timing=self._with_outlines(self.trial, _with_bandwidth(self.trial, gpu_bandwidth)) if self.trial else None,
+            timing=self._with_outlines(self.trial, with_bandwidth(self.trial, gpu_bandwidth)) if self.trial else None,
             old_on_new=self.old_on_new,
             old_timing=self._with_outlines(self.old_trial, self.old_trial.evidence()) if self.old_trial else None,
             line=self.line,
@@ -72,7 +73,8 @@ class CasePlan:
         )
 
     def add_trial(self, sightings: Sequence[Sighting]) -> Trial:
-        trial = _trial(sightings, self.limits)
+        sources = [survey.source_of(found.test) for survey, found in sightings]
+        trial = trial_of([found for _, found in sightings], sources, self.limits)
         self.sightings[trial] = sightings
         return trial
 
@@ -81,7 +83,7 @@ class CasePlan:
         return replace(timing, outlines=tuple(map(tuple, outlines)))
 
 
-def _with_bandwidth(trial: Trial, gpu_bandwidth: float | None) -> Timing:
+def with_bandwidth(trial: Trial, gpu_bandwidth: float | None) -> Timing:
     moved, times = trial.case.bytes, trial.series[TIME.name].side(-1)
     limit = math.inf
     if trial.case.from_helper:  # a script may count bytes that a cache serves
@@ -183,8 +185,9 @@ def _at_one_pace(sides: Sequence[Found]) -> tuple[Found, ...]:
     )
 
 
-def _trial(sightings: Sequence[Sighting], limits: Limits) -> Trial:
-    sides = _at_one_pace([found for _, found in sightings])
+def trial_of(cases: Sequence[Found], sources: Sequence[Opener], limits: Limits) -> Trial:
+    """Each side's view of the case, and the source of its workers."""
+    sides = _at_one_pace(cases)
     if sides[-1].rests_on_the_before_side and sides[-1].examined.outline.differs_from(sides[0].examined.outline):
         sides = tuple(replace(found, outlined=True) for found in sides)
     timer: Timer = next((found.timer for found in sides if METERS[found.timer].on_device), "wall")
@@ -193,5 +196,4 @@ def _trial(sightings: Sequence[Sighting], limits: Limits) -> Trial:
         metric.name: Series(limits.of(metric), metric.meter_for(timer).resolution if own is None else own)
         for metric in timed_metrics(timer)
     }
-    sources = tuple(survey.source_of(found.test) for survey, found in sightings)
-    return Trial(sides=sides, sources=sources, timer=timer, series=series)
+    return Trial(sides=sides, sources=tuple(sources), timer=timer, series=series)

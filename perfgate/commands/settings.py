@@ -16,19 +16,22 @@ from perfgate.project.subprojects import project_of
 
 
 class Settings:
-    """`base` is the tree whose settings bind as well, if there is one."""
+    """`base` is the tree whose settings bind as well, if there is one. `threshold` replaces every case's."""
 
-    def __init__(self, after: Tree, base: Tree | None, runner: str) -> None:
-        self._after, self._base, self._runner = after, base, runner
+    def __init__(self, after: Tree, base: Tree | None, runner: str, threshold: float | None = None) -> None:
+        self._after, self._base, self._runner, self._threshold = after, base, runner, threshold
         self._by_case: Counter[str] = Counter()
         self._example: dict[str, str] = {}
 
     def _sides(self, case: str | None, before: Found | None, after: Found | None) -> tuple[Limits, Limits]:
-        new = policy.limits_for(self._after.config, self._runner, case, after.threshold if after else None)
+        new = policy.limits_for(self._after.config, self._runner, case, self._own_threshold(after))
         if self._base is None:
             return new, new
         own = before or after  # a new case brings its own threshold
-        return policy.limits_for(self._base.config, self._runner, case, own.threshold if own else None), new
+        return policy.limits_for(self._base.config, self._runner, case, self._own_threshold(own)), new
+
+    def _own_threshold(self, found: Found | None) -> float | None:
+        return self._threshold or (found.threshold if found else None)
 
     def run_limits(self) -> Limits:
         return policy.stricter(*self._sides(None, None, None))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +25,8 @@ from perfgate.sources.survey import Survey
 
 _WAVE_SECONDS_A_TEST = 0.15  # a first guess, for the progress display
 
+Surveyed = dict[Hashable, Survey]  # of the before side's code, by all that each depends on
+
 
 class Sides:
     def __init__(
@@ -34,8 +37,13 @@ class Sides:
         base_failure: str | None = None,
         only: Sequence[str] = (),
         but: Sequence[str] = (),
+        earlier: Surveyed | None = None,
     ) -> None:
-        """Both trees begin collecting in the background. `only` and `but` narrow the configured benchmarks."""
+        """Both trees begin collecting in the background. `only` and `but` narrow the configured benchmarks.
+
+        `earlier` is what other sides with this base have `surveyed`. Those tests do not run again.
+        """
+        self._earlier, self.surveyed = earlier or {}, Surveyed()
         self._bench, self._options, self._trees = bench, bench.options, (after, base)
         self.harnesses = harnesses = Harnesses.of([tree for tree in self._trees if tree])
         self._setting = Setting(
@@ -157,6 +165,12 @@ class Sides:
         bench, survey = self._bench, Survey(tree, failure=failure)
         if paths is None:
             paths = [*self.selectors, *([] if self.narrowed else benchmark_paths(tree))]
+        if tree.side == "before":
+            key = frozenset(tree.files.items()), tree.own_env, frozenset(paths), tuple(self._programs)
+            survey = self.surveyed[key] = self._earlier.get(key, survey)
+        if survey.sources:
+            self._surveys.append(survey)
+            return survey
         if not failure and tree.folder == tree.built_in and tree.folder not in self._restored:
             self._restored.add(tree.folder)
             bench.restore_compiled(tree)
@@ -183,7 +197,8 @@ class Sides:
         self, survey: Survey, tests: Sequence[str], wanted: Callable[[str], bool], title: str, afterwards: int = 0
     ) -> None:
         """`afterwards` is how many more surveys of these tests are sure to follow."""
-        own = [[test for test in tests if source.holds(test)] for source in survey.sources]
+        done = {found.test for found in survey.cases.values()} | survey.cut_short.keys()
+        own = [[test for test in tests if source.holds(test) and test not in done] for source in survey.sources]
         if (count := sum(map(len, own))) and not survey.failure:
             self._bench.progress.stage(title, count)
             forecast = Forecast(self._bench.progress, count * (1 + afterwards), count * _WAVE_SECONDS_A_TEST, pace=None)
@@ -211,6 +226,8 @@ class Sides:
 
     def _survey_mix(self, tree: Tree, tests: list[str], wanted: Callable[[str], bool]) -> Survey:
         survey = self._open(tree, paths=tests)
+        if survey.tree is not tree:
+            shutil.rmtree(tree.folder)
         self._collect(survey)
         trying = "the old benchmarks on the new code" if tree.side == "after" else "new cases on the old code"
         self._run(survey, tests, wanted, f"Trying {trying}")

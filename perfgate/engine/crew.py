@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from perfgate.engine.interfaces import Lane, Sampler, Source, gather
+from perfgate.engine.interfaces import Lane, Opener, Sampler, gather
 from perfgate.model.evidence import Found
 
 USABLE_MEMORY = 0.8
@@ -13,7 +13,7 @@ USABLE_MEMORY = 0.8
 class Crew:
     """One worker for each of `sources`. They start together when first needed, and are replaced together."""
 
-    def __init__(self, sources: Sequence[Source], tests: Sequence[str], lane: Lane) -> None:
+    def __init__(self, sources: Sequence[Opener], tests: Sequence[str], lane: Lane) -> None:
         self._sources, self._tests, self._lane = sources, tests, lane
         self._samplers: list[Sampler] = []
 

@@ -86,7 +86,12 @@ class Sampler(Protocol):
     def close(self, gracefully: bool) -> Pending[None]: ...
 
 
-class Source(Protocol):
+class Opener(Protocol):
+    def open(self, tests: Sequence[str], lane: Lane) -> Sampler:
+        """A fresh worker for these tests, which starts in the background."""
+
+
+class Source(Opener, Protocol):
     """One kind of benchmark on one tree. What it finds goes into that tree's survey."""
 
     def collect(self) -> list[str]:
@@ -97,9 +102,6 @@ class Source(Protocol):
 
     def survey(self, tests: Sequence[str], wanted: Callable[[str], bool], forecast: Forecast) -> None:
         """Run its tests once, untimed, and check those of their cases that are wanted. Each is a step of work."""
-
-    def open(self, tests: Sequence[str], lane: Lane) -> Sampler:
-        """A fresh worker for these tests, which starts in the background."""
 
     def close(self) -> None:
         """End what collecting started. Samplers can still be opened."""

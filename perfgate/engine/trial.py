@@ -6,20 +6,20 @@ import math
 from dataclasses import dataclass
 from statistics import median
 
-from perfgate.engine.interfaces import Source
+from perfgate.engine.interfaces import Opener
 from perfgate.model.evidence import Found, Series, Timing
 from perfgate.model.metrics import METRICS, MeterSpec
 from perfgate.model.result import MetricName, Profile, Timer
 from perfgate.stats.rule import Decision, decide
 from perfgate.tally import Tally
 
-Company = tuple[tuple[Source, ...], str]  # trials with the same one can share workers
+Company = tuple[tuple[Opener, ...], str]  # trials with the same one can share workers
 
 
 @dataclass(eq=False, kw_only=True)
 class Trial:
     sides: tuple[Found, ...]  # before and after, or after alone
-    sources: tuple[Source, ...]
+    sources: tuple[Opener, ...]
     timer: Timer
     series: dict[MetricName, Series]
     handicap: float = 0.0  # in calibration, the after side is charged this much more than it took

@@ -1,4 +1,4 @@
-"""A case's baselines over time."""
+"""A case over time."""
 
 from __future__ import annotations
 
@@ -19,3 +19,8 @@ class Timeline(Record):
     machine: str
     points: list[Point]
     removed: bool = False
+
+
+class Measured(Record):
+    format: int
+    timelines: list[Timeline]

@@ -238,7 +238,7 @@ class Result(Record):
     shard: Shard | None = None
     attempt: Count = 0  # of the workflow's run, if it is part of one
     pull_request: Count | None = None  # as the job claims
-    compare_arguments: list[str] | None = None  # if `perfgate compare` made it; empty if its files were pipes
+    compare_arguments: list[str] | None = None  # if it compares no commits; empty if no command can repeat it
 
     @property
     def job_name(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import os
 import shutil
@@ -41,6 +42,24 @@ def snapshot_commit(
     tree = _new_tree(scratch, side, commit, config)
     Exporter(repository, scratch).export(commit, tree.root)
     return _indexed(tree, repository)
+
+
+def refresh(tree: Tree, repository: Repository, names: Iterable[str]) -> None:
+    """Bring these files of a snapshot of the working tree up to date, so that a build and Python see that they are."""
+    for name in names:
+        source, path = repository.root / name, tree.root / name
+        # Python goes by a file's size and by its time in whole seconds.
+        for bytecode in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*"):
+            bytecode.unlink()
+        if source.is_symlink() or source.is_file():
+            _copy(source, tree.root, name)
+            if path.is_symlink():
+                _relink(path, tree.root, repository.root)
+            os.utime(path, follow_symlinks=False)
+            tree.files[name] = _digest(path)
+        elif tree.files.pop(name, None):
+            _vacate(tree.root, name)
+    tree._packages = None
 
 
 def _copy_working_files(repository: Repository, destination: Path, scratch: Scratch) -> None:

@@ -77,6 +77,10 @@ def is_written_for_the_gate(tree: Tree) -> bool:
     return any(path.is_dir() or _TAKES_PERF.search(path.read_bytes()) for path in paths)
 
 
+def is_source(name: str) -> bool:
+    return bool(_SOURCE.fullmatch(name))
+
+
 def is_test_file(name: str) -> bool:
     return bool(_TEST_FILE.fullmatch(name))
 

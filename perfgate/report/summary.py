@@ -240,7 +240,7 @@ def runner_facts(result: Result) -> list[str]:
             facts.append(f"{name} {' → '.join(units.seconds(side) for side in sides if side)}")
             facts[-1] += " (the base's from the cache)" * (name == "build" and result.build_cached)
     if result.seconds is not None:
-        facts.append(f"took {result.seconds:,.0f} s")
+        facts.append(f"took {result.seconds:,.{int(result.seconds < 2)}f} s")
     return facts
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 from rich.table import Table
@@ -19,6 +20,7 @@ _STYLES = {"wrong": "bold red", "slower": "red", "error": "red", "accepted": "ye
 _STATUS_STYLES = {Status.PASSED: "bold green", Status.FAILED: "bold red", Status.INCOMPLETE: "bold yellow"}
 _MOST_ROWS = 200
 _MOST_CAUSES = 20
+_WIDE = 400  # columns, for what is no terminal
 
 
 def plain(text: str) -> str:
@@ -27,10 +29,10 @@ def plain(text: str) -> str:
     return re.sub(r"^(\s*):(?=:)", r"\1: ", text, flags=re.MULTILINE)
 
 
-def make_console() -> Console:
-    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+def make_console(stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, highlight=False, markup=False, emoji=False, soft_wrap=True)
     if not console.is_terminal:
-        console.width = 400
+        console.width = _WIDE
     return console
 
 
@@ -56,18 +58,29 @@ def print_report(summary: Summary, console: Console) -> None:
         say(console, line + (mean.losers and f"; slower: {mean.losers}"), "dim")
 
     console.print()
+    for text, style in closing_lines(summary, rows[:_MOST_ROWS]):
+        say(console, text, style)
+    say(console, f"{summary.verdict}: {summary.headline}", _STATUS_STYLES[summary.status])
+
+
+def render_text(summary: Summary) -> str:
+    text = io.StringIO()
+    console = Console(file=text, width=_WIDE, soft_wrap=True, color_system=None, force_jupyter=False)
+    print_report(summary, console)
+    return text.getvalue().rstrip()
+
+
+def closing_lines(summary: Summary, rows: Sequence[Row]) -> Iterator[tuple[str, str]]:
+    """What is said under the table of these rows, each line with its style."""
     said: dict[str, list[Row]] = {}
-    for row in rows[:_MOST_ROWS]:
+    for row in rows:
         if row.remarks:
             said.setdefault("; ".join(row.remarks), []).append(row)
     for remark, (row, *others) in said.items():
-        say(
-            console,
-            f"{row.case.id}{f' and {len(others)} more' if others else ''}: {remark}",
-            _STYLES.get(row.case.verdict, ""),
-        )
+        more = f" and {len(others)} more" if others else ""
+        yield f"{row.case.id}{more}: {remark}", _STYLES.get(row.case.verdict, "")
     for row in summary.explained[:_MOST_CAUSES]:
-        say(console, f"why {row.label}{f' on {row.result.runner}' if summary.several else ''} changed: {row.why}")
+        yield f"why {row.label}{f' on {row.result.runner}' if summary.several else ''} changed: {row.why}", ""
     for prefix, messages, style in (
         ("old mismatch", summary.old_mismatches[:_MOST_ROWS], "yellow"),
         ("result changed", summary.changed[:_MOST_ROWS], "red"),
@@ -76,13 +89,13 @@ def print_report(summary: Summary, console: Console) -> None:
         ("problem", summary.problems, "red"),
     ):
         for message in messages:
-            say(console, f"{prefix}: {message}", style)
+            yield f"{prefix}: {message}", style
     for title, command in summary.commands.items():
-        say(console, f"{title}: {command}")
-    say(console, f"{summary.verdict}: {summary.headline}", _STATUS_STYLES[summary.status])
+        yield f"{title}: {command}", ""
 
 
-def _table(rows: Sequence[Row], several: bool) -> Table:
+def columns_of(rows: Sequence[Row], several: bool) -> dict[str, Sequence[str]]:
+    """By their titles, those that are not empty."""
     columns: dict[str, Sequence[str]] = {
         "verdict": [row.case.verdict for row in rows],
         "case": [f"{r.label} ({m})" if (m := METRICS[r.headline[0]].label) else r.label for r in rows],
@@ -95,7 +108,11 @@ def _table(rows: Sequence[Row], several: bool) -> Table:
         "throughput": [row.throughput for row in rows],
         "error": [row.error for row in rows],
     }
-    columns = {title: cells for title, cells in columns.items() if any(cells)}
+    return {title: cells for title, cells in columns.items() if any(cells)}
+
+
+def _table(rows: Sequence[Row], several: bool) -> Table:
+    columns = columns_of(rows, several)
     table = Table(box=None, pad_edge=False, header_style="bold")
     for title in columns:
         words = title in ("verdict", "case", "runner")

@@ -41,8 +41,9 @@ class OpenCase:
         own_meter: Callable[[str], Meter | None] = lambda name: None,
         gpu_timer: str = "auto",
         is_project: IsProject = lambda file: False,
+        cores: Cores | None = None,
     ) -> None:
-        """`own_meter` gives the meter that a plugin has for a name, if any has."""
+        """`own_meter` gives the meter that a plugin has for a name, if any has. Cases open at once share `cores`."""
         self._benchmark, self._own_meter, self._gpu_timer = benchmark, own_meter, gpu_timer
         self._is_project = is_project
         self._caller: Caller | None = None  # for the probes
@@ -53,7 +54,7 @@ class OpenCase:
         self._waits_for_work = False
         self.first_seconds = 0.0
         self._team = Team()
-        self._cores = Cores()
+        self._cores = cores or Cores()
         self._warm_calls = 0  # still to be made
         self._meter: Meter
         self._placements: Placements | None = None

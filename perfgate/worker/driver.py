@@ -113,7 +113,7 @@ class Driver:
         self._goal = self._unanswered = None
         _lift_time_limits()
         if goal:
-            self.reply(_attempt(lambda: self._enter(case, goal)))
+            self.reply(attempt(lambda: self._enter(case, goal)))
         else:
             self.reply(case.describe(self._tests.inputs(self._test, benchmark)))
 
@@ -131,9 +131,9 @@ class Driver:
         while True:
             match request := self._channel.receive():
                 case protocol.AtCaseRequest():
-                    self.reply(_attempt(functools.partial(case.answer, request)))
+                    self.reply(attempt(functools.partial(case.answer, request)))
                 case protocol.Enter(self._test, benchmark.name) if benchmark.helper_call or not case.has_result:
-                    self.reply(_attempt(functools.partial(self._enter, case, request)))
+                    self.reply(attempt(functools.partial(self._enter, case, request)))
                 case _:
                     return request
 
@@ -155,7 +155,7 @@ def _lift_time_limits() -> None:
     faulthandler.cancel_dump_traceback_later()
 
 
-def _attempt(action: Callable[[], object]) -> object:
+def attempt(action: Callable[[], object]) -> object:
     try:
         return action()
     except pytest.skip.Exception as skip:

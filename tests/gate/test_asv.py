@@ -82,6 +82,12 @@ def helper():
 """
 
 
+def test_a_test_file_above_the_suite_is_no_obstacle(project):
+    suite = "import kernel\ndef time_work(): kernel.work('a')"
+    project.write({"asv.conf.json": "{}", "benchmarks/suite.py": suite, "test_other.py": ""}).commit()
+    assert project.check("benchmarks").verdicts == {"time_work": "unchanged"}
+
+
 def test_a_suite_is_found_and_gated_beside_pytests_own(project):
     files = {"asv.conf.json": CONFIGURATION, "cases/__init__.py": "NAMES = ['a', 'b']", "cases/suite.py": SUITE}
     project.write({f"asv_bench/{name}": text for name, text in files.items()}).commit()

@@ -2,6 +2,7 @@ import pytest
 
 from perfgate.commands.bisect import Bisection, Step, _search
 from perfgate.model.result import Metric
+from support.project import CLOCK
 
 
 def search(changes):
@@ -54,3 +55,39 @@ def test_there_must_be_a_range_and_a_slowdown(project):
     assert (backwards.status, "older commit first" in backwards.output) == (2, True)
     same = project.perfgate("bisect", "main~", "main", "-k", "test_work[a]")
     assert (same.status, "test_work[a]: unchanged" in same.output) == (3, True)
+
+
+def test_a_benchmark_that_is_not_committed_runs_on_every_commit_whatever_they_warn_of(project):
+    project.write({"pytest.ini": "[pytest]\nfilterwarnings = error"})
+    good = project.commit()
+    project.edit("kernel.py", "from clock", "__import__('warnings').warn('old')\nfrom clock")
+    project.commit()
+    project.cost(c=1.5)
+    culprit = project.commit()
+    project.edit("kernel.py", "__import__('warnings').warn('old')\n", "")
+    project.commit()
+    benchmark = (
+        "import kernel\ndef test_c(perf):\n    name = open('name.txt').read()\n    perf(lambda: kernel.work(name))"
+    )
+    project.write({"test_report.py": benchmark, "name.txt": "c"})
+    run = project.perfgate("bisect", good, "main", "test_report.py")
+    assert (run.status, f"First slow commit: {culprit}" in run.output, "skipped" in run.output) == (0, True, False)
+
+
+def test_code_in_a_benchmarks_own_file_is_not_replaced_for_good(empty):
+    project = empty.write({"tests/clock.py": CLOCK})
+    own = "from clock import spend\ndef run(): spend(1e-4)\ndef test_own(perf): perf(run)"
+    good = project.write({"tests/test_own.py": own}).commit()
+    project.edit("tests/test_own.py", "def run(): spend(1e-4)", "def run(): spend(1e-4); spend(1e-4)")
+    culprit = project.commit()
+    run = project.perfgate("bisect", good, "main", "tests/test_own.py")
+    assert ("each commit ran its own" in run.output, f"First slow commit: {culprit}" in run.output) == (True, True)
+
+
+def test_measuring_nothing_is_not_called_no_slowdown(project):
+    project.edit("kernel.py", "def work", "def newer(): spend(1e-4)\ndef work")
+    project.commit()
+    project.write({"test_report.py": "import kernel\ndef test_new(perf): perf(kernel.newer)"})
+    run = project.perfgate("bisect", "main~", "main", "test_report.py")
+    assert (run.status, "Nothing was measured" in run.output, "is slower" in run.output) == (3, True, False)
+    assert "has no attribute 'newer'" in run.output

@@ -1,6 +1,8 @@
 """`perfgate check --base`, end to end."""
 
+import json
 import math
+import subprocess
 
 import pytest
 
@@ -303,3 +305,16 @@ def test_a_least_speed_up_binds_new_cases_and_cannot_be_lowered_with_the_code(pr
     assert run.verdicts == {"test_least[a]": "unchanged", "test_least[b]": "slower", "test_least[c]": "slower"}
     assert "1.25× as fast as its reference, and the at_least= that it had asks for 1.4×" in run.output
     assert "1.03× as fast as its reference, and at_least= asks for 1.1×" in run.output
+
+
+def test_a_threshold_for_one_run_replaces_all_others_and_json_can_go_to_standard_output(project):
+    project.edit("tests/test_work.py", "bytes=1000", "threshold='20%'")
+    project.configure("threshold: 30%").commit()
+    project.cost(a=1.015, b=1.005)
+    command = [project.python, "-m", "perfgate", "check", "--base", "main", "--threshold", "1%", "--json", "-"]
+    done = subprocess.run(command, cwd=project.root, env=project.env, capture_output=True, text=True)
+    assert [case["verdict"] for case in json.loads(done.stdout)["cases"]] == ["slower", "unchanged"]
+    assert (done.returncode, "judged with --threshold 1%" in done.stderr) == (1, True)
+    assert not (project.root / "-").exists()
+    refused = project.check("--threshold", "1")
+    assert (refused.status, "write it with its sign" in refused.output) == (2, True)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from perfgate import compare_functions
 from perfgate.worker.benchmark import Target
 from perfgate.worker.compat import torch as private
 from perfgate.worker.fixture import Perf
@@ -69,6 +70,23 @@ def test_a_stale_right_answer_in_the_allocator_does_not_pass(torch, size):
     del _
     with pytest.raises(AssertionError, match=rf"1 of {size:,} elements differ.* at \[{size - 1}\]"):
         Perf()(drops_its_last_element, reference=lambda: x * 2)
+
+
+@pytest.mark.parametrize("graph", [False, True])
+def test_two_functions_are_compared_in_this_process(torch, graph):
+    x = torch.randn(1 << 20, device="cuda")
+    original, address = x.clone(), x.data_ptr()
+
+    def spinning(cycles, operator=torch.relu):
+        return lambda: private.spin(torch, cycles) or operator(x)
+
+    result = compare_functions(spinning(CYCLES // 10), spinning(CYCLES // 5), graph=graph)
+    [case] = result.cases
+    assert (case.timer, case.metrics["time"].verdict, case.changed) == ("cupti", "slower", "")
+    assert "CUDA has started" in result.warnings[0]
+    [case] = compare_functions(spinning(CYCLES // 10), spinning(CYCLES // 10, torch.abs_), graph=graph).cases
+    assert "overwrites its input" in case.changed
+    assert (torch.equal(x, original), x.data_ptr()) == (True, address)
 
 
 def test_placements_move_what_is_safe_to_move_and_put_it_back(torch):

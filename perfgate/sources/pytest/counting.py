@@ -9,8 +9,8 @@ from pathlib import Path
 from perfgate.engine.interfaces import Pending
 from perfgate.model.evidence import Found
 from perfgate.native import callgrind
-from perfgate.sources.pytest.sampler import way_to
 from perfgate.sources.pytest.workers import Worker
+from perfgate.sources.sampler import way_to
 from perfgate.worker import protocol
 
 

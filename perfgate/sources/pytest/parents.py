@@ -108,6 +108,10 @@ class Parents:
         self._shared = Preload([], [], [])
         self._parts_are_safe = True
 
+    @property
+    def started(self) -> int:
+        return len(self._all)
+
     def parent_for(self, tree: Tree, loaded: bool) -> Parent:
         env = self._runtime.parent_environment(tree)
         if tree.own_env or self._names_a_tree(env):

@@ -11,8 +11,8 @@ from perfgate.engine.interfaces import SamplerError
 from perfgate.errors import PerfgateError
 from perfgate.model.evidence import Found
 from perfgate.sources.pytest.parents import Parent
-from perfgate.sources.pytest.sampler import way_to
 from perfgate.sources.pytest.workers import Worker
+from perfgate.sources.sampler import way_to
 
 # With torch's cache, the sanitizer sees one large allocation where the kernel sees many small ones.
 VARIABLES = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}

@@ -10,17 +10,19 @@ from dataclasses import dataclass, replace
 from perfgate.engine.interfaces import SamplerError
 from perfgate.host import machine
 from perfgate.model import case_id
-from perfgate.model.evidence import Found, Inputs, Outcome, Pace
+from perfgate.model.evidence import Found, Outcome, Pace
+from perfgate.sources import steps
+from perfgate.sources.handles import CaseError
 from perfgate.sources.pytest.peers import Peers
-from perfgate.sources.pytest.probing import WorkerLost, assert_on_a_late_result, probe
-from perfgate.sources.pytest.sampler import way_to
+from perfgate.sources.pytest.probing import assert_on_a_late_result
 from perfgate.sources.pytest.session import SurveySession
-from perfgate.sources.pytest.workers import CaseError, Worker
+from perfgate.sources.pytest.workers import Worker
+from perfgate.sources.sampler import way_to
+from perfgate.sources.steps import WorkerLost
 from perfgate.sources.survey import Survey
 from perfgate.worker import protocol
 
 _NEVER_CALLED = "the test takes the `perf` fixture and never calls it; call it, or skip the test"
-_WRONG_LATER = "right on the first call, wrong after many; if the call changes its input, restore that with setup="
 # Where a test asks for one call, and that takes this long and so many times a later one, it has filled a cache.
 _LEAST_FIRST_CALL, _FIRST_CALL_TIMES = 0.001, 20
 _FIGURE_RESOLUTION = 1e-9
@@ -165,57 +167,29 @@ class Surveyor:
         return replace(found, outcome=error.outcome if isinstance(error, CaseError) else "error", message=str(error))
 
     def _checked(self, worker: Worker, test: str, case: protocol.AtCase, started: float) -> Found:
-        inputs, listed = case.inputs, self._session.tests[test]
-        found = Found(
-            case_id.join(test, case.name),
-            test,
-            "ok",
+        listed = self._session.tests[test]
+        found = replace(
+            steps.at_first_sight(test, case),
             parameters=listed.parameters,
             parameter_values=tuple(listed.parameter_values),
-            inputs=Inputs(tuple(inputs.values), inputs.operations, inputs.self_contained, inputs.own_code, inputs.data),
-            checked=case.checked,
-            threshold=case.threshold,
-            bytes=case.bytes,
-            flops=case.flops,
-            items=case.items,
-            at_least=case.at_least,
-            from_helper=case.helper_call is not None,
-            way_footprint=case.helper_call.way_share if case.helper_call else 0.0,
             isolated=case.isolated or self._session.isolates,
         )
         if case.asks_for_one_call:
             self._asking_for_one_call.add(found.id)
         try:
             first = worker.ask(protocol.FirstCall())
-            found = replace(
-                found,
-                examined=first.examined,
-                first_call=first.seconds,
-                tuned=first.tuned,
-                entry_seconds=time.monotonic() - started,
-            )
+            found = steps.after_first_call(found, first, time.monotonic() - started)
             if first.mismatch:
                 return replace(found, outcome="wrong", message=self._readable(first.mismatch))
             if case.figure_unit is not None:
                 found = replace(found, unit=case.figure_unit, resolution=_FIGURE_RESOLUTION, pace=Pace(once=True))
                 return replace(found, call_seconds=first.seconds)
-            found = self._inspected(found, worker.ask(protocol.Inspect()))
+            found = steps.after_inspection(found, worker.ask(protocol.Inspect()), self._free_memory)
             return self._rehearsed(found) if found.from_helper else found
         except CaseError as error:
             if error.spoiled:
                 raise
             return self._failed(found, error)
-
-    def _inspected(self, found: Found, seen: protocol.Inspected) -> Found:
-        return replace(
-            found,
-            timer=seen.timer,
-            device=seen.device,
-            device_seconds=seen.device_seconds,
-            memory=seen.memory,
-            result_on_gpu=seen.result_on_gpu,
-            footprint=max(seen.device_share, seen.host_bytes / self._free_memory),
-        )
 
     def _rehearsed(self, found: Found) -> Found:
         """Raises only if the worker is of no further use."""
@@ -231,19 +205,11 @@ class Surveyor:
                 raise
             return once if may_be_once else replace(self._failed(found, error), outcome="error")
         if seen.mismatch:
-            return replace(found, outcome="wrong", message=f"{self._readable(seen.mismatch)} ({_WRONG_LATER})")
-        pace = seen.pace
-        if may_be_once and first_call > max(_LEAST_FIRST_CALL, _FIRST_CALL_TIMES * pace.cost):
+            return replace(found, outcome="wrong", message=f"{self._readable(seen.mismatch)} ({steps.WRONG_LATER})")
+        if may_be_once and first_call > max(_LEAST_FIRST_CALL, _FIRST_CALL_TIMES * seen.pace.cost):
             return once
-        found = replace(
-            found,
-            call_seconds=pace.cost,
-            pace=Pace(pace.span, pace.stall_calls, pace.least_stall, pace.warm_calls, pace.leaves_work),
-            warm_up=pace.warm_seconds,
-            reference_ratio=seen.reference_ratio,
-            highest_ratio=seen.highest_ratio,
-        )
-        return probe(worker, found, self._timeout) if probes else found
+        found = steps.after_rehearsal(found, seen)
+        return steps.probe(worker, found, self._timeout) if probes else found
 
     def _record_ending(self, test: str, outcome: Outcome, message: str, at: _Progress) -> None:
         cases, last = self._survey.cases, at.last

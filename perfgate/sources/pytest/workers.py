@@ -18,6 +18,7 @@ from perfgate.host import process
 from perfgate.host.clock import Clock, OutOfTime
 from perfgate.host.trees import Tree
 from perfgate.model.config import CONFIG_FILE
+from perfgate.sources.handles import CaseError
 from perfgate.sources.pytest.parents import Parent
 from perfgate.sources.runtime import Runtime, session_arguments
 from perfgate.worker.channel import Channel
@@ -26,14 +27,6 @@ from perfgate.worker.protocol import Collected, Fork, Harness, Quit, Raised, Rep
 _FRAME = re.compile(r'File "(.+)", line (\d+) in ')
 _CLEAN_UP_SECONDS = 10
 _draw = random.SystemRandom()
-
-
-class CaseError(SamplerError):
-    """The case raised. Unless it has `spoiled` the worker, that is still held there, and can go on."""
-
-    def __init__(self, side: str, message: str, raised: Raised) -> None:
-        super().__init__(side, message, raised.out_of_memory)
-        self.spoiled, self.outcome = raised.spoiled, raised.outcome
 
 
 class Worker:
@@ -85,6 +78,9 @@ class Worker:
     def await_stop(self) -> None:
         if self._pid and not self._ended:
             process.await_stop(self._pid)
+
+    def printed(self) -> int:
+        return self.log.drain()
 
     def close(self, gracefully: bool) -> Pending[None]:
         """Gracefully: let its test, its fixtures and its exit handlers clean up, within reason."""

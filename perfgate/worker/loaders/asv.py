@@ -33,10 +33,12 @@ class Asv(Loader):
         self._folders, self._driver = harness.asv_folders, driver
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> pytest.File:
-        folders = (parent.config.rootpath / folder for folder in self._folders)
-        folder = next(folder for folder in folders if module_path.is_relative_to(folder))
-        return AsvFile.from_parent(parent, path=module_path, folder=folder, driver=self._driver)
+    def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> pytest.File | None:
+        """pytest also asks about the test files that it passes on its way to a suite."""
+        for folder in (parent.config.rootpath / folder for folder in self._folders):
+            if module_path.is_relative_to(folder):
+                return AsvFile.from_parent(parent, path=module_path, folder=folder, driver=self._driver)
+        return None
 
 
 class AsvFile(pytest.File):

@@ -1,0 +1,132 @@
+"""`perfgate watch`: the working tree against one before side, again at each save."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+from collections.abc import Iterator, Sequence
+
+from perfgate.commands import findings
+from perfgate.commands.bench import Bench
+from perfgate.commands.following import Following
+from perfgate.commands.options import Options
+from perfgate.commands.pipeline import Pipeline
+from perfgate.commands.settings import Settings
+from perfgate.commands.sides import Sides, Surveyed
+from perfgate.engine.interfaces import Opener
+from perfgate.engine.standby import Standby
+from perfgate.engine.trial import Trial
+from perfgate.host.trees import Tree
+from perfgate.model import words
+from perfgate.model.result import Problem, Result, new_result
+from perfgate.progress import Progress
+from perfgate.project.git import Repository
+from perfgate.project.saves import Saves
+
+
+def notice_saves(options: Options) -> Saves:
+    """Call it before `open_watch`, so that no save falls between the two."""
+    return Saves(Repository.containing(options.folder))
+
+
+@contextlib.contextmanager
+def open_watch(options: Options, progress: Progress) -> Iterator[Watch]:
+    """Under the configuration as it is now. No process or file outlives the block."""
+    bench = Bench(options, progress)
+    base = bench.repository.commit(options.base or "HEAD")
+    with bench.open() as after:
+        watch = Watch(bench, after, base)
+        bench.cleanup.callback(watch.dismiss)
+        yield watch
+
+
+class Watch:
+    def __init__(self, bench: Bench, after: Tree, base: str) -> None:
+        self._bench, self._after, self.base = bench, Following(bench, after), base
+        self._before: Tree | None = None
+        self._before_failure: str | None = None
+        self._surveyed: Surveyed = {}
+        self._standbys: dict[Opener, Standby] = {}
+        self._workers = 0  # of the before side, to have ready
+
+    def mark(self) -> None:
+        """The working tree as it is now becomes the before side."""
+        self._compare_with(None)
+
+    def unmark(self) -> None:
+        self._compare_with(self.base)
+
+    def judge(self, changed: Sequence[str]) -> Result:
+        """`changed` are the files that have been saved since the last time."""
+        bench, result = self._bench, new_result(self._bench.runner)
+        with bench.round():
+            if self._before is None:
+                self.unmark()
+            if failure := self._after.update(changed):
+                problems = [f"The after side {failure}"]
+            else:
+                problems = self._compare(result)
+        result.problems = [Problem(words.printable(message), "incomplete") for message in problems]
+        result.warnings = list(map(words.printable, [*bench.warnings, *result.warnings]))
+        result.machine, result.seconds, result.compare_arguments = bench.machine, bench.clock.elapsed(), []
+        bench.warnings.clear()
+        return result
+
+    def get_ready(self) -> None:
+        """Start the before side's next workers in the background."""
+        for standby in self._standbys.values():
+            standby.refill(self._workers)
+
+    def dismiss(self) -> None:
+        while self._standbys:
+            self._standbys.popitem()[1].close()
+
+    def _compare_with(self, commit: str | None) -> None:
+        self.dismiss()
+        self._keep({})
+        if self._before:
+            shutil.rmtree(self._before.folder, ignore_errors=True)
+        self._before = self._bench.snapshot(commit, "before")
+        self._before_failure = self._bench.build(self._before)
+
+    def _compare(self, result: Result) -> list[str]:
+        """Returns its problems."""
+        bench, after = self._bench, self._after.tree
+        sides = Sides(bench, after, self._before, self._before_failure, earlier=self._surveyed)
+        pipeline = Pipeline(bench, sides, Settings(after, None, bench.runner, bench.options.threshold))
+        pipeline.collect()
+        if not (sides.after.failure or sides.after.broken_modules):
+            trials = pipeline.plan(pipeline.ids)
+            if not bench.clock.overdue():  # or the surveys have gaps
+                self._keep(sides.surveyed)
+                for trial in trials:
+                    self._give_standby(trial)
+            pipeline.measure(bench.progress)
+            result.cases, self._workers = pipeline.judge(), _workers_at_once(trials)
+            result.warnings += findings.left_out(sides)
+            result.warnings += (w for one in pipeline.comparisons for w in findings.comparison_warnings(one))
+        for survey in filter(None, (comparison.old_on_new for comparison in pipeline.comparisons)):
+            shutil.rmtree(survey.tree.folder, ignore_errors=True)
+        return pipeline.obstacles()
+
+    def _keep(self, surveyed: Surveyed) -> None:
+        """These in place of the earlier ones. Trees that were made only for a survey go with it."""
+        for survey in (survey for key, survey in self._surveyed.items() if surveyed.get(key) is not survey):
+            for source in filter(self._standbys.__contains__, survey.sources):
+                self._standbys.pop(source).close()
+            if survey.tree.folder != survey.tree.built_in:
+                shutil.rmtree(survey.tree.folder, ignore_errors=True)
+        self._surveyed = surveyed
+
+    def _give_standby(self, trial: Trial) -> None:
+        if trial.paired:
+            before, after = trial.sources
+            standby = Standby(before, lambda: self._bench.parents.started)
+            trial.sources = self._standbys.setdefault(before, standby), after
+
+
+def _workers_at_once(trials: Sequence[Trial]) -> int:
+    """None, if a waiting worker may hold a port or a lock that the next survey needs."""
+    if any(trial.crowded for trial in trials):
+        return 0
+    return max((len(wave[0]) for trial in trials for wave in trial.series["time"].waves), default=0)

@@ -1,0 +1,1 @@
+"""Two callables of the calling process."""

@@ -1,0 +1,150 @@
+"""The worker's part in comparing two callables. It runs in the caller's process, or in a fork of that."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import os
+import random
+import resource
+import signal
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from typing import Any
+
+from perfgate.worker import cuda, protocol, seeds, tasks
+from perfgate.worker.benchmark import Benchmark, BenchmarkError
+from perfgate.worker.case import OpenCase
+from perfgate.worker.checks import reach
+from perfgate.worker.checks.state import State
+from perfgate.worker.driver import attempt
+from perfgate.worker.fixture import Perf
+from perfgate.worker.isolation import memory
+from perfgate.worker.isolation.cores import Cores
+from perfgate.worker.isolation.provenance import loaded_modules
+from perfgate.worker.meters import Meter, open_meter
+from perfgate.worker.meters.shared import SharedMeter
+
+Function = Callable[[], object]
+_AGAINST_A_REFERENCE = ("rtol", "atol", "at_least")
+_WAITING_CALLS = 3
+
+
+class Pair:
+    """The before side's callable and the after side's, and what they share in this process."""
+
+    def __init__(self, before: Function, after: Function, keywords: Mapping[str, Any]) -> None:
+        """Raises ValueError for a keyword that `perf` would refuse."""
+        own = {name: value for name, value in keywords.items() if value is not None}
+        if "reference" not in own and not own.keys().isdisjoint(_AGAINST_A_REFERENCE):
+            plain = {name: value for name, value in own.items() if name not in _AGAINST_A_REFERENCE}
+            self.benchmarks = _benchmark(before, plain), _benchmark(after, own | {"reference": before})
+        else:
+            self.benchmarks = _benchmark(before, own), _benchmark(after, own)
+        self.host_bytes = memory.peak_host_bytes()  # which every fork shares
+        self._imported = {file for name, file in loaded_modules() if name != "__main__"}
+        self._imported -= {fn.__code__.co_filename for fn in (before, after) if hasattr(fn, "__code__")}
+        self._cores = Cores()
+        self._cupti = SharedMeter(functools.partial(open_meter, "cupti", self.benchmarks[0].cache, None))
+        self._inputs: State
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[None]:
+        """Afterwards their common inputs, the random generators and the threads' cores are as they were."""
+        old, new = (reach.arrays_of([b.subject.fn, b.subject.setup], self._is_project) for b in self.benchmarks)
+        self._inputs = State([one for one in old if any(one.array is other.array for other in new)])
+        with seeds.undisturbed(), _older_objects_frozen():
+            try:
+                yield
+            finally:
+                self._cores.release()
+                if not cuda.is_spoiled():
+                    self._cupti.abandon()
+                    self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self._inputs.restore()
+        seeds.seed(1)  # the caller may have drawn the inputs with seed 0
+
+    def hold(self, side: int) -> Held:
+        benchmark = self.benchmarks[side]
+        return Held(self, benchmark, OpenCase(benchmark, self._meter, "auto", self._is_project, self._cores))
+
+    def _is_project(self, file: str) -> bool:
+        """An imported module's arrays are its own state, and no inputs."""
+        return file in self._imported
+
+    def _meter(self, name: str) -> Meter | None:
+        return self._cupti.view() if name == "cupti" else None
+
+
+class Held:
+    """One worker's view of one side."""
+
+    def __init__(self, pair: Pair, benchmark: Benchmark, case: OpenCase) -> None:
+        self._pair, self._benchmark, self._case = pair, benchmark, case
+
+    def describe(self) -> protocol.AtCase:
+        return replace(self._case.describe(protocol.Inputs([], "", False, "")), name=None)
+
+    def answer(self, request: protocol.Request[Any]) -> object:
+        """The reply, which may be Raised."""
+        if isinstance(request, protocol.Enter):
+            if request.outlines:
+                self._pair.start_afresh()
+            return attempt(functools.partial(self._case.enter, request))
+        assert isinstance(request, protocol.AtCaseRequest)
+        return attempt(functools.partial(self._case.answer, request))
+
+    def tidy(self) -> None:
+        self._case.tidy()
+
+    def waits_for_a_thread(self) -> bool:
+        """Whether it may: every call blocks, in a process that has other threads."""
+
+        def blocks() -> bool:
+            earlier = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+            attempt(self._benchmark.subject.call)
+            return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw > earlier
+
+        return len(tasks.threads()) > 1 and all(blocks() for _ in range(_WAITING_CALLS))
+
+    def serve(self, connection: Connection, other_end: Connection) -> None:
+        """The life of a fork."""
+        other_end.close()
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller gets Ctrl-C too, and ends its forks
+        memory.shift_heap(random.SystemRandom().getrandbits(32))
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(1)  # or checking a result would wait for OpenMP's threads, which a fork lacks
+        with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere), contextlib.suppress(EOFError):
+            while True:
+                connection.send(self.answer(connection.recv()))
+
+
+def cuda_has_started() -> bool:
+    return cuda.has_context()
+
+
+def _benchmark(fn: Function, keywords: Mapping[str, Any]) -> Benchmark:
+    made: list[Benchmark] = []
+    try:
+        Perf(made.append)(fn, **keywords)
+    except (BenchmarkError, TypeError) as error:
+        raise ValueError(str(error).replace("Perf.__call__()", "compare_functions()")) from None
+    return made[0]
+
+
+@contextlib.contextmanager
+def _older_objects_frozen() -> Iterator[None]:
+    """Or a collection would go through the caller's whole heap, and in a fork copy it."""
+    if gc.get_freeze_count():
+        yield
+        return
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
