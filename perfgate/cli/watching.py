@@ -42,7 +42,7 @@ class _Loop:
                 self._status.clear()
                 if not self._has_reported:
                     raise
-                say(self._console, f"\nperfgate: {error}", "red")
+                self._announce(f"perfgate: {error}", "red")
                 if self._wait() == _QUIT:
                     return
                 self._saves.take()
@@ -62,18 +62,22 @@ class _Loop:
             key = self._wait()
             changed = self._saves.take()
         if key != _QUIT and against != base:
-            say(self._console, "\nThe configuration has changed, so the mark is dropped.", "yellow")
+            self._announce("The configuration has changed, so the mark is dropped.", "yellow")
         return key
 
     def _report(self, watch: Watch, changed: Sequence[str], against: str) -> None:
-        self._status.clear()
         saved = f" · saved {words.listed(changed, 3)}" if changed else ""
-        say(self._console, f"\n{time.strftime('%X')}{saved} · against {against}", "bold")
+        self._announce(f"{time.strftime('%X')}{saved} · against {against}", "bold")
         result = watch.judge(changed)
         self._status.clear()
         print_report(Summary([result]), self._console)
         self._has_reported = True
         watch.get_ready()
+
+    def _announce(self, text: str, style: str) -> None:
+        self._status.clear()
+        self._console.print()
+        say(self._console, text, style)
 
     def _wait(self) -> str:
         """Returns the key, or nothing for a save."""

@@ -21,6 +21,7 @@ from perfgate.project.harnesses import asv_files
 from perfgate.sources.survey import Survey
 
 _MOST_NAMED = 20
+_PLACE = re.compile(r" \(at [^()]*\)$")
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".rs")
 _ONLY_SHOWN_BY = {
     "strided": ("that is strided", "assumed strides"),
@@ -35,8 +36,13 @@ _LOCK_FILE = re.compile(
 def survey_problems(after: Survey, comparisons: Sequence[Comparison], mode: Mode) -> Iterator[str]:
     if after.failure:
         yield f"The after side {after.failure}"
+    by_cause: dict[str, list[str]] = {}
     for module, message in after.broken_modules.items():
-        yield f"{module} cannot be collected; fix it, or take it out of `benchmarks`:\n{message}"
+        by_cause.setdefault(_PLACE.sub("", message), []).append(module)
+    for modules in by_cause.values():
+        remedy = "fix it, or take it out of" if len(modules) == 1 else "fix the cause, or take them out of"
+        message = after.broken_modules[modules[0]]
+        yield f"{words.listed(modules, _MOST_NAMED)} cannot be collected; {remedy} `benchmarks`:\n{message}"
     for before in (comparison.before for comparison in comparisons if comparison.before.failure):
         remedy = "\nJudge by the committed numbers with --stored, or renew them with `perfgate update-baselines`."
         yield f"The before side ({before.tree.commit[:7]}) {before.failure}{remedy if mode == 'baselines' else ''}"

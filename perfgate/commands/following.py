@@ -22,35 +22,50 @@ class Following:
     def __init__(self, bench: Bench, tree: Tree) -> None:
         """`tree` is a snapshot of the working tree, not yet built."""
         self._bench, self.tree = bench, tree
+        self._unbuilt: set[str] = set()  # what has changed since the last build that succeeded
+        self._tracks_headers = False  # setuptools does not by itself, nor does many a Makefile
 
     def update(self, changed: Sequence[str]) -> str | None:
         """Take over these files, and build. Returns what went wrong, if anything."""
-        bench, tree = self._bench, self.tree
-        if not tree.config.build:
-            refresh(tree, bench.repository, changed)
-            return bench.build(tree)
+        bench = self._bench
         # What was built from a file that is gone would stay.
-        gone = [name for name in changed if is_source(name) and not os.path.lexists(bench.repository.root / name)]
-        if gone or any(_OF_THE_BUILD.fullmatch(os.path.basename(name)) for name in changed):
+        gone = any(is_source(name) and not os.path.lexists(bench.repository.root / name) for name in changed)
+        if self.tree.config.build and (gone or any(_OF_THE_BUILD.fullmatch(os.path.basename(n)) for n in changed)):
             return self._start_over()
-        # setuptools, and many a Makefile, do not know which files are included.
-        included = [name for name in changed if name in tree.files and not name.endswith(_ALWAYS_NOTICED)]
-        earlier = _machine_code(tree) if any(map(_may_be_included, included)) else None
-        refresh(tree, bench.repository, changed)
-        shutil.rmtree(tree.site)  # or `pip install --target` would keep what is there
-        tree.site.mkdir()
-        tree.joined.clear()
-        failure = bench.build(tree)
-        return self._start_over() if not failure and earlier and _machine_code(tree) == earlier else failure
+        self._unbuilt.update(name for name in changed if name in self.tree.files)
+        refresh(self.tree, bench.repository, changed)
+        if self.tree.config.build and not self._tracks_headers and any(map(_is_header, self._unbuilt)):
+            return self._try_a_header()
+        return self._build()
+
+    def _try_a_header(self) -> str | None:
+        """The build is trusted with headers once one alone has changed what it makes."""
+        if any(name.endswith(_ALWAYS_NOTICED) for name in self._unbuilt):
+            return self._start_over()
+        earlier = _machine_code(self.tree)
+        if failure := self._build():
+            return failure
+        self._tracks_headers = bool(earlier) and _machine_code(self.tree) != earlier
+        return None if self._tracks_headers else self._start_over()
 
     def _start_over(self) -> str | None:
         shutil.rmtree(self.tree.folder, ignore_errors=True)
         self.tree = self._bench.snapshot(None, "after")
-        return self._bench.build(self.tree)
+        self._unbuilt.clear()
+        return self._build()
+
+    def _build(self) -> str | None:
+        shutil.rmtree(self.tree.site)  # or `pip install --target` would keep what is there
+        self.tree.site.mkdir()
+        self.tree.joined.clear()
+        failure = self._bench.build(self.tree)
+        if not failure:
+            self._unbuilt.clear()
+        return failure
 
 
-def _may_be_included(name: str) -> bool:
-    return is_source(name) or name.endswith((".inc", ".pxi", ".in"))
+def _is_header(name: str) -> bool:
+    return (is_source(name) and not name.endswith(_ALWAYS_NOTICED)) or name.endswith((".inc", ".pxi", ".in"))
 
 
 def _machine_code(tree: Tree) -> set[bytes]:

@@ -14,6 +14,7 @@ from perfgate.host.trees import Tree, differing_files
 from perfgate.model import case_id
 from perfgate.project.configuration import benchmark_paths
 from perfgate.project.harnesses import asv_files, asv_folders
+from perfgate.project.inside import join_build_to_tests
 from perfgate.project.snapshots import mix
 from perfgate.project.suite import find_edits, is_test_file
 
@@ -51,6 +52,7 @@ class Past:
         if self.lends:
             tree = mix(self.bench.scratch, own, self.working, self._lent_to(own))
             tree.config = replace(self.working.config, build=own.config.build, python_path=own.config.python_path)
+            join_build_to_tests(tree, self._modules)
         tree.config = replace(tree.config, benchmark_args=[*tree.config.benchmark_args, *_NO_WARNINGS])
         return tree
 

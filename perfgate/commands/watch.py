@@ -17,7 +17,7 @@ from perfgate.engine.interfaces import Opener
 from perfgate.engine.standby import Standby
 from perfgate.engine.trial import Trial
 from perfgate.host.trees import Tree
-from perfgate.model import words
+from perfgate.model import case_id, words
 from perfgate.model.result import Problem, Result, new_result
 from perfgate.progress import Progress
 from perfgate.project.git import Repository
@@ -95,8 +95,9 @@ class Watch:
         sides = Sides(bench, after, self._before, self._before_failure, earlier=self._surveyed)
         pipeline = Pipeline(bench, sides, Settings(after, None, bench.runner, bench.options.threshold))
         pipeline.collect()
-        if not (sides.after.failure or sides.after.broken_modules):
-            trials = pipeline.plan(pipeline.ids)
+        if not sides.after.failure:
+            # A file that cannot be collected is a problem, and need not be an error of each case as well.
+            trials = pipeline.plan(c for c in pipeline.ids if not case_id.selected(sides.after.broken_modules, c))
             if not bench.clock.overdue():  # or the surveys have gaps
                 self._keep(sides.surveyed)
                 for trial in trials:

@@ -46,7 +46,7 @@ def snapshot_commit(
 
 def refresh(tree: Tree, repository: Repository, names: Iterable[str]) -> None:
     """Bring these files of a snapshot of the working tree up to date, so that a build and Python see that they are."""
-    for name in names:
+    for name in (name for name in names if not is_behind_link(tree.root, name)):
         source, path = repository.root / name, tree.root / name
         # Python goes by a file's size and by its time in whole seconds.
         for bytecode in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*"):

@@ -74,6 +74,16 @@ def test_a_benchmark_that_is_not_committed_runs_on_every_commit_whatever_they_wa
     assert (run.status, f"First slow commit: {culprit}" in run.output, "skipped" in run.output) == (0, True, False)
 
 
+def test_a_new_benchmark_inside_a_package_finds_what_was_built(project):
+    project.write({"library/__init__.py": "from .built import work"})
+    site = '"$PERFGATE_SITE"'
+    good = project.configure(f"build: cp -r library {site} && cp kernel.py {site}/library/built.py").commit()
+    project.cost(c=1.5)
+    culprit = project.commit()
+    project.write({"library/test_report.py": "import library\ndef test_c(perf): perf(lambda: library.work('c'))"})
+    assert f"First slow commit: {culprit}" in project.perfgate("bisect", good, "main", "library/test_report.py").output
+
+
 def test_code_in_a_benchmarks_own_file_is_not_replaced_for_good(empty):
     project = empty.write({"tests/clock.py": CLOCK})
     own = "from clock import spend\ndef run(): spend(1e-4)\ndef test_own(perf): perf(run)"

@@ -40,6 +40,12 @@ def test_the_library_example(project):
     assert output.startswith("### ✅ Passed: 2 unchanged")
 
 
+def test_the_example_of_two_callables():
+    [example] = blocks("docs/tuning.md", "python")
+    output = subprocess.check_output([sys.executable, "-c", example], text=True)
+    assert ("verdict" in output, "error" in output, "result changed" in output) == (True, False, False)
+
+
 def test_the_file_examples_and_every_key_and_input():
     assert len(parse_config(blocks("docs/configuration.md", "yaml")[0], "example").overrides) == 2
     assert msgspec.json.decode(blocks("docs/formats.md", "json")[0], type=Result).runner == "h200"

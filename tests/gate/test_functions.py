@@ -133,6 +133,11 @@ def test_what_a_callable_raises_is_in_the_result(spend):
         assert result.cases[0].message.startswith(f"{side} side: ZeroDivisionError")
 
 
+def test_a_budget_that_is_spent_does_not_pass(spend):
+    result = compare_functions(lambda: spend(100), lambda: spend(100), budget=1e-9)
+    assert (status_of(result), "budget" in result.cases[0].message) == (Status.INCOMPLETE, True)
+
+
 @pytest.mark.parametrize(
     ("after", "keywords", "cause"),
     [

@@ -62,10 +62,11 @@ def test_each_save_is_judged_against_the_base_or_a_marked_variant(project, watch
 
 
 def test_mistakes_show_and_wait_and_ctrl_c_leaves_nothing(project, watch):
+    project.write({"tests/test_more.py": "\n\nimport kernel\ndef test_more(perf): perf(int)"}).commit()
     terminal = watch(project, "-k", "test_work[a]")
     terminal.until(WAITING)
     project.edit("kernel.py", "def work(name):", "def work(name)")
-    assert "SyntaxError" in terminal.until(WAITING)
+    assert terminal.until(WAITING).count("SyntaxError") == 1
     project.edit("kernel.py", "def work(name)", "def work(name):")
     assert verdict(terminal) == "Passed: 1 unchanged"
 
@@ -120,11 +121,29 @@ def test_it_builds_what_has_changed_and_afresh_where_the_build_would_miss_that(p
         (("cost.h", "100", "200"), "+150.0%", ["cost.c", "other.c"]),
         (("Makefile", "FACTOR=1", "FACTOR=2"), "+400.0%", ["cost.c", "other.c"]),
         (("cost.c", "return", "retrun"), "does not build", ["cost.c"]),
+        (("cost.h", "200", "100"), "does not build", ["cost.c"]),
+        (("cost.c", "retrun", "return"), "+200.0%", ["cost.c", "other.c"]),
     ]:
         log.write_text("")
         project.edit(*edit)
         assert change in terminal.until(WAITING)
         assert log.read_text().split() == compiled
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_a_build_that_tracks_headers_stays_incremental(project, watch, tmp_path):
+    log = tmp_path / "compiled"
+    sources = {"cost.c": '#include "cost.h"\nint cost(void) { return COST; }', "other.c": "int other;"}
+    makefile = MAKEFILE.format(log=log) + "cost.o: cost.h"
+    project.write(sources | {"cost.h": "#define COST 100", "kernel.py": NATIVE, "Makefile": makefile})
+    project.configure("build: make").commit()
+    terminal = watch(project, "-k", "test_work[a]")
+    terminal.until(WAITING)
+    log.write_text("")
+    for edit in [("100", "200"), ("#define", "/* a comment */\n#define")]:
+        project.edit("cost.h", *edit)
+        assert "+100.0%" in terminal.until(WAITING)
+    assert log.read_text().split() == ["cost.c", "cost.c"]
 
 
 def test_bad_input_at_the_start_ends_it_and_keys_can_come_through_a_pipe(project):

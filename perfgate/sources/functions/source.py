@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import multiprocessing
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -102,6 +103,8 @@ def open_functions(
 def _obstacle_to_forking(found: Found, here: Local, held: Held) -> str:
     if cuda_has_started():
         return "CUDA has started, and a fork cannot use it"
+    if multiprocessing.current_process().daemon:
+        return "a daemonic process may have no children"
     if found.timer != "wall":
         return "a fork cannot use the accelerator"
     warmed = here.tell(protocol.Warm(found.timer, found.device, found.call_seconds))()
