@@ -180,7 +180,7 @@ def test_each_metric_catches_its_own_slowdown_and_a_fault_spoils_no_other_case(e
     assert set(run.cases["test_it[host]"]["metrics"]) == {"time"}
     assert run.status == 1
     assert re.search(r"why it device changed: `spin_kernel` [\d.]+ µs → [\d.]+ µs, with the same grid", run.output)
-    assert re.search(r"why it launcher changed: `time.sleep` none → 1", run.output)
+    assert re.search(r"why it launcher changed: `kernel.py:run` [^;]+; `time.sleep` none → 1", run.output)
 
 
 TRITON = """
