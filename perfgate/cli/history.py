@@ -35,10 +35,7 @@ def history(
     python: flags.Python = None,
 ) -> None:
     """Show each case over time."""
-    from perfgate.cli.progress import show_progress
     from perfgate.commands.history import history as read_history
-    from perfgate.commands.options import Options
-    from perfgate.commands.retrospect import measure_history
     from perfgate.judge.status import Status
     from perfgate.model.files import require_writable, write_text
     from perfgate.report.terminal import plain
@@ -48,13 +45,17 @@ def history(
         raise PerfgateError("paths say what --measure times; to select what is shown, use -k")
     measured = None
     if measure:
+        from perfgate.cli.progress import show_progress
+        from perfgate.commands.options import Options
+        from perfgate.commands.retrospect import measure_history
+
         limit = flags.percentage(threshold)
         options = Options(
             paths=paths or (), keyword=keyword, threshold=limit, budget=budget, timeout=timeout, python=python
         )
         with show_progress() as progress:
             measured = measure_history(measure, options, progress)
-    timelines, warnings = read_history(keyword)
+    timelines, warnings = read_history(None if measured else keyword)
     if measured:
         timelines = [line for line in timelines if any(line.id == own.id for own in measured.timelines)]
         warnings += measured.warnings
