@@ -16,6 +16,7 @@ from perfgate.worker.checks.probes.caller import Caller
 from perfgate.worker.checks.reach import IsProject, arrays_of
 from perfgate.worker.checks.state import State
 from perfgate.worker.compat import triton
+from perfgate.worker.isolation import memory
 from perfgate.worker.isolation.cores import Cores, Team
 from perfgate.worker.isolation.placements import Placements
 from perfgate.worker.meters import Meter, open_meter
@@ -249,6 +250,7 @@ class OpenCase:
             self._placements = Placements(torch, self._benchmark.subject, request.placements)
         self._meter = self._open(request.meter, request.device)
         self._pin(request.core)
+        memory.shift_small_blocks()
 
     def _slice(self, request: protocol.Slice) -> float | None:
         subject = self._benchmark.subject

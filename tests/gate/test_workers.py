@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -58,6 +59,28 @@ def test_no_two_timed_workers_share_a_path_or_the_pages_of_a_library(project, tm
     assert len({worker["heap"] for worker in workers}) > 6
     assert all(worker["copied"] for worker in workers)
     assert len({worker["inode"] for worker in workers}) == (12 if folder == "PERFGATE_SITE" else 2)
+
+
+FORKS = """
+import os
+from perfgate.worker.benchmark import Benchmark, Target
+from perfgate.worker.case import OpenCase
+from perfgate.worker.protocol import Begin
+
+case = OpenCase(Benchmark(Target(int, None, None)))
+for _ in range(12):
+    if (zero := os.fork()) == 0:
+        case.answer(Begin("wall", None, None, 1))
+        print(id(zero + 1000), id(bytes(zero + 100)), flush=True)
+        os._exit(0)
+    os.wait()
+"""
+
+
+def test_workers_with_one_past_time_a_case_with_their_temporary_objects_in_other_places():
+    rows = subprocess.check_output([sys.executable, "-c", FORKS], text=True).splitlines()
+    numbers, texts = zip(*map(str.split, rows), strict=True)
+    assert min(len(set(numbers)), len(set(texts))) > 6
 
 
 HOLDS = {

@@ -7,13 +7,17 @@ import ctypes
 import mmap
 import random
 import resource
+import sys
 from pathlib import Path
 
 from perfgate.worker.mappings import regions
 from perfgate.worker.protocol import Side
 
 _LARGEST_COPY = 64 << 20
+_INT_BLOCK, _LARGER_BLOCKS = 32, range(48, 513, 16)  # the sizes that Python's allocator keeps apart
+_MOST_HELD = 16 << 10  # bytes of each size: one of its pools
 _padding: list[object] = []
+_small_blocks: list[object] = []
 _copied: set[tuple[int, int]] = set()
 
 
@@ -23,6 +27,18 @@ def shift_heap(seed: int) -> None:
     _padding.append(mmap.mmap(-1, mmap.PAGESIZE * draw.randint(1, 512)))
     _padding.extend(bytearray(draw.randrange(16, 500)) for _ in range(draw.randrange(500)))
     _padding.extend(bytearray(draw.randrange(600, 30_000)) for _ in range(draw.randrange(1, 60)))
+
+
+def shift_small_blocks() -> None:
+    """Move the next calls' temporary Python objects, whose places change a tight loop's time by several percent.
+
+    They take the blocks that were freed last, which a side's workers have in common however their heaps began.
+    """
+    draw = random.Random()
+    _small_blocks.clear()
+    _small_blocks.extend(1000 + number for number in range(draw.randrange(_MOST_HELD // _INT_BLOCK)))
+    for size in _LARGER_BLOCKS:
+        _small_blocks.extend(bytes(size - sys.getsizeof(b"")) for _ in range(draw.randrange(_MOST_HELD // size)))
 
 
 def copy_libraries(side: Side) -> None:
