@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from perfgate.commands.options import Options
-from perfgate.errors import PerfgateError
 from perfgate.host import locks, machine
 from perfgate.host.clock import Clock
 from perfgate.host.scratch import open_scratch
@@ -29,8 +27,7 @@ from perfgate.sources.runtime import Kernels, Runtime
 class Bench:
     def __init__(self, options: Options, progress: Progress | None) -> None:
         """Reads and validates the input, so that a mistake costs no measuring."""
-        if sys.platform != "linux":
-            raise PerfgateError(f"perfgate measures on Linux only, and this is {sys.platform}; use a Linux runner")
+        machine.require_linux()
         self.options, self.progress = options, progress or Progress()
         self.repository = Repository.containing(Path(options.folder))
         self.head = self.repository.commit("HEAD")

@@ -17,7 +17,6 @@ from perfgate.model.result import Case, Metric, MetricName
 from perfgate.progress import Progress
 
 _IGNORED = 1e6  # a threshold that settles a metric in one wave
-_UNMEASURED = "Nothing was measured"
 
 
 @dataclass
@@ -38,6 +37,7 @@ class Bisection:
     merged: tuple[str, str] | None = None  # if the culprit is a merge, the range of its branch
     problem: str = ""
     own_benchmarks: bool = False  # each commit ran its own, since the working tree's showed no slowdown
+    unmeasured: bool = False  # no selected case runs on both ends
 
 
 def bisect(good: str, bad: str, options: Options | None = None, progress: Progress | None = None) -> Bisection:
@@ -59,7 +59,7 @@ def bisect(good: str, bad: str, options: Options | None = None, progress: Progre
         past = Past(bench, working)
         found = _follow(past, (good, bad), steps)
         # The code that became slower may lie in a benchmark's own file, or the working tree may lack the benchmark.
-        if found.problem and (past.benchmarks_differ(first, last) or found.problem.startswith(_UNMEASURED)):
+        if found.problem and (past.edited_benchmarks(first, last) or found.unmeasured):
             again = _follow(replace(past, lends=False), (good, bad), steps)
             found = found if again.problem else replace(again, own_benchmarks=True)
     found.steps = [step for step in steps if step.metric or step.skipped]
@@ -77,7 +77,7 @@ def _follow(past: Past, ends: tuple[str, str], steps: list[Step]) -> Bisection:
             trees.append(past.built(bench.repository.commit(name), side))
         except Unbuilt as failure:
             return Bisection(problem=f"{name} {failure}")
-    _measure_ends(Pipeline.between(bench, *trees), bench.progress, steps[-1], found)
+    _measure_ends(Pipeline.between(bench, trees[0], trees[1]), bench.progress, steps[-1], found)
     if not found.problem:
         _search(steps, lambda step: _measure_step(past, trees[0], step, steps[-1], found), found)
     return found
@@ -93,6 +93,7 @@ def _measure_ends(pipeline: Pipeline, progress: Progress, last: Step, found: Bis
         found.case = case.id
     else:
         failed = [case for case in cases if case.change is None]
+        found.unmeasured = len(failed) == len(cases)
         seen = [*pipeline.obstacles(), *map(_outcome, [*failed, *(c for c in cases if c.change is not None)][:10])]
         found.problem = "\n".join([_why_not_slower(cases), *seen])
 
@@ -100,7 +101,7 @@ def _measure_ends(pipeline: Pipeline, progress: Progress, last: Step, found: Bis
 def _why_not_slower(cases: Sequence[Case]) -> str:
     compared = [case for case in cases if case.change is not None]
     if not compared:
-        return f"{_UNMEASURED}: no selected case runs on both the good commit and the bad one."
+        return "Nothing was measured: no selected case runs on both the good commit and the bad one."
     if len(compared) < len(cases):
         return f"Of {len(cases)} selected cases, {len(compared)} could be compared, and none of those is slower."
     if any(case.verdict == "inconclusive" for case in cases):

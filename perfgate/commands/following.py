@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 import shutil
+import time
 from collections.abc import Sequence
 
 from perfgate.commands.bench import Bench
@@ -16,6 +17,7 @@ from perfgate.project.suite import is_source
 # Few build tools notice that their flags have changed.
 _OF_THE_BUILD = re.compile(r"setup\.(py|cfg)|pyproject\.toml|(GNU)?[Mm]akefile|.*\.mk")
 _ALWAYS_NOTICED = (".py", ".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs")
+_STAMP_SECONDS = 1.0  # the step of __TIME__ and of `date`
 
 
 class Following:
@@ -45,11 +47,17 @@ class Following:
         earlier = _machine_code(self.tree)
         if failure := self._build():
             return failure
-        self._tracks_headers = bool(earlier) and _machine_code(self.tree) != earlier
+        now = _machine_code(self.tree)
+        self._tracks_headers = bool(earlier) and now != earlier and self._builds_again(now)
         return None if self._tracks_headers else self._start_over()
 
+    def _builds_again(self, machine_code: set[bytes]) -> bool:
+        """A build that stamps the time into each link makes other bytes, whether or not it saw the header."""
+        time.sleep(_STAMP_SECONDS)
+        return self._build() is None and _machine_code(self.tree) == machine_code
+
     def _start_over(self) -> str | None:
-        shutil.rmtree(self.tree.folder, ignore_errors=True)
+        self.tree.remove()
         self.tree = self._bench.snapshot(None, "after")
         self._unbuilt.clear()
         return self._build()

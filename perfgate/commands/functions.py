@@ -6,7 +6,6 @@ import functools
 import math
 import os
 import random
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -41,8 +40,7 @@ def judge_functions(
     before: Function, after: Function, keywords: Mapping[str, Any], budget: float | None, in_process: bool
 ) -> Result:
     """`keywords` are those of `perf`."""
-    if sys.platform != "linux":
-        raise PerfgateError(f"perfgate measures on Linux only, and this is {sys.platform}")
+    machine.require_linux()
     if budget is not None and not 0 < budget < math.inf:
         raise PerfgateError(f"budget must be a number of seconds above zero, not {budget!r}")
     for side, function in {"before": before, "after": after}.items():

@@ -56,11 +56,11 @@ class Past:
         tree.config = replace(tree.config, benchmark_args=[*tree.config.benchmark_args, *_NO_WARNINGS])
         return tree
 
-    def benchmarks_differ(self, one: str, other: str) -> bool:
-        """Between two commits, among those that it lends."""
+    def edited_benchmarks(self, one: str, other: str) -> list[str]:
+        """Between two commits, among the files that it lends."""
         changed = self.bench.repository.names("diff", "--name-only", one, other, "--")
         edits = find_edits(changed, self._modules, changed, (), self.working)
-        return bool(edits.modules or edits.helpers)
+        return sorted({*edits.modules, *edits.helpers})
 
     def _lent_to(self, tree: Tree) -> Iterator[str]:
         differing = differing_files(tree, self.working)

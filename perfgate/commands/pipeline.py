@@ -10,7 +10,7 @@ from perfgate.commands.bench import Bench
 from perfgate.commands.comparison import Comparison
 from perfgate.commands.plan import CasePlan, case_ids, plan_case
 from perfgate.commands.settings import Settings
-from perfgate.commands.sides import Sides
+from perfgate.commands.sides import Sides, Surveyed
 from perfgate.engine.lanes import open_lanes
 from perfgate.engine.trial import Trial
 from perfgate.engine.waves import run_trials
@@ -29,10 +29,12 @@ class Pipeline:
         self.plans: list[CasePlan] = []
 
     @classmethod
-    def between(cls, bench: Bench, before: Tree, after: Tree) -> Pipeline:
-        """Of two built trees, collected, under the after side's settings alone."""
+    def between(
+        cls, bench: Bench, before: Tree, after: Tree, before_failure: str | None = None, earlier: Surveyed | None = None
+    ) -> Pipeline:
+        """Of two built trees, collected, under the after side's settings alone. The rest is as for `Sides`."""
         settings = Settings(after, None, bench.runner, bench.options.threshold)
-        pipeline = cls(bench, Sides(bench, after, before), settings)
+        pipeline = cls(bench, Sides(bench, after, before, before_failure, earlier=earlier), settings)
         pipeline.collect()
         return pipeline
 

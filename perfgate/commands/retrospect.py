@@ -12,6 +12,7 @@ from perfgate.commands.past import Past, Unbuilt, discard
 from perfgate.commands.pipeline import Pipeline
 from perfgate.errors import PerfgateError
 from perfgate.host.trees import Tree
+from perfgate.model import words
 from perfgate.model.history import Point, Timeline
 from perfgate.model.result import Metric
 from perfgate.progress import Progress
@@ -29,7 +30,14 @@ def measure_history(
     points: dict[str, list[Point]] = {}
     try:
         with bench.open() as working:
-            _measure(Past(bench, working), commits, points)
+            past = Past(bench, working)
+            _measure(past, commits, points)
+            if edited := past.edited_benchmarks(commits[0], commits[-1]):
+                bench.warnings.append(
+                    f"Every commit ran the working tree's {words.listed(edited, 3)}, which changed in this range. "
+                    "If code under test lies there, its changes do not show; `perfgate bisect` also tries each "
+                    "commit's own files."
+                )
     finally:
         timelines = [Timeline(case, bench.machine.name, own) for case, own in sorted(points.items())]
         keep_timelines(bench.repository, timelines)
@@ -82,11 +90,11 @@ def _add_pair(bench: Bench, before: Tree, after: Tree, points: dict[str, list[Po
     pipeline = Pipeline.between(bench, before, after)
     cases = pipeline.run(pipeline.ids, Progress())
     times = {case.id: time for case in cases if not case.unit and (time := case.metrics.get("time")) and time.after}
+    why = next(filter(None, [*pipeline.obstacles(), *(case.message for case in cases)]), "no case ran")
     if not times:
-        return next(iter([*pipeline.obstacles(), *(case.message for case in cases if case.message)]), "no case ran")
+        return why
     if not points and all(time.change is None for time in times.values()):
-        why = next(iter([*pipeline.obstacles(), *(case.message for case in cases)]))
-        bench.warnings.append(f"Passed over {before.commit[:7]}: {why or 'no case ran'}")
+        bench.warnings.append(f"Passed over {before.commit[:7]}: {why}")
     earlier, later = (_facts(bench.repository, tree.commit) for tree in (before, after))
     for case, time in times.items():
         _extend(points.setdefault(case, []), earlier, later, time)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import shutil
 from collections.abc import Iterator, Sequence
 
 from perfgate.commands import findings
@@ -11,8 +10,7 @@ from perfgate.commands.bench import Bench
 from perfgate.commands.following import Following
 from perfgate.commands.options import Options
 from perfgate.commands.pipeline import Pipeline
-from perfgate.commands.settings import Settings
-from perfgate.commands.sides import Sides, Surveyed
+from perfgate.commands.sides import Surveyed
 from perfgate.engine.interfaces import Opener
 from perfgate.engine.standby import Standby
 from perfgate.engine.trial import Trial
@@ -85,16 +83,16 @@ class Watch:
         self.dismiss()
         self._keep({})
         if self._before:
-            shutil.rmtree(self._before.folder, ignore_errors=True)
+            self._before.remove()
         self._before = self._bench.snapshot(commit, "before")
         self._before_failure = self._bench.build(self._before)
 
     def _compare(self, result: Result) -> list[str]:
         """Returns its problems."""
-        bench, after = self._bench, self._after.tree
-        sides = Sides(bench, after, self._before, self._before_failure, earlier=self._surveyed)
-        pipeline = Pipeline(bench, sides, Settings(after, None, bench.runner, bench.options.threshold))
-        pipeline.collect()
+        assert self._before
+        bench = self._bench
+        pipeline = Pipeline.between(bench, self._before, self._after.tree, self._before_failure, self._surveyed)
+        sides = pipeline.sides
         if not sides.after.failure:
             # A file that cannot be collected is a problem, and need not be an error of each case as well.
             trials = pipeline.plan(c for c in pipeline.ids if not case_id.selected(sides.after.broken_modules, c))
@@ -107,7 +105,7 @@ class Watch:
             result.warnings += findings.left_out(sides)
             result.warnings += (w for one in pipeline.comparisons for w in findings.comparison_warnings(one))
         for survey in filter(None, (comparison.old_on_new for comparison in pipeline.comparisons)):
-            shutil.rmtree(survey.tree.folder, ignore_errors=True)
+            survey.tree.remove()
         return pipeline.obstacles()
 
     def _keep(self, surveyed: Surveyed) -> None:
@@ -116,7 +114,7 @@ class Watch:
             for source in filter(self._standbys.__contains__, survey.sources):
                 self._standbys.pop(source).close()
             if survey.tree.folder != survey.tree.built_in:
-                shutil.rmtree(survey.tree.folder, ignore_errors=True)
+                survey.tree.remove()
         self._surveyed = surveyed
 
     def _give_standby(self, trial: Trial) -> None:

@@ -12,6 +12,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from perfgate.errors import PerfgateError
 from perfgate.host import cuda_order
 from perfgate.model.result import Machine
 
@@ -139,3 +140,8 @@ def _read(path: str) -> str:
         return Path(path).read_text(errors="replace")
     except OSError:
         return ""
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise PerfgateError(f"perfgate measures on Linux only, and this is {sys.platform}; use a Linux runner")

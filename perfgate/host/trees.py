@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -48,6 +49,13 @@ class Tree:
             if path.startswith(f"{own}/"):
                 return f"{theirs}{path.removeprefix(str(own))}"
         return path
+
+    def remove(self) -> None:
+        """Its own folder. The build that a mix uses stays."""
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def files_have_changed(self) -> None:
+        self._packages = None
 
     def packages(self) -> dict[str, list[str]]:
         """The top-level packages anywhere in the tree, each with the folders that hold one of that name."""

@@ -59,7 +59,7 @@ def refresh(tree: Tree, repository: Repository, names: Iterable[str]) -> None:
             tree.files[name] = _digest(path)
         elif tree.files.pop(name, None):
             _vacate(tree.root, name)
-    tree._packages = None
+    tree.files_have_changed()
 
 
 def _copy_working_files(repository: Repository, destination: Path, scratch: Scratch) -> None:

@@ -7,7 +7,6 @@ import functools
 import gc
 import os
 import random
-import resource
 import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -67,7 +66,7 @@ class Pair:
 
     def start_afresh(self) -> None:
         self._inputs.restore()
-        seeds.seed(1)  # the caller may have drawn the inputs with seed 0
+        seeds.seed_for_a_call()
 
     def hold(self, side: int) -> Held:
         benchmark = self.benchmarks[side]
@@ -106,9 +105,9 @@ class Held:
         """Whether it may: every call blocks, in a process that has other threads."""
 
         def blocks() -> bool:
-            earlier = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+            earlier = tasks.times_blocked()
             attempt(self._benchmark.subject.call)
-            return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw > earlier
+            return tasks.times_blocked() > earlier
 
         return len(tasks.threads()) > 1 and all(blocks() for _ in range(_WAITING_CALLS))
 

@@ -28,6 +28,11 @@ def seed(value: int = 0) -> None:
             _seed(module, value)
 
 
+def seed_for_a_call() -> None:
+    """With the inputs' seed, a gradient that the call draws would equal an input, and a norm's would cancel."""
+    seed(1)
+
+
 @contextlib.contextmanager
 def undisturbed() -> Iterator[None]:
     """Afterwards the generators are as if nothing had been drawn inside. A failure may have left the GPU unusable."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import resource
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,3 +43,8 @@ def children_of(process: int) -> list[Task]:
             for child in map(int, Path(f"/proc/{process}/task/{thread}/children").read_text().split()):
                 found += [Task(child, is_process=True), *children_of(child)]
     return found
+
+
+def times_blocked() -> int:
+    """How often this thread has given up its core to wait."""
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw

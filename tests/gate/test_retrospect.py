@@ -27,6 +27,7 @@ def test_past_tags_are_measured_kept_and_marked_where_they_step(project):
 
     status, output = measure(project, "--measure", "v*", "test_report.py")
     assert (status, "+50.0% paired   150 µs  v10: change" in output, "it does not build" in output) == (0, True, True)
+    assert "Every commit ran" not in output
     [timeline] = history(folder=project.root).timelines
     assert [(point.subject, round(point.time * 1e6), bool(point.step)) for point in timeline.points] == [
         ("v1: change", 100, False),
@@ -37,6 +38,14 @@ def test_past_tags_are_measured_kept_and_marked_where_they_step(project):
 
     assert measure(project, "--measure", "v1..v2", "test_report.py")[0] == 0
     assert len(history(folder=project.root).timelines[0].points) == 2
+
+
+def test_a_flat_line_from_code_in_the_benchmarks_own_file_is_explained(project):
+    own = "from clock import spend\ndef run(): spend(1e-4)\ndef test_own(perf): perf(run)"
+    project.write({"test_own.py": own}).commit()
+    project.write({"test_own.py": own.replace("1e-4", "2e-4")}).commit()
+    output = measure(project, "--measure", "main~..main", "test_own.py")[1]
+    assert "Every commit ran the working tree's test_own.py, which changed in this range" in output
 
 
 @pytest.mark.parametrize(

@@ -146,6 +146,18 @@ def test_a_build_that_tracks_headers_stays_incremental(project, watch, tmp_path)
     assert log.read_text().split() == ["cost.c", "cost.c"]
 
 
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_a_build_that_stamps_each_link_is_not_trusted_with_headers(project, watch, tmp_path):
+    makefile = MAKEFILE.format(log=tmp_path / "compiled").replace("-shared", "-shared -Wl,--build-id=uuid")
+    sources = {"cost.c": '#include "cost.h"\nint cost(void) { return COST; }', "other.c": "int other;"}
+    project.write(sources | {"cost.h": "#define COST 100", "kernel.py": NATIVE, "Makefile": makefile})
+    project.configure("build: make").commit()
+    terminal = watch(project, "-k", "test_work[a]")
+    terminal.until(WAITING)
+    project.edit("cost.h", "100", "200")
+    assert "+100.0%" in terminal.until(WAITING)
+
+
 def test_bad_input_at_the_start_ends_it_and_keys_can_come_through_a_pipe(project):
     unknown = project.perfgate("watch", "--base", "nowhere")
     assert (unknown.status, "unknown ref" in unknown.output) == (2, True)

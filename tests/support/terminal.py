@@ -5,11 +5,17 @@ import os
 import pty
 import re
 import select
+import signal
 import subprocess
 import termios
 
 _PATIENCE = 120  # seconds
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+def _take_the_terminal():
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # tests that a script has put in the background ignore it
 
 
 class Terminal:
@@ -23,7 +29,7 @@ class Terminal:
             stdout=self._own,
             stderr=self._own,
             start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            preexec_fn=_take_the_terminal,
         )
 
     @property

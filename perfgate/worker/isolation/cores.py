@@ -38,7 +38,7 @@ class Watch:
 
     def __init__(self, cores: int) -> None:
         self._cores, self._threads = cores, _thread_seconds()
-        self._queued, self._blocks = core_wait_seconds() or 0.0, _blocks()
+        self._queued, self._blocks = core_wait_seconds() or 0.0, tasks.times_blocked()
         self._started, self._own, self._others = clock.now(), clock.thread_seconds(), _others_seconds()
 
     def team(self) -> Team:
@@ -48,7 +48,8 @@ class Watch:
         worked = {thread: seconds - self._threads.get(thread, 0.0) for thread, seconds in _thread_seconds().items()}
         threads = frozenset(thread for thread, seconds in worked.items() if seconds > least)
         # The kernel does not count a pool's processes until they end, but this thread has waited for them.
-        pool = _blocks() > self._blocks and accounted < 0.9 * elapsed and bool(tasks.children_of(os.getpid()))
+        waited = tasks.times_blocked() > self._blocks and accounted < 0.9 * elapsed
+        pool = waited and bool(tasks.children_of(os.getpid()))
         return Team(threads, roams=pool or others - sum(worked.values()) > least or len(threads) >= self._cores)
 
 
@@ -88,7 +89,3 @@ def _thread_seconds() -> dict[int, float]:
 def _others_seconds() -> float:
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     return clock.process_seconds() - clock.thread_seconds() + children.ru_utime + children.ru_stime
-
-
-def _blocks() -> int:
-    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw

@@ -35,8 +35,7 @@ class Caller:
         if self.subject.setup:
             seeds.seed()
             self.subject.prepare()
-        # With the inputs' seed, a gradient that the call draws would equal an input, and a norm's would cancel.
-        seeds.seed(1)
+        seeds.seed_for_a_call()
 
     @contextlib.contextmanager
     def prepared(self) -> Iterator[State]:
