@@ -51,10 +51,12 @@ def _describe(found: Bisection, good: str) -> Iterator[str]:
         yield f"{found.case}: {found.metric.replace('_', ' ')} against {good}"
     for step in found.steps:
         if metric := step.metric:
-            change = f"{units.percent(metric.change)} {units.margin(metric.low, metric.high)}"
-            yield f"  {step.commit[:7]} {change:>14}  {step.subject}"
+            change = units.percent(metric.change)
+            if metric.low is not None and metric.high is not None:
+                change += f" ({units.interval(metric.low, metric.high)})"
+            yield f"  {step.commit[:7]} {change:>24}  {step.subject}"
         else:
-            yield f"  {step.commit[:7]} {'skipped':>14}  {step.subject}: {_gist(step.skipped)}"
+            yield f"  {step.commit[:7]} {'skipped':>24}  {step.subject}: {_gist(step.skipped)}"
     if found.problem:
         yield found.problem
         return

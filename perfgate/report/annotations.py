@@ -39,7 +39,7 @@ def _annotation(row: Row) -> str:
     outcome = "result changed" if failure_of(case) == "changed" else case.verdict
     return command(
         "warning" if case.report_only else "error",
-        "\n".join(filter(None, [change, case.changed, *row.remarks, row.why])) or case.verdict,
+        "\n".join(filter(None, [change, *row.other_changes, case.changed, *row.remarks, row.why])) or case.verdict,
         file=case_id.module_of(case.id) if "::" in case.id else "",
         line=case.line,
         title=f"{row.label}: {outcome} on {row.result.runner}",

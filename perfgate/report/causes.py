@@ -30,16 +30,24 @@ def causes(case: Case) -> list[str]:
     profile = case.profile
     if profile is None:
         return []
-    found = list(_on_device(profile, case))
+    on_device, on_host = list(_on_device(profile, case)), []
     host = case.metrics.get("call_time") or case.metrics.get("time")
     if host and host.before is not None and host.after is not None:
-        found += _on_host(profile, host.before, host.after)
-    return found
+        on_host = _on_host(profile, host.before, host.after)
+    return [*on_device, *on_host] if _time_has_moved(case) else [*on_host, *on_device]
+
+
+def _time_has_moved(case: Case) -> bool:
+    time = case.metrics.get("time")
+    return time is not None and time.verdict in ("slower", "accepted", "faster")
 
 
 def _pairs(profile: Profile, kind: PartKind) -> list[Pair]:
     before, after = ({p.name: p for p in side if p.kind == kind} for side in (profile.before, profile.after))
-    pairs = [(before.get(name), after.get(name)) for name in before | after]
+    return _by_gain([(before.get(name), after.get(name)) for name in before | after])
+
+
+def _by_gain(pairs: Sequence[Pair]) -> list[Pair]:
     return sorted(pairs, key=lambda pair: -abs(_gain(pair)))
 
 
@@ -71,10 +79,10 @@ def _in_python(profile: Profile, change: float) -> list[str]:
 
 def _on_device(profile: Profile, case: Case) -> Iterator[str]:
     kernels = _with_replacement(_pairs(profile, "kernel"))
-    time = case.metrics.get("time")
-    moved = time is not None and time.verdict in ("slower", "accepted", "faster")
+    moved = _time_has_moved(case)
     largest = max(map(abs, map(_gain, kernels)), default=0)
-    told = [pair for pair in kernels if _differences(pair, "launches") or (moved and abs(_gain(pair)) >= largest / 5)]
+    # Another number of launches can explain a call time, and other resources cannot.
+    told = [pair for pair in kernels if _counts(pair) or (moved and abs(_gain(pair)) >= largest / 5)]
     for pair in told[:_SHOWN]:
         alike = "" if _differences(pair, "launches") else ", with the same grid and resources"
         yield _describe(pair, "launches") + alike
@@ -92,7 +100,7 @@ def _with_replacement(pairs: Sequence[Pair]) -> list[Pair]:
     """Where one kernel has gone and one has come, compare the two."""
     gone, come = [old for old, new in pairs if not new], [new for old, new in pairs if not old]
     if len(gone) == len(come) == 1:
-        return [(gone[0], come[0]), *(pair for pair in pairs if all(pair))]
+        return _by_gain([(gone[0], come[0]), *(pair for pair in pairs if all(pair))])
     return list(pairs)
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from perfgate.abridging import abridged
+
 _ACTIVE = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])")
 # Mentions, issue numbers, emoji and bare links are found after parsing, so a backslash does not stop them.
 _LINKING = re.compile(r"@(?=\w)|#(?=\d)|(?<![\w:]):(?=[\w+-]+:)|:(?=//)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
@@ -42,8 +44,18 @@ def code(value: str) -> str:
     return f"{fence} {value} {fence}" if "`" in value else f"`{value}`"
 
 
+def name(value: str) -> str:
+    """A case's, as code, so that a copy of it has nothing added."""
+    return code(_clipped(value, 200))
+
+
+def cell(markdown: str) -> str:
+    """In a table, a bar ends the cell even inside code."""
+    return markdown.replace("|", "\\|")
+
+
 def block(value: str) -> str:
-    value = _clipped(value, 2500)
+    value = abridged(value, 2500)
     fence = _fence(value, 3)
     return f"{fence}text\n{value}\n{fence}"
 

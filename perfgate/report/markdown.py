@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 import jinja2
 
 from perfgate.judge.status import Status, status_of
-from perfgate.model.metrics import METRICS
 from perfgate.model.result import Result, Verdict
 from perfgate.report import escape, units
+from perfgate.report.remarks import remarks_on
 from perfgate.report.rows import Row
 from perfgate.report.summary import Summary, compiles, counts, runner_facts
 
@@ -49,11 +49,12 @@ def render_summary(summary: Summary, limit: int = COMMENT_BYTES) -> str:
         "absences",
         "loosened",
         "warnings",
-        "means",
         "commands",
         "explained",
+        "legend",
     )
     facts = {name: getattr(summary, name) for name in names}
+    facts["means"] = [mean for mean in summary.means.shown if mean.matters]
     folded = len(summary.rows) if len(summary.rows) < limit // 60 else 0
     most = 60
     while True:
@@ -75,12 +76,13 @@ def _template() -> jinja2.Template:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        text=escape.text, prose=escape.prose, html=escape.html, code=escape.code, block=escape.block
+        text=escape.text, prose=escape.prose, html=escape.html, code=escape.code, name=escape.name, block=escape.block
     )
     environment.globals.update(
         icons=_ICONS,
         status_icon=_STATUS_ICONS.get,
         counts=counts,
+        remarks_on=remarks_on,
         changes_table=_changes_table,
         full_table=_full_table,
     )
@@ -90,7 +92,7 @@ def _template() -> jinja2.Template:
 def _groups(summary: Summary) -> dict[str, list[Row]]:
     groups: dict[str, list[Row]] = {}
     for row in summary.rows:
-        groups.setdefault(f"{row.operator} {row.dtype}".strip(), []).append(row)
+        groups.setdefault(row.family, []).append(row)
     return dict(sorted(groups.items()))
 
 
@@ -102,37 +104,44 @@ def _table(rows: Sequence[Row], columns: Sequence[Column]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _runner(several: bool) -> Column:
-    return "runner", False, lambda row: escape.text(row.result.runner, 60) if several else ""
-
-
 def _figure(row: Row, text: str) -> str:
     """Another tool's unit is free text."""
-    return escape.text(text, 60) if row.case.unit else text
+    return escape.text(text, 60) if row.case.unit else _unbroken(text)
 
 
-def _verdict(row: Row) -> str:
-    return f"{_ICONS[row.case.verdict]}&nbsp;{row.case.verdict}"
+def _unbroken(text: str) -> str:
+    """A narrow comment wraps its cells, and should not do so inside a figure."""
+    return text.replace(" ", "\N{NO-BREAK SPACE}")
+
+
+def _leading_columns(several: bool) -> list[Column]:
+    return [
+        ("", False, lambda row: f"{_ICONS[row.case.verdict]}&nbsp;{row.case.verdict}"),
+        ("case", False, lambda row: escape.cell(escape.name(row.label))),
+        ("runner", False, lambda row: escape.text(row.result.runner, 60) if several else ""),
+        ("before", True, lambda row: _figure(row, row.before)),
+        ("after", True, lambda row: _figure(row, row.after)),
+    ]
+
+
+def _change(row: Row) -> str:
+    """In bold if it is why the row is shown."""
+    change = f"**{row.change}**" if row.change and row.deciding is row.time else row.change
+    certainty = row.certainty(row.time)
+    return f"{change} <sub>{_unbroken(certainty)}</sub>" if certainty else change
 
 
 def _changes_table(rows: Sequence[Row], several: bool) -> str:
-    def name(row: Row) -> str:
-        metric = METRICS[row.headline[0]].label
-        return escape.text(row.label, 150) + (f" ({metric})" if metric else "")
-
     return _table(
         rows,
         [
-            ("", False, _verdict),
-            ("case", False, name),
-            _runner(several),
-            ("before", True, lambda row: _figure(row, row.before)),
-            ("after", True, lambda row: _figure(row, row.after)),
-            ("change", True, lambda row: f"**{row.change}** {row.margin}".strip() if row.change else ""),
+            *_leading_columns(several),
+            ("change", True, _change),
+            ("also", False, lambda row: "<br>".join(row.other_changes)),
             ("reference", True, lambda row: escape.text(row.peers, 200)),
             ("vs reference", True, lambda row: row.speed_up),
             ("throughput", True, lambda row: row.throughput),
-            ("error", True, lambda row: row.error if "→" in row.error else ""),
+            ("error", True, lambda row: row.error if row.error_has_moved else ""),
         ],
     )
 
@@ -154,23 +163,13 @@ def _full_table(rows: Sequence[Row], several: bool) -> str:
         return ", ".join(filter(None, [units.seconds(time), units.throughput(row.case, time)]))
 
     def remarks(row: Row) -> str:
-        resolved = row.case.verdict == "inconclusive" and units.interval(row.headline[1])
-        unresolved = [f"{METRICS[row.headline[0]].label} within {resolved}"] if resolved else []
-        return "" if row.needs_attention else escape.text("; ".join([*unresolved, *row.remarks]), 200)
+        return "" if row.needs_attention else escape.text("; ".join([*row.other_changes, *row.remarks]), 200)
 
     return _table(
         rows,
         [
-            ("", False, _verdict),
-            ("case", False, lambda row: escape.text(row.label, 150)),
-            _runner(several),
-            ("before", True, lambda row: _figure(row, row.amount("time", row.time.before))),
-            ("after", True, lambda row: _figure(row, row.amount("time", row.time.after))),
-            (
-                "change",
-                True,
-                lambda row: f"{units.percent(row.time.change)} {units.margin(row.time.low, row.time.high)}".strip(),
-            ),
+            *_leading_columns(several),
+            ("change", True, lambda row: row.change_of(row.time)),
             ("throughput", True, lambda row: row.throughput),
             ("call time", True, lambda row: secondary(row, "call_time")),
             ("peak memory", True, lambda row: secondary(row, "memory")),

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import jinja2
-
 from perfgate.report.summary import Summary, runner_facts
+from perfgate.report.templating import html_template
 from perfgate.report.terminal import closing_lines, columns_of
 
 
 def render_cell(summary: Summary) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("perfgate.report"), undefined=jinja2.StrictUndefined, autoescape=True
-    )
     columns = columns_of(summary.rows, summary.several)
-    return environment.get_template("cell.html.j2").render(
+    return html_template("cell").render(
         summary=summary,
         facts=[fact for result in summary.results for fact in runner_facts(result)],
         titles=list(columns),

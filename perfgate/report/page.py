@@ -6,22 +6,25 @@ import importlib.resources
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import jinja2
 import markupsafe
 import msgspec
 
 from perfgate.model.history import Timeline
-from perfgate.model.metrics import METRICS
+from perfgate.report.remarks import remarks_on
 from perfgate.report.rows import Row
 from perfgate.report.summary import Summary, counts, runner_facts
+from perfgate.report.templating import html_template
 
 _LIBRARIES = ("d3.min.js", "plot.umd.min.js")
+_MOST_FAILURES = 5  # at the top; each case shows its own as well
 
 
 def render_page(summary: Summary) -> str:
     rows = [*summary.notable, *(row for row in summary.rows if not row.needs_attention)]
     runners = [(result.job_name, [counts(result.cases), *runner_facts(result)]) for result in summary.results]
-    return _render("report", [_case(row) for row in rows], summary=summary, runners=runners)
+    failures = remarks_on([row for row in summary.notable if row.case.verdict in ("wrong", "error")])
+    data = [_case(row) for row in rows]
+    return _render("report", data, summary=summary, runners=runners, failures=failures[:_MOST_FAILURES])
 
 
 def render_history_page(timelines: Sequence[Timeline], warnings: Sequence[str]) -> str:
@@ -29,26 +32,27 @@ def render_history_page(timelines: Sequence[Timeline], warnings: Sequence[str]) 
 
 
 def _render(name: str, data: object, **values: object) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("perfgate.report"), undefined=jinja2.StrictUndefined, autoescape=True
-    )
     vendor = importlib.resources.files("perfgate.report") / "vendor"
     libraries = [markupsafe.Markup((vendor / file).read_text(encoding="utf-8")) for file in _LIBRARIES]
     # Inside a script element only "<" can end the data, and JSON has it nowhere but in strings.
     data = markupsafe.Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c"))
-    return environment.get_template(f"{name}.html.j2").render(data=data, libraries=libraries, **values)
+    return html_template(name).render(data=data, libraries=libraries, **values)
 
 
 def _case(row: Row) -> dict[str, Any]:
-    case, (name, metric) = row.case, row.headline
+    case, metric = row.case, row.time
     fields = {
         "id": case.id,
-        "label": f"{row.label} ({METRICS[name].label})" if METRICS[name].label else row.label,
-        "family": f"{row.operator} {row.dtype}".strip(),
+        "label": row.label,
+        "operator": row.operator,
+        "shape": row.shape,
+        "family": row.family,
         "runner": row.result.runner,
         "verdict": case.verdict,
-        "cells": [row.before, row.after, f"{row.change} {row.margin}".strip(), row.speed_up, row.throughput],
-        "unit": "B" if name == "memory" else case.unit or "s",
+        "cells": [row.before, row.after, row.change_of(metric), row.speed_up, row.throughput],
+        "also": row.other_changes,
+        "timeVerdict": metric.verdict,
+        "unit": case.unit or "s",
         "beforeRounds": _short(map(row.shown, metric.before_rounds)),
         "afterRounds": _short(map(row.shown, metric.after_rounds)),
         "remarks": [

@@ -2,47 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from pathlib import PurePosixPath
+from functools import cached_property
 
 from perfgate import rounding
 from perfgate.judge.status import failure_of
 from perfgate.judge.verdicts import SEVERITY
 from perfgate.model.metrics import METRICS
 from perfgate.model.result import Case, Metric, MetricName, Result
-from perfgate.report import units
+from perfgate.report import names, units
 from perfgate.report.causes import causes
+from perfgate.stats.rule import far_change
 
-_DTYPE = re.compile(r"(?<![a-z0-9])(b?float\d+\w*|u?int\d+|complex\d+|bool|bf16|fp\d+)(?![a-z0-9])")
-_TIMES_SIGN, _JOINING_DASH = re.compile(r"x(?<=\dx)(?=\d)"), re.compile(r"-(?<=\w-)(?=[\w-])")
 _NOTABLE_WARM_UP = 0.01  # seconds
-_END_OF_PARAMETERS = re.compile(r"\](::|$)")
-_IN_SCRIPT = re.compile(r"main(?:\[(.*?)\])?(?:::([^\[]*)(?:\[(.*)\])?(#\d+)?)?")
-
-
-def _split_id(case: str) -> tuple[str, str]:
-    """The operator (the test's name), and what tells its cases apart."""
-    module, separator, rest = case.partition("::")
-    if not separator:  # another tool's name, such as BM_copy/64 or add[float16 64]
-        operator, variant = [*re.split(r"[\[/]", module, maxsplit=1), ""][:2]
-        return (operator, variant.removesuffix("]")) if operator and not module.endswith(".py") else (module, "")
-    if not module.endswith(".py"):
-        return module, rest
-    if script := _IN_SCRIPT.fullmatch(rest):
-        arguments, operator, values, count = script.groups("")
-        return operator or PurePosixPath(module).stem, f"{values}{count} {arguments}".strip()
-    path, _, parameters = rest.partition("[")
-    operator, names = _split_path(path)
-    return operator, f"{names} {_END_OF_PARAMETERS.sub(' ', parameters, count=1)}".strip()
-
-
-@lru_cache(1024)
-def _split_path(path: str) -> tuple[str, str]:
-    parts = path.split("::")
-    test = next((index for index, part in enumerate(parts) if part.startswith(("test", "bench"))), 0)
-    return ".".join([*parts[:test], re.sub(r"^(test|bench)_(?=.)", "", parts[test])]), " ".join(parts[test + 1 :])
+_NOTABLE_ERROR_RATIO, _ONE_ROUNDING = 1.5, 0.5  # the latter in epsilons
+_VISIBLE = 0.0005  # a smaller change is shown as none
 
 
 @dataclass
@@ -51,47 +25,41 @@ class Row:
     result: Result
     label: str = ""  # short, and unique among the report's cases
     time: Metric = field(init=False)
-    _parts: tuple[str, str] = field(init=False)
+    shape: str = field(init=False)  # what tells it from its operator's other cases
+    _operator: str = field(init=False)
 
     def __post_init__(self) -> None:
         self.time = self.case.metrics.get("time") or Metric(self.case.verdict, change=self.case.change)
-        self._parts = _split_id(self.case.id)
+        self._operator, self.shape = names.operator_and_shape(self.case.id)
 
     @property
     def operator(self) -> str:
-        return self.case.group or self._parts[0]
+        return self.case.group or self._operator
 
     @property
-    def short_name(self) -> str:
-        if ".py::" not in self.case.id:
-            return self.case.id
-        variant = _TIMES_SIGN.sub("×", _JOINING_DASH.sub(" ", self._parts[1]))
-        return f"{self._parts[0]} {variant}".strip()
-
-    @property
-    def dtype(self) -> str:
-        match = _DTYPE.search(self._parts[1])
-        return match[0] if match else ""
+    def family(self) -> str:
+        """Its operator and dtype."""
+        return f"{self.operator} {names.dtype_in(self.shape)}".strip()
 
     @cached_property
-    def headline(self) -> tuple[MetricName, Metric]:
+    def deciding(self) -> Metric:
         """The metric that gave the case its verdict."""
-        deciding = ((n, m) for n in METRICS if (m := self.case.metrics.get(n)) and m.verdict == self.case.verdict)
-        return next(deciding, ("time", self.time))
+        metrics = filter(None, map(self.case.metrics.get, METRICS))
+        return next((metric for metric in metrics if metric.verdict == self.case.verdict), self.time)
 
     @property
     def other_changes(self) -> list[str]:
-        """What moved besides the headline, and always the time."""
-        return [
-            f"{METRICS[name].label or 'device time'} {units.amount(name, m.before)} → {units.amount(name, m.after)}"
-            f"{f' ({units.percent(m.change)})' if m.change is not None else ''}"
-            for name, m in self.case.metrics.items()
-            if name != self.headline[0] and m.verdict in ("slower", "accepted", "faster") and not self._follows(name, m)
-        ]
+        """What moved besides the time, or is the reason for doubt."""
+        return [_other_change(name, metric) for name, metric in self.case.metrics.items() if self._adds(name, metric)]
 
-    def _follows(self, name: MetricName, metric: Metric) -> bool:
+    def _adds(self, name: MetricName, metric: Metric) -> bool:
         """Call time includes device time, so it says nothing new when it merely moves along."""
-        return name == "call_time" and metric.verdict == self.time.verdict
+        if name == "time" or metric.verdict in ("unchanged", "new"):
+            return False
+        moves_along = _has_moved(self.time) and (metric.change or 0) * (self.time.change or 0) > 0
+        if metric is self.deciding:
+            return True
+        return _has_moved(metric) and not (name == "call_time" and moves_along)
 
     def shown(self, cost: float | None) -> float | None:
         """The figure as its tool gave it."""
@@ -102,19 +70,34 @@ class Row:
 
     @property
     def before(self) -> str:
-        return self.amount(self.headline[0], self.headline[1].before)
+        return self.amount("time", self.time.before)
 
     @property
     def after(self) -> str:
-        return self.amount(self.headline[0], self.headline[1].after)
+        return self.amount("time", self.time.after)
 
     @property
     def change(self) -> str:
-        return units.percent(self.headline[1].change)
+        return units.percent(self.time.change)
 
-    @property
-    def margin(self) -> str:
-        return units.margin(self.headline[1].low, self.headline[1].high)
+    def change_of(self, metric: Metric) -> str:
+        return f"{units.percent(metric.change)} {self.certainty(metric)}".strip()
+
+    def certainty(self, metric: Metric) -> str:
+        """What stands beside a change: its interval, and what else is needed to see why it has its verdict."""
+        if metric.change is None:
+            return ""
+        if metric.low is None or metric.high is None:
+            is_stored = self.result.mode in ("stored", "baselines") and metric.after_rounds and metric.threshold
+            return f"(allowance {units.share(metric.threshold or 0)})" if is_stored else ""
+        interval, excludes_zero = units.interval(metric.low, metric.high), metric.low > 0 or metric.high < 0
+        if metric.verdict == "inconclusive" and excludes_zero:
+            return f"({interval}, unconfirmed)"
+        if metric.verdict == "unchanged" and excludes_zero and metric.threshold and abs(metric.change) >= _VISIBLE:
+            return f"({interval}, under {units.share(metric.threshold)})"
+        if metric.verdict in ("slower", "accepted") and not excludes_zero:  # the proof is the count of stragglers
+            return "(in some processes)"
+        return f"({interval})"
 
     @property
     def speed_up(self) -> str:
@@ -132,6 +115,13 @@ class Row:
         )
         text = " → ".join(dict.fromkeys(sides))
         return text and f"{text} ε"
+
+    @property
+    def error_has_moved(self) -> bool:
+        before, after = self.case.error_before, self.case.error_after
+        if before is None or after is None:
+            return False
+        return max(before, after) > _NOTABLE_ERROR_RATIO * max(min(before, after), _ONE_ROUNDING)
 
     @property
     def throughput(self) -> str:
@@ -158,7 +148,7 @@ class Row:
         first = filter(
             None, [self.case.message, *(f"a probe warns: {text}" for text in self.case.cautions), doubt, tuning]
         )
-        return [*first, *self.other_changes, *self.case.notes, *filter(None, [self.warm_up]), *ungated]
+        return [*first, *self.case.notes, *filter(None, [self.warm_up]), *ungated]
 
     @property
     def warm_up(self) -> str:
@@ -176,15 +166,29 @@ class Row:
     def needs_attention(self) -> bool:
         """It belongs above the fold."""
         quiet = self.case.verdict in ("unchanged", "inconclusive", "skipped", "new")
-        suspicious = self.case.verdict == "inconclusive" and (self.headline[1].change or 0) > (
-            self.headline[1].threshold or 0
-        )
+        suspicious = any(map(_has_moved, [self.time, *self.case.metrics.values()]))
         return not quiet or suspicious or bool(failure_of(self.case) or self.case.too_good or self.case.cautions)
 
     @property
     def rank(self) -> tuple[bool, bool, int, float]:
         """Worst first."""
-        change = self.headline[1].change
+        change = self.deciding.change
         gates = bool(failure_of(self.case)) and not self.case.report_only
         is_old = self.case.verdict == "wrong" and not self.case.metrics and bool(self.case.old_mismatch)
         return not gates, is_old, SEVERITY.index(self.case.verdict), -abs(1e30 if change is None else change)
+
+
+def _has_moved(metric: Metric) -> bool:
+    """Or seems to have: an unconfirmed loss past its threshold, or a large unconfirmed gain."""
+    if metric.verdict != "inconclusive":
+        return metric.verdict in ("slower", "accepted", "faster")
+    change, threshold = metric.change or 0, metric.threshold or 0
+    return change > threshold or change < -far_change(threshold)
+
+
+def _other_change(name: MetricName, metric: Metric) -> str:
+    before, after = units.amount(name, metric.before), units.amount(name, metric.after)
+    if metric.change is None:
+        return f"{METRICS[name].label} {before} → {after}"
+    doubt = ", unconfirmed" if metric.verdict == "inconclusive" else ""
+    return f"{METRICS[name].label} {units.percent(metric.change)} to {after}{doubt}"

@@ -2,38 +2,26 @@
 
 from __future__ import annotations
 
-import math
 import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
 
 from perfgate.judge.status import Status, emptiness, failure_of, status_of
 from perfgate.judge.verdicts import SEVERITY
 from perfgate.model import words
-from perfgate.model.result import Case, Metric, Result
+from perfgate.model.metrics import METERS
+from perfgate.model.result import Case, Result
 from perfgate.report import units
+from perfgate.report.means import Means
+from perfgate.report.names import short_name
 from perfgate.report.rows import Row
-from perfgate.stats.estimates import FEWEST_FOR_INTERVAL, estimate
 
 _COUNT_ORDER = [*SEVERITY[:4], "faster", *(verdict for verdict in SEVERITY[4:] if verdict != "faster")]
-_MOST_MEANS = 20
 _ACCEPTED = {True: " (accepted)", False: ""}
 _SLOW_FIRST_CALL = 0.1  # seconds beyond a warm call: something was compiled
-
-
-@dataclass(frozen=True)
-class OperatorMean:
-    operator: str
-    runner: str
-    cases: int
-    change: str
-    margin: str
-    speed_up: str
-    losers: str  # the slower cases of an operator that has gained on the whole
 
 
 @dataclass(frozen=True)
@@ -53,7 +41,7 @@ class Summary:
         self.status = status_of(results, self.missing)
         self.several = len(results) + len(self.missing) > 1
         self.rows = [Row(case, result) for result in results for case in result.cases]
-        names = [row.short_name for row in self.rows]
+        names = [short_name(row.case.id) for row in self.rows]
         uses = Counter(name for name, _ in {(name, row.case.id) for name, row in zip(names, self.rows, strict=True)})
         for name, row in zip(names, self.rows, strict=True):
             row.label = name if uses[name] == 1 else row.case.id
@@ -167,24 +155,24 @@ class Summary:
         return [row for row in self.notable if row.case.profile and row.why]
 
     @cached_property
-    def _operators(self) -> list[tuple[tuple[str, str], list[Row]]]:
-        groups: dict[tuple[str, str], list[Row]] = {}
-        for row in self.rows:
-            if row.time.change is not None and row.time.change > -1 and row.case.verdict != "wrong":
-                groups.setdefault((row.operator, row.result.runner), []).append(row)
-        return [(key, rows) for key, rows in sorted(groups.items()) if len(rows) > 1]
+    def means(self) -> Means:
+        return Means(self.rows)
 
     @property
-    def has_more_means(self) -> bool:
-        return len(self._operators) > _MOST_MEANS
-
-    @property
-    def means(self) -> list[OperatorMean]:
-        """Of many operators, those that moved most."""
-        shown = self._operators
-        if self.has_more_means:
-            shown = sorted(shown, key=lambda group: -abs(_log_mean(group[1])))[:_MOST_MEANS]
-        return [_mean(*key, rows) for key, rows in shown]
+    def legend(self) -> list[str]:
+        """How to read the figures, as far as this report has them."""
+        applies = {
+            "In brackets is the change's 95% interval.": any(row.time.low is not None for row in self.rows),
+            "An allowance is how far a time may lie from its stored number.": any(
+                "allowance" in row.certainty(row.time) for row in self.rows if row.time.low is None
+            ),
+            "GPU times are device times.": any(METERS[row.case.timer].on_device for row in self.rows),
+            "GB/s counts the bytes that each benchmark declares.": any(row.case.bytes for row in self.rows),
+            "Error is against the reference in float64, in epsilons (ε) of the output's dtype.": any(
+                row.error for row in self.rows
+            ),
+        }
+        return [text for text, holds in applies.items() if holds]
 
     @property
     def commands(self) -> dict[str, str]:
@@ -230,6 +218,8 @@ def runner_facts(result: Result) -> list[str]:
         after = result.after_commit[:7] + ("" if result.clean else " with uncommitted edits")
         before = {"stored": "stored numbers", "baselines": "baselines"}.get(result.mode or "", "")
         before = " at ".join(filter(None, [before, (result.before_commit or "")[:7]]))
+        if result.mode == "base" and result.before_commit == result.after_commit and not result.clean:
+            after = "uncommitted edits"
         facts.append(f"{before} → {after}")
     compiled = [c for c in result.cases if compiles(c)]
     first_calls = [
@@ -238,7 +228,8 @@ def runner_facts(result: Result) -> list[str]:
     for name, sides in {"build": [result.build_before, result.build_after], "first calls": first_calls}.items():
         if any(sides):
             facts.append(f"{name} {' → '.join(units.seconds(side) for side in sides if side)}")
-            facts[-1] += " (the base's from the cache)" * (name == "build" and result.build_cached)
+            if name == "build" and result.build_cached:
+                facts[-1] += " (the base's from the cache)"
     if result.seconds is not None:
         facts.append(f"took {result.seconds:,.{int(result.seconds < 2)}f} s")
     return facts
@@ -250,37 +241,6 @@ def compiles(case: Case) -> bool:
         return False
     first = max(case.first_call_before or 0, case.first_call_after or 0)
     return first - 3 * max(case.metrics["time"].before or 0, case.metrics["time"].after or 0) > _SLOW_FIRST_CALL
-
-
-def _log_mean(rows: Sequence[Row]) -> float:
-    return fmean([math.log1p(row.time.change or 0) for row in rows])
-
-
-def _mean(operator: str, runner: str, rows: Sequence[Row]) -> OperatorMean:
-    centre = _log_mean(rows)
-    margin = ""
-    shared = min(len(row.time.rounds) for row in rows)
-    if shared >= FEWEST_FOR_INTERVAL:
-        # Cases share their workers, so their errors are not independent: average within each pair of them first.
-        _, low, high = estimate([fmean(row.time.rounds[i] for row in rows) for i in range(shared)])
-        # However they are related, the mean is no less certain than the cases, which may have had more waves.
-        own = fmean(_log_width(row.time) for row in rows)
-        half = min(high - low, own) / 2
-        margin = units.margin(math.expm1(centre - half), math.expm1(centre + half))
-    ratios = [row.case.reference_ratio for row in rows if row.case.reference_ratio]
-    speed_up = math.exp(fmean(map(math.log, ratios))) if len(ratios) == len(rows) else None
-    lost = sorted(
-        (row for row in rows if centre < 0 and row.time.verdict in ("slower", "accepted")), key=lambda row: row.rank
-    )
-    losers = words.listed([f"{row.label} ({units.percent(row.time.change)})" for row in lost], 3)
-    change = units.percent(math.expm1(centre))
-    return OperatorMean(operator, runner, len(rows), change, margin, units.times(speed_up), losers)
-
-
-def _log_width(metric: Metric) -> float:
-    if metric.low is None or metric.high is None or min(metric.low, metric.high) <= -1:
-        return math.inf
-    return abs(math.log1p(metric.high) - math.log1p(metric.low))
 
 
 def _command(name: str, result: Result, selection: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from perfgate.judge.status import Status
-from perfgate.model.metrics import METRICS
+from perfgate.report.remarks import remarks_on
 from perfgate.report.rows import Row
 from perfgate.report.summary import Summary, runner_facts
 
@@ -52,9 +52,9 @@ def print_report(summary: Summary, console: Console) -> None:
         console.print(_table(rows[:_MOST_ROWS], summary.several), soft_wrap=False)
         if len(rows) > _MOST_ROWS:
             say(console, f"… and {len(rows) - _MOST_ROWS:,} more; --json has them all")
-    for mean in summary.means:
+    for mean in summary.means.shown:
         where = f" on {mean.runner}" if summary.several else ""
-        line = f"{mean.operator}{where}: geometric mean {mean.change} {mean.margin} over {mean.cases} cases"
+        line = f"{mean.operator}{where}: geometric mean {mean.change}{mean.interval} over {mean.cases} cases"
         say(console, line + (mean.losers and f"; slower: {mean.losers}"), "dim")
 
     console.print()
@@ -72,13 +72,10 @@ def render_text(summary: Summary) -> str:
 
 def closing_lines(summary: Summary, rows: Sequence[Row]) -> Iterator[tuple[str, str]]:
     """What is said under the table of these rows, each line with its style."""
-    said: dict[str, list[Row]] = {}
-    for row in rows:
-        if row.remarks:
-            said.setdefault("; ".join(row.remarks), []).append(row)
-    for remark, (row, *others) in said.items():
+    for remark in remarks_on(rows):
+        first, *others = remark.rows
         more = f" and {len(others)} more" if others else ""
-        yield f"{row.case.id}{more}: {remark}", _STYLES.get(row.case.verdict, "")
+        yield f"{first.case.id}{more}: {remark.text}", _STYLES.get(first.case.verdict, "")
     for row in summary.explained[:_MOST_CAUSES]:
         yield f"why {row.label}{f' on {row.result.runner}' if summary.several else ''} changed: {row.why}", ""
     for prefix, messages, style in (
@@ -98,11 +95,12 @@ def columns_of(rows: Sequence[Row], several: bool) -> dict[str, Sequence[str]]:
     """By their titles, those that are not empty."""
     columns: dict[str, Sequence[str]] = {
         "verdict": [row.case.verdict for row in rows],
-        "case": [f"{r.label} ({m})" if (m := METRICS[r.headline[0]].label) else r.label for r in rows],
+        "case": [row.label for row in rows],
         "runner": [row.result.runner if several else "" for row in rows],
         "before": [row.before for row in rows],
         "after": [row.after for row in rows],
-        "change": [f"{row.change} {row.margin}".strip() for row in rows],
+        "change": [row.change_of(row.time) for row in rows],
+        "also": ["; ".join(row.other_changes) for row in rows],
         "reference": [row.peers for row in rows],
         "vs reference": [row.speed_up for row in rows],
         "throughput": [row.throughput for row in rows],
@@ -115,8 +113,9 @@ def _table(rows: Sequence[Row], several: bool) -> Table:
     columns = columns_of(rows, several)
     table = Table(box=None, pad_edge=False, header_style="bold")
     for title in columns:
-        words = title in ("verdict", "case", "runner")
-        table.add_column(title, justify="left" if words else "right", no_wrap=title != "case", overflow="fold")
+        words = title in ("verdict", "case", "runner", "also")
+        wraps = title in ("case", "also")
+        table.add_column(title, justify="left" if words else "right", no_wrap=not wraps, overflow="fold")
     for row, cells in zip(rows, zip(*columns.values(), strict=True), strict=True):
         table.add_row(*(Text(plain(" ".join(cell.split()))) for cell in cells), style=_STYLES.get(row.case.verdict))
     return table

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from perfgate.model.metrics import METRICS
-from perfgate.model.result import Case, Metric, MetricName
+from perfgate.model.result import Case, MetricName
 
 
 def _three_digits(value: float) -> str:
@@ -51,13 +51,14 @@ def percent(change: float | None) -> str:
     return "0.0%" if abs(change) < 0.0005 else f"{change:+,.1%}".replace("-", "−")
 
 
-def margin(low: float | None, high: float | None) -> str:
-    """Half the 95% interval, in percentage points."""
-    return "" if low is None or high is None else f"±{max((high - low) * 50, 0.1):,.1f}"
+def share(value: float) -> str:
+    """A threshold."""
+    return f"{float(f'{value * 100:.3g}'):,g}%"
 
 
-def interval(metric: Metric) -> str:
-    return "" if metric.low is None else f"{percent(metric.low)} to {percent(metric.high)}"
+def interval(low: float, high: float) -> str:
+    """Its ends, in percentage points. They need not lie evenly about the estimate."""
+    return " to ".join(percent(end).removesuffix("%") for end in (low, high))
 
 
 def times(ratio: float | None) -> str:

@@ -24,6 +24,7 @@ from perfgate.host.trees import Tree
 from perfgate.model.files import read_text
 from perfgate.worker.protocol import SIDE_VARIABLE, Side, TuningRecords
 
+_BESIDE_THE_WORKER = ("__init__", "abridging", "examination", "layout", "percent", "perf_events", "rounding", "tally")
 _PACKAGE = Path(__file__).parents[1]
 _TOKEN = re.compile(r"(GITHUB|GH|ACTIONS|INPUT)_.*TOKEN")
 _WITHHELD = (
@@ -84,7 +85,7 @@ class Runtime:
         # A copy of the worker goes first on the path, so the benchmarks' Python needs no perfgate of its own.
         self.worker_home = scratch.root / "worker"
         shutil.copytree(_PACKAGE / "worker", self.worker_home / "perfgate" / "worker")
-        for module in ("__init__", "examination", "layout", "percent", "perf_events", "rounding", "tally"):
+        for module in _BESIDE_THE_WORKER:
             shutil.copy(_PACKAGE / f"{module}.py", self.worker_home / "perfgate")
 
         found = self._probe(after)

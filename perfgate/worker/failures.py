@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import traceback
 
+from perfgate.abridging import abridged
 from perfgate.worker.benchmark import BenchmarkError
 
 _MACHINERY = tuple(f"{os.sep}{name}{os.sep}" for name in ("perfgate/worker", "_pytest", "pluggy"))
@@ -17,7 +18,7 @@ def describe_exception(error: BaseException) -> str:
         for frame in traceback.extract_tb(error.__traceback__)
         if not any(part in frame.filename for part in _MACHINERY)
     ]
-    text = str(error).strip()[:_LIMIT]
+    text = abridged(str(error).strip(), _LIMIT)
     if isinstance(error, SystemExit):
         text = f"the benchmark called sys.exit({text})"
     elif not isinstance(error, BenchmarkError):
@@ -32,4 +33,4 @@ def last_lines(text: str) -> str:
     errors = [line[1:].strip() for line in lines if line.startswith("E ")]
     places = [line.partition(": in ")[0] for line in lines if ": in " in line and not line.startswith((" ", "E "))]
     where = f" (at {places[-1]})" if errors and places else ""
-    return "\n".join(errors or lines[-8:])[:_LIMIT] + where
+    return abridged("\n".join(errors or lines[-8:]), _LIMIT) + where

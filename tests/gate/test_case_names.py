@@ -7,6 +7,8 @@ import inspect
 import numpy as np
 import pytest
 
+from perfgate.commands.keyword import keyword_filter
+from perfgate.report.names import short_name
 from perfgate.sources.pytest.peers import Peers
 from perfgate.worker.helpers.names import name_from_callers
 from perfgate.worker.helpers.projects import name_in_liger
@@ -116,3 +118,31 @@ def test_what_k_selects_inside_a_test(request, expression, runs, cases):
     assert keywords.selects_test(test) == runs
     if runs:
         assert [name for name in ("float16-4x8", "float32-4x8") if keywords.selects_case(test, name)] == cases
+
+
+PASTED = """
+import pytest, kernel
+from timing import time_it
+
+@pytest.mark.parametrize("shape", ["(1, 2)", "1e-05", "N=3"])
+def test_plain(perf, shape):
+    perf(lambda: kernel.work("a"))
+
+class TestMany:
+    def test_named(self, perf):
+        perf(lambda: kernel.work("a"), name="a b")
+
+def test_perf_helper():
+    for size in (1, 2):
+        time_it(lambda: kernel.work("a") * size)
+"""
+
+
+def test_the_names_in_a_report_can_be_pasted_into_k(project):
+    project.write({"tests/test_work.py": PASTED, "timing.py": "def time_it(fn): return 1.0"})
+    project.configure("helpers: [{function: 'timing:time_it', unit: s}]").commit()
+    names = {short_name(case["id"]): case["id"] for case in project.check().result["cases"]}
+    assert {"plain[(1, 2)]", "plain[1e-05]", "plain[N=3]", "TestMany::test_named::a b"} < names.keys()
+    for name in ["plain[(1, 2)]", "TestMany::test_named::a b", list(names)[-1]]:
+        assert [case["id"] for case in project.check("-k", name).result["cases"]] == [names[name]]
+    assert all(keyword_filter(name)(case) for name, case in names.items())

@@ -26,7 +26,7 @@ def test_the_function_that_gained_is_named_and_an_impossible_bandwidth_is_doubte
         "kernel.py", "def work(name):", "def tidy():\n    for _ in range(20_000): pass\ndef work(name):\n    tidy()"
     )
     run = project.check()
-    assert "why work a changed: `kernel.py:tidy` none → " in run.output
+    assert "why work[a] changed: `kernel.py:tidy` none → " in run.output
     assert "calls 0 → 1" in run.output
     assert "100,000 GB/s is more than this machine can move" in run.cases["test_work[b]"]["too_good"]
     assert not {"too_good"} & run.cases["test_work[a]"].keys()
@@ -66,7 +66,7 @@ def test_a_kernels_resources_copies_and_waits():
         "`Memcpy DtoH` none → 2.00 µs, copies 0 → 1",
         "synchronisations 0 → 1",
     ]
-    assert "Why:\n- a: `rows` 100 µs → 200 µs, grid" in render_markdown(Result(1, "box", [case]))
+    assert "Why:\n- `a`: `rows` 100 µs → 200 µs, grid" in render_markdown(Result(1, "box", [case]))
 
 
 def test_a_replaced_kernel_is_compared_with_its_successor_under_a_short_name():
@@ -75,6 +75,16 @@ def test_a_replaced_kernel_is_compared_with_its_successor_under_a_short_name():
     assert causes(case) == [
         "`fill` → `vectorized_elementwise_kernel<FillFunctor>` 100 µs → 200 µs, launches 1 → 2, registers 16 → 20"
     ]
+
+
+def test_the_kernel_that_explains_most_comes_first_and_one_that_explains_nothing_is_left_out():
+    def kernels(main, other, grid):
+        return [Part("kernel", "main", 1, main), Part("kernel", other, 1, 1e-6), Part("kernel", "x", 1, 1e-6, grid)]
+
+    before, after = kernels(1e-4, "fill", [16]), kernels(2e-4, "reduce", [1])
+    assert causes(slower(before, after)) == ["`main` 100 µs → 200 µs, with the same grid and resources"]
+    launcher = slower(before, [*kernels(1e-4, "fill", [1]), Part("function", "k.py:tune", 1, 1e-4)], "call_time")
+    assert causes(launcher) == ["`k.py:tune` none → 100 µs, calls 0 → 1"]
 
 
 def test_a_trace_is_cut_at_the_markers_and_the_timers_own_waits_are_left_out():

@@ -28,7 +28,7 @@ def test_an_uncommitted_slowdown_fails_and_is_named(project, tmp_path):
     time = run.cases[A]["metrics"]["time"]
     assert (run.cases[A]["change"], time["before"], time["after"]) == pytest.approx((0.05, 1e-4, 1.05e-4))
     assert time["rounds"] == pytest.approx([math.log(1.05)] * len(time["rounds"]))
-    assert "| work a | 100 µs | 105 µs | **+5.0%**" in (tmp_path / "comment.md").read_text()
+    assert "| `work[a]` | 100\xa0µs | 105\xa0µs | **+5.0%**" in (tmp_path / "comment.md").read_text()
 
 
 def test_a_change_under_the_threshold_is_unchanged(project):

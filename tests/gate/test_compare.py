@@ -193,7 +193,7 @@ def test_the_command_follows_the_configuration_and_report_merges_its_result(judg
     for name, value in github.environment(EVENT_PATH="", EVENT_NAME="").items():
         monkeypatch.setenv(name, value)
     assert run(["report", "result.json", "--expect", "cpp", "--post"]) == 1
-    assert "| copy | 1.00 ms | 1.07 ms | **+7.0%** |" in github.comments[0]["body"]
+    assert "| `copy` | 1.00\xa0ms | 1.07\xa0ms | **+7.0%** |" in github.comments[0]["body"]
 
 
 def custom(unit="ms", **values):

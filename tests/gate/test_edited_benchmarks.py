@@ -75,7 +75,7 @@ def test_a_removed_case_is_listed_and_still_measured(project, cost, status, verd
     project.edit(FILE, ', "b"]', "]")
     run = project.check()
     assert (run.status, run.verdicts[B]) == (status, verdict)
-    assert "benchmarks removed: work b" in run.output
+    assert "benchmarks removed: work[b]" in run.output
 
 
 def test_one_id_with_other_parameters_is_compared_by_each_of_them(project):

@@ -87,7 +87,7 @@ def test_a_hundred_thousand_cases_fit_keep_the_worst_and_say_where_the_rest_is()
     comment = render_summary(Summary(merge_results(results), links=Links(page="https://example.com/page")))
     assert len(comment.encode()) <= 65_000
     assert "11,136 slower, 88,896 unchanged on 8 runners" in comment
-    assert re.search(r"slower \| (.*?) \|", comment)[1] == "op37 63 1557"
+    assert re.search(r"slower \| (.*?) \|", comment)[1] == "`op37[63-1557]`"
     assert "11,076 more, in [the full report](https://example.com/page)" in comment
 
 
@@ -95,6 +95,6 @@ def test_annotations_stay_one_command_each_and_stop_at_ten():
     hostile = Case("a,b:c.py::test_x[%\n::y::]", "error", None, message="50%\r\n::error::x ##[y]", line=3)
     lines = list(annotate(Summary([result(hostile)])))
     assert lines == [
-        "::error file=a%2Cb%3Ac.py,line=3,title=x %25%0A%3A%3Ay%3A%3A%3A error on h100::50%25%0D%0A::error::x ## [y]"
+        "::error file=a%2Cb%3Ac.py,line=3,title=x[%25%0A%3A%3Ay%3A%3A]%3A error on h100::50%25%0D%0A::error::x ## [y]"
     ]
     assert len(list(annotate(Summary([result(*(case(f"a{n}", "slower", 0.1) for n in range(30)))])))) == 10

@@ -179,8 +179,8 @@ def test_each_metric_catches_its_own_slowdown_and_a_fault_spoils_no_other_case(e
     assert run.cases["test_it[same]"]["timer"] == "cupti"
     assert set(run.cases["test_it[host]"]["metrics"]) == {"time"}
     assert run.status == 1
-    assert re.search(r"why it device changed: `spin_kernel` [\d.]+ µs → [\d.]+ µs, with the same grid", run.output)
-    assert re.search(r"why it launcher changed: `kernel.py:run` [^;]+; `time.sleep` none → 1", run.output)
+    assert re.search(r"why it\[device\] changed: `spin_kernel` [\d.]+ µs → [\d.]+ µs, with the same grid", run.output)
+    assert re.search(r"why it\[launcher\] changed: `kernel.py:run` [^;]+; `time.sleep` none → 1", run.output)
 
 
 TRITON = """
@@ -219,7 +219,7 @@ def test_the_cause_and_what_is_too_good_are_told(empty):
     empty.write({"kernel.py": TRITON, "test_it.py": TOO_GOOD}).commit()
     empty.edit("kernel.py", "CHANGED = False", "CHANGED = True")
     run = empty.check()
-    [why] = [line for line in run.output.splitlines() if line.startswith("why it kernel")]
+    [why] = [line for line in run.output.splitlines() if line.startswith("why it::kernel")]
     for said in ("grid 4,096 → 64", "registers ", "spills 0 → ", "copies 0 → 1", "synchronisations 0 → 1"):
         assert said in why
     assert "launches no GPU work" in run.cases["test_it::view"]["too_good"]

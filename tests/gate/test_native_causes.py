@@ -88,11 +88,11 @@ def test_executing_more_fails_and_having_moved_only_warns(compiled):
     more, moved = run.cases["test_run[work]"], run.cases["test_run[idle]"]
     assert (run.status, more["verdict"], moved["verdict"]) == (1, "slower", "slower")
     assert (more.get("report_only"), moved.get("report_only")) == (None, True)
-    assert "why run work changed: `tidy` " in run.output
+    assert "why run[work] changed: `tidy` " in run.output
     assert "its machine code or constants changed; executes more: " in run.output
     tidy = more["profile"]["native"]["functions"][0]
     assert 4 <= (tidy["executed_after"] - tidy["executed_before"]) / 299_990 <= 8
-    assert "why run idle changed: same instructions, moved: " in run.output
+    assert "why run[idle] changed: same instructions, moved: " in run.output
     assert "what has changed is `added`, `tidy`" in run.output
 
 

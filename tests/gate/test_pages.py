@@ -9,7 +9,10 @@ from playwright.sync_api import sync_playwright
 from perfgate.cli import run
 from perfgate.commands.history import history
 from perfgate.model.baseline import Entry, Measured, write_entries
-from perfgate.model.result import Problem, write_result
+from perfgate.model.history import Point, Timeline
+from perfgate.model.result import Case, Problem, write_result
+from perfgate.report.page import render_history_page, render_page
+from perfgate.report.summary import Summary
 from support.results import case, result
 
 HOSTILE = "</script><img src=x onerror=alert(1)><a href='https://example.com'>x</a>"
@@ -48,16 +51,25 @@ def test_a_report_sorts_filters_and_plots_in_light_and_dark(visit, tmp_path):
     assert run(["report", str(tmp_path / "result.json"), "--quiet", "--html", str(tmp_path / "page.html")]) == 1
     page = visit(tmp_path / "page.html")
     names = page.locator("tbody td:nth-child(2)")
-    assert (page.inner_text("#range"), names.first.inner_text()) == ("1 to 30 of 10,001", f"fill {HOSTILE}")
+    assert (page.inner_text("#range"), names.first.inner_text()) == ("1 to 30 of 10,001", f"fill[{HOSTILE}]")
     assert page.locator("img, a").count() == 0
-    assert (page.locator("#changes .intervals line").count(), points(page, "#changes")[0][-11:]) == (30, "+30.0% ±0.4")
+    assert page.inner_text("#operator") == "Change in time by shape: fill"
+    assert sorted(text.rpartition(": ")[2] for text in points(page, "#changes")) == [
+        "+30.0% (+29.6 to +30.4)",
+        "−50.0% (−50.4 to −49.6)",
+    ]
 
     page.click("th:has-text('change')", click_count=2)
     names.first.click()
-    assert (names.first.inner_text(), points(page, "#rounds")) == ("fill a", ["2", "2.1", "1", "1.1"])
+    assert (names.first.inner_text(), points(page, "#rounds")) == ("fill[a]", ["2", "2.1", "1", "1.1"])
     page.fill("#search", "copy 999")
     page.select_option("[data-field=verdict]", "unchanged")
     assert page.inner_text("#range") == "1 to 19 of 19"
+    assert page.inner_text("#operator") == "Change in time by shape: copy, 24 of 9,999"
+    assert [text.partition(":")[0] for text in points(page, "#changes")[12:14]] == [
+        "copy[float16-999]",
+        "copy[float16-1000]",
+    ]
     assert [text.partition(", ")[2] for text in points(page, "#bandwidth")[:3]] == [
         "before: 1 GB/s",
         "after: 1 GB/s",
@@ -106,3 +118,20 @@ def test_the_history_page(empty, commits, visit, tmp_path):
     page = visit(tmp_path / "history.html")
     assert [text.split()[0] for text in points(page, "#timeline")] == ["1", "1.01", "1.6", "800"]
     assert page.locator("#steps li").first.inner_text() == f"+50.0% (paired) in {commits[2][:7]} Merge feature"
+
+
+def test_both_pages_fit_a_laptops_screen_and_an_error_keeps_its_lines(visit, tmp_path):
+    ids = [f"benchmarks/{'deep/' * 12}test_x.py::test_{'long_' * 20}[{n}]" for n in range(99)]
+    timelines = [Timeline(name, "box", [Point("a" * 40, "2026-01-01T00:00:00Z", "first", 1.0)]) for name in ids]
+    failed = result(*(Case(name, "error", None, message="one\n  two") for name in ids))
+    for text in (render_history_page(timelines, []), render_page(Summary([failed]))):
+        (tmp_path / "page.html").write_text(text)
+        page = visit(tmp_path / "page.html")
+        page.set_viewport_size({"width": 1280, "height": 650})
+        assert page.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]") == [
+            1280,
+            650,
+        ]
+        assert page.evaluate("find('.list').scrollWidth <= find('.list').clientWidth")
+    assert page.inner_text("header pre").endswith("and 98 more: one\n  two")
+    assert page.inner_text("#remarks li") == "one\n  two"

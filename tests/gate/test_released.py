@@ -24,6 +24,7 @@ from perfgate.model.result import write_result
 
 ROOT = Path(__file__).parents[2]
 RELEASE = ROOT / "tests/released/faf33ca"
+FIGURE = re.compile(r"&nbsp;\w+|[\d.]+ (?:µs|GB/s)|[+−]\d+\.\d%")
 NAMES = json.loads((RELEASE / "names.json").read_text())
 
 
@@ -50,23 +51,29 @@ def test_flags_action_inputs_and_entry_points_remain():
     assert points >= {("console_scripts", "perfgate.cli:main"), ("pytest11", "perfgate.worker.plugin")}
 
 
-def comment_of(name):
-    """But for its causes, which explain a sliver of their cases' changes, and so are no longer shown."""
-    return re.sub(r"\nWhy:\n(- .*\n)+", "", (RELEASE / f"{name}.md").read_text())
+def facts(comment):
+    """Its headline, its commands, and each row's verdict and figures. How a case is named and laid out may change."""
+    rows = [line for line in comment.splitlines() if "&nbsp;" in line]
+    figures = [FIGURE.findall(row.replace("\N{NO-BREAK SPACE}", " ")) for row in rows]
+    return comment.splitlines()[0], re.findall(r"`perfgate .*`", comment), figures
+
+
+def facts_of(name):
+    return facts((RELEASE / f"{name}.md").read_text())
 
 
 @pytest.mark.parametrize(("name", "status"), [("base", 1), ("stored", 1), ("shard-1", 1), ("shard-2", 0)])
-def test_a_result_opens_whole_and_gives_the_same_comment(name, status, tmp_path):
+def test_a_result_opens_whole_and_its_comment_says_the_same(name, status, tmp_path):
     result = perfgate.read_result(RELEASE / f"{name}.json")
     write_result(result, tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_text()) == json.loads((RELEASE / f"{name}.json").read_text())
     assert perfgate.status_of(result) == status
-    assert perfgate.render_markdown(result) == comment_of(name)
+    assert facts(perfgate.render_markdown(result)) == facts_of(name)
 
 
 def test_shards_merge_as_they_did():
     merged = perfgate.merge_results([perfgate.read_result(RELEASE / f"shard-{index}.json") for index in (1, 2)])
-    assert perfgate.render_markdown(merged) == comment_of("merged")
+    assert facts(perfgate.render_markdown(merged)) == facts_of("merged")
 
 
 def test_a_configuration_reads_as_it_did():

@@ -197,7 +197,13 @@ def test_a_forks_results_are_data_and_reach_only_their_own_pull_request(github, 
     assert workflow.job(tmp_path, pages=False, mode="report", expect="h100").status == 1
     [comment] = github.comments
     assert comment["body"].startswith("<!-- perfgate key=default run=100.1 -->")
-    for said in ("deep was refused", "past 32 levels", "past the limit of 64 MiB", "actions/runs/100`", "\\<b\\>"):
+    for said in (
+        "deep was refused",
+        "past 32 levels",
+        "past the limit of 64 MiB",
+        "actions/runs/100`",
+        "`a[@all <b>]`",
+    ):
         assert said in comment["body"]
 
 

@@ -58,7 +58,7 @@ def test_a_script_is_gated_as_it_is(project, tmp_path):
     case = run.cases[ADD.format(2000)]
     assert (case["bytes"], case["reference_ratio"]) == pytest.approx((8000, 2.0))
     assert (case["references"], case.get("edit")) == ({"torch": pytest.approx(3e-4)}, None)
-    assert "add triton N=2000 float16" in run.output
+    assert " add[triton-N=2000-float16] " in run.output
     assert "torch 300 µs (0.0267 GB/s)" in run.output
     workers = (tmp_path / "runs").read_text().split()
     assert len(workers) == len(set(workers)) >= 14

@@ -5,7 +5,7 @@ const describe = (point) => `${point.commit.slice(0, 7)} ${point.subject}`;
 
 function seconds(time) {
   const [scale, unit] = [[1, "s"], [1e-3, "ms"], [1e-6, "µs"]].find(([least]) => time >= least) ?? [1e-9, "ns"];
-  return `${Number((time / scale).toPrecision(3))} ${unit}`;
+  return `${Number((time / scale).toPrecision(3))}\u00a0${unit}`;
 }
 
 function showTimeline(row) {
@@ -36,15 +36,15 @@ function showTimeline(row) {
   });
 }
 
+const severalMachines = data.some((row) => row.machine !== data[0].machine);
 showTable(
   [
-    { title: "case", text: (row) => row.id + (row.removed ? " (removed)" : "") },
-    { title: "machine", text: (row) => row.machine },
+    { title: "case", text: (row) => row.id + (row.removed ? " (removed)" : ""), style: () => "name" },
+    { title: "machine", text: (row) => (severalMachines ? row.machine : "") },
     { title: "first", number: true, key: (row) => row.points[0].time, text: (row) => seconds(row.points[0].time) },
     { title: "last", number: true, key: (row) => row.points.at(-1).time, text: (row) => seconds(row.points.at(-1).time) },
     { title: "change", number: true, key: overall, text: (row) => percent(overall(row)) },
     { title: "steps", number: true, key: (row) => stepsOf(row).length, text: (row) => String(stepsOf(row).length) },
   ],
-  () => {},
   showTimeline,
 );

@@ -15,7 +15,7 @@ function plot(id, rows, options) {
 }
 
 // A column has a title, `text(row)`, and optionally `key(row)` to sort by, `number` and `style(row)`.
-function showTable(columns, onPage, onChoice) {
+function showTable(columns, onChoice) {
   columns = columns.filter((column) => data.some((row) => column.text(row)));
   let matching = data, first = 0, sorting = null, chosen = null;
 
@@ -33,8 +33,8 @@ function showTable(columns, onPage, onChoice) {
     find("#range").textContent = rows.length ? `${first + 1} to ${first + rows.length} of ${total}` : "No case matches";
     find("#previous").disabled = first === 0;
     find("#next").disabled = first + PAGE_ROWS >= matching.length;
+    find("#previous").hidden = find("#next").hidden = matching.length <= PAGE_ROWS;
     find("aside").hidden = !rows.length;
-    onPage(rows);
     choose(rows.includes(chosen) ? chosen : rows[0]);
   }
 
@@ -74,6 +74,7 @@ function showTable(columns, onPage, onChoice) {
   }
   for (const menu of document.querySelectorAll("select")) {
     menu.append(...[...new Set(data.map((row) => row[menu.dataset.field]))].map((value) => new Option(value, value)));
+    menu.hidden = menu.length <= 2;
   }
   find("#filters").oninput = refresh;
   find("#filters").onsubmit = (event) => event.preventDefault();

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 # Cases' names hold these signs, and pytest allows only letters in their place.
 _SIGNS, _LETTERS = "=#", "\ua66e\ua699"
+_NAME = re.compile(r"[^\s\[]+(\[.*\](#\d+)?|::.*)")  # as a report shows a case's
 _AS_LETTERS, _AS_SIGNS = str.maketrans(_SIGNS, _LETTERS), str.maketrans(_LETTERS, _SIGNS)
 
 
@@ -51,12 +53,17 @@ def keywords_of(item: pytest.Item) -> Callable[[str], bool]:
 
 
 def compile_keywords(expression: str) -> Callable[[Callable[[str], bool]], bool]:
-    """An expression of -k, as a function of which words hold. Raises ValueError if it is not one."""
+    """An expression of -k, as a function of which words hold. Raises ValueError if it is not one.
+
+    A case's name is one word, whatever spaces or signs its parameters have.
+    """
     from _pytest.mark.expression import Expression
 
     try:
         compiled = Expression.compile(expression.translate(_AS_LETTERS))
     except Exception as error:  # its type differs between versions of pytest
+        if _NAME.fullmatch(expression):
+            return lambda holds: holds(expression)
         raise ValueError(str(error)) from None
 
     def evaluate(holds: Callable[[str], bool]) -> bool:
