@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 _DTYPE = re.compile(r"(?<![a-z0-9])(b?float\d+\w*|u?int\d+|complex\d+|bool|bf16|fp\d+)(?![a-z0-9])")
 _END_OF_PARAMETERS = re.compile(r"\](::|$)")
 _IN_SCRIPT = re.compile(r"main(?:\[(.*?)\])?(?:::([^\[]*)(?:\[(.*)\])?(#\d+)?)?")
-_GOES_WITHOUT_SAYING = re.compile(r"^(main::|(test|bench)_(?=\w))")
+_GOES_WITHOUT_SAYING = re.compile(r"^(main(\[.*?\])?::|(test|bench)_(?=\w))")
 
 
 def short_name(case: str) -> str:

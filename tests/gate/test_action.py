@@ -45,7 +45,7 @@ def test_a_pull_request_with_a_slowdown_gets_a_failing_comment(project, github, 
     assert "[Plots and all cases](https://artifacts.example/perfgate-page-default" in comment["body"]
     assert job.summary == Path(job.outputs["report"]).read_text() == comment["body"].split("\n", 1)[1]
     assert "::error file=tests/test_work.py,line=7,title=work[a]%3A slower on " in job.log
-    assert re.search(r"::stop-commands::(\w+)\n.*work a.*\n::\1::\n", job.log, re.DOTALL)
+    assert re.search(r"::stop-commands::(\w+)\n.*work\[a\].*\n::\1::\n", job.log, re.DOTALL)
     assert TOKEN not in job.log + result + comment["body"]
 
 

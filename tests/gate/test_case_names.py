@@ -145,4 +145,5 @@ def test_the_names_in_a_report_can_be_pasted_into_k(project):
     assert {"plain[(1, 2)]", "plain[1e-05]", "plain[N=3]", "TestMany::test_named::a b"} < names.keys()
     for name in ["plain[(1, 2)]", "TestMany::test_named::a b", list(names)[-1]]:
         assert [case["id"] for case in project.check("-k", name).result["cases"]] == [names[name]]
-    assert all(keyword_filter(name)(case) for name, case in names.items())
+    others = ["t.py::test_a[1, 2]::b", "b.py::main[--size small]::add[x]#2", "b.py::main", "program::BM<a, b>/8"]
+    assert all(keyword_filter(short_name(case))(case) for case in [*names.values(), *others])

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 # Cases' names hold these signs, and pytest allows only letters in their place.
 _SIGNS, _LETTERS = "=#", "\ua66e\ua699"
-_NAME = re.compile(r"[^\s\[]+(\[.*\](#\d+)?|::.*)")  # as a report shows a case's
+_NAME = re.compile(r"[^\s\[]+(\[.*\](#\d+|::.*)?|::.*)")  # as a report shows a case's
 _AS_LETTERS, _AS_SIGNS = str.maketrans(_SIGNS, _LETTERS), str.maketrans(_LETTERS, _SIGNS)
 
 
