@@ -1,5 +1,7 @@
 """The manual's examples run, and it names what the product has."""
 
+import dataclasses
+import inspect
 import re
 import subprocess
 import sys
@@ -9,6 +11,7 @@ import msgspec
 import pytest
 import yaml
 
+import perfgate
 from perfgate.cli import app, run
 from perfgate.importers.formats import NAMES
 from perfgate.model.config import Config, parse_config
@@ -35,9 +38,28 @@ def test_the_benchmark_and_ops_examples(tmp_path):
 def test_the_library_example(project):
     project.edit("tests/test_work.py", "test_work", "test_gather")
     project.commit()
-    [example] = blocks("docs/configuration.md", "python")
+    [example] = blocks("docs/python.md", "python")
     output = subprocess.check_output([sys.executable, "-c", example], cwd=project.root, env=project.env, text=True)
     assert output.startswith("### ✅ Passed: 2 unchanged")
+
+
+def test_the_api_reference_has_every_name_and_argument():
+    page = (ROOT / "docs/python.md").read_text()
+    for name in perfgate.__all__:
+        assert re.search(rf"[`=]{name}\b", page), name
+        if inspect.isfunction(function := getattr(perfgate, name)):
+            assert f"`{name}({', '.join(inspect.signature(function).parameters)})`" in page
+    assert [field.name for field in dataclasses.fields(perfgate.Options) if f"`{field.name}`" not in page] == []
+
+
+def test_the_tutorials_edits_are_right_right_and_wrong(tmp_path):
+    kernel, benchmark, faster, slower, wrong = blocks("docs/tutorial.md", "python")
+    (tmp_path / "test_speed.py").write_text(benchmark)
+    start, statuses = kernel.rpartition("    return")[0], []
+    for body in (faster, slower + faster, wrong):
+        (tmp_path / "kernel.py").write_text(start + body)
+        statuses.append(subprocess.run([sys.executable, "-B", "-m", "pytest", "-q"], cwd=tmp_path).returncode)
+    assert statuses == [0, 0, 1]
 
 
 def test_the_example_of_two_callables():

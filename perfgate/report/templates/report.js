@@ -25,7 +25,7 @@ function plotChanges(chosen) {
     height: 50 + 14 * rows.length,
     marginBottom: 25,
     marginLeft: 20 + 6.5 * Math.max(0, ...rows.map((_, n) => name(n).length)),
-    x: { tickFormat: (change) => d3.format(change ? "+.1~%" : ".0%")(change), ticks: 5, grid: true, label: null, inset: 8 },
+    x: { tickFormat: (change) => d3.format(change ? "+.1~%" : ".0%")(change), ticks: 3, grid: true, label: null, inset: 8 },
     y: { type: "point", tickFormat: name, tickSize: 0, label: null },
     color: { type: "identity" },
     r: { type: "identity" },
