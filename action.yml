@@ -6,7 +6,7 @@ branding:
 
 inputs:
   mode:
-    description: "`all` measures and posts. `measure` measures and uploads. `report` downloads, merges and posts. `request` answers a /perfgate comment."
+    description: "`all` measures and posts. `measure` measures and uploads. `report` downloads, merges and posts. `request` answers a /perfgate comment. `code` compiles Triton kernels, with no GPU."
     default: all
   python:
     description: The Python that has the project's dependencies, 3.10 or newer. It is not changed.
@@ -36,7 +36,7 @@ inputs:
     description: How many jobs gate this pull request. They share the 1% chance of a false alarm.
     default: ${{ strategy.job-total }}
   args:
-    description: More arguments for `perfgate check`, such as paths or -k.
+    description: More arguments for `perfgate check` or `perfgate code`, such as paths or -k.
     default: ""
   expect:
     description: For `report`, the runners that must be there, separated by commas.
@@ -117,9 +117,29 @@ runs:
         GITHUB_TOKEN: ${{ inputs.github-token }}
       run: exec "$PERFGATE_HOME/venv/bin/python" -I -m perfgate.action request
 
+    - name: Fetch the base of the kernels
+      id: base
+      if: inputs.mode == 'code'
+      shell: bash
+      env:
+        PERFGATE_HOME: ${{ steps.install.outputs.home }}
+        PERFGATE_INPUT_BASE: ${{ inputs.base }}
+        GITHUB_TOKEN: ${{ inputs.github-token }}
+      run: exec "$PERFGATE_HOME/venv/bin/python" -I -m perfgate.action base
+
+    - name: Compile the kernels
+      if: inputs.mode == 'code'
+      shell: bash
+      env:
+        PERFGATE_HOME: ${{ steps.install.outputs.home }}
+        PERFGATE_INPUT_BASE: ${{ steps.base.outputs.base }}
+        PERFGATE_INPUT_PYTHON: ${{ inputs.python }}
+        PERFGATE_INPUT_ARGS: ${{ inputs.args }}
+      run: exec env -u GITHUB_TOKEN -u GH_TOKEN "$PERFGATE_HOME/venv/bin/python" -I -m perfgate.action code
+
     - name: Fetch the base
       id: prepare
-      if: inputs.mode != 'report' && inputs.mode != 'request'
+      if: inputs.mode != 'report' && inputs.mode != 'request' && inputs.mode != 'code'
       shell: bash
       env:
         PERFGATE_HOME: ${{ steps.install.outputs.home }}
@@ -181,7 +201,7 @@ runs:
 
     - name: Write the page
       id: page
-      if: ${{ !cancelled() && steps.install.outputs.home != '' && inputs.mode != 'measure' && inputs.mode != 'request' }}
+      if: ${{ !cancelled() && steps.install.outputs.home != '' && inputs.mode != 'measure' && inputs.mode != 'request' && inputs.mode != 'code' }}
       continue-on-error: true
       shell: bash
       env:
@@ -208,7 +228,7 @@ runs:
 
     - name: Report
       id: report
-      if: always() && steps.install.outputs.home != '' && inputs.mode != 'request'
+      if: always() && steps.install.outputs.home != '' && inputs.mode != 'request' && inputs.mode != 'code'
       shell: bash
       env:
         PERFGATE_HOME: ${{ steps.install.outputs.home }}

@@ -10,7 +10,7 @@ from perfgate.errors import PerfgateError
 from perfgate.github.comment import DEFAULT_KEY, require_key
 from perfgate.model.event import Event
 
-MODES = ("all", "measure", "report", "request")
+MODES = ("all", "measure", "report", "request", "code")
 
 
 class Inputs:

@@ -36,23 +36,33 @@ def prepare(inputs: Inputs) -> int:
 
 
 def measure(inputs: Inputs) -> int:
-    file, pause = Path(inputs["result"]), secrets.token_hex(16)
+    file = Path(inputs["result"])
     flags = [f"--{name}={inputs[name]}" for name in (*_FLAGS, "base") if inputs[name]]
-    print(f"::stop-commands::{pause}", flush=True)  # the runner must not obey what a benchmark prints
-    try:
-        with _reported(inputs, file):
-            try:
-                extra = shlex.split(inputs["args"])
-            except ValueError as error:
-                raise PerfgateError(f"the action's `args` cannot be split into words: {error}") from None
-            if run(["check", *flags, *extra, "--json", str(file)]) == 2:
-                raise PerfgateError("`perfgate check` refused the action's inputs; the job's log says why")
-    finally:
-        print(f"::{pause}::", flush=True)
+    with commands_stopped(), _reported(inputs, file):
+        if run(["check", *flags, *extra_arguments(inputs), "--json", str(file)]) == 2:
+            raise PerfgateError("`perfgate check` refused the action's inputs; the job's log says why")
     result = read_result(file)
     result.pull_request = inputs.event.pull_request
     write_result(result, file)
     return 0
+
+
+def extra_arguments(inputs: Inputs) -> list[str]:
+    try:
+        return shlex.split(inputs["args"])
+    except ValueError as error:
+        raise PerfgateError(f"the action's `args` cannot be split into words: {error}") from None
+
+
+@contextlib.contextmanager
+def commands_stopped() -> Iterator[None]:
+    """The runner must not obey what the project's code prints."""
+    pause = secrets.token_hex(16)
+    print(f"::stop-commands::{pause}", flush=True)
+    try:
+        yield
+    finally:
+        print(f"::{pause}::", flush=True)
 
 
 @contextlib.contextmanager

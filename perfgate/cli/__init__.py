@@ -13,6 +13,7 @@ import typer
 from perfgate.cli.bisect import bisect
 from perfgate.cli.calibrate import calibrate
 from perfgate.cli.check import check
+from perfgate.cli.code import code
 from perfgate.cli.compare import compare
 from perfgate.cli.history import history
 from perfgate.cli.init import init
@@ -34,7 +35,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 passed, 1 slower or wrong, 2 bad usage or input, 3 incomplete.",
 )
-for command in (init, check, watch, update_baselines, report, compare, calibrate, bisect, history):
+for command in (init, check, code, watch, update_baselines, report, compare, calibrate, bisect, history):
     app.command()(command)
 
 

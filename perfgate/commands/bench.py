@@ -112,6 +112,9 @@ class Bench:
         if kept and any(path.is_file() for path in tree.cache.rglob("*")):
             self.caches.keep(kept, 0)
 
+    def records_folder(self) -> Path | None:
+        return self.caches.records(self._toolchain())
+
     def _toolchain(self) -> list[object]:
         python = os.path.realpath(self.runtime.python)
         return [python, self.runtime.distributions, self.machine, self.gpus.settings.get("driver")]

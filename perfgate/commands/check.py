@@ -8,10 +8,12 @@ from collections.abc import Callable, Sequence
 
 from perfgate.commands import findings
 from perfgate.commands.accuracy import AccuracyTests
+from perfgate.commands.auto import Auto
 from perfgate.commands.bench import Bench
 from perfgate.commands.options import Options
 from perfgate.commands.pipeline import Pipeline
 from perfgate.commands.recording import Recorder
+from perfgate.commands.sameness import note_code
 from perfgate.commands.sanitizing import sanitize
 from perfgate.commands.settings import Settings
 from perfgate.commands.sides import Sides
@@ -105,15 +107,28 @@ class _Check:
             return
         base_failure = bench.build(base) if base else None
         self.accuracy = AccuracyTests(bench, self.settings, after, None if base_failure else base)
-        open_sides = functools.partial(Sides, bench, after, base, base_failure)
-        done = self._measure_affected(affected, after, open_sides) if affected else []
-        if not affected or affected.everything:
-            self._test_accuracy(None)
-            self._run_pass(open_sides(but=done), passes=2 if done else 1)
+        open_sides = functools.partial(Sides, bench, after, base, base_failure, traces=True)
+        if after.config.affected == "auto" and not bench.selectors:
+            self._measure_by_records(Auto(bench, after, None if base_failure else base), open_sides)
+        else:
+            done = self._measure_affected(affected, after, open_sides) if affected else []
+            if not affected or affected.everything:
+                self._test_accuracy(None)
+                self._run_pass(open_sides(but=done), passes=2 if done else 1)
         if base:
             result.compile_times = compile_time_changes(base, after)
         if self.planned and not (result.problems or result.idle or any(pipeline.plans for pipeline in self.planned)):
             self._add_problem(findings.nothing_selected(self.planned[-1].sides.after, self.options))
+
+    def _measure_by_records(self, auto: Auto, open_sides: Callable[..., Sides]) -> None:
+        if auto.needs_accuracy_tests:
+            self._test_accuracy(None)
+        sides = None if auto.needs_no_collecting else open_sides(unaffected=auto.unaffected)
+        if sides:
+            self._run_pass(sides, passes=1, surveyed=auto.keep)
+        if not sides or sides.left_out:
+            self.result.idle = _NOTHING_AFFECTED  # which holds only if no case turns out to have two sides
+        self.result.warnings += auto.explain(sides)
 
     def _measure_affected(self, affected: Affected, after: Tree, open_sides: Callable[..., Sides]) -> list[str]:
         """Alone, or under a budget ahead of the rest. Returns the selectors that it has dealt with."""
@@ -141,7 +156,7 @@ class _Check:
                 self._add_problem(f"`affected` leads to {selector}, and its test has no such case; correct the rule.")
         return affected.benchmarks
 
-    def _run_pass(self, sides: Sides, passes: int) -> None:
+    def _run_pass(self, sides: Sides, passes: int, surveyed: Callable[[Sides], None] | None = None) -> None:
         bench, result = self.bench, self.result
         pipeline, after = Pipeline(bench, sides, self.settings), sides.after
         pipeline.collect()
@@ -153,12 +168,15 @@ class _Check:
             self._add_problem(message)
         if after.failure:
             return
+        if surveyed:
+            surveyed(sides)
         if self.options.sanitize:
             bench.progress.stage("Running under compute-sanitizer")
             for message in sanitize(after, pipeline.comparisons):
                 self._add_problem(message)
         result.warnings += [warning for warning in findings.left_out(sides) if warning not in result.warnings]
         pipeline.plan(filter(sides.owns, dict.fromkeys([*pipeline.ids, *self._listed_but_unseen(sides, after)])))
+        note_code(pipeline.plans)
         if sides.sharding and result.shard:
             result.shard.plan += sides.sharding.shard.plan
             if sides.sharding.idle:

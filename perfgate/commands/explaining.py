@@ -9,6 +9,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from perfgate.commands.bench import Bench
+from perfgate.commands.kernel_causes import KernelCauses
 from perfgate.engine.interfaces import Lane, SamplerError, gather
 from perfgate.engine.profiles import run_profiles
 from perfgate.engine.trial import Company, Trial
@@ -32,15 +34,16 @@ _MOST_CALLS = 2000
 
 
 def explain(
-    trials: Sequence[Trial], excusable: Collection[Trial], fully: bool, lane: Lane, clock: Clock, progress: Progress
+    trials: Sequence[Trial], excusable: Collection[Trial], bench: Bench, lane: Lane, progress: Progress
 ) -> None:
     """Give changed trials their profiles, the worst first.
 
-    Only the budget limits the time for doing so `fully`, and for the `excusable`, which pass if they have only moved.
+    Only the budget limits the time under --explain, and for the `excusable`, which pass if they have only moved.
     """
+    clock, fully = bench.clock, bench.options.explain
     until = clock.elapsed() + max(_LEAST_SECONDS, _SHARE * clock.elapsed())
     changed = sorted((trial for trial in trials if trial.changes()), key=lambda trial: trial.rank)
-    explainer = _Explainer()
+    explainer = _Explainer(KernelCauses(bench.gpus.architecture))
 
     def is_due(trial: Trial) -> bool:
         return fully or trial in excusable or trial is changed[0] or clock.elapsed() < until
@@ -54,17 +57,22 @@ def explain(
 
 
 class _Explainer:
-    def __init__(self) -> None:
+    def __init__(self, kernels: KernelCauses) -> None:
+        self._kernels = kernels
         self._builds = functools.cache(Builds)
         self._same_files = functools.cache(_have_the_same_files)
 
     def describe(self, trial: Trial, counts: Sequence[Counts] = ()) -> None:
-        """Add what its machine code shows to a trial's profile, if it has been sampled."""
+        """Add what its machine code shows to a trial's profile."""
+        in_python = _sources(trial)
+        is_due = in_python and not counts and "time" in trial.changes()
+        if is_due and (changes := self._kernels.of(trial, [source.libraries for source in in_python])):
+            trial.profile = replace(trial.profile or Profile(), kernels=changes)
         if not trial.tallies:
             return
         sources = [source for source in trial.sources if isinstance(source, PytestSource | ProgramSource)]
         builds = self._builds(*(tuple(source.libraries) for source in sources))
-        if in_python := _sources(trial):
+        if in_python:
             same_python = self._same_files(*in_python) and trial.sides[0].inputs == trial.sides[1].inputs
             native = account(builds, trial.tallies, counts, trial.ratio, same_python)
         else:

@@ -12,6 +12,7 @@ from perfgate.commands.options import Options
 from perfgate.commands.sides import Sides
 from perfgate.errors import PerfgateError
 from perfgate.host.trees import differing_files
+from perfgate.layout import is_compiled_source
 from perfgate.model import case_id, words
 from perfgate.model.config import CONFIG_FILE
 from perfgate.model.result import Case, Mode
@@ -22,7 +23,6 @@ from perfgate.sources.survey import Survey
 
 _MOST_NAMED = 20
 _PLACE = re.compile(r" \(at [^()]*\)$")
-_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".rs")
 _ONLY_SHOWN_BY = {
     "strided": ("that is strided", "assumed strides"),
     "huge": ("that has 2³¹ elements", "32-bit offsets"),
@@ -128,7 +128,7 @@ def scratch_warnings() -> Iterator[str]:
 def comparison_warnings(comparison: Comparison) -> Iterator[str]:
     before, after = comparison.before, comparison.after
     if not after.tree.config.build and not after.tree.built_elsewhere:
-        compiled = [file for file in differing_files(before.tree, after.tree) if file.endswith(_COMPILED)]
+        compiled = [file for file in differing_files(before.tree, after.tree) if is_compiled_source(file)]
         built_by_tests = any(".so" in file for file in after.own_files)
         if compiled and not built_by_tests:
             yield (

@@ -10,7 +10,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from perfgate.commands.plan import trial_of, with_bandwidth
+from perfgate.commands.limits import with_limits
+from perfgate.commands.plan import trial_of
 from perfgate.engine.interfaces import Lane
 from perfgate.engine.lanes import Lanes
 from perfgate.engine.waves import run_trials
@@ -68,7 +69,7 @@ def _time(functions: Functions, old: Found, new: Found, limits: Limits, clock: C
     clock.timeout = functions.timeout
     run_trials([trial], 1, Lanes(Lane(tuple(os.sched_getaffinity(0)))), clock, Progress(), random.Random())
     outlines = tuple(tuple(source.outlines.get(new.id, ())) for source in sources)
-    return replace(with_bandwidth(trial, _find_gpus().bandwidth), outlines=outlines)
+    return replace(with_limits(trial, _find_gpus()), outlines=outlines)
 
 
 def _name(before: Function, after: Function) -> str:

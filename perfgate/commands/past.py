@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from perfgate.commands.bench import Bench
 from perfgate.host.trees import Tree, differing_files
+from perfgate.layout import is_test_file
 from perfgate.model import case_id
 from perfgate.project.configuration import benchmark_paths
 from perfgate.project.harnesses import asv_files, asv_folders
 from perfgate.project.inside import join_build_to_tests
 from perfgate.project.snapshots import mix
-from perfgate.project.suite import find_edits, is_test_file
+from perfgate.project.suite import find_edits
 
 # Old code meets today's libraries, and their warnings say nothing of its speed.
 _NO_WARNINGS = ["-W", "ignore"]

@@ -69,7 +69,7 @@ class Pipeline:
         with open_lanes(trials, bench.gpus, most, bench.clock, progress) as lanes:
             run_trials(trials, bench.options.all_jobs * passes, lanes, bench.clock, progress, random.Random())
             if explain:
-                explaining.explain(trials, self._excusable(), bench.options.explain, lanes.main, bench.clock, progress)
+                explaining.explain(trials, self._excusable(), bench, lanes.main, progress)
 
     def judge(
         self, standing: Callable[[str], Standing] | None = None, commit: str | None = None, cancelled: bool = False
@@ -78,7 +78,7 @@ class Pipeline:
         bench = self._bench
         return [
             judge_case(
-                plan.evidence(commit, bench.gpus.bandwidth, cancelled),
+                plan.evidence(commit, bench.gpus, cancelled),
                 plan.limits,
                 standing(plan.id) if standing else Standing(bench.machine),
             )

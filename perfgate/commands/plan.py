@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from statistics import median
 
 from perfgate.commands.comparison import Comparison, working
+from perfgate.commands.limits import with_limits
 from perfgate.commands.settings import Settings
 from perfgate.engine.interfaces import Opener
 from perfgate.engine.trial import Trial
-from perfgate.host import bandwidth
+from perfgate.host.machine import Gpus
 from perfgate.judge.policy import Limits
 from perfgate.model.evidence import Evidence, Found, Series, Timing
 from perfgate.model.likeness import edits_its_own_kernel, same_work, unlikeness
-from perfgate.model.metrics import METERS, TIME, timed_metrics
-from perfgate.model.result import Timer
+from perfgate.model.metrics import METERS, timed_metrics
+from perfgate.model.result import Sameness, Timer
 from perfgate.sources.survey import Survey
 
 Sighting = tuple[Survey, Found]
@@ -35,6 +34,8 @@ class CasePlan:
     old_on_new: Found | None = None
     old_trial: Trial | None = None  # of the old benchmark on both sides' code
     sightings: dict[Trial, Sequence[Sighting]] = field(default_factory=dict)
+    code: Sameness | None = None
+    kernels: Sameness | None = None
 
     @property
     def trials(self) -> list[Trial]:
@@ -46,16 +47,18 @@ class CasePlan:
             return False
         return self.comparison.edits.touch(self.id) or self.id in self.comparison.predecessors
 
-    def evidence(self, usual_commit: str | None, gpu_bandwidth: float | None, cancelled: bool) -> Evidence:
-        """All that is known now. `gpu_bandwidth` is the peak of the GPU's memory, in bytes a second."""
+    def evidence(self, usual_commit: str | None, gpus: Gpus, cancelled: bool) -> Evidence:
+        """All that is known now."""
         evidence = Evidence(
             id=self.id,
             before=self.before,
             after=self.after,
-            timing=self._with_outlines(self.trial, with_bandwidth(self.trial, gpu_bandwidth)) if self.trial else None,
+            timing=self._with_outlines(self.trial, with_limits(self.trial, gpus)) if self.trial else None,
             old_on_new=self.old_on_new,
             old_timing=self._with_outlines(self.old_trial, self.old_trial.evidence()) if self.old_trial else None,
             line=self.line,
+            code=self.code,
+            kernels=self.kernels,
             cancelled=cancelled,
         )
         if not self.comparison:
@@ -81,18 +84,6 @@ class CasePlan:
     def _with_outlines(self, trial: Trial, timing: Timing) -> Timing:
         outlines = (survey.outlines.get(found.id, ()) for survey, found in self.sightings[trial])
         return replace(timing, outlines=tuple(map(tuple, outlines)))
-
-
-def with_bandwidth(trial: Trial, gpu_bandwidth: float | None) -> Timing:
-    moved, times = trial.case.bytes, trial.series[TIME.name].side(-1)
-    limit = math.inf
-    if trial.case.from_helper:  # a script may count bytes that a cache serves
-        return trial.evidence()
-    if moved and times and not METERS[trial.timer].on_device:
-        limit = bandwidth.cpu_limit(moved, moved / median(times), trial.threaded)
-    elif moved and gpu_bandwidth:
-        limit = bandwidth.gpu_limit(moved, gpu_bandwidth)
-    return replace(trial.evidence(), most_bytes_a_second=limit)
 
 
 def case_ids(surveys: Sequence[Survey]) -> list[str]:

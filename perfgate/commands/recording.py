@@ -10,11 +10,12 @@ from perfgate.commands.bench import Bench
 from perfgate.commands.pipeline import Pipeline
 from perfgate.errors import PerfgateError
 from perfgate.judge.baselines import Standing, baseline_warnings
+from perfgate.judge.costs import LEAST_WORKERS, cost_rise, judge_import_time
 from perfgate.judge.policy import Limits
 from perfgate.judge.status import ONE_SIDED
 from perfgate.judge.verdicts import one_shot_slowdown
 from perfgate.model.baseline import Baselines, read_baselines
-from perfgate.model.result import Problem, Result
+from perfgate.model.result import Metric, Problem, Result
 from perfgate.project.baselines import MachineBaselines, baselines_at
 
 
@@ -44,10 +45,15 @@ class Recorder:
                 first_calls = case.first_call_before, case.first_call_after
                 what = f"The first call of {case.id}"
                 self._gate(one_shot_slowdown(what, *first_calls, plan.limits.first_call_threshold), plan.limits)
+                if plan.limits.host_memory_threshold:
+                    self._gate(cost_rise(f"The host memory of {case.id}", case.host_memory), plan.limits)
+            result.import_time = result.import_time or self._import_time(pipeline)
             result.cases += cases
         if not result.build_cached:
             builds = result.build_before, result.build_after
             self._gate(one_shot_slowdown("Build time", *builds, self.limits.build_time_threshold), self.limits)
+        if self.limits.import_time_threshold:
+            self._gate(cost_rise("Import time", result.import_time), self.limits)
         result.warnings += baseline_warnings(result, own)
         result.warnings += findings.untried_layouts([pipeline.sides.after for pipeline in pipelines], result.cases)
         compared = own if result.mode == "stored" else pipelines[0].comparisons
@@ -70,6 +76,13 @@ class Recorder:
             result.build_cached = before.build_cached
         for comparison in comparisons:
             result.warnings += [w for w in findings.comparison_warnings(comparison) if w not in result.warnings]
+
+    def _import_time(self, pipeline: Pipeline) -> Metric | None:
+        """At the case by which the first wave had imported most. Later waves collect fewer tests."""
+        pairs = [pair for plan in pipeline.plans for pair in plan.sightings.values() if len(pair) == 2]
+        times = [[survey.imports.get(found.id, [])[:LEAST_WORKERS] for survey, found in pair] for pair in pairs]
+        before, after = max(times, key=lambda sides: sum(map(sum, sides)), default=([], []))
+        return judge_import_time(before, after, self.limits.import_time_threshold)
 
     def _gate(self, rise: str | None, limits: Limits) -> None:
         if rise:

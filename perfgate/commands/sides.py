@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,10 +38,13 @@ class Sides:
         only: Sequence[str] = (),
         but: Sequence[str] = (),
         earlier: Surveyed | None = None,
+        traces: bool = False,
+        unaffected: Container[str] = (),
     ) -> None:
         """Both trees begin collecting in the background. `only` and `but` narrow the configured benchmarks.
 
         `earlier` is what other sides with this base have `surveyed`. Those tests do not run again.
+        Tests that are `unaffected` are shared out among shards, and then left out.
         """
         self._earlier, self.surveyed = earlier or {}, Surveyed()
         self._bench, self._options, self._trees = bench, bench.options, (after, base)
@@ -55,24 +58,28 @@ class Sides:
             harnesses.helpers,
             harnesses.references,
             harnesses.unprobed,
+            traces,
         )
         self._programs = [] if bench.options.marker else list(versions_for(after, after, base))  # they have no markers
         self.narrowed, self._but = bool(bench.selectors or only), but
         configured = [*(path for tree in (after, base) if tree for path in benchmark_paths(tree)), *self._programs]
         self.selectors = bench.selectors or only or configured
         self.sharding: Sharding | None = None
+        self._unaffected = unaffected
+        self.taken: list[str] = []  # the tests that are surveyed
+        self.left_out: list[str] = []  # as unaffected
         self._surveys: list[Survey] = []
         self._restored: set[Path] = set()
         bench.lock_gpus()
         self.after = self._open(after)
-        self._base = self._open(base, base_failure) if base else None
+        self.base = self._open(base, base_failure) if base else None
         self._as_it_was: Survey | None = None
 
     @property
     def is_whole(self) -> bool:
         """Whether all that is configured runs here."""
         options = self._options
-        return not (self.narrowed or self._but or options.keyword or options.marker or options.shard)
+        return not (self.narrowed or self._but or self.left_out or options.keyword or options.marker or options.shard)
 
     def unmatched(self) -> list[str]:
         """The selectors that name no test on either side."""
@@ -90,7 +97,7 @@ class Sides:
         """Of the after side, and of the base if there is one."""
         self._bench.progress.stage("Collecting the benchmarks")
         self._collect_apart_if_need_be()
-        after, base = self.after, self._base
+        after, base = self.after, self.base
         if base and not base.failure and base.tree.config.env != after.tree.config.env:
             self._as_it_was = self._alone(replace(base.tree, own_env=True))
         # A test that either side selects runs on both, so that a new marker or option cannot hide it.
@@ -99,7 +106,8 @@ class Sides:
         if self._options.shard is not None:
             baselines = read_baselines(self._bench.repository.root)
             self.sharding = Sharding(*self._options.part, tests, baselines, together=self._maybe_renamed(tests))
-        tests = [test for test in tests if self.owns(test)]
+        self.left_out = [test for test in tests if test in self._unaffected and self._is_in_share(test)]
+        self.taken = tests = [test for test in tests if self.owns(test)]
         self.share_libraries()
         # The base goes first, so that what it has compiled and tuned, now or in an earlier check, serves the change.
         if base and not after.failure:
@@ -117,7 +125,7 @@ class Sides:
         for survey in self._surveys:
             self._collect(survey)
         troubled = [s for s in self._surveys if s.broken_modules or s.collection_failed]
-        if not troubled or self._base is None or self._bench.clock.overdue():
+        if not troubled or self.base is None or self._bench.clock.overdue():
             return
         self.close()
         for survey in troubled:
@@ -125,7 +133,7 @@ class Sides:
             if survey is self.after:
                 self.after = self._alone(survey.tree)
             else:
-                self._base = self._alone(survey.tree)
+                self.base = self._alone(survey.tree)
         self._surveys.sort(key=lambda survey: survey is not self.after)
 
     def _alone(self, tree: Tree) -> Survey:
@@ -138,7 +146,7 @@ class Sides:
 
     def _maybe_renamed(self, tests: Sequence[str]) -> list[str]:
         """The tests that only one side has, if each has some."""
-        old, new = self._base.tests if self._base else {}, self.after.tests
+        old, new = self.base.tests if self.base else {}, self.after.tests
         gone, come = [t for t in tests if t in old and t not in new], [t for t in tests if t in new and t not in old]
         return [*gone, *come] if gone and come else []
 
@@ -155,6 +163,9 @@ class Sides:
         share_libraries(self._bench.parents, [survey for survey in self._surveys if not survey.tree.own_env])
 
     def owns(self, case: str) -> bool:
+        return self._is_in_share(case) and not case_id.test_of(case, self._unaffected)
+
+    def _is_in_share(self, case: str) -> bool:
         return not case_id.selected(self._but, case) and (self.sharding is None or self.sharding.owns(case))
 
     def wanted(self, case: str) -> bool:

@@ -17,6 +17,7 @@ from perfgate.judge.status import Status, failure_of
 from perfgate.model import case_id
 from perfgate.model.baseline import Entries, Entry, Measured, read_baselines, write_entries
 from perfgate.model.config import MACHINE_NAME, read_config
+from perfgate.model.kernels import Signatures, read_signatures, write_signatures
 from perfgate.model.result import Case, Machine, Result
 from perfgate.progress import Progress
 from perfgate.project.git import Repository
@@ -54,6 +55,7 @@ def update_baselines(
 
     old = read_baselines(root)
     new = {machine: dict(entries) for machine, entries in old.items()}
+    signed: dict[str, Signatures] = {}  # by machine, of the cases that ran
     for result in update.results:
         if not result.cases and result.problems:
             update.status = Status.INCOMPLETE
@@ -62,8 +64,13 @@ def update_baselines(
         for case in result.cases:
             if case_id.selected(selectors or ["."], case.id):
                 _update_entry(update, new.setdefault(machine.name, {}), case, result, machine)
+                if case.metrics:
+                    signed.setdefault(machine.name, {})[case.id] = case.signatures
+    known = {name: read_signatures(root, name) for name in new}
     for name, entries in new.items():
         update.files += write_entries(root, name, old.get(name, {}), entries)
+        signatures = {case: own for case, own in (known[name] | signed.get(name, {})).items() if case in entries}
+        update.files += write_signatures(root, name, known[name], signatures)
 
     measured = update.pruned or any(case.metrics for result in update.results for case in result.cases)
     if update.unmeasured or not measured:

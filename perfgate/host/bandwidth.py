@@ -1,11 +1,13 @@
-"""The most that this machine can move, for telling a result that is too good."""
+"""The most that this machine can move, for telling how near a case comes, and a result that is too good."""
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import math
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 # No core copies less than this, so slower cases need no probe.
 _SURELY_POSSIBLE = 10e9
@@ -13,6 +15,7 @@ _SURELY_POSSIBLE = 10e9
 _COPY_HEADROOM = 4
 _LARGEST_L2 = 128 << 20
 _L2_OVER_MEMORY = 4
+_LARGEST_POWER = 27  # of two: the bytes of the largest probe
 
 
 def gpu_limit(moved: float, peak: float) -> float:
@@ -26,8 +29,34 @@ def cpu_limit(moved: float, rate: float, threaded: bool) -> float:
     if rate <= _SURELY_POSSIBLE * cores:
         return math.inf
     # A smaller probe may fit a faster cache than the case does, which errs on the side of silence.
-    power = min(max(int(math.log2(moved / cores / 2)), 15), 27)
+    power = min(max(int(math.log2(moved / cores / 2)), 15), _LARGEST_POWER)
     return _COPY_HEADROOM * cores * _copy_rate(1 << power)
+
+
+def copy_rate(moved: float, threads: int) -> float | None:
+    """Bytes a second, read and written, of a copy that moves about as much. None if that is too short to time."""
+    power = min(round(math.log2(max(moved, 1) / threads / 2)), _LARGEST_POWER - (threads - 1).bit_length())
+    if threads == 1:
+        return _copy_rate(1 << power) if power >= 15 else None
+    return _shared_copy_rate(1 << power, threads) if power >= 20 else None
+
+
+@functools.cache
+def _shared_copy_rate(size: int, threads: int) -> float:
+    """Each thread copies `size` bytes of its own."""
+    pairs = [(ctypes.create_string_buffer(size + 4096), b"x" * size) for _ in range(threads)]
+    repeats, best = max(1, (1 << 25) // size), math.inf
+
+    def copy(pair: tuple[ctypes.Array[ctypes.c_char], bytes], shift: int) -> None:
+        for _ in range(repeats):
+            ctypes.memmove(ctypes.byref(pair[0], shift), pair[1], size)
+
+    with ThreadPoolExecutor(threads) as pool:
+        for attempt in range(4):
+            start = time.perf_counter()
+            list(pool.map(copy, pairs, [attempt * 1088] * threads))
+            best = min(best, time.perf_counter() - start)
+    return 2 * size * threads * repeats / best
 
 
 @functools.cache

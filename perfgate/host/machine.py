@@ -39,6 +39,8 @@ class Gpus:
     ids: list[str] = field(default_factory=list)  # as CUDA_VISIBLE_DEVICES takes them
     settings: dict[str, str] = field(default_factory=dict)
     bandwidth: float | None = None  # the first one's peak, in bytes a second
+    flops: float | None = None  # its peak in float32, without tensor cores
+    architecture: int = 0  # its compute capability, as 90
     uuids: list[str] = field(default_factory=list)
     installed: int = 0  # on the host, visible or not
 
@@ -113,6 +115,11 @@ def find_gpus() -> Gpus:
                 with contextlib.suppress(pynvml.NVMLError):  # two transfers a cycle, and the width is in bits
                     megahertz = pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_MEM)
                     gpus.bandwidth = 2e6 * megahertz * pynvml.nvmlDeviceGetMemoryBusWidth(handle) / 8
+                with contextlib.suppress(pynvml.NVMLError):  # a multiplication and an addition a cycle
+                    major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
+                    gpus.architecture = 10 * major + minor
+                    megahertz = pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_SM)
+                    gpus.flops = 2e6 * megahertz * pynvml.nvmlDeviceGetNumGpuCores(handle)
     return gpus
 
 

@@ -15,7 +15,7 @@ from perfgate.model import words
 from perfgate.model.evidence import Evidence, Found
 from perfgate.model.likeness import declared_change, same_work, unlikeness
 from perfgate.model.metrics import TIME
-from perfgate.model.result import Case, Metric
+from perfgate.model.result import Case, Metric, Sameness
 
 _HIDDEN = "the before side runs it only with the `env` that it had"
 _VANISHED = "its benchmark is untouched, and no longer reaches it; restore that, or edit the benchmark"
@@ -33,7 +33,14 @@ def judge_case(evidence: Evidence, limits: Limits, standing: Standing) -> Case:
     case = with_reason(with_accuracy(case, evidence, standing), evidence, standing)
     excused = limits.moved_code == "warn" and _has_only_moved(case, evidence)
     case = under(case, limits.fail_on - {"slower"} if excused else limits.fail_on)
+    case = replace(case, code=_code(case, evidence), kernels=evidence.kernels)
     return replace(case, line=evidence.line, before_commit=evidence.before_commit)
+
+
+def _code(case: Case, evidence: Evidence) -> Sameness | None:
+    """A trace knows only whole libraries, and a profile may have shown that none of their changes runs."""
+    native = case.profile and case.profile.native
+    return "same" if native and native.moved and not evidence.old_timing else evidence.code
 
 
 def _has_only_moved(case: Case, evidence: Evidence) -> bool:
@@ -169,7 +176,7 @@ def _with_worse_metrics(case: Case, old: Case) -> Case:
         ),
         profile=old.profile or case.profile,
     )
-    of_time = ("change", "timer", "bytes", "flops", "items", "reference_ratio", "references")
+    of_time = ("change", "timer", "bytes", "flops", "items", "reference_ratio", "references", "bound", "bound_share")
     return replace(case, **{name: getattr(old, name) for name in of_time}) if TIME.name in taken else case
 
 

@@ -17,6 +17,8 @@ class Limits:
     memory_threshold: float = MEMORY.threshold
     first_call_threshold: float | None = None  # None: shown, never failed
     build_time_threshold: float | None = None
+    host_memory_threshold: float | None = None
+    import_time_threshold: float | None = None
     fail_on: frozenset[Failure] = frozenset({"slower", "wrong", "incomplete"})
     moved_code: MovedCode = "fail"
 

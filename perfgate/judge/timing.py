@@ -6,14 +6,16 @@ import math
 from collections.abc import Iterator, Mapping
 from statistics import median
 
+import msgspec
 from msgspec.structs import replace
 
+from perfgate.judge.costs import judge_host_memory
 from perfgate.judge.paired import judge_series
 from perfgate.judge.policy import Limits
 from perfgate.judge.verdicts import combine, judge_memory
 from perfgate.model.evidence import Evidence, Found, Timing
 from perfgate.model.metrics import MEMORY, METERS, TIME
-from perfgate.model.result import Case, Metric, MetricName
+from perfgate.model.result import Case, Metric, MetricName, Signature
 from perfgate.stats import stragglers
 from perfgate.stats.rule import decide
 
@@ -43,6 +45,8 @@ def judge_timing(evidence: Evidence, timing: Timing, limits: Limits) -> Case:
         metrics[MEMORY.name] = judge_memory(first.memory or 0, last.memory or 0, threshold) if paired else alone
     doubts = (_doubt(name, metrics[name], timing, evidence.cancelled) for name in timing.series if paired)
     doubt = next(filter(None, doubts), "")
+    least, seconds = timing.least_seconds, metrics[TIME.name].after
+    bound = max(least, key=least.__getitem__) if least and seconds else None
     return Case(
         evidence.id,
         combine(metrics),
@@ -70,7 +74,16 @@ def judge_timing(evidence: Evidence, timing: Timing, limits: Limits) -> Case:
         bigger_is_better=last.bigger_is_better,
         tuning="; ".join(_tuning_differences(first, last)),
         too_good=_too_good(timing, metrics[TIME.name]),
+        host_memory=judge_host_memory(first.host_memory, last.host_memory, limits.host_memory_threshold),
+        bound=bound,
+        bound_share=least[bound] / seconds if bound and seconds else None,
+        signatures=_signatures(last),
     )
+
+
+def _signatures(found: Found) -> list[Signature]:
+    texts = dict.fromkeys(launch.signature for launch in found.launched.launches if launch.signature)
+    return [msgspec.json.decode(text, type=Signature) for text in texts]
 
 
 def _over_fastest_peer(found: Found, time: Metric) -> float | None:

@@ -15,6 +15,7 @@ from perfgate.model.files import FORMAT, decode_json, read_text, require_inside,
 from perfgate.model.result import Amount, Change, MetricName, Record, Timer
 
 FOLDER = BASELINES
+SIGNATURES = "signatures"  # a folder in a machine's
 _HEADER = f'{{"format": {FORMAT}, "cases": [\n'
 _START_BYTES = 4096
 
@@ -62,6 +63,11 @@ def file_of(machine: str, case: str, folder: str = FOLDER) -> PurePosixPath:
 
 def is_in_place(path: PurePosixPath, folder: str) -> bool:
     return path.suffix == ".json" and len(path.parts) > 1 and path.parents[1] == PurePosixPath(folder)
+
+
+def is_the_gates(path: PurePosixPath, folder: str) -> bool:
+    """By its place: a file of baselines, or of signatures."""
+    return is_in_place(path.parents[1] / path.name if path.parent.name == SIGNATURES else path, folder)
 
 
 def without_the_projects_own(contents: Mapping[PurePosixPath, bytes]) -> list[PurePosixPath]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 
 def join(test: str, name: str | None) -> str:
@@ -16,6 +16,13 @@ def name_of(case: str, test: str) -> str | None:
 
 def module_of(case: str) -> str:
     return case.partition("::")[0]
+
+
+def test_of(case: str, tests: Container[str]) -> str:
+    """Empty if it is of none of them."""
+    while case and case not in tests:
+        case = case.rpartition("::")[0]
+    return case
 
 
 def contains(selector: str, case: str) -> bool:

@@ -34,6 +34,8 @@ class Rules(msgspec.Struct, kw_only=True):
     memory_threshold: float | None = None
     first_call_threshold: float | None = None
     build_time_threshold: float | None = None
+    host_memory_threshold: float | None = None
+    import_time_threshold: float | None = None
     fail_on: list[Failure] | None = None
     moved_code: MovedCode | None = None
 
@@ -103,7 +105,7 @@ class Config(Rules, kw_only=True):
     build_timeout: Seconds = 3600
     overrides: list[Override] = []
     commands: list[Command] = []
-    affected: list[Affects] = []
+    affected: list[Affects] | Literal["auto"] = []
     data: list[str] = []
     build_cache: str | bool | None = None  # a folder; False for none; else the usual one
     csv: Columns | None = None
@@ -118,6 +120,10 @@ class Config(Rules, kw_only=True):
     def __post_init__(self) -> None:
         if len({command.name for command in self.commands}) < len(self.commands):
             raise ValueError("two `commands` have the same name")
+
+    @property
+    def rules(self) -> list[Affects]:
+        return [] if self.affected == "auto" else self.affected
 
 
 _MOST_VALUES = 100_000
@@ -205,6 +211,8 @@ def _normalised_value(key: str, value: Any) -> Any:
         return _inside(value)
     if key == "env" and isinstance(value, dict):
         return {name: _variable(name, item) for name, item in value.items()}
+    if key == "affected" and value != "auto" and not isinstance(value, list):
+        raise ValueError(f"write `auto` or a list of rules, not {value!r}")
     if key in _SECTIONS and isinstance(value, list):
         return [_normalised(item, _SECTIONS[key]) for item in value]
     if key == "csv":

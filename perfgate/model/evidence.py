@@ -9,7 +9,8 @@ from statistics import median
 from typing import Literal
 
 from perfgate.examination import Examined, Outline, Probed
-from perfgate.model.result import MetricName, Profile, Timer
+from perfgate.launches import Launched
+from perfgate.model.result import Bound, MetricName, Profile, Sameness, Timer
 
 Outcome = Literal["ok", "wrong", "error", "skipped", "unreached"]
 
@@ -72,7 +73,9 @@ class Found:
     device: str | None = None  # the kind of accelerator, for the neutral timer
     device_seconds: float | None = None  # of one call
     result_on_gpu: bool = False
+    launched: Launched = field(default_factory=Launched)
     memory: float | None = None
+    host_memory: float | None = None
     first_call: float | None = None
     reference_ratio: float | None = None
     tuned: Mapping[str, str] = field(default_factory=dict)  # each autotuned kernel's configuration
@@ -138,6 +141,7 @@ class Timing:
     printed: int = 0  # bytes, by one worker while it was being timed
     crowded: str = ""  # what went wrong until its workers ran one at a time
     most_bytes_a_second: float = math.inf  # that the machine can move in such a call
+    least_seconds: Mapping[Bound, float] = field(default_factory=dict)  # that its declared work takes at each limit
     profile: Profile | None = None
     outlines: tuple[tuple[Outline, ...], ...] = ()  # by side, of the timed workers' first results
 
@@ -158,4 +162,6 @@ class Evidence:
     old_timing: Timing | None = None  # of the old benchmark
     line: int | None = None
     before_commit: str | None = None  # when it is not the result's
+    code: Sameness | None = None  # by the surveys' traces
+    kernels: Sameness | None = None
     cancelled: bool = False  # that, and not the budget, ended the measuring

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -28,6 +28,7 @@ Mode = Literal["base", "baselines", "stored"]
 Failure = Literal["slower", "wrong", "incomplete", "changed"]
 Reason = Literal["new", "skipped", "removed", "fixed", "accepted"]
 Sameness = Literal["same", "changed"]
+Bound = Literal["memory", "copy", "arithmetic"]
 PartKind = Literal["kernel", "copy", "wait", "operator", "function"]
 
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
@@ -113,12 +114,41 @@ class Native(Record):
     obstacle: str = ""  # why something is not known
 
 
+class KernelCode(Record):
+    """A GPU kernel's machine code."""
+
+    instructions: Count
+    mix: dict[str, Count]  # by operation; a load or a store has its width in bits, as LDG.128
+    registers: Count
+    stack_bytes: Count  # a thread, which is where it spills
+    shared_bytes: Count
+
+
+class KernelChange(Record):
+    name: str
+    before: KernelCode | None
+    after: KernelCode | None
+    diff: str = ""  # its beginning, with no addresses and no numbers of registers
+
+
+class Signature(Record):
+    """What a Triton kernel was compiled for. Constants and attributes are filed by their arguments' places."""
+
+    kernel: str  # package.module:name
+    architecture: Annotated[int, msgspec.Meta(ge=50, le=999)]
+    types: dict[str, Any]
+    constants: dict[str, Any] = {}
+    attributes: dict[str, Any] = {}
+    options: dict[str, Any] = {}
+
+
 class Profile(Record):
     """The parts that differ most between the sides of a changed case."""
 
     before: list[Part] = []
     after: list[Part] = []
     native: Native | None = None
+    kernels: list[KernelChange] = []  # of those whose times differ most
 
 
 class Case(Record):
@@ -165,6 +195,12 @@ class Case(Record):
     changed: str = ""  # how its result differs from the before side's
     result_change: Amount | None = None  # by how much, relative to its size
     change_accepted: bool = False  # by the label or a new baseline
+    code: Sameness | None = None  # all that it runs of the project's, with its inputs; `changed` when in doubt
+    kernels: Sameness | None = None  # all that it has the GPU do: machine code, grids and arguments
+    signatures: list[Signature] = []  # of the after side's Triton kernels
+    host_memory: Metric | None = None  # a CPU call's peak, if it has changed
+    bound: Bound | None = None  # the machine's limit that its declared work comes nearest to
+    bound_share: Amount | None = None  # how near, as the time at that limit over its own
 
 
 class Problem(Record):
@@ -230,6 +266,7 @@ class Result(Record):
     build_after: Amount | None = None
     build_cached: bool = False  # `build_before` is the time that an earlier job took
     compile_times: list[CompileTime] = []  # of the files for which it changed most
+    import_time: Metric | None = None  # of the code under test, if it has changed
     own_files: int = 0  # modules and libraries that the after side was seen to load from its own tree
     problems: list[Problem] = []
     loosened: list[str] = []  # ways in which the change relaxes its own gate

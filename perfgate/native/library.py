@@ -7,13 +7,14 @@ import functools
 import os
 import re
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 _SECTION = re.compile(r"^ *\d+ (\S+) +(\w+) +(\w+) +\w+ +(\w+) +\S+ +(.*ALLOC.*)$", re.MULTILINE)
 _SYMBOL = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) (\w) (.+)$", re.MULTILINE)
 _RELOCATION = re.compile(r"^([0-9a-f]+) R_\w+ +(.+)$", re.MULTILINE)
+_NEEDED = re.compile(r"^ *NEEDED +(.+)$", re.MULTILINE)
 # Compilers split and specialise a function, and number the parts as they come. A symbol may also bear a version.
 _SUFFIX = re.compile(r"( \[clone [^]]+\]|\.(cold|part|isra|constprop|lto_priv|localalias|llvm|\d+)\b)+$|@.*")
 _PATIENCE = 120  # seconds
@@ -48,6 +49,28 @@ class Symbols:
         return self.all[index] if index >= 0 and address < self.all[index].end else None
 
 
+def output_of(command: Sequence[str], file: str, given: str | None = None) -> str:
+    """Of a tool that reads the file, or else text that is `given` of it."""
+    tool, name = os.path.basename(command[0]), os.path.basename(file)
+    try:
+        done = subprocess.run(
+            [*command, file] if given is None else command,
+            input=given,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            env=os.environ | {"LC_ALL": "C"},
+            timeout=_PATIENCE,
+        )
+    except FileNotFoundError:
+        raise Unreadable(f"there is no `{tool}`; install binutils") from None
+    except subprocess.TimeoutExpired:
+        raise Unreadable(f"`{tool}` takes too long over {name}") from None
+    if done.returncode:
+        raise Unreadable(f"`{tool}` cannot read {name}")
+    return done.stdout
+
+
 class Library:
     """Addresses are those that the file gives its parts, wherever it is loaded."""
 
@@ -56,23 +79,7 @@ class Library:
 
     def read_with(self, tool: str, *options: str) -> str:
         """$OBJDUMP and $NM name other builds of the tools, as conda's compilers set them."""
-        command = [os.environ.get(tool.upper(), tool), *options, self.path]
-        try:
-            done = subprocess.run(
-                command,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                env=os.environ | {"LC_ALL": "C"},
-                timeout=_PATIENCE,
-            )
-        except FileNotFoundError:
-            raise Unreadable(f"there is no `{tool}`; install binutils") from None
-        except subprocess.TimeoutExpired:
-            raise Unreadable(f"`{tool}` takes too long over {self.name}") from None
-        if done.returncode:
-            raise Unreadable(f"`{tool}` cannot read {self.name}")
-        return done.stdout
+        return output_of([os.environ.get(tool.upper(), tool), *options], self.path)
 
     @functools.cached_property
     def content(self) -> bytes:
@@ -114,6 +121,16 @@ class Library:
             int(place, 16): int(value[6:], 16) if value.startswith("*ABS*+") else _SUFFIX.sub("", value)
             for place, value in _RELOCATION.findall(listing)
         }
+
+    @functools.cached_property
+    def names_everything(self) -> bool:
+        """It is not stripped."""
+        return bool(self.read_with("nm", "--defined-only"))
+
+    @functools.cached_property
+    def needs(self) -> list[str]:
+        """The libraries that the loader brings with it."""
+        return _NEEDED.findall(self.read_with("objdump", "--private-headers"))
 
     @property
     def code_bytes(self) -> int:

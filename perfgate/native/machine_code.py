@@ -50,6 +50,11 @@ class MachineCode:
         parts = sorted(self._text_of(part) for part in self._parts.get(function, ()))
         return Code(hashlib.sha256(repr(parts).encode()).digest(), sum(map(len, parts))) if parts else None
 
+    def data(self) -> list[tuple[str, int, str]]:
+        """All that has a name and is no function, with its size and its content."""
+        symbols = [symbol for symbol in self._library.symbols.all if symbol.name not in self._parts]
+        return sorted((s.name, s.end - s.start, self._content(s.start, s.end)) for s in symbols)
+
     def _text_of(self, part: Symbol) -> list[str]:
         lines = self._lines[self._index(part.start) : self._index(part.end)]
         return [ADDRESS.sub(lambda match: self._describe(int(match[1], 16), part), text) for _, text in lines]

@@ -9,16 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from perfgate.host.trees import Tree, differing_files
-from perfgate.layout import suite_folder
+from perfgate.layout import is_document, is_test_file, suite_folder
 from perfgate.model import baseline, case_id, words
 from perfgate.model.config import CONFIG_FILE, Affects
 from perfgate.project.configuration import benchmark_paths
-from perfgate.project.suite import imported_by_another, is_test_file
+from perfgate.project.suite import imported_by_another
 
 _HARMLESS = re.compile(r"(.*/)?(.*\.(md|rst)|LICEN[CS]E[^/]*)|docs?/.*")
-_DOCUMENT = re.compile(
-    r"(.*/)?(.*\.(md|rst|adoc)|LICEN[CS]E[^/]*)|docs?/(conf\.py|.*\.(txt|html|css|png|jpg|svg|gif|pdf))"
-)
 _WILDCARDS = re.compile(r"\*\*/|\*\*|\*|\?|\{\w+\}")
 
 
@@ -52,7 +49,7 @@ def find_affected(before: Tree, after: Tree) -> Affected | None:
     changed = differing_files(before, after)
     if not changed:
         return None
-    if not after.config.affected:
+    if not after.config.rules:
         return Affected() if all(_are_documents(changed, tree) for tree in (before, after)) else None
     found, uncovered = Affected(), []
     for file in changed:
@@ -75,7 +72,7 @@ def _rules_for(file: str, before: Tree, after: Tree) -> list[Affects]:
         return any((t.root / name).exists() or name in (c.name for c in t.config.commands) for t in (before, after))
 
     rules = []
-    for rule in after.config.affected:
+    for rule in after.config.rules:
         for match in filter(None, (re.fullmatch(_expression(pattern), file) for pattern in rule.sources)):
             filled = Affects([file], _filled(rule.benchmarks, match), _filled(rule.accuracy, match))
             if all(map(exists, [*filled.benchmarks, *filled.accuracy])):
@@ -84,22 +81,20 @@ def _rules_for(file: str, before: Tree, after: Tree) -> list[Affects]:
                 rules.append(filled)
     if own := _as_test(file, after):
         rules.append(own)
-    matched = any(
-        re.fullmatch(_expression(pattern), file) for rule in after.config.affected for pattern in rule.sources
-    )
+    matched = any(re.fullmatch(_expression(pattern), file) for rule in after.config.rules for pattern in rule.sources)
     return rules or [Affects([file])] * bool(not matched and _is_harmless(file, after))
 
 
 def _is_harmless(file: str, after: Tree) -> bool:
     tests = [*benchmark_paths(after), *after.config.accuracy]
-    if baseline.is_in_place(PurePosixPath(file), after.config.baselines):
+    if baseline.is_the_gates(PurePosixPath(file), after.config.baselines):
         return True
     return bool(_HARMLESS.fullmatch(file)) and not (file.endswith(".py") and case_id.selected(tests, file))
 
 
 def _are_documents(files: Sequence[str], tree: Tree) -> bool:
     """Outside the packages and the tests, and not named by a test or a command as its input."""
-    if not all(map(_DOCUMENT.fullmatch, files)):
+    if not all(map(is_document, files)):
         return False
     config = tree.config
     paths = [case_id.module_of(path) for path in [*benchmark_paths(tree), *config.accuracy]]

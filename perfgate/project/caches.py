@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import hashlib
 import os
 import re
 import shutil
@@ -91,6 +92,17 @@ class Caches:
         if not self._folder or self.cold or tree.side != "before" or tree.built_elsewhere:
             return None
         return KeptFolder(self._folder, "compiled", tree, tree.cache, [conditions, self._surroundings()])
+
+    def records(self, conditions: object) -> Path | None:
+        """The folder for what this repository's tests have run, under these conditions."""
+        if not self._folder:
+            return None
+        facts = [self._repository, conditions, self._surroundings()]
+        month = self._folder / f"records-{self._month}"
+        for old in self._folder.glob("records-[0-9][0-9][0-9][0-9]-[0-9][0-9]"):
+            if old.name < month.name:
+                shutil.rmtree(old, ignore_errors=True)
+        return month / hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
     def keep(self, folder: KeptFolder, seconds: float) -> None:
         try:

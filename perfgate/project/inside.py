@@ -9,8 +9,8 @@ from pathlib import Path
 
 from perfgate.host.confinement import leads_outside, make_room
 from perfgate.host.trees import Tree
+from perfgate.layout import is_test_file
 from perfgate.model import case_id
-from perfgate.project.suite import is_test_file
 
 
 def join_build_to_tests(tree: Tree, selectors: Sequence[str]) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from statistics import fmean, median
 
+from perfgate.model import case_id
 from perfgate.model.baseline import Baselines
 from perfgate.model.result import Shard
 from perfgate.model.shares import split
@@ -29,7 +30,7 @@ class Sharding:
 
     def owns(self, case: str) -> bool:
         """The first shard also answers for baselines whose test is gone."""
-        test = _test_of(case, self._tests)
+        test = case_id.test_of(case, self._tests)
         return test in self._own if test else self.shard.index == 1
 
 
@@ -39,15 +40,9 @@ def _durations(tests: Sequence[str], baselines: Baselines) -> dict[str, float]:
     by_machine: dict[str, dict[str, float]] = {}
     for machine, entries in sorted(baselines.items()):
         for case, entry in entries.items():
-            if entry.duration and (test := _test_of(case, known)):
+            if entry.duration and (test := case_id.test_of(case, known)):
                 totals = by_machine.setdefault(test, {})
                 totals[machine] = totals.get(machine, 0) + entry.duration
     recorded = {test: fmean(totals.values()) for test, totals in by_machine.items()}
     usual = median(recorded.values()) if recorded else 1.0
     return {test: recorded.get(test, usual) for test in tests}
-
-
-def _test_of(case: str, tests: Container[str]) -> str:
-    while case and case not in tests:
-        case = case.rpartition("::")[0]
-    return case

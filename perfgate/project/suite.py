@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from perfgate.host.trees import Tree
-from perfgate.layout import suite_folder
+from perfgate.layout import is_test_file, suite_folder
 from perfgate.model import case_id
 from perfgate.model.config import Helper
 from perfgate.project.timing_code import TimingCode
 
-_TEST_FILE = re.compile(r"(test|bench|perf).*\.py|.*_(test|bench|benchmark|perf)\.py")
 # A benchmark may read these to compile them, and they are still the code under test.
 _SOURCE = re.compile(r".*\.(py[cx]?|pxd|c|cc|cpp|cxx|cu|cuh|h|hpp|inl|rs|cl|hip|metal|ptx|ll|mlir|s|S|so)")
 _DATA_FOLDER = re.compile(r"(^|/)(\w*data\w*|fixtures|inputs|resources|samples)/")
@@ -79,10 +78,6 @@ def is_written_for_the_gate(tree: Tree) -> bool:
 
 def is_source(name: str) -> bool:
     return bool(_SOURCE.fullmatch(name))
-
-
-def is_test_file(name: str) -> bool:
-    return bool(_TEST_FILE.fullmatch(name))
 
 
 @dataclass(frozen=True)

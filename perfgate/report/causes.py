@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from perfgate.model import words
-from perfgate.model.result import Case, Part, PartKind, Profile
+from perfgate.model.result import Case, KernelChange, Part, PartKind, Profile
 from perfgate.report import units
+from perfgate.report.kernel_causes import code_changes
 from perfgate.report.native_causes import NativeCauses
 
 Pair = tuple[Part | None, Part | None]
@@ -78,14 +79,14 @@ def _in_python(profile: Profile, change: float) -> list[str]:
 
 
 def _on_device(profile: Profile, case: Case) -> Iterator[str]:
-    kernels = _with_replacement(_pairs(profile, "kernel"))
-    moved = _time_has_moved(case)
-    largest = max(map(abs, map(_gain, kernels)), default=0)
-    # Another number of launches can explain a call time, and other resources cannot.
-    told = [pair for pair in kernels if _counts(pair) or (moved and abs(_gain(pair)) >= largest / 5)]
+    moved, told = _time_has_moved(case), _told(profile, case)
+    largest = max(map(abs, map(_gain, _with_replacement(_pairs(profile, "kernel")))), default=0)
     for pair in told[:_SHOWN]:
-        alike = "" if _differences(pair, "launches") else ", with the same grid and resources"
-        yield _describe(pair, "launches") + alike
+        change = _code_of(pair, profile)
+        code = code_changes(change) if change else []
+        if not (code or _differences(pair, "launches")):
+            code = ["with the same instructions, grid and resources" if change else "with the same grid and resources"]
+        yield ", ".join([_describe(pair, "launches"), *code])
     if len(told) > _SHOWN:
         yield f"{words.count(len(told) - _SHOWN, 'more kernel')} in the JSON result"
     for pair in _pairs(profile, "copy"):
@@ -94,6 +95,23 @@ def _on_device(profile: Profile, case: Case) -> Iterator[str]:
     for pair in _pairs(profile, "wait"):
         if counts := _counts(pair):
             yield f"synchronisations {counts}"
+
+
+def _told(profile: Profile, case: Case) -> list[Pair]:
+    """The kernels that explain it. Another number of launches can explain a call time, and other resources cannot."""
+    kernels = _with_replacement(_pairs(profile, "kernel"))
+    largest = max(map(abs, map(_gain, kernels)), default=0)
+    return [pair for pair in kernels if _counts(pair) or (_time_has_moved(case) and abs(_gain(pair)) >= largest / 5)]
+
+
+def _code_of(pair: Pair, profile: Profile) -> KernelChange | None:
+    return next((change for change in profile.kernels if pair[0] and pair[1] and change.name == pair[1].name), None)
+
+
+def explaining_kernels(case: Case) -> list[KernelChange]:
+    """The changes in machine code that `causes` speaks of."""
+    profile = case.profile or Profile()
+    return [change for pair in _told(profile, case)[:_SHOWN] if (change := _code_of(pair, profile))]
 
 
 def _with_replacement(pairs: Sequence[Pair]) -> list[Pair]:

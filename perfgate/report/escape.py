@@ -54,10 +54,10 @@ def cell(markdown: str) -> str:
     return markdown.replace("|", "\\|")
 
 
-def block(value: str) -> str:
+def block(value: str, language: str = "text") -> str:
     value = abridged(value, 2500)
     fence = _fence(value, 3)
-    return f"{fence}text\n{value}\n{fence}"
+    return f"{fence}{language}\n{value}\n{fence}"
 
 
 def _fence(value: str, shortest: int) -> str:

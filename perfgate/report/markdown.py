@@ -51,6 +51,7 @@ def render_summary(summary: Summary, limit: int = COMMENT_BYTES) -> str:
         "warnings",
         "commands",
         "explained",
+        "diffs",
         "legend",
     )
     facts = {name: getattr(summary, name) for name in names}
@@ -114,9 +115,14 @@ def _unbroken(text: str) -> str:
     return text.replace(" ", "\N{NO-BREAK SPACE}")
 
 
+def _verdict(row: Row) -> str:
+    icon = _ICONS[row.case.verdict if row.verdict == row.case.verdict else "unchanged"]
+    return f"{icon} {row.verdict}".replace(" ", "&nbsp;")
+
+
 def _leading_columns(several: bool) -> list[Column]:
     return [
-        ("", False, lambda row: f"{_ICONS[row.case.verdict]}&nbsp;{row.case.verdict}"),
+        ("", False, _verdict),
         ("case", False, lambda row: escape.cell(escape.name(row.label))),
         ("runner", False, lambda row: escape.text(row.result.runner, 60) if several else ""),
         ("before", True, lambda row: _figure(row, row.before)),

@@ -8,7 +8,7 @@ from functools import cached_property
 from perfgate import rounding
 from perfgate.judge.status import failure_of
 from perfgate.judge.verdicts import SEVERITY
-from perfgate.model.metrics import METRICS
+from perfgate.model.metrics import METERS, METRICS
 from perfgate.model.result import Case, Metric, MetricName, Result
 from perfgate.report import names, units
 from perfgate.report.causes import causes
@@ -16,6 +16,7 @@ from perfgate.stats.rule import far_change
 
 _NOTABLE_WARM_UP = 0.01  # seconds
 _NOTABLE_ERROR_RATIO, _ONE_ROUNDING = 1.5, 0.5  # the latter in epsilons
+_BOUNDS = {"memory": "peak GB/s", "copy": "a copy", "arithmetic": "peak FLOP/s"}
 _VISIBLE = 0.0005  # a smaller change is shown as none
 
 
@@ -41,6 +42,10 @@ class Row:
         """Its operator and dtype."""
         return f"{self.operator} {names.dtype_in(self.shape)}".strip()
 
+    @property
+    def verdict(self) -> str:
+        return shown_verdict(self.case)
+
     @cached_property
     def deciding(self) -> Metric:
         """The metric that gave the case its verdict."""
@@ -50,7 +55,10 @@ class Row:
     @property
     def other_changes(self) -> list[str]:
         """What moved besides the time, or is the reason for doubt."""
-        return [_other_change(name, metric) for name, metric in self.case.metrics.items() if self._adds(name, metric)]
+        found = [_other_change(name, metric) for name, metric in self.case.metrics.items() if self._adds(name, metric)]
+        if memory := self.case.host_memory:
+            found.append(f"host memory {units.size(memory.before)} → {units.size(memory.after)}")
+        return found
 
     def _adds(self, name: MetricName, metric: Metric) -> bool:
         """Call time includes device time, so it says nothing new when it merely moves along."""
@@ -125,7 +133,10 @@ class Row:
 
     @property
     def throughput(self) -> str:
-        return units.throughput(self.case, self.time.after)
+        rates, case = units.throughput(self.case, self.time.after), self.case
+        if not (case.bound and case.bound_share):
+            return rates
+        return f"{rates} ({'<1%' if case.bound_share < 0.005 else f'{case.bound_share:,.0%}'} of {_BOUNDS[case.bound]})"
 
     @property
     def reference_time(self) -> float | None:
@@ -148,7 +159,19 @@ class Row:
         first = filter(
             None, [self.case.message, *(f"a probe warns: {text}" for text in self.case.cautions), doubt, tuning]
         )
-        return [*first, *self.case.notes, *filter(None, [self.warm_up]), *ungated]
+        return [*first, *self.case.notes, *filter(None, [self.sameness, self.warm_up]), *ungated]
+
+    @property
+    def sameness(self) -> str:
+        """For a difference in time that no change to its code explains."""
+        case, native = self.case, self.case.profile and self.case.profile.native
+        if case.verdict not in ("slower", "accepted", "faster") or (native and native.moved):
+            return ""
+        if case.code == "same":
+            return "same code: nothing that it runs has changed, so look to the machine or the layout of memory"
+        if case.kernels == "same" and self.deciding is self.time:
+            return "same kernels: their machine code, grids and arguments are as before, so look to their data"
+        return ""
 
     @property
     def warm_up(self) -> str:
@@ -167,7 +190,8 @@ class Row:
         """It belongs above the fold."""
         quiet = self.case.verdict in ("unchanged", "inconclusive", "skipped", "new")
         suspicious = any(map(_has_moved, [self.time, *self.case.metrics.values()]))
-        return not quiet or suspicious or bool(failure_of(self.case) or self.case.too_good or self.case.cautions)
+        remarked = self.case.too_good or self.case.cautions or self.case.host_memory
+        return not quiet or suspicious or bool(failure_of(self.case) or remarked)
 
     @property
     def rank(self) -> tuple[bool, bool, int, float]:
@@ -176,6 +200,16 @@ class Row:
         gates = bool(failure_of(self.case)) and not self.case.report_only
         is_old = self.case.verdict == "wrong" and not self.case.metrics and bool(self.case.old_mismatch)
         return not gates, is_old, SEVERITY.index(self.case.verdict), -abs(1e30 if change is None else change)
+
+
+def shown_verdict(case: Case) -> str:
+    """Noise says nothing of a case whose code is known to be the same. One that must be run again stays in doubt."""
+    if case.verdict != "inconclusive" or case.incomplete:
+        return case.verdict
+    if case.code == "same":
+        return "same kernels" if METERS[case.timer].on_device else "same code"
+    undecided = [name for name, metric in case.metrics.items() if metric.verdict == "inconclusive"]
+    return "same kernels" if case.kernels == "same" and undecided == ["time"] else case.verdict
 
 
 def _has_moved(metric: Metric) -> bool:

@@ -13,13 +13,15 @@ from perfgate.judge.status import Status, emptiness, failure_of, status_of
 from perfgate.judge.verdicts import SEVERITY
 from perfgate.model import words
 from perfgate.model.metrics import METERS
-from perfgate.model.result import Case, Result
+from perfgate.model.result import Case, KernelChange, Result
 from perfgate.report import units
+from perfgate.report.causes import explaining_kernels
 from perfgate.report.means import Means
 from perfgate.report.names import short_name
-from perfgate.report.rows import Row
+from perfgate.report.rows import Row, shown_verdict
 
-_COUNT_ORDER = [*SEVERITY[:4], "faster", *(verdict for verdict in SEVERITY[4:] if verdict != "faster")]
+_COUNT_ORDER: list[str] = [*SEVERITY[:4], "faster", *(verdict for verdict in SEVERITY[4:] if verdict != "faster")]
+_COUNT_ORDER += ["same kernels", "same code"]
 _ACCEPTED = {True: " (accepted)", False: ""}
 _SLOW_FIRST_CALL = 0.1  # seconds beyond a warm call: something was compiled
 
@@ -142,6 +144,9 @@ class Summary:
         if tuned := [row.label for row in self.rows if row.case.tuning]:
             found.append(f"The sides' autotuners chose different configurations for {words.listed(tuned, 3)}.")
         for result in self.results:
+            if imports := result.import_time:
+                times = f"{units.seconds(imports.before)} → {units.seconds(imports.after)}"
+                found.append(self._on(result, f"The time to import the code under test has changed: {times}."))
             files = [
                 f"{time.file} {units.seconds(time.before) or 'none'} → {units.seconds(time.after) or 'none'}"
                 for time in result.compile_times
@@ -153,6 +158,15 @@ class Summary:
     def explained(self) -> list[Row]:
         """Worst first."""
         return [row for row in self.notable if row.case.profile and row.why]
+
+    @property
+    def diffs(self) -> list[KernelChange]:
+        """One for each kernel that a cause names, from its worst case."""
+        found: dict[str, KernelChange] = {}
+        for row in self.explained:
+            for change in explaining_kernels(row.case):
+                found.setdefault(change.name, change)
+        return [change for change in found.values() if change.diff]
 
     @cached_property
     def means(self) -> Means:
@@ -168,6 +182,7 @@ class Summary:
             ),
             "GPU times are device times.": any(METERS[row.case.timer].on_device for row in self.rows),
             "GB/s counts the bytes that each benchmark declares.": any(row.case.bytes for row in self.rows),
+            "A copy is one of as many bytes, timed on this machine.": any(r.case.bound == "copy" for r in self.rows),
             "Error is against the reference in float64, in epsilons (ε) of the output's dtype.": any(
                 row.error for row in self.rows
             ),
@@ -200,7 +215,7 @@ class Summary:
 
 
 def counts(cases: Iterable[Case]) -> str:
-    found = Counter[str](case.verdict for case in cases)
+    found = Counter(map(shown_verdict, cases))
     return ", ".join(f"{found[verdict]:,} {verdict}" for verdict in _COUNT_ORDER if found[verdict])
 
 

@@ -94,7 +94,7 @@ def closing_lines(summary: Summary, rows: Sequence[Row]) -> Iterator[tuple[str, 
 def columns_of(rows: Sequence[Row], several: bool) -> dict[str, Sequence[str]]:
     """By their titles, those that are not empty."""
     columns: dict[str, Sequence[str]] = {
-        "verdict": [row.case.verdict for row in rows],
+        "verdict": [row.verdict for row in rows],
         "case": [row.label for row in rows],
         "runner": [row.result.runner if several else "" for row in rows],
         "before": [row.before for row in rows],

@@ -24,7 +24,17 @@ from perfgate.host.trees import Tree
 from perfgate.model.files import read_text
 from perfgate.worker.protocol import SIDE_VARIABLE, Side, TuningRecords
 
-_BESIDE_THE_WORKER = ("__init__", "abridging", "examination", "layout", "percent", "perf_events", "rounding", "tally")
+_BESIDE_THE_WORKER = (
+    "__init__",
+    "abridging",
+    "examination",
+    "launches",
+    "layout",
+    "percent",
+    "perf_events",
+    "rounding",
+    "tally",
+)
 _PACKAGE = Path(__file__).parents[1]
 _TOKEN = re.compile(r"(GITHUB|GH|ACTIONS|INPUT)_.*TOKEN")
 _WITHHELD = (

@@ -51,7 +51,11 @@ class WorkerSampler:
             return Warmth(expected, threaded=True, measures_itself=True, roams=True)
         warmed = self._tell(protocol.Warm(timer, device, expected))()
         self._threaded = warmed.threaded
+        self._note_imports(warmed.import_seconds)
         return Warmth(warmed.cost, warmed.threaded, warmed.cold_penalty, warmed.overlaps, roams=warmed.roams)
+
+    def _note_imports(self, seconds: float) -> None:
+        """A worker that is given its callable imports nothing."""
 
     def begin(self, meter: MeterName, device: str | None, core: int | None, placements: int) -> Pending[None]:
         return self._tell(protocol.Begin(meter, device, core, placements))

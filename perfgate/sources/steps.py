@@ -52,6 +52,7 @@ def after_inspection(found: Found, seen: protocol.Inspected, free_memory: int) -
         device_seconds=seen.device_seconds,
         memory=seen.memory,
         result_on_gpu=seen.result_on_gpu,
+        launched=seen.launched,
         footprint=max(seen.device_share, seen.host_bytes / free_memory),
     )
 
@@ -65,6 +66,7 @@ def after_rehearsal(found: Found, seen: protocol.Rehearsed) -> Found:
         warm_up=pace.warm_seconds,
         reference_ratio=seen.reference_ratio,
         highest_ratio=seen.highest_ratio,
+        host_memory=seen.host_memory,
     )
 
 

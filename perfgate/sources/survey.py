@@ -9,6 +9,7 @@ from perfgate.examination import Outline
 from perfgate.host.trees import Tree
 from perfgate.model import case_id
 from perfgate.model.evidence import Found
+from perfgate.model.trace import Trace
 
 
 @dataclass
@@ -31,11 +32,14 @@ class Survey:
     untimed: dict[str, str] = field(default_factory=dict)  # tests that measure what the gate cannot, each with why
     lone_references: list[str] = field(default_factory=list)  # that stand beside no case
     outlines: dict[str, list[Outline]] = field(default_factory=dict)  # by case, which timed workers add to
+    # By case, each timed worker's seconds in the project's imports, as far as that case.
+    imports: dict[str, list[float]] = field(default_factory=dict)
     own_helpers: set[str] = field(default_factory=set)  # of the configuration's, those that were found
     sets_variables: bool = False  # which libraries read on import, so that no parent may import those for it
     versions: dict[str, str] = field(default_factory=dict)
     shareable: dict[str, str] = field(default_factory=dict)  # libraries that a parent may import for it
     library_parts: list[str] = field(default_factory=list)  # and more of those, in the order of their loading
+    trace: Trace = field(default_factory=Trace)
 
     def source_of(self, test: str) -> Source:
         return next(source for source in self.sources if source.holds(test))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from statistics import median
 from typing import Any
 
@@ -19,6 +20,7 @@ from perfgate.worker.compat import triton
 from perfgate.worker.isolation import memory
 from perfgate.worker.isolation.cores import Cores, Team
 from perfgate.worker.isolation.placements import Placements
+from perfgate.worker.kernels.watching import Watcher
 from perfgate.worker.meters import Meter, open_meter
 from perfgate.worker.meters.cupti import cupti_works
 from perfgate.worker.meters.figures import FigureMeter
@@ -28,6 +30,7 @@ from perfgate.worker.profilers.callgrind import count_calls
 from perfgate.worker.profilers.device import profile_device
 from perfgate.worker.profilers.host import profile_functions, profile_operators
 from perfgate.worker.profilers.native import tally
+from perfgate.worker.tracing.calls import paused
 
 _WARM_UP_SECONDS = 0.0005
 _WARM_UP_CALLS, _DOUBTFUL_CALLS = 30, 7
@@ -43,10 +46,11 @@ class OpenCase:
         gpu_timer: str = "auto",
         is_project: IsProject = lambda file: False,
         cores: Cores | None = None,
+        watcher: Watcher | None = None,
     ) -> None:
         """`own_meter` gives the meter that a plugin has for a name, if any has. Cases open at once share `cores`."""
         self._benchmark, self._own_meter, self._gpu_timer = benchmark, own_meter, gpu_timer
-        self._is_project = is_project
+        self._is_project, self._watcher = is_project, watcher
         self._caller: Caller | None = None  # for the probes
         self._host_bytes = 0
         self._result: Any = _NOT_CALLED
@@ -174,9 +178,13 @@ class OpenCase:
         if self._inspected is None:
             result = self.result()
             with cuda.backward_on_this_thread():
-                self._inspected = survey.inspect(self._benchmark, result, self._gpu_timer, self._host_bytes)
+                seen = survey.inspect(self._benchmark, result, self._gpu_timer, self._host_bytes)
+                if self._watcher and not self._benchmark.asks_for_one_call:
+                    seen = replace(seen, launched=self._watcher.launched_by(self._benchmark.subject, seen.activities))
+            self._inspected = seen
         return self._inspected
 
+    @paused()
     def _glance(self) -> float:
         seen = self._inspect()
         self._glanced = survey.glance(self._benchmark.subject, seen, lambda name: self._open(name, seen.device))
@@ -187,12 +195,13 @@ class OpenCase:
             return FigureMeter()
         return self._own_meter(name) or open_meter(name, self._benchmark.cache, device)
 
+    @paused()
     def _rehearse(self, request: protocol.Rehearse) -> protocol.Rehearsed:
         if request.probes:
             self._caller = Caller(self._benchmark, self.result(), self._is_project)
         self._get_going(self._open(survey.host_meter(request.timer), request.device), self.first_seconds)
         try:
-            return survey.rehearse(
+            seen = survey.rehearse(
                 self._benchmark,
                 request,
                 lambda name: self._open(name, request.device),
@@ -201,11 +210,15 @@ class OpenCase:
             )
         finally:
             self._cores.release()
+        if request.weighs and not seen.mismatch:
+            return replace(seen, host_memory=memory.peak_of_call(self._benchmark.subject))
+        return seen
 
     def _probe(self) -> Probed:
         assert self._caller
         try:
-            probed = probe(self._caller)
+            with paused():
+                probed = probe(self._caller)
         finally:
             self._caller = None
         cuda.forget_peak()  # the timed workers will need none of its copies

@@ -8,13 +8,13 @@ import socket
 from dataclasses import is_dataclass
 from typing import Any
 
-from perfgate import examination, tally
+from perfgate import examination, launches, tally
 from perfgate.worker import protocol
 
 _TAG = "\0record"  # no key of a user's holds this
 _RECORDS = {
     name: kind
-    for name, kind in (vars(examination) | vars(tally) | vars(protocol)).items()
+    for name, kind in (vars(examination) | vars(launches) | vars(tally) | vars(protocol)).items()
     if isinstance(kind, type) and is_dataclass(kind)
 }
 

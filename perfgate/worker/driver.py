@@ -18,10 +18,15 @@ from perfgate.worker.benchmark import Benchmark, CaptureError
 from perfgate.worker.case import OpenCase
 from perfgate.worker.channel import Channel
 from perfgate.worker.failures import describe_exception
+from perfgate.worker.import_time import ImportTime
+from perfgate.worker.kernels.watching import Watcher
 from perfgate.worker.meters import Meter
 
 
 class Tests(Protocol):
+    watcher: Watcher | None
+    import_time: ImportTime
+
     def listing(self) -> protocol.Listing: ...
 
     def loaded(self) -> protocol.Loaded: ...
@@ -105,7 +110,8 @@ class Driver:
     def hold(self, benchmark: Benchmark) -> Visit:
         """Obey the coordinator at this case, unless it has asked for another."""
         benchmark = replace(benchmark, name=self._tests.name(benchmark))
-        case, goal = OpenCase(benchmark, self._tests.own_meter, self._gpu_timer, self._tests.is_project), self._goal
+        tests, goal = self._tests, self._goal
+        case = OpenCase(benchmark, tests.own_meter, self._gpu_timer, tests.is_project, watcher=tests.watcher)
         self.met_a_case = True
         passing_by = benchmark.name != goal.name if goal else self._unanswered is not None
         if passing_by:
@@ -131,7 +137,10 @@ class Driver:
         while True:
             match request := self._channel.receive():
                 case protocol.AtCaseRequest():
-                    self.reply(attempt(functools.partial(case.answer, request)))
+                    answer = attempt(functools.partial(case.answer, request))
+                    if isinstance(answer, protocol.Warmed):
+                        answer = replace(answer, import_seconds=self._tests.import_time.seconds)
+                    self.reply(answer)
                 case protocol.Enter(self._test, benchmark.name) if benchmark.helper_call or not case.has_result:
                     self.reply(attempt(functools.partial(self._enter, case, request)))
                 case _:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 from perfgate.examination import Examined, Outline, Probed
+from perfgate.launches import Launched
 from perfgate.tally import Tally
 
 SIDE_VARIABLE = "PERFGATE_SIDE_SPEC"  # holds a Side, as JSON
@@ -121,6 +122,7 @@ class Fork:
     tuning: TuningRecords
     cores: list[int]
     timed: bool  # or else it surveys
+    traces: bool
     copy_libraries: bool  # into memory of the worker's own
     harness: Harness
 
@@ -168,6 +170,18 @@ class ListTests(Request[Listing]):
 
 
 @dataclass(frozen=True)
+class Traced:
+    """As in a survey's trace, where these fields are described. Functions are given by file, and then by line."""
+
+    called: dict[str, dict[str, list[int]]] = field(default_factory=dict)
+    inspected: dict[str, list[int]] = field(default_factory=dict)
+    unseen: list[str] = field(default_factory=list)
+    read: list[str] = field(default_factory=list)
+    modules: dict[str, str] = field(default_factory=dict)
+    packages: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Loaded:
     foreign: str | None  # what shows that this is not the side's own code
     own_files: dict[str, str]  # new since the last time, each with its top-level module
@@ -178,6 +192,7 @@ class Loaded:
     shareable: dict[str, str]  # modules that a parent may import for it, each with its file
     library_parts: list[str]  # more such modules, which matter only for the time that they take
     own_helpers: list[str]  # that it has found
+    traced: Traced  # since the last time
 
 
 @dataclass(frozen=True)
@@ -312,6 +327,8 @@ class Inspected:
     memory: int | None = None
     device_share: float = 0.0  # of the GPU's memory, that one worker needs
     result_on_gpu: bool = False
+    activities: int | None = None  # kernels and copies on the GPU in one call
+    launched: Launched = field(default_factory=Launched)
 
 
 @dataclass(frozen=True)
@@ -338,6 +355,7 @@ class Rehearsed:
     mismatch: str | None = None
     reference_ratio: float | None = None
     highest_ratio: float | None = None  # that its turns leave possible
+    host_memory: int | None = None  # the most that one call adds to the process's resident bytes
 
 
 @dataclass(frozen=True)
@@ -348,6 +366,7 @@ class Rehearse(AtCaseRequest[Rehearsed]):
     device: str | None
     checks: bool  # also see whether its result stays right, and time its reference
     probes: bool = False  # a Probe follows
+    weighs: bool = False  # also see how much of the host's memory a call takes
 
 
 @dataclass(frozen=True)
@@ -362,6 +381,7 @@ class Warmed:
     roams: bool
     cold_penalty: float
     overlaps: bool  # it can be timed while others share its core
+    import_seconds: float = 0.0  # that this worker has spent on the project's code so far
 
 
 @dataclass(frozen=True)

@@ -25,18 +25,21 @@ from perfgate.worker.compat import pytest as private
 from perfgate.worker.driver import Driver
 from perfgate.worker.failures import describe_exception, last_lines
 from perfgate.worker.helpers.takeover import Running, Takeover
+from perfgate.worker.import_time import ImportTime
 from perfgate.worker.inputs import inputs_of
 from perfgate.worker.isolation import memory
 from perfgate.worker.isolation.imports import enter_side
 from perfgate.worker.isolation.provenance import Provenance
+from perfgate.worker.kernels.watching import Watcher
 from perfgate.worker.keywords import Keywords
 from perfgate.worker.loaders import marked
 from perfgate.worker.loaders.asv import Asv, AsvTest
 from perfgate.worker.loaders.scripts import Scripts
 from perfgate.worker.meters import Meter
 from perfgate.worker.parameters import describe_parameters, parameters_of
-from perfgate.worker.protocol import Collected, Done, Fork, Inputs, ListedTest, Listing, Loaded, Side
+from perfgate.worker.protocol import Collected, Done, Fork, Inputs, ListedTest, Listing, Loaded, Side, Traced, is_within
 from perfgate.worker.suite import Suite, without_tree
+from perfgate.worker.tracing.tracer import Tracer
 
 # Starting pytest and importing the project make many objects and little garbage.
 _GC_WHILE_COLLECTING = 200_003
@@ -54,12 +57,13 @@ def run(channel: Channel, request: Fork) -> None:
         _confine(request.cores)
     faulthandler.enable(2)
     faulthandler.register(signal.SIGUSR2, 2)  # asked for when a step hangs
-    side = enter_side()
+    import_time = ImportTime()
+    side = enter_side(import_time.watch)
     tuning.share_choices(request.tuning)
     seeds.seed_on_import()
-    session = Session(channel, side, request)
+    session = Session(channel, side, request, import_time)
     arguments = [*_OWN_BENCHMARK_FIXTURE, *request.args]
-    plugins: list[object] = [session, session.driver]
+    plugins: list[object] = [session, session.driver, *filter(None, [session.tracer])]
     if (harness := request.harness).kind != "pytest":
         os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="")
         arguments += _STANDALONE
@@ -82,13 +86,17 @@ def _confine(cores: list[int]) -> None:
 class Session:
     """A pytest plugin, which hands the order of the tests over to its driver."""
 
-    def __init__(self, channel: Channel, side: Side, request: Fork) -> None:
-        self.collected = False
+    def __init__(self, channel: Channel, side: Side, request: Fork, import_time: ImportTime) -> None:
+        self.collected, self.import_time = False, import_time
         self.driver = Driver(channel, self, request.harness.gpu_timer)
         self._side, self._copy_libraries = side, request.copy_libraries
         self._suite = Suite(side)
-        if not request.timed:
+        if request.timed:
+            import_time.counts = self.is_project
+        else:
             self._suite.watch_reads()
+        self.tracer = Tracer(side) if request.traces else None
+        self.watcher = Watcher(self._is_in_repository) if request.traces else None
         self.takeover = Takeover(self.driver, request.harness, self._suite)
         self._timing_tests = set(request.harness.timing_tests)
         if self._timing_tests:
@@ -226,12 +234,18 @@ class Session:
         return Listing(tests, self._broken_modules, self._skipped_modules)
 
     def inputs(self, test: str, benchmark: Benchmark) -> Inputs:
+        if self.tracer:
+            self.tracer.note_other_processes()
         subject, fixtures = benchmark.subject, getattr(self._items[test], "funcargs", None) or {}
         data = bulk.digest_of(subject.fn, fixtures.values(), lambda text: without_tree(text, self._side))
         return replace(inputs_of([subject.fn, subject.setup], self._suite), data=data)
 
     def is_project(self, file: str) -> bool:
         return self._side.owns(file) and not self._suite.holds(file)
+
+    def _is_in_repository(self, file: str) -> bool:
+        """Or is a build's copy of such a file, and not one that was generated as the tests ran."""
+        return self._side.owns(file) and not is_within(file, os.environ["PERFGATE_CACHE"])
 
     def name(self, benchmark: Benchmark) -> str | None:
         return benchmark.name and without_tree(benchmark.name, self._side)
@@ -251,6 +265,7 @@ class Session:
             shareable=facts.shareable(self._side, plugins),
             library_parts=facts.library_parts(self._side, self._environment),
             own_helpers=sorted(self.takeover.own.found),
+            traced=self.tracer.take() if self.tracer else Traced(),
         )
 
     def run_test(self, test: str) -> Done:
@@ -263,7 +278,10 @@ class Session:
         running = Running(test, lambda name: not self._keywords or self._keywords.selects_case(item, name))
         if isinstance(item, pytest.Function):
             self.takeover.own.adopt(item.module)
-        with self.takeover.during(running) if self._times_by_helper(item) else contextlib.nullcontext():
+        with (
+            self.takeover.during(running) if self._times_by_helper(item) else contextlib.nullcontext(),
+            self.tracer.during(test) if self.tracer else contextlib.nullcontext(),
+        ):
             # The next test is not known yet. Naming the parent keeps module and session fixtures alive until it is.
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
         sys.last_type = sys.last_value = sys.last_traceback = None  # they would keep a failed test's tensors

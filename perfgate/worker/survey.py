@@ -55,6 +55,7 @@ def inspect(benchmark: Benchmark, result: Any, gpu_timer: str, host_bytes: int) 
         memory=memory,
         device_share=share,
         result_on_gpu=any(tensor.is_cuda and tensor.numel() for tensor in tensors),
+        activities=meter.first_activities,
     )
 
 

@@ -21,12 +21,17 @@ class PytestSampler(WorkerSampler):
         timeout: float,
         broken: set[str],
         outlines: dict[str, list[Outline]],
+        imports: dict[str, list[float]],
         on_close: Callable[[], None],
         original: Tree | None,
     ) -> None:
         """`original` is the tree of which the worker has a clone, if that has libraries of its own."""
         super().__init__(worker, timeout, broken, outlines)
         self._clone, self._on_close, self._original = worker.tree, on_close, original
+        self._imports = imports
+
+    def _note_imports(self, seconds: float) -> None:
+        self._imports.setdefault(self._case.id, []).append(seconds)
 
     def sample(self, cost: float, least_calls: int, seconds: float, core: int | None) -> Tally | None:
         if not (original := self._original) or self._case.unit:

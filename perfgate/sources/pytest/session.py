@@ -9,6 +9,7 @@ from perfgate.engine.interfaces import SamplerError
 from perfgate.host.clock import OutOfTime
 from perfgate.host.scratch import Scratch
 from perfgate.model import case_id, words
+from perfgate.model.trace import Places, Trace
 from perfgate.sources.pytest.workers import Worker
 from perfgate.sources.survey import Survey
 from perfgate.worker import protocol
@@ -26,6 +27,7 @@ class SurveySession:
         self._worker: Worker | None = None
         self._ready_for: str | None = None  # the test whose libraries the collecting worker has imported
         self._verified_at = 0.0
+        self._untold: list[str] = []  # the tests of which the worker may have traced more than it has told
 
     def start(self, only: str | None = None) -> Worker:
         self._worker = self._worker or self._start(only)
@@ -36,10 +38,14 @@ class SurveySession:
         ready_for, self._ready_for = self._ready_for, None
         if self.isolates and ready_for != test:
             self.dismiss(gracefully=True)
+        self._untold.append(test)
         return self.start(test if self.isolates else None)
 
     def dismiss(self, gracefully: bool) -> None:
         worker, self._worker = self._worker, None
+        if not gracefully:
+            self._survey.trace.lost.update(self._untold)
+        self._untold = []
         if worker:
             worker.close(gracefully)()
 
@@ -89,4 +95,20 @@ class SurveySession:
         survey.sets_variables |= loaded.sets_variables
         survey.shareable |= loaded.shareable
         survey.library_parts = list(dict.fromkeys([*survey.library_parts, *loaded.library_parts]))
+        _add_to(survey.trace, loaded.traced)
+        self._untold = self._untold[-1:]
         self._verified_at = time.monotonic()
+
+
+def _add_to(trace: Trace, traced: protocol.Traced) -> None:
+    for test, places in traced.called.items():
+        trace.called.setdefault(test, set()).update(_places(places))
+    trace.inspected |= _places(traced.inspected)
+    trace.unseen.update(traced.unseen)
+    trace.read.update(traced.read)
+    trace.modules |= traced.modules
+    trace.packages.update(traced.packages)
+
+
+def _places(lines: dict[str, list[int]]) -> Places:
+    return {(file, line) for file in lines for line in lines[file]}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from perfgate.engine.interfaces import Lane, Sampler, SamplerError
 from perfgate.host.clock import Clock, OutOfTime
 from perfgate.host.clones import Cloner
 from perfgate.host.forecast import Forecast
+from perfgate.layout import is_library
 from perfgate.model import case_id
 from perfgate.model.config import Helper
 from perfgate.model.evidence import Found
@@ -44,6 +44,7 @@ class Setting:
     helpers: Sequence[Helper]
     references: Sequence[str]
     unprobed: Sequence[str]
+    traces: bool
 
 
 class PytestSource:
@@ -121,21 +122,22 @@ class PytestSource:
             setting.clock.timeout,
             self._broken,
             self._survey.outlines,
+            self._survey.imports,
             on_close=lambda: self._cloner.discard(clone),
-            original=self._survey.tree if any(map(_is_library, self._survey.own_files)) else None,
+            original=self._survey.tree if any(map(is_library, self._survey.own_files)) else None,
         )
 
     @property
     def libraries(self) -> list[str]:
         """The project's own, that its survey loaded."""
-        return [os.path.realpath(file) for file in self._survey.own_files if _is_library(file)]
+        return [os.path.realpath(file) for file in self._survey.own_files if is_library(file)]
 
     @property
     def other_files(self) -> dict[str, Path]:
         """Its Python modules and the data files that its benchmarks read, by names that the sides share."""
         survey, readable = self._survey, self._setting.runtime.scratch.readable
         files = [*survey.own_files, *(f"{survey.tree.root}/{name}" for name in survey.data_files)]
-        return {readable(file): Path(file) for file in files if not (_is_library(file) or "/__pycache__/" in file)}
+        return {readable(file): Path(file) for file in files if not (is_library(file) or "/__pycache__/" in file)}
 
     def open_counter(self, tests: Sequence[str], clock: Clock) -> Counter:
         """It starts in the background."""
@@ -194,6 +196,7 @@ class PytestSource:
             args=[*setting.filters, *ignored, *_arguments([only] if only else selection.paths)],
             harness=self._harness_for([only]) if only else self._harness,
             lane=Lane(tuple(os.sched_getaffinity(0))),
+            traces=setting.traces,
         )
 
 
@@ -209,10 +212,6 @@ def share_libraries(parents: Parents, surveys: Sequence[Survey]) -> None:
         # A script's name is every process's.
         own = sorted({name for survey in used for name in survey.own_files.values()} - {"__main__"})
         parents.share(used[0].tree, Preload(shared, parts, own))
-
-
-def _is_library(file: str) -> bool:
-    return bool(re.search(r"\.so(\.[\d.]+)?$", file))
 
 
 def _arguments(paths: Sequence[str]) -> list[str]:

@@ -199,7 +199,8 @@ class Surveyor:
         probes = not any(case_id.matches(pattern, found.id) for pattern in self._unprobed)
         try:
             worker.ask(way_to(found, self._broken))
-            seen = worker.ask(protocol.Rehearse(found.timer, found.device, self._survey.tree.side == "after", probes))
+            checks, weighs = self._survey.tree.side == "after", found.timer == "wall"
+            seen = worker.ask(protocol.Rehearse(found.timer, found.device, checks, probes, weighs))
         except CaseError as error:
             if error.spoiled:
                 raise

@@ -43,6 +43,7 @@ class Worker:
         harness: Harness,
         lane: Lane,
         timed: bool = False,
+        traces: bool = False,
         copy_libraries: bool = False,
     ) -> None:
         """It starts and collects in the background."""
@@ -62,6 +63,7 @@ class Worker:
             tuning=replace(runtime.tuning, always_tune=False) if timed else runtime.tuning,
             cores=list(lane.cores),
             timed=timed,
+            traces=traces,
             copy_libraries=copy_libraries,
             harness=harness,
         )

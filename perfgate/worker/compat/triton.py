@@ -95,7 +95,7 @@ def _candidate(tuner: Any, arguments: dict[str, Any], config: Any) -> Candidate:
     named = {name: value for name, value in arguments.items() if name in tuner.arg_names}
     key = [_describe(named[name]) for name in tuner.keys if name in named]
     key += [str(value.dtype) for value in named.values() if hasattr(value, "dtype")]
-    question = [list(_sources(_kernel(tuner), set())), list(map(str, tuner.configs)), key]
+    question = [list(sources(_kernel(tuner), set())), list(map(str, tuner.configs)), key]
     return Candidate(repr(question), repr(list(map(_describe, named.values()))), str(config))
 
 
@@ -115,7 +115,7 @@ def _kernel(tuner: Any) -> Any:
     return kernel
 
 
-def _sources(kernel: Any, seen: set[int]) -> Iterator[str]:
+def sources(kernel: Any, seen: set[int]) -> Iterator[str]:
     """Its source, and the kernels and constants that it names. Triton's own digest changes when a line moves."""
     seen.add(id(kernel))
     yield str(getattr(kernel, "src", None) or inspect.getsource(kernel.fn))
@@ -124,7 +124,7 @@ def _sources(kernel: Any, seen: set[int]) -> Iterator[str]:
     modules = [vars(scope[name]) for name in names if isinstance(scope.get(name), ModuleType)]
     for value in (space[name] for space in (scope, *modules) for name in names if name in space):
         if hasattr(type(value), "cache_key"):
-            yield from () if id(value) in seen else _sources(value, seen)
+            yield from () if id(value) in seen else sources(value, seen)
         elif isinstance(value, int | float | str) or type(value).__name__ in ("constexpr", "dtype"):
             yield repr(value)
 

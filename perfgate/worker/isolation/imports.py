@@ -7,7 +7,7 @@ import importlib.util
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -16,8 +16,11 @@ from perfgate.worker.compat.pytest import is_assertion_rewriter
 from perfgate.worker.protocol import SIDE_VARIABLE, Side
 
 
-def enter_side() -> Side:
-    """Point this process and its children at the side that the environment describes."""
+def enter_side(on_found: Callable[[ModuleSpec], None] = lambda spec: None) -> Side:
+    """Point this process and its children at the side that the environment describes.
+
+    `on_found` is told of each of its modules that is looked for.
+    """
     side = Side(**json.loads(os.environ[SIDE_VARIABLE]))
     os.chdir(side.root)
     sys.dont_write_bytecode |= bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))  # it may have been set since the fork
@@ -27,7 +30,7 @@ def enter_side() -> Side:
     sys.path[:] = dict.fromkeys([*front, *map(side.translate, filter(None, sys.path))])
     os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(front))
     # Behind pytest's own hook, if that is there already, or assertions would lose their explanations.
-    sys.meta_path.insert(int(is_assertion_rewriter(sys.meta_path[0])), SideFinder(side))
+    sys.meta_path.insert(int(is_assertion_rewriter(sys.meta_path[0])), SideFinder(side, on_found))
     importlib.invalidate_caches()
     return side
 
@@ -38,10 +41,15 @@ class SideFinder:
     Editable installs use finders of their own, which know the working tree's paths and ignore `sys.path`.
     """
 
-    def __init__(self, side: Side) -> None:
-        self._side = side
+    def __init__(self, side: Side, on_found: Callable[[ModuleSpec], None]) -> None:
+        self._side, self._on_found = side, on_found
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if spec := self._find(name, path, target):
+            self._on_found(spec)
+        return spec
+
+    def _find(self, name: str, path: Sequence[str] | None, target: ModuleType | None) -> ModuleSpec | None:
         side, top = self._side, name.partition(".")[0]
         if top in sys.stdlib_module_names or top == "perfgate" or top in side.external:
             return None

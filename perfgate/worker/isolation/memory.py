@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import gc
 import mmap
 import random
+import re
 import resource
 import sys
 from pathlib import Path
 
+from perfgate.worker.benchmark import Target
 from perfgate.worker.mappings import regions
 from perfgate.worker.protocol import Side
 
 _LARGEST_COPY = 64 << 20
 _INT_BLOCK, _LARGER_BLOCKS = 32, range(48, 513, 16)  # the sizes that Python's allocator keeps apart
 _MOST_HELD = 16 << 10  # bytes of each size: one of its pools
+_PEAK_SLACK = 1 << 20  # more, and the old peak was not forgotten
 _padding: list[object] = []
 _small_blocks: list[object] = []
 _copied: set[tuple[int, int]] = set()
@@ -61,6 +65,25 @@ def copy_libraries(side: Side) -> None:
 def forget_peak() -> None:
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
+
+
+def peak_of_call(target: Target) -> int | None:
+    """The most that one call adds to the resident bytes, its result included. None where Linux cannot tell."""
+    target.prepare()
+    with target.entered():
+        gc.collect()
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)  # or the call would reuse pages that earlier ones have freed
+        forget_peak()
+        held, peak = _resident("VmRSS"), _resident("VmHWM")
+        target.run()
+        is_known = held and peak - held < _PEAK_SLACK
+        return max(0, _resident("VmHWM") - peak) if is_known else None
+
+
+def _resident(key: str) -> int:
+    found = re.search(rf"^{key}:\s+(\d+)", Path("/proc/self/status").read_text(errors="replace"), re.MULTILINE)
+    return 1024 * int(found[1]) if found else 0
 
 
 def peak_host_bytes() -> int:

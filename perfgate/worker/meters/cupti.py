@@ -68,6 +68,7 @@ class CuptiMeter:
         self._torch, self._cold = torch, cold
         self._marker = torch.empty(1, dtype=torch.int16, device="cuda")
         self._slices: list[int] = []
+        self.first_activities = 0  # after `finish`: how many its first call had
         self._mark()
         if cold:
             cuda.flush_l2(torch)
@@ -108,6 +109,8 @@ class CuptiMeter:
         if launched - ran:
             raise LostRecordsError(_lost(f"{len(launched - ran)} of {len(launched)} launches have no kernel"))
         times = iter(split_calls(activities, sum(self._slices)))
+        markers = [number for number, activity in enumerate(sorted(activities)) if activity.is_marker]
+        self.first_activities = markers[1] - markers[0] - 1 if markers else 0
         return [sum(itertools.islice(times, calls)) / calls for calls in self._slices]
 
     def trace(self) -> list[dict[str, Any]]:

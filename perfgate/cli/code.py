@@ -1,0 +1,39 @@
+"""`perfgate code`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from perfgate.cli import flags
+
+
+def code(
+    paths: flags.Paths = None,
+    base: Annotated[str | None, typer.Option(metavar="REF", help="Compare with this commit.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Compile every signature for every target.")] = False,
+    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="For one compile. Default: 300.")] = None,
+    python: flags.Python = None,
+    json: flags.Json = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report to this file.")] = None,
+) -> None:
+    """Show how Triton kernels' machine code changes, with no GPU."""
+    from perfgate.cli.outputs import console_beside, file_of, write_record
+    from perfgate.cli.progress import show_progress
+    from perfgate.commands.code import compare_code
+    from perfgate.commands.options import Options
+    from perfgate.model.files import require_writable, write_text
+    from perfgate.report.code import print_code_report, render_code_report, status_of_code
+
+    options = Options(paths=paths or (), base=base, all=everything, timeout=timeout, python=python)
+    require_writable(file_of(json), markdown)
+    with show_progress() as progress:
+        report = compare_code(options, progress)
+    print_code_report(report, console_beside(json))
+    if json:
+        write_record(report, json)
+    if markdown:
+        write_text(markdown, render_code_report(report))
+    raise typer.Exit(status_of_code(report))

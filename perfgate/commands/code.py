@@ -1,0 +1,140 @@
+"""`perfgate code`: which Triton kernels a change alters, and how, from the signatures beside the baselines."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import msgspec
+
+from perfgate.commands.bench import Bench
+from perfgate.commands.options import Options
+from perfgate.errors import PerfgateError
+from perfgate.host.trees import Tree, differing_files
+from perfgate.model import case_id, words
+from perfgate.model.files import FORMAT
+from perfgate.model.kernels import CodeReport, Compiled, Kernel, KernelVerdict, by_signature, read_signatures
+from perfgate.model.result import KernelChange, Signature
+from perfgate.native import cubins
+from perfgate.native.cubins import Disassembled
+from perfgate.native.library import Unreadable
+from perfgate.progress import Progress
+from perfgate.sources.ahead import Reply, Task, ask
+from perfgate.traces.changes import is_inert
+
+TARGETS = (80, 90, 100)
+_MOST_SIGNATURES = 3  # of a kernel, unless all are asked for
+
+
+@dataclass
+class _Recorded:
+    name: str
+    uses: list[tuple[Signature, list[str]]] = field(default_factory=list)
+
+    def kernel(self, verdict: KernelVerdict, compiled: Sequence[Compiled] = (), message: str = "") -> Kernel:
+        cases = list(dict.fromkeys(case for _, its_own in self.uses for case in its_own))
+        return Kernel(self.name, verdict, cases, len(self.uses), list(compiled), message)
+
+    def tasks(self, everything: bool) -> list[tuple[str, Task]]:
+        """Each with a case. One signature is tried on all targets, and a few more on the one that they ran on."""
+        uses = self.uses if everything else self.uses[:: -(-len(self.uses) // _MOST_SIGNATURES)]
+        return [
+            (cases[0], Task(signature, target))
+            for number, (signature, cases) in enumerate(uses)
+            for target in sorted({signature.architecture, *(TARGETS if everything or not number else ())})
+        ]
+
+
+def compare_code(options: Options, progress: Progress | None = None) -> CodeReport:
+    """It needs no GPU, and runs no benchmark. Bad input raises PerfgateError."""
+    if options.base is None:
+        raise PerfgateError("`perfgate code` compares with a commit; give --base REF")
+    bench = Bench(options, progress)
+    base, recorded = bench.repository.commit(options.base), _recorded(bench)
+    report = CodeReport(FORMAT, base, bench.head, [])
+    with bench.open(base=base) as after:
+        trees = [bench.snapshot(base, "before"), after]
+        changed = [name for name in differing_files(*trees) if not is_inert(name, after)]
+        homes = tuple(f"/{kernel.name.partition(':')[0].replace('.', '/')}.py" for kernel in recorded)
+        report.other_files = [words.printable(name) for name in changed if not f"/{name}".endswith(homes)]
+        if not recorded:
+            report.problems.append(
+                "No launch signature is recorded for these cases. Run `perfgate update-baselines` on a GPU, and "
+                "commit its files."
+            )
+        elif not changed:
+            report.kernels = [kernel.kernel("same") for kernel in recorded]
+        elif failure := next((f"The {t.side} side {why}" for t in trees if (why := bench.build(t))), None):
+            report.problems.append(words.printable(failure))
+        else:
+            _compare(bench, trees, recorded, report)
+    report.seconds = bench.clock.elapsed()
+    return report
+
+
+def _recorded(bench: Bench) -> list[_Recorded]:
+    signatures = read_signatures(bench.repository.root)
+    selected = {case: own for case, own in signatures.items() if case_id.selected(bench.selectors or ["."], case)}
+    kernels: dict[str, _Recorded] = {}
+    for signature, cases in by_signature(selected):
+        kernels.setdefault(signature.kernel, _Recorded(signature.kernel)).uses.append((signature, cases))
+    return list(kernels.values())
+
+
+def _compare(bench: Bench, trees: Sequence[Tree], recorded: Sequence[_Recorded], report: CodeReport) -> None:
+    def replies(tasks: Sequence[Task]) -> list[tuple[Reply, Reply]]:
+        pairs = list(zip(*ask(bench.runtime, trees, tasks, bench.clock.timeout), strict=True))
+        for tree, side in zip(trees, zip(*pairs, strict=True), strict=False):
+            causes = dict.fromkeys(reply.broken for reply in side if reply.broken)
+            report.problems += [f"The {tree.side} side's kernels cannot be imported here: {why}" for why in causes]
+        return pairs
+
+    bench.progress.stage("Reading the kernels")
+    asked = [(kernel.name, Task(signature, None)) for kernel in recorded for signature, _ in kernel.uses]
+    sources = zip(asked, replies([task for _, task in asked]), strict=True)
+    edited = {name for (name, _), (old, new) in sources if not old.digest or old.digest != new.digest}
+    if report.problems:
+        return
+    due = [(k.name, *task) for k in recorded if k.name in edited for task in k.tasks(bench.options.all)]
+    bench.progress.stage(f"Compiling {words.count(len(edited), 'kernel')}")
+    answered = replies([task for _, _, task in due])
+    with ThreadPoolExecutor() as pool:
+        compiled = list(pool.map(_compiled, due, answered))
+    for kernel in recorded:
+        own = [number for number, (name, _, _) in enumerate(due) if name == kernel.name]
+        report.kernels.append(_judged(kernel, [compiled[n] for n in own], [answered[n] for n in own]))
+
+
+def _compiled(due: tuple[str, str, Task], replies: tuple[Reply, Reply]) -> Compiled:
+    """It has no `change` if the machine code is the same."""
+    (name, case, task), (before, after) = due, replies
+
+    def code(reply: Reply) -> Disassembled | None:
+        if not reply.binary:
+            return None
+        found = cubins.disassemble(reply.tool, reply.binary)
+        return found._replace(code=msgspec.structs.replace(found.code, shared_bytes=reply.shared))
+
+    compiled = Compiled(case, f"sm_{task.target}", None, before.error, after.error)
+    if (before.binary or after.binary) and not _are_the_same(before, after):
+        try:
+            compiled.change = cubins.change_of(name, code(before), code(after))
+        except Unreadable:
+            compiled.change = KernelChange(name, None, None)
+    return compiled
+
+
+def _are_the_same(before: Reply, after: Reply) -> bool:
+    both = bool(before.binary and after.binary)
+    return both and before.shared == after.shared and cubins.are_the_same(before.binary, after.binary)
+
+
+def _judged(kernel: _Recorded, compiled: Sequence[Compiled], replies: Sequence[tuple[Reply, Reply]]) -> Kernel:
+    if any(new.error and not old.error for old, new in replies):
+        return kernel.kernel("broken", compiled)
+    if unfit := next((new.unfit for _, new in replies if new.unfit), None):
+        return kernel.kernel("unknown", message=f"{unfit}; record it again with `perfgate update-baselines` on a GPU")
+    if replies and not any(new.binary for _, new in replies):
+        return kernel.kernel("unknown", compiled, "it compiles on neither side")
+    return kernel.kernel("changed" if any(one.change for one in compiled) else "same", compiled)

@@ -1,0 +1,48 @@
+"""Records between checks. One that cannot be read is as none."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from perfgate.host.trees import Tree
+from perfgate.traces.record import Record
+
+_KEPT = 8
+_SUFFIX = ".record-1"  # a new number leaves older records unused
+
+
+def nearest(folder: Path, tree: Tree) -> Record | None:
+    """The one that was made of the most similar tree; of equals, the newest."""
+    return min(_records(folder), key=lambda record: len(record.snapshot.items() ^ tree.files.items()), default=None)
+
+
+def keep(folder: Path, record: Record) -> None:
+    """Raises OSError if the folder cannot be written, and UnicodeError for a file's name that is not UTF-8."""
+    file = folder / (hashlib.sha256(repr(sorted(record.snapshot.items())).encode()).hexdigest()[:32] + _SUFFIX)
+    draft = file.with_suffix(f".{os.getpid()}")
+    folder.mkdir(parents=True, exist_ok=True)
+    draft.write_bytes(zlib.compress(msgspec.msgpack.encode(record), 1))
+    draft.replace(file)
+    for old in _newest_first(folder)[_KEPT:]:
+        old.unlink(missing_ok=True)
+
+
+def _records(folder: Path) -> Iterator[Record]:
+    for file in _newest_first(folder):
+        with contextlib.suppress(OSError, zlib.error, msgspec.DecodeError):
+            yield msgspec.msgpack.decode(zlib.decompress(file.read_bytes()), type=Record)
+
+
+def _newest_first(folder: Path) -> list[Path]:
+    times = {}
+    for file in folder.glob(f"*{_SUFFIX}"):
+        with contextlib.suppress(OSError):  # another job has removed it
+            times[file] = file.stat().st_mtime_ns
+    return sorted(times, key=times.__getitem__, reverse=True)

@@ -1,0 +1,87 @@
+"""Hearing of each Python function's first call, as cheaply as this Python allows."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType
+from typing import Any, Protocol
+
+Listener = Callable[[CodeType], None]
+
+_FREE_TOOLS = (4, 3)  # the others are meant for debuggers, coverage, profilers and optimisers
+
+
+class Calls(Protocol):
+    def forget(self) -> None:
+        """The next call of each function is a first one again."""
+
+    def is_intact(self) -> bool:
+        """False if other code has taken the hook."""
+
+
+def listen(listener: Listener) -> Calls:
+    monitoring = getattr(sys, "monitoring", None)
+    free = [tool for tool in _FREE_TOOLS if monitoring and monitoring.get_tool(tool) is None]
+    return _Monitored(monitoring, free[0], listener) if free else _Traced(listener)
+
+
+class _Monitored:
+    """From Python 3.12: all threads, and a function's later calls cost nothing."""
+
+    def __init__(self, monitoring: Any, tool: int, listener: Listener) -> None:
+        self._monitoring, self._tool, self._listener = monitoring, tool, listener
+        monitoring.use_tool_id(tool, "perfgate")
+        monitoring.register_callback(tool, monitoring.events.PY_START, self._started)
+        monitoring.set_events(tool, monitoring.events.PY_START)
+
+    def _started(self, code: CodeType, offset: int) -> object:
+        self._listener(code)
+        return self._monitoring.DISABLE
+
+    def forget(self) -> None:
+        self._monitoring.restart_events()
+
+    def is_intact(self) -> bool:
+        return bool(self._monitoring.get_events(self._tool))
+
+
+class _Traced:
+    """Before that: the threads that Python starts, and every call is slowed."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._known: set[tuple[object, int]] = set()
+        threading.settrace(self.called)
+        sys.settrace(self.called)
+
+    def called(self, frame: FrameType, event: str, argument: object) -> None:
+        place = frame.f_globals.get("__file__"), frame.f_lineno  # reading `f_code` would run every audit hook
+        if place not in self._known:
+            code = frame.f_code
+            # A module's own frame, and code that `exec` runs in it, may share a line's number with a function.
+            if code.co_filename == place[0] and not code.co_name.startswith("<"):
+                self._known.add(place)
+            self._listener(code)
+
+    def forget(self) -> None:
+        self._known.clear()
+
+    def is_intact(self) -> bool:
+        return sys.gettrace() == self.called
+
+
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """Around whatever reads a time, or makes many calls."""
+    hook = sys.gettrace()
+    if not isinstance(getattr(hook, "__self__", None), _Traced):
+        yield
+        return
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace(hook)

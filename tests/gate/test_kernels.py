@@ -1,0 +1,187 @@
+"""Triton kernels' launches, signatures and machine code. They are really compiled, and launched on no GPU."""
+
+import json
+import platform
+import shutil
+
+import pytest
+
+from perfgate import Metric, read_result, render_markdown
+from perfgate.model.result import Part
+from support.plugins import no_gpu
+from support.project import CLOCK, Project
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64" or not shutil.which("cc"), reason="needs ptxas and cc")
+
+KERNELS = """
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+
+from clock import spend
+
+COST = {"copy": 1.0}
+
+
+class Tile(NamedTuple):
+    size: int
+    kind: tl.dtype
+
+
+@triton.jit
+def place(TILE: tl.constexpr):
+    return tl.program_id(0) * TILE.size + tl.arange(0, TILE.size)
+
+
+@triton.jit
+def copy_kernel(out, x, scales, TILE: tl.constexpr):
+    at = place(TILE)
+    tl.store(out + at, tl.load(x + at).to(TILE.kind) * scales[0] * scales[1])
+
+
+@triton.jit
+def zero_kernel(out):
+    tl.store(out, 0.0)
+
+
+def copy(out, x):
+    spend(1e-4 * COST["copy"])
+    copy_kernel[(x.shape[0] // 512,)](out, x, (2.0, 1), Tile(512, tl.float32))
+
+
+def zero(out):
+    spend(1e-4)
+    zero_kernel[(1,)](out)
+"""
+BENCHMARKS = """
+import no_gpu
+
+import kernels
+
+no_gpu.install()
+x, out = no_gpu.Tensor(4096), no_gpu.Tensor(4096)
+
+
+def test_copy(perf):
+    perf(lambda: kernels.copy(out, x))
+
+
+def test_zero(perf):
+    perf(lambda: kernels.zero(out))
+"""
+STRIDED = "tl.load(x + at)", "tl.load(x + at * 2)"
+SIGNATURES = "baselines/box/signatures/test_kernels.json"
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("kernels")
+    project = Project(folder).write({"clock.py": CLOCK, "kernels.py": KERNELS, "tests/test_kernels.py": BENCHMARKS})
+    project.env |= no_gpu.build(folder)
+    project.configure("machine: box").commit()
+    assert SIGNATURES in project.perfgate("update-baselines").output
+    project.commit()
+    return project
+
+
+@pytest.fixture
+def library(recorded):
+    yield recorded
+    recorded.git("reset", "-q", "--hard")
+
+
+def code(project, *arguments):
+    run = project.perfgate("code", "--base", "main", "--json", project.result_file, *arguments)
+    return run, {kernel["name"].partition(":")[2]: kernel for kernel in (run.result or {}).get("kernels", ())}
+
+
+def test_signatures_are_committed_beside_the_baselines(library):
+    copy, zero = json.loads((library.root / SIGNATURES).read_text())["signatures"]
+    assert (copy["cases"], zero["signature"]["kernel"]) == (["tests/test_kernels.py::test_copy"], "kernels:zero_kernel")
+    assert copy["signature"]["types"] == {
+        "out": "*fp32",
+        "x": "*fp32",
+        "scales": ["fp32", "constexpr"],
+        "TILE": "constexpr",
+    }
+    assert copy["signature"]["architecture"] == 90
+
+
+def test_a_check_tells_how_a_slower_kernels_machine_code_has_changed(library):
+    library.edit("kernels.py", *STRIDED)
+    library.cost("kernels.py", copy=2)
+    run = library.check()
+    assert {name: (case["code"], case.get("kernels")) for name, case in run.cases.items()} == {
+        "test_copy": ("changed", "changed"),
+        "test_zero": ("same", None),  # only CUPTI can show that a GPU does nothing else
+    }
+    result = read_result(library.result_file)
+    case = result.cases[0]
+    case.timer, case.metrics["call_time"] = "cupti", Metric("unchanged")
+    case.profile.before, case.profile.after = ([Part("kernel", "copy_kernel", 1, time)] for time in (1e-4, 2e-4))
+    comment = render_markdown(result)
+    assert "`copy_kernel` 100 µs → 200 µs, global loads 1 of 128 bits → 4 of 32 bits" in comment
+    assert "<details><summary>Machine code of copy_kernel</summary>\n\n```diff\n" in comment
+    assert "\n-LDG.E.128 R, desc[UR][R.64]\n" in comment
+
+
+def test_another_grid_is_another_launch(library):
+    library.edit("kernels.py", "// 512", "// 256")
+    library.edit("kernels.py", "def zero_kernel(out):\n    tl.store(out,", "def zero_kernel(to):\n    tl.store(to,")
+    assert {name: case.get("kernels") for name, case in library.check().cases.items()} == {
+        "test_copy": "changed",
+        "test_zero": None,
+    }
+
+
+def test_code_reports_each_target_and_claims_no_time(library, tmp_path):
+    library.edit("kernels.py", "+ tl.arange(0, TILE.size)", "+ tl.arange(0, TILE.size) * 2")
+    library.edit("kernels.py", "tl.store(out, 0.0)", "zero = 0.0\n    tl.store(out, zero)")
+    run, kernels = code(library, "--markdown", tmp_path / "code.md")
+    assert (run.status, kernels["copy_kernel"]["verdict"], kernels["zero_kernel"]["verdict"]) == (0, "changed", "same")
+    assert [one["target"] for one in kernels["copy_kernel"]["compiled"]] == ["sm_80", "sm_90", "sm_100"]
+    assert all(one["change"]["after"]["mix"]["STG.32"] == 4 for one in kernels["copy_kernel"]["compiled"])
+    report = (tmp_path / "code.md").read_text()
+    for text in (run.output, report):
+        assert "Kernels: 1 changed, 1 same" in text
+        assert "global stores 1 of 128 bits → 4 of 32 bits" in text
+        assert "`zero_kernel` was edited, and has the same machine code." in text
+        assert "Nothing was run or timed." in text
+    assert "```diff" in report
+
+
+def test_code_fails_a_kernel_that_no_longer_compiles_for_one_target(library):
+    library.edit("kernels.py", "tl.store(out, 0.0)", "tl.store(out, tl.load(out).to(tl.float8e4nv).to(tl.float32))")
+    run, kernels = code(library)
+    assert (run.status, kernels["zero_kernel"]["verdict"]) == (1, "broken")
+    assert "`zero_kernel` does not compile for sm_80:" in run.output
+    assert "fp8e4nv" in run.output
+    assert "compiled" not in kernels["copy_kernel"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("def zero_kernel(out)", "def zero_kernel(out, n)", "its parameters are not those that were recorded"),
+        ("def zero_kernel", "def clear_kernel", "kernels has no zero_kernel"),
+        ("COST =", "assert 0, 'no GPU'\nCOST =", "The after side's kernels cannot be imported here: AssertionError"),
+    ],
+)
+def test_code_is_incomplete_for_what_it_cannot_compile(library, old, new, message):
+    library.edit("kernels.py", old, new)
+    run, _ = code(library)
+    assert run.status == 3
+    assert message in run.output
+
+
+def test_code_names_what_its_input_lacks(library):
+    assert "give --base REF" in library.perfgate("code").output
+    (library.root / SIGNATURES).write_text('{"format": 1, "signatures": [\n<<<<<<< HEAD\n')
+    run, _ = code(library)
+    assert run.status == 2
+    assert f"{SIGNATURES} is broken: it holds merge conflict markers" in run.output
+    (library.root / SIGNATURES).unlink()
+    run, _ = code(library)
+    assert run.status == 3
+    assert "Run `perfgate update-baselines` on a GPU" in run.output
