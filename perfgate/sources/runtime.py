@@ -95,8 +95,10 @@ class Runtime:
         # A copy of the worker goes first on the path, so the benchmarks' Python needs no perfgate of its own.
         self.worker_home = scratch.root / "worker"
         shutil.copytree(_PACKAGE / "worker", self.worker_home / "perfgate" / "worker")
+        if (_PACKAGE / "__pycache__").is_dir():
+            shutil.copytree(_PACKAGE / "__pycache__", self.worker_home / "perfgate" / "__pycache__")
         for module in _BESIDE_THE_WORKER:
-            shutil.copy(_PACKAGE / f"{module}.py", self.worker_home / "perfgate")
+            shutil.copy2(_PACKAGE / f"{module}.py", self.worker_home / "perfgate")
 
         found = self._probe(after)
         self.has_xdist = "xdist" in found["modules"]

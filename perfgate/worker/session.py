@@ -39,6 +39,7 @@ from perfgate.worker.meters import Meter
 from perfgate.worker.parameters import describe_parameters, parameters_of
 from perfgate.worker.protocol import Collected, Done, Fork, Inputs, ListedTest, Listing, Loaded, Side, Traced, is_within
 from perfgate.worker.suite import Suite, without_tree
+from perfgate.worker.tracing.calls import paused
 from perfgate.worker.tracing.tracer import Tracer
 
 # Starting pytest and importing the project make many objects and little garbage.
@@ -220,6 +221,7 @@ class Session:
         name = rest.partition("[")[0].partition("::")[0]
         return f"{file}::{name}" in self._timing_tests and not _takes_perf(item)
 
+    @paused()
     def listing(self) -> Listing:
         tests = [
             ListedTest(
@@ -233,6 +235,7 @@ class Session:
         ]
         return Listing(tests, self._broken_modules, self._skipped_modules)
 
+    @paused()
     def inputs(self, test: str, benchmark: Benchmark) -> Inputs:
         if self.tracer:
             self.tracer.note_other_processes()
@@ -251,6 +254,11 @@ class Session:
         return benchmark.name and without_tree(benchmark.name, self._side)
 
     def loaded(self) -> Loaded:
+        traced = self.tracer.take() if self.tracer else Traced()
+        with paused():
+            return self._loaded(traced)
+
+    def _loaded(self, traced: Traced) -> Loaded:
         foreign, own_files = self._provenance.review()
         facts.cache_bytecode(self._side, own_files)
         installed = (module for module, _ in self._config.pluginmanager.list_plugin_distinfo())
@@ -265,7 +273,7 @@ class Session:
             shareable=facts.shareable(self._side, plugins),
             library_parts=facts.library_parts(self._side, self._environment),
             own_helpers=sorted(self.takeover.own.found),
-            traced=self.tracer.take() if self.tracer else Traced(),
+            traced=traced,
         )
 
     def run_test(self, test: str) -> Done:

@@ -22,10 +22,11 @@ class Calls(Protocol):
         """False if other code has taken the hook."""
 
 
-def listen(listener: Listener) -> Calls:
+def listen(listener: Listener, folders: tuple[str, ...]) -> Calls:
+    """Of code outside the folders, it may not hear of every function."""
     monitoring = getattr(sys, "monitoring", None)
     free = [tool for tool in _FREE_TOOLS if monitoring and monitoring.get_tool(tool) is None]
-    return _Monitored(monitoring, free[0], listener) if free else _Traced(listener)
+    return _Monitored(monitoring, free[0], listener) if free else _Traced(listener, folders)
 
 
 class _Monitored:
@@ -51,8 +52,8 @@ class _Monitored:
 class _Traced:
     """Before that: the threads that Python starts, and every call is slowed."""
 
-    def __init__(self, listener: Listener) -> None:
-        self._listener = listener
+    def __init__(self, listener: Listener, folders: tuple[str, ...]) -> None:
+        self._listener, self._folders = listener, folders
         self._known: set[tuple[object, int]] = set()
         threading.settrace(self.called)
         sys.settrace(self.called)
@@ -60,9 +61,10 @@ class _Traced:
     def called(self, frame: FrameType, event: str, argument: object) -> None:
         place = frame.f_globals.get("__file__"), frame.f_lineno  # reading `f_code` would run every audit hook
         if place not in self._known:
-            code = frame.f_code
+            code, file = frame.f_code, place[0]
             # A module's own frame, and code that `exec` runs in it, may share a line's number with a function.
-            if code.co_filename == place[0] and not code.co_name.startswith("<"):
+            is_function = code.co_filename == file and code.co_name != "<module>"
+            if is_function or (isinstance(file, str) and not file.startswith(self._folders)):
                 self._known.add(place)
             self._listener(code)
 

@@ -17,7 +17,7 @@ import pytest
 from perfgate.worker import tasks
 from perfgate.worker.isolation.provenance import loaded_modules
 from perfgate.worker.protocol import Side, Traced
-from perfgate.worker.tracing.calls import Calls, listen
+from perfgate.worker.tracing.calls import Calls, listen, paused
 
 _ALL = ""  # in place of a test
 _WORKER = os.path.dirname(os.path.dirname(__file__))
@@ -65,7 +65,8 @@ class Tracer:
         """What has been found since the last time."""
         self._turn_to(self._test)
         found, self._found = self._found, Traced()
-        modules = dict(loaded_modules())
+        with paused():
+            modules = dict(loaded_modules())
         found.modules.update((name, file) for name, file in modules.items() if file.startswith(self._folders))
         found.packages.extend({name.partition(".")[0] for name in modules})
         found.read[:] = set(found.read) - self._written
@@ -102,7 +103,7 @@ class Tracer:
             self._opened(*arguments)
         elif event == "exec":
             if not self._calls and getattr(arguments[0], "co_filename", "").startswith(self._folders):
-                self._calls = listen(self._called)
+                self._calls = listen(self._called, self._folders)
         elif event == "os.fork" or (event in _COMMAND_IN and self._runs_own_code(arguments[_COMMAND_IN[event]])):
             self._lose_sight()
 
