@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from perfgate.engine.trial import Trial
 from perfgate.launches import Launched
@@ -18,37 +19,54 @@ from perfgate.native.library import Unreadable
 _MOST_KERNELS = 2
 
 
+class _Place(NamedTuple):
+    tool: str
+    file: str
+    options: tuple[str, ...] = ()  # that pick a kernel from a library
+
+
 class KernelCauses:
     """It keeps what it has read, for all the cases of a check."""
 
     def __init__(self, architecture: int) -> None:
         self._architecture = architecture
-        self._disassemble = functools.cache(cubins.disassemble)
-        self._find = functools.cache(cubins.find_in_library)
+        self._disassemble = functools.cache(_disassemble)
+        self._kernels_in = functools.cache(cubins.kernels_in)
 
     def of(self, trial: Trial, libraries: Sequence[Sequence[str]]) -> list[KernelChange]:
-        """`libraries` are each side's own."""
+        """`libraries` are each side's own. A change with no code says that there is none."""
         sides, changes = [side.launched for side in trial.sides], []
-        for names in list(_suspects(trial.profile or Profile(), *sides))[:_MOST_KERNELS]:
+        for names in _suspects(trial.profile or Profile(), *sides):
             with contextlib.suppress(Unreadable), ThreadPoolExecutor() as pool:
-                before, after = pool.map(self._code, names, sides, libraries)
-                if before and after:
-                    changes.append(cubins.change_of(names[-1], before, after))
+                old, new = pool.map(self._locate, names, sides, libraries)
+                if not (old and new):
+                    continue
+                if not (old.options or new.options) and cubins.are_the_same(old.file, new.file):
+                    changes.append(KernelChange(names[-1], None, None))
+                else:
+                    changes.append(cubins.change_of(names[-1], *pool.map(self._disassemble, (old, new))))
         return changes
 
-    def _code(self, kernel: str, launched: Launched, libraries: Sequence[str]) -> Disassembled | None:
+    def _locate(self, kernel: str, launched: Launched, libraries: Sequence[str]) -> _Place | None:
         """None for one that the call launches in several versions, since the profile does not tell those apart."""
         tool = launched.disassembler or shutil.which("cuobjdump")
         binaries = {launch.binary for launch in launched.launches if launch.kernel == kernel}
         if not tool or len(binaries) > 1:
             return None
         if binaries:
-            return self._disassemble(tool, binaries.pop())
-        return next(filter(None, (self._find(tool, file, kernel, self._architecture) for file in libraries)), None)
+            return _Place(tool, binaries.pop())
+        for library in libraries:
+            if options := self._kernels_in(tool, library, self._architecture).get(kernel):
+                return _Place(tool, library, options)
+        return None
 
 
-def _suspects(profile: Profile, before: Launched, after: Launched) -> Iterator[tuple[str, str]]:
-    """Each kernel's names on the two sides. Those whose times differ most come first, if the GPU was profiled."""
+def _disassemble(place: _Place) -> Disassembled:
+    return cubins.disassemble(place.tool, place.file, *place.options)
+
+
+def _suspects(profile: Profile, before: Launched, after: Launched) -> list[tuple[str, str]]:
+    """Each kernel's names on the two sides. Those whose times differ most, if the GPU was profiled."""
     old, new = (
         {launch.kernel: 0.0 for launch in launched.launches} | {p.name: p.seconds for p in parts if p.kind == "kernel"}
         for launched, parts in ((before, profile.before), (after, profile.after))
@@ -56,4 +74,6 @@ def _suspects(profile: Profile, before: Launched, after: Launched) -> Iterator[t
     pairs = [(name, name) for name in old if name in new]
     if len(gone := old.keys() - new.keys()) == len(come := new.keys() - old.keys()) == 1:
         pairs.append((gone.pop(), come.pop()))
-    yield from sorted(pairs, key=lambda pair: -abs(new[pair[1]] - old[pair[0]]))
+    gains = {pair: abs(new[pair[1]] - old[pair[0]]) for pair in pairs}
+    largest = sorted(pairs, key=gains.__getitem__, reverse=True)[:_MOST_KERNELS]
+    return [pair for pair in largest if gains[pair] >= gains[largest[0]] / 5]

@@ -148,7 +148,7 @@ class Profile(Record):
     before: list[Part] = []
     after: list[Part] = []
     native: Native | None = None
-    kernels: list[KernelChange] = []  # of those whose times differ most
+    kernels: list[KernelChange] = []  # of those whose times differ most; with no code if it is the same
 
 
 class Case(Record):

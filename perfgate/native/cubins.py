@@ -19,6 +19,7 @@ _REGISTER = re.compile(r"\b(U?[RP])\d+(\.reuse)?")
 _JUMP = re.compile(r"((?:BRA|BSSY|CALL|RET|WARPSYNC|LEPC)\b.*?) *0x[0-9a-f]+$")
 _WIDTH = re.compile(r"\.[US]?(8|16|64|128|256)\b")
 _MOVES_MEMORY = ("LDG", "STG", "LDS", "STS", "LDL", "STL", "LDGSTS", "LD", "ST")
+_LARGEST_LISTED = 32 << 20  # bytes of a library's GPU code, all of which cuobjdump must unpack
 _MOST_DIFF_LINES = 80
 _MOST_COMPARED = 5000  # instructions; difflib's time grows with their square
 
@@ -56,23 +57,26 @@ def disassemble(tool: str, file: str, *options: str) -> Disassembled:
     return Disassembled(KernelCode(len(lines), dict(Counter(map(_kind, lines))), registers, stack, shared), lines)
 
 
-def find_in_library(tool: str, library: str, kernel: str, architecture: int) -> Disassembled | None:
-    """Of CUDA C++, by the name that a profiler gives, and as built for the newest architecture that the GPU runs."""
-    if not any(section.name == ".nv_fatbin" for section in Library(library).sections):
-        return None
+def kernels_in(tool: str, library: str, architecture: int) -> dict[str, tuple[str, ...]]:
+    """CUDA C++ kernels by the names that a profiler gives, each with the options that pick it for `disassemble`.
+
+    Of several builds, that is the one for the newest architecture that the GPU runs. Raises Unreadable.
+    """
+    sizes = [section.end - section.start for section in Library(library).sections if section.name == ".nv_fatbin"]
+    if not 0 < sum(sizes) <= _LARGEST_LISTED:
+        return {}
     _, *pieces = _ARCHITECTURE.split(output_of([tool, "--dump-resource-usage"], library))
-    builds = [
+    builds = sorted(
         (int(number), suffix, name)
         for number, suffix, text in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True)
         for name, *_ in _RESOURCES.findall(text)
         if int(number) <= architecture
-    ]
+    )
     spelled = output_of(["c++filt"], library, given="\n".join(name for _, _, name in builds)).splitlines()
-    fitting = [build for build, name in zip(builds, spelled, strict=True) if name[:400] == kernel]
-    if not fitting:
-        return None
-    number, suffix, name = max(fitting)
-    return disassemble(tool, library, "--function", name, "--gpu-architecture", f"sm_{number}{suffix}")
+    return {
+        readable[:400]: ("--function", name, "--gpu-architecture", f"sm_{number}{suffix}")
+        for readable, (number, suffix, name) in zip(spelled, builds, strict=False)
+    }
 
 
 def change_of(name: str, before: Disassembled | None, after: Disassembled | None) -> KernelChange:

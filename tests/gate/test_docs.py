@@ -76,9 +76,9 @@ def test_the_file_examples_and_every_key_and_input():
         assert [name for name in names if f"`{name}`" not in (ROOT / "docs" / page).read_text()] == []
 
 
-@pytest.mark.parametrize("page", ["compare.md", "programs.md", "large-libraries.md", "suites.md"])
+@pytest.mark.parametrize("page", ["compare.md", "programs.md", "large-libraries.md", "suites.md", "code.md"])
 def test_the_other_configurations(page):
-    [example] = blocks(f"docs/{page}", "yaml")
+    example, *_ = blocks(f"docs/{page}", "yaml")
     assert parse_config(example, page) != Config()
 
 

@@ -3,6 +3,8 @@
 import json
 import platform
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -10,6 +12,7 @@ from perfgate import Metric, read_result, render_markdown
 from perfgate.model.result import Part
 from support.plugins import no_gpu
 from support.project import CLOCK, Project
+from support.workflow import Workflow, pull_request
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64" or not shutil.which("cc"), reason="needs ptxas and cc")
 
@@ -110,11 +113,12 @@ def test_signatures_are_committed_beside_the_baselines(library):
 
 def test_a_check_tells_how_a_slower_kernels_machine_code_has_changed(library):
     library.edit("kernels.py", *STRIDED)
+    library.edit("kernels.py", "def zero_kernel(out):\n    tl.store(out,", "def zero_kernel(to):\n    tl.store(to,")
     library.cost("kernels.py", copy=2)
     run = library.check()
     assert {name: (case["code"], case.get("kernels")) for name, case in run.cases.items()} == {
         "test_copy": ("changed", "changed"),
-        "test_zero": ("same", None),  # only CUPTI can show that a GPU does nothing else
+        "test_zero": ("changed", None),  # its launch is the same, and only CUPTI can show that there is no other
     }
     result = read_result(library.result_file)
     case = result.cases[0]
@@ -126,13 +130,29 @@ def test_a_check_tells_how_a_slower_kernels_machine_code_has_changed(library):
     assert "\n-LDG.E.128 R, desc[UR][R.64]\n" in comment
 
 
-def test_another_grid_is_another_launch(library):
-    library.edit("kernels.py", "// 512", "// 256")
-    library.edit("kernels.py", "def zero_kernel(out):\n    tl.store(out,", "def zero_kernel(to):\n    tl.store(to,")
-    assert {name: case.get("kernels") for name, case in library.check().cases.items()} == {
-        "test_copy": "changed",
-        "test_zero": None,
-    }
+WATCH = """
+import dataclasses, json, no_gpu
+from perfgate.worker.benchmark import Target
+from perfgate.worker.kernels.watching import Watcher
+watcher = Watcher(lambda file: True)
+no_gpu.install()
+import kernels, triton.language as tl
+def launched(grid=8, size=4096, scale=2.0, activities=1):
+    x = no_gpu.Tensor(size)
+    call = lambda: kernels.copy_kernel[(grid,)](x, x, (scale, 1), kernels.Tile(512, tl.float32))
+    call()
+    found = watcher.launched_by(Target(call, None, None), activities)
+    return [found.launches[0].settings, found.complete]
+print(json.dumps([launched(), launched(activities=2), launched(grid=4), launched(size=8192), launched(scale=3.0)]))
+"""
+
+
+def test_a_launch_is_known_by_its_grid_and_arguments_and_not_by_addresses(library):
+    env = library.env | {"TRITON_CACHE_DIR": str(next(library.scratch.parent.glob("kept/perfgate/kernels-*/triton")))}
+    output = subprocess.check_output([sys.executable, "-B", "-c", WATCH], cwd=library.root, env=env)
+    (usual, complete), beside_other_work, *others = json.loads(output)
+    assert (complete, beside_other_work) == (True, [usual, False])
+    assert len({usual, *(settings for settings, _ in others)}) == 4
 
 
 def test_code_reports_each_target_and_claims_no_time(library, tmp_path):
@@ -164,7 +184,6 @@ def test_code_fails_a_kernel_that_no_longer_compiles_for_one_target(library):
     ("old", "new", "message"),
     [
         ("def zero_kernel(out)", "def zero_kernel(out, n)", "its parameters are not those that were recorded"),
-        ("def zero_kernel", "def clear_kernel", "kernels has no zero_kernel"),
         ("COST =", "assert 0, 'no GPU'\nCOST =", "The after side's kernels cannot be imported here: AssertionError"),
     ],
 )
@@ -185,3 +204,13 @@ def test_code_names_what_its_input_lacks(library):
     run, _ = code(library)
     assert run.status == 3
     assert "Run `perfgate update-baselines` on a GPU" in run.output
+
+
+def test_the_action_reports_in_the_jobs_summary(library, github, tmp_path):
+    clone = Project(tmp_path)
+    clone.git("pull", "-q", library.root, "main")
+    clone.edit("kernels.py", "def zero_kernel", "def clear_kernel")
+    env = library.env | {"TMPDIR": str(clone.scratch)}
+    job = Workflow(tmp_path, github, env, pull_request(clone)).job(clone.root, mode="code")
+    assert (job.status, github.comments) == (3, [])
+    assert job.summary.startswith("### ⚠️ Kernels: 1 unknown, 1 same")
