@@ -69,7 +69,11 @@ class Auto:
             return "this runner has no record yet of what the benchmarks run"
         if self._changes[self._base].doubt:
             return f"this runner's records are of an older base, and {self._changes[self._base].doubt}"
-        return self._changes[self._after].doubt or "each benchmark may run changed code, or has no record"
+        if doubt := self._changes[self._after].doubt:
+            return doubt
+        if self._record.tests and self._record.unseen.issuperset(self._record.tests):
+            return "the benchmarks start other processes, whose code no trace sees"
+        return "each benchmark may run changed code, or has no record"
 
     def keep(self, sides: Sides) -> None:
         """After the surveys."""

@@ -32,7 +32,9 @@ class Edit:
             annotated = (self.file, name) in self.record.inspected
             if old.form(name, annotated) != new.form(name, annotated):
                 changed.add(name)
-        if any(self._may_act_unnamed(old, name) for name in changed if name != EFFECTS):
+        # No import leads to a file that `exec` ran, or whose module's name another file has taken.
+        is_nameless = self.file not in self.record.modules.values() and self.file not in self.record.test_files
+        if any(is_nameless or self._may_act_unnamed(old, name) for name in changed if name != EFFECTS):
             changed.add(EFFECTS)
         return changed
 

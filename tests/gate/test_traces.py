@@ -2,6 +2,7 @@
 
 import textwrap
 
+import msgspec
 import pytest
 
 from perfgate.host.trees import Tree
@@ -287,6 +288,12 @@ def test_an_edit_affects_the_tests_that_depend_on_it(record, tmp_path, files, te
     assert changes.affects("tests/test_apart.py::test_process")
     assert changes.affects("tests/test_ops.py::test_with_no_record")
     assert bool(changes.doubt) == (tests == ALL)
+
+
+def test_a_file_that_no_import_leads_to_affects_every_test(record, tmp_path):
+    modules = {name: file for name, file in record.modules.items() if name != "lib.sizes"}
+    tree = tree_with(tmp_path, edited("lib/sizes.py", "BLOCK = 64", "BLOCK = 32"))
+    assert affected(record, Changes(msgspec.structs.replace(record, modules=modules), tree)) == ALL
 
 
 SOURCE = textwrap.dedent(FILES[ADD])

@@ -114,7 +114,7 @@ class Tracer:
             code = function.__code__
         finally:
             self._auditing = False
-        if self._is_own_function(code) and _may_be_a_compiler(sys._getframe(2)):
+        if self._is_own_function(code) and _may_be_a_compiler(sys._getframe(1).f_back):
             _add(self._found.inspected, code)
             if not _runs_once():
                 _add(self._found.called.setdefault(self._test, {}), code)
@@ -161,7 +161,7 @@ def _runs_once() -> bool:
     return False
 
 
-def _may_be_a_compiler(reader: FrameType) -> bool:
+def _may_be_a_compiler(reader: FrameType | None) -> bool:
     """The gate and pytest look at functions too."""
     for frame in _stack(reader):
         file = frame.f_code.co_filename
