@@ -266,7 +266,6 @@ class Result(Record):
     build_after: Amount | None = None
     build_cached: bool = False  # `build_before` is the time that an earlier job took
     compile_times: list[CompileTime] = []  # of the files for which it changed most
-    import_time: Metric | None = None  # of the code under test, if it has changed
     own_files: int = 0  # modules and libraries that the after side was seen to load from its own tree
     problems: list[Problem] = []
     loosened: list[str] = []  # ways in which the change relaxes its own gate
@@ -276,6 +275,7 @@ class Result(Record):
     attempt: Count = 0  # of the workflow's run, if it is part of one
     pull_request: Count | None = None  # as the job claims
     compare_arguments: list[str] | None = None  # if it compares no commits; empty if no command can repeat it
+    import_time: Metric | None = None  # of the code under test, if it has changed
 
     @property
     def job_name(self) -> str:

@@ -10,8 +10,8 @@ def test_what_tests_usually_do_around_a_benchmark(project, tmp_path):
         pytest.importorskip(plugin)
     (notes := tmp_path / "notes").mkdir()
     tests = f"""
-        import atexit, os, signal, sys, time
-        import freezegun, numpy, pytest
+        import atexit, os, signal, time
+        import coverage, freezegun, numpy, pytest
         import kernel
 
         def note(kind, text):
@@ -31,7 +31,7 @@ def test_what_tests_usually_do_around_a_benchmark(project, tmp_path):
         def test_limited(perf):
             note("draws", numpy.random.rand())
             signal.alarm(1000)
-            perf(lambda: kernel.work("a"), check=lambda: not signal.alarm(0) and sys.gettrace() is None)
+            perf(lambda: kernel.work("a"), check=lambda: not signal.alarm(0) and not coverage.Coverage.current())
 
         def test_frozen(perf):
             with freezegun.freeze_time("2021-03-04"):

@@ -79,7 +79,8 @@ def test_shards_merge_as_they_did():
 def test_a_configuration_reads_as_it_did():
     config = msgspec.json.decode(msgspec.json.encode(parse_config((RELEASE / "perfgate.yml").read_text(), "it")))
     released = json.loads((RELEASE / "perfgate-as-read.json").read_text())
-    released["overrides"] = [override | {"moved_code": None} for override in released["overrides"]]
+    unset = dict.fromkeys(["moved_code", "host_memory_threshold", "import_time_threshold"])
+    released["overrides"] = [override | unset for override in released["overrides"]]
     assert released.items() <= config.items()
 
 

@@ -7,7 +7,6 @@ import inspect
 import os
 import re
 import sys
-import sysconfig
 from collections.abc import Generator, Iterator
 from types import CodeType, FrameType, FunctionType
 from typing import Any
@@ -21,7 +20,7 @@ from perfgate.worker.tracing.calls import Calls, listen, paused
 
 _ALL = ""  # in place of a test
 _WORKER = os.path.dirname(os.path.dirname(__file__))
-_STANDARD = sysconfig.get_path("stdlib")
+_STANDARD = os.path.dirname(inspect.__file__)
 _STARTS_A_PROCESS = os.path.join(_STANDARD, "multiprocessing", "process.py"), "start"
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _LOOKS_ONLY_AT_THE_HEAD = re.compile(r"_signature_\w+|_has_code_flag")
