@@ -75,7 +75,7 @@ class Changes:
         record, tree = self._record, self._tree
         if CODE + name in record.sources or CODE + name in record.others or is_inert(name, tree):
             return True
-        if name.endswith(".py"):  # a new one may be found without being named, as conftest.py is
+        if name.endswith((".py", ".pyi")):  # a new one may be found without being named, as conftest.py is
             return name in record.snapshot or is_test_file(os.path.basename(name))
         is_built = bool(tree.config.build or tree.built_elsewhere) and any(map(is_library, record.others))
         return is_compiled_source(name) and is_built and not record.compiles

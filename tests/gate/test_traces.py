@@ -30,6 +30,7 @@ FILES = {
     """,
     "lib/patches.py": "",
     "lib/more.py": "",
+    "lib/native.pyi": "def fill() -> None: ...\n",
     "lib/compiler.py": """
         import inspect
 
@@ -233,6 +234,7 @@ EDITS = {
     "its constant": (edited("lib/sizes.py", "SPARE = 1", "SPARE = 2"), ""),
     "a method that is not called": (edited(SCALE, '"scales"', '"multiplies"'), ""),
     "a file that is not loaded": (edited("tools/release.py", "1", "2"), ""),
+    "a stub of types": (edited("lib/native.pyi", "None", "int"), ""),
     "a new file of tests": ({"tests/test_new.py": "def test_it(): pass"}, ""),
     "a new test": (edited(TESTS, "def test_add", "def test_more(perf):\n    pass\n\n\ndef test_add"), ""),
     "an operator": (edited(ADD, "1000", "2000"), "add"),
