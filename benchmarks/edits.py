@@ -65,7 +65,7 @@ REAL = [
     Edit("stride", "triton_dequantize", f"{GPU}/launch.py", "max(shape[dimension], 1)", "(shape[dimension] + 16)"),
     Edit("stride", "triton_randn", f"{GPU}/normal.py", "4 * GROUPS), 4)", "4 * GROUPS), 2)"),
     Edit("compiler flag", "dequantize", "setup.py", '"-O3"', '"-O2"'),
-    Edit("compiler flag", "randn", "setup.py", "-ffp-contract=off", "-ffp-contract=fast"),
+    Edit("compiler flag", "randn", "setup.py", "-fno-math-errno", "-fmath-errno"),
     Edit("compiler flag", "fill", "setup.py", '"-O3"', '"-O3", "-funroll-loops"'),
     Edit("compiler flag", "triton_randn", f"{GPU}/normal.py", 'overflow": False', 'overflow": True'),
     Edit("compiler flag", "triton_randn", f"{GPU}/launch.py", 'fusion": True', 'fusion": False'),
