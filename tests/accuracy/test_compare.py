@@ -87,7 +87,7 @@ def test_a_0d_tensor_does_not_widen_the_comparison(backend):
 def test_python_scalars(backend, dtype):
     a = values((700,), dtype, backend.device)
     for scalar in [0, 1, True, 2.5, 0.1, -0.0, float("nan"), float("inf")]:
-        for function in {"cuda": ["ge"], "interpreter": ["ge", "ne"]}.get(backend.name, ORDERINGS):
+        for function in ORDERINGS if backend.name != "cuda" else ["ge"]:
             assert_follows_torch(function, a, scalar)
     with backend.handing_over():
         for scalar in [300, -56, 1e6, 2**40, 1e300]:
