@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Sequence
 
 from perfgate.commands.plan import CasePlan, Sighting
-from perfgate.launches import Launch
 from perfgate.model.evidence import Found
 from perfgate.model.result import Sameness
 from perfgate.native import cubins
@@ -29,6 +28,7 @@ def record_from(survey: Survey) -> Record | None:
 def note_code(plans: Sequence[CasePlan]) -> None:
     """Call while the trees are there."""
     known: dict[tuple[int, int], Changes | None] = {}
+    same_binary = functools.cache(cubins.are_the_same)  # many launches share one
 
     def changes(before: Survey, after: Survey) -> Changes | None:
         if (key := (id(before), id(after))) not in known:
@@ -37,7 +37,7 @@ def note_code(plans: Sequence[CasePlan]) -> None:
 
     for plan in plans:
         pairs = [plan.sightings[trial] for trial in plan.trials if len(plan.sightings[trial]) == 2]
-        plan.kernels = _of_all({_kernels(old, new) for (_, old), (_, new) in pairs})
+        plan.kernels = _of_all({_kernels(old, new, same_binary) for (_, old), (_, new) in pairs})
         traced = _of_all({_code(before, after, changes) for before, after in pairs})
         plan.code = "changed" if plan.kernels == "changed" else traced
 
@@ -46,16 +46,14 @@ def _of_all(found: set[Sameness | None]) -> Sameness | None:
     return "changed" if "changed" in found else "same" if found == {"same"} else None
 
 
-def _kernels(old: Found, new: Found) -> Sameness | None:
+def _kernels(old: Found, new: Found, same_binary: Callable[[str, str], bool]) -> Sameness | None:
     """None if Triton's launches are the same, and the GPU does other work too."""
     before, after = old.launched.launches, new.launched.launches
-    if len(before) != len(after) or not all(map(_are_the_same, before, after)):
+    if [launch.settings for launch in before] != [launch.settings for launch in after]:
+        return "changed"
+    if not all(same_binary(one.binary, other.binary) for one, other in zip(before, after, strict=True)):
         return "changed"
     return "same" if before and old.launched.complete and new.launched.complete and old.inputs == new.inputs else None
-
-
-def _are_the_same(old: Launch, new: Launch) -> bool:
-    return old.settings == new.settings and cubins.are_the_same(old.binary, new.binary)
 
 
 def _changes(before: Survey, after: Survey) -> Changes | None:
