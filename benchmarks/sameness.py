@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import argparse
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,6 +15,7 @@ import torch
 
 import perfgate
 from edits import COSMETIC, REAL, Edit
+from suites import commit, git
 
 OPS = Path(__file__).resolve().parents[1] / "ops"
 ON_A_GPU = torch.cuda.is_available()
@@ -73,19 +73,13 @@ env: {{OMP_NUM_THREADS: 1, TRITON_INTERPRET: {int(not ON_A_GPU)}}}
 """
 
 
-def git(folder: Path, *arguments: str) -> None:
-    identity = ["-c", "user.name=example", "-c", "user.email=example@example.com"]
-    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True)
-
-
 def create(folder: Path) -> None:
     shutil.copytree(OPS, folder / "ops", ignore=shutil.ignore_patterns("__pycache__", "build", "*.so", "*.egg-info"))
     for name, text in {".github/perfgate.yml": CONFIGURATION, "tests/test_ops.py": BENCHMARKS}.items():
         (folder / name).parent.mkdir()
         (folder / name).write_text(text)
     git(folder, "init", "-q")
-    git(folder, "add", "-A")
-    git(folder, "commit", "-q", "-m", "Add ops")
+    commit(folder)
 
 
 def code_after(edit: Edit, folder: Path) -> str:

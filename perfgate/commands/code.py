@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -38,7 +39,7 @@ class _Recorded:
 
     def tasks(self, everything: bool) -> list[tuple[str, Task]]:
         """Each with a case. One signature is tried on all targets, and a few more on the one that they ran on."""
-        uses = self.uses if everything else self.uses[:: -(-len(self.uses) // _MOST_SIGNATURES)]
+        uses = self.uses if everything else self.uses[:: math.ceil(len(self.uses) / _MOST_SIGNATURES)]
         return [
             (cases[0], Task(signature, target))
             for number, (signature, cases) in enumerate(uses)

@@ -79,8 +79,7 @@ def _in_python(profile: Profile, change: float) -> list[str]:
 
 
 def _on_device(profile: Profile, case: Case) -> Iterator[str]:
-    moved, told = _time_has_moved(case), _told(profile, case)
-    largest = max(map(abs, map(_gain, _with_replacement(_pairs(profile, "kernel")))), default=0)
+    moved, told, least = _time_has_moved(case), _told(profile, case), _least_gain(profile)
     for pair in told[:_SHOWN]:
         change = _code_of(pair, profile)
         code = code_changes(change) if change else []
@@ -90,7 +89,7 @@ def _on_device(profile: Profile, case: Case) -> Iterator[str]:
     if len(told) > _SHOWN:
         yield f"{words.count(len(told) - _SHOWN, 'more kernel')} in the JSON result"
     for pair in _pairs(profile, "copy"):
-        if _differences(pair, "copies") or (moved and abs(_gain(pair)) > largest / 5):
+        if _differences(pair, "copies") or (moved and abs(_gain(pair)) > least):
             yield _describe(pair, "copies")
     for pair in _pairs(profile, "wait"):
         if counts := _counts(pair):
@@ -99,9 +98,17 @@ def _on_device(profile: Profile, case: Case) -> Iterator[str]:
 
 def _told(profile: Profile, case: Case) -> list[Pair]:
     """The kernels that explain it. Another number of launches can explain a call time, and other resources cannot."""
-    kernels = _with_replacement(_pairs(profile, "kernel"))
-    largest = max(map(abs, map(_gain, kernels)), default=0)
-    return [pair for pair in kernels if _counts(pair) or (_time_has_moved(case) and abs(_gain(pair)) >= largest / 5)]
+    moved, least = _time_has_moved(case), _least_gain(profile)
+    return [pair for pair in _kernels(profile) if _counts(pair) or (moved and abs(_gain(pair)) >= least)]
+
+
+def _kernels(profile: Profile) -> list[Pair]:
+    return _with_replacement(_pairs(profile, "kernel"))
+
+
+def _least_gain(profile: Profile) -> float:
+    """That is worth naming on the device: a fifth of the largest of any kernel."""
+    return max(map(abs, map(_gain, _kernels(profile))), default=0) / 5
 
 
 def _code_of(pair: Pair, profile: Profile) -> KernelChange | None:

@@ -15,11 +15,11 @@ from perfgate.model.kernels import CodeReport, Compiled, Kernel
 from perfgate.model.result import KernelCode
 from perfgate.report import escape, units
 from perfgate.report.kernel_causes import code_changes
+from perfgate.report.markdown import STATUS_ICONS
 from perfgate.report.names import short_name
 from perfgate.report.terminal import plain, say
 
 _ORDER = ("broken", "unknown", "changed", "same")
-_ICONS = {Status.PASSED: "✅", Status.FAILED: "❌", Status.INCOMPLETE: "⚠️"}
 _HEADINGS = ("kernel", "case", "target", "instructions", "registers", "spills", "shared memory")
 _MOST_SHOWN = 20  # kernels
 _LIMIT = (
@@ -49,7 +49,7 @@ def print_code_report(report: CodeReport, console: Console) -> None:
 
 
 def render_code_report(report: CodeReport) -> str:
-    lines = [f"### {_ICONS[status_of_code(report)]} {escape.text(_headline(report))}", ""]
+    lines = [f"### {STATUS_ICONS[status_of_code(report)]} {escape.text(_headline(report))}", ""]
     if rows := _rows(report):
         lines += [f"| {' | '.join(_HEADINGS)} |", f"|{' --- |' * 3}{' ---: |' * 4}"]
         lines += [
@@ -80,9 +80,12 @@ def _headline(report: CodeReport) -> str:
     return f"Kernels: {counts or 'none compared'}"
 
 
+def _notable(report: CodeReport) -> list[Kernel]:
+    return [kernel for kernel in report.kernels if kernel.compiled or kernel.message]
+
+
 def _shown(report: CodeReport) -> list[Kernel]:
-    notable = (kernel for kernel in report.kernels if kernel.compiled or kernel.message)
-    return sorted(notable, key=lambda kernel: _ORDER.index(kernel.verdict))[:_MOST_SHOWN]
+    return sorted(_notable(report), key=lambda kernel: _ORDER.index(kernel.verdict))[:_MOST_SHOWN]
 
 
 def _name(kernel: Kernel) -> str:
@@ -149,7 +152,7 @@ def _remarks(report: CodeReport) -> Iterator[str]:
 
 
 def _notes(report: CodeReport) -> Iterator[str]:
-    if (hidden := sum(bool(k.compiled or k.message) for k in report.kernels) - _MOST_SHOWN) > 0:
+    if (hidden := len(_notable(report)) - _MOST_SHOWN) > 0:
         yield f"{words.count(hidden, 'more edited kernel')} are in the JSON report."
     if report.other_files and report.kernels:
         yield f"Also changed, and seen only as far as these kernels call it: {words.listed(report.other_files, 3)}."

@@ -16,7 +16,7 @@ from perfgate.report.summary import Summary, compiles, counts, runner_facts
 
 # GitHub's limit is 65,536 characters. Counting bytes is safe however it counts, and the marker needs room too.
 COMMENT_BYTES = 65_000
-_STATUS_ICONS = {Status.PASSED: "✅", Status.FAILED: "❌", Status.INCOMPLETE: "⚠️"}
+STATUS_ICONS = {Status.PASSED: "✅", Status.FAILED: "❌", Status.INCOMPLETE: "⚠️"}
 _ICONS: dict[Verdict, str] = {
     "wrong": "❌",
     "slower": "🔴",
@@ -81,7 +81,7 @@ def _template() -> jinja2.Template:
     )
     environment.globals.update(
         icons=_ICONS,
-        status_icon=_STATUS_ICONS.get,
+        status_icon=STATUS_ICONS.get,
         counts=counts,
         remarks_on=remarks_on,
         changes_table=_changes_table,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
@@ -41,7 +42,7 @@ def ask(runtime: Runtime, trees: Sequence[Tree], tasks: Sequence[Task], timeout:
     if not tasks:
         return [[] for _ in trees]
     count = max(1, min(len(os.sched_getaffinity(0)) // len(trees), len(tasks) // _LEAST_TASKS))
-    size = -(-len(tasks) // count)
+    size = math.ceil(len(tasks) / count)
     shares = [tasks[first : first + size] for first in range(0, len(tasks), size)]
     with contextlib.ExitStack() as stack:
         sides = [[_Compiler.start(runtime, tree, share, stack) for share in shares] for tree in trees]

@@ -13,6 +13,7 @@ from typing import Any
 
 from perfgate.worker.benchmark import BenchmarkError
 from perfgate.worker.compat import lacking
+from perfgate.worker.compat.triton_kernels import is_kernel
 
 AUTOTUNER = "triton.runtime.autotuner"
 
@@ -123,7 +124,7 @@ def sources(kernel: Any, seen: set[int]) -> Iterator[str]:
     names = sorted(_names(kernel.fn.__code__))
     modules = [vars(scope[name]) for name in names if isinstance(scope.get(name), ModuleType)]
     for value in (space[name] for space in (scope, *modules) for name in names if name in space):
-        if hasattr(type(value), "cache_key"):
+        if is_kernel(value):
             yield from () if id(value) in seen else sources(value, seen)
         elif isinstance(value, int | float | str) or type(value).__name__ in ("constexpr", "dtype"):
             yield repr(value)
