@@ -1,6 +1,7 @@
 """Plants slowdowns in a small library, one at a time, and counts how often the gate gives the right cause first.
 
-Each is a whole `perfgate check` with default settings. Those in a language whose compiler is missing are left out.
+Each is a whole `perfgate check` with default settings. Those in a language whose compiler is missing are left out,
+and so are those in Triton where there is no GPU.
 """
 
 from __future__ import annotations
@@ -11,6 +12,8 @@ import shutil
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
+
+import torch
 
 import gates
 from perfgate.report.causes import causes
@@ -79,6 +82,34 @@ def run():
     lengths(words)
 """
 
+TRITON = """
+import torch, triton, triton.language as tl
+ROWS, WIDTH = 2048, 8192
+@triton.jit
+def scale(out, x, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, 2.5 * tl.load(x + at) + 1)
+@triton.jit
+def softmax(out, x, WIDTH: tl.constexpr):
+    at = tl.program_id(0) * WIDTH + tl.arange(0, WIDTH)
+    row = tl.load(x + at)
+    row = tl.exp(row - tl.max(row))
+    tl.store(out + at, row / tl.sum(row))
+@triton.jit
+def clamp(out, x, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK) + BLOCK * tl.program_id(0)
+    tl.store(out + at, tl.minimum(tl.load(x + at), 0.5))
+def prepare():
+    global x
+    x = torch.randn(ROWS, WIDTH, device="cuda")
+def run():
+    y, z = torch.empty_like(x), torch.empty_like(x)
+    scale[(x.numel() // 1024,)](y, x, 1024)
+    softmax[(ROWS,)](z, y, WIDTH, num_warps=8)
+    clamp[(x.numel() // 1024,)](y, z, 1024)
+    return y
+"""
+
 WRAPPER = """
 import ctypes, os
 library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libk.so"))
@@ -103,6 +134,7 @@ LANGUAGES = {
     "C": Language({"k.c": C, "kernel.py": WRAPPER}, "cc -O3 -shared -fPIC k.c -o libk.so"),
     "C++": Language({"k.cc": CPP, "kernel.py": WRAPPER}, "c++ -O2 -shared -fPIC k.cc -o libk.so"),
     "Rust": Language({"k.rs": RUST, "kernel.py": WRAPPER}, "rustc -O --crate-type cdylib k.rs -o libk.so"),
+    "Triton": Language({"kernel.py": TRITON}),
 }
 
 
@@ -156,6 +188,15 @@ PLANTED = [
     ),
     Planted("Rust", "a remainder", "h.wrapping_mul(31) ^ v", "(h.wrapping_mul(31) ^ v) % 65521", "checksum"),
     Planted("Rust", "a loop that is not vectorised", "**v > least", "black_box(**v) > least", "count"),
+    Planted(
+        "Triton",
+        "loads that are not coalesced",
+        "tl.arange(0, BLOCK) + BLOCK * tl.program_id(0)",
+        "tl.arange(0, BLOCK) * tl.num_programs(0) + tl.program_id(0)",
+        "clamp",
+    ),
+    Planted("Triton", "too few warps, which spill", "num_warps=8", "num_warps=1", "softmax"),
+    Planted("Triton", "small tiles", "1024,)](y, x, 1024)", "64,)](y, x, 64)", "scale"),
 ]
 
 
@@ -180,12 +221,16 @@ def first_cause(planted: Planted) -> tuple[str, str, float]:
     return found[0] if found else f"none ({case.verdict})", percent(case.change), checked.seconds
 
 
+def runs_here(name: str) -> bool:
+    compiler = LANGUAGES[name].build.partition(" ")[0]
+    return torch.cuda.is_available() if name == "Triton" else not compiler or bool(shutil.which(compiler))
+
+
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    builds = {name: language.build.partition(" ")[0] for name, language in LANGUAGES.items()}
-    possible = [
-        planted for planted in PLANTED if not builds[planted.language] or shutil.which(builds[planted.language])
-    ]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--language", choices=LANGUAGES, help="Only the slowdowns in this one.")
+    only = parser.parse_args().language
+    possible = [planted for planted in PLANTED if only in (None, planted.language) and runs_here(planted.language)]
     print("| language | planted | change | first cause | right | s |\n| --- | --- | ---: | --- | --- | ---: |")
     right = 0
     for planted in possible:
