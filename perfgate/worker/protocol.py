@@ -263,6 +263,7 @@ class Done:
     spoiled: bool = False
     work: list[Work] = field(default_factory=list)
     untimed: str = ""  # why the gate cannot time all that this test measures
+    raised: list[str] = field(default_factory=list)  # the cases whose helper has raised their call's error
 
 
 @dataclass(frozen=True)

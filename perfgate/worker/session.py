@@ -294,7 +294,9 @@ class Session:
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
         sys.last_type = sys.last_value = sys.last_traceback = None  # they would keep a failed test's tensors
         vars(sys).pop("last_exc", None)
-        done = replace(self._done, spoiled=cuda.is_spoiled(), work=running.work, untimed=running.untimed)
+        done = replace(
+            self._done, spoiled=cuda.is_spoiled(), work=running.work, untimed=running.untimed, raised=running.raised
+        )
         if done.outcome == "passed" and not (self.driver.met_a_case or _takes_perf(item)):
             why = running.untimed or (_NO_CALL if self._times_by_helper(item) else "its body cannot be called alone")
             done = replace(done, outcome="skipped", message=why, untimed=why)

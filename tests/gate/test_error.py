@@ -138,11 +138,12 @@ def test_what_cannot_be_widened_or_copied_is_said(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:(?s).*Overriding")  # torch says so once a process, in whichever test comes first
-def test_a_project_that_replaces_torchs_operators_is_not_probed_with_them():
+@pytest.mark.parametrize("has_input", [True, False])
+def test_a_project_that_replaces_torchs_operators_is_not_probed_with_them(has_input):
     x, library = torch.ones(2000), torch.library.Library("aten", "IMPL")
     try:
         library.impl("mul.Tensor", lambda *args: pytest.fail("the gate ran the project's operator"), "CPU")
-        found = examined(lambda: x + 1)
+        found = examined((lambda: x + 1) if has_input else lambda: torch.ones(2000))
     finally:
         library._destroy()
     assert found.limits == [

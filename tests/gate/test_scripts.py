@@ -82,6 +82,7 @@ TROUBLED = {
     "crashes": "for name in 'ab':\n    time_it(kernel.work, name)\n    kernel.between(name)",
     "dies": "time_it(kernel.work, 'a')\ntime_it(kernel.fragile)",
     "tolerates": "try:\n    time_it(lambda: kernel.work('a') and 1 / 0)\nexcept ZeroDivisionError:\n    pass",
+    "unreadable": "class Odd(dict):\n    items = None\ntime_it(lambda: kernel.work('a') and Odd(a=1))",
     "asserts": "time_it(kernel.work, 'a')\nassert kernel.RIGHT",
     "drops": "time_it(kernel.work, 'a')\nif kernel.RIGHT:\n    time_it(kernel.fragile)",
     "alone": "for n in [1]:\n    torch_ms = time_it(kernel.work, 'b')\nassert unknown(lambda: kernel.work('a'))['a']",
@@ -124,6 +125,7 @@ def test_what_goes_wrong_in_scripts_with_their_own_helpers(project):
         "dies::run_dies[work]": "unchanged",
         "dies::run_dies[fragile]": "error",
         "tolerates::run_tolerates[kernel.work]": "skipped",
+        "unreadable::run_unreadable[kernel.work]": "error",  # its call does not raise, so the script has caught nothing
         "asserts::run_asserts[work]": "unchanged",
         "asserts": "wrong",
         "drops::run_drops[work]": "unchanged",

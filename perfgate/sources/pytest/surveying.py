@@ -129,8 +129,8 @@ class Surveyor:
                 cases[found.id] = replace(found, bytes=work.bytes, flops=work.flops)
         if done.untimed:
             self._survey.untimed[test] = done.untimed
-        if at.by_helper and done.outcome == "passed":
-            self._excuse_failures(test)
+        if done.outcome == "passed":
+            self._excuse_failures([case_id.join(test, name) for name in done.raised])
         if done.outcome != "passed":
             self._record_ending(test, done.outcome, self._readable(done.message), at)
         elif at.current is None:
@@ -140,9 +140,9 @@ class Surveyor:
         if done.spoiled:
             self._session.dismiss(gracefully=False)
 
-    def _excuse_failures(self, test: str) -> None:
+    def _excuse_failures(self, raised: Sequence[str]) -> None:
         """The script has caught what these calls raised, as it may for a shape that does not fit."""
-        for case in [case for case in self._broken if case_id.contains(test, case)]:
+        for case in raised:
             found = self._survey.cases.get(case)
             if found and found.outcome == "error" and found.first_call is None:
                 message = f"it raised, and its script went on: {found.message}"

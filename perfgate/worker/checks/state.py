@@ -15,8 +15,8 @@ _ROOM = 6  # times the inputs: their copies, other values, guarded copies, and t
 
 
 def obstacle(held: Sequence[Held]) -> str:
-    """Why these inputs cannot be copied, if they cannot."""
-    if any(arrays.is_tensor(one.array) for one in held) and private.operators_are_replaced():
+    """Why a call on these inputs cannot be examined in full, if it cannot."""
+    if private.operators_are_replaced():
         return "the project has replaced torch's operators"
     if not has_room([one.array for one in held], _ROOM):
         return "copies of its inputs do not fit in memory"

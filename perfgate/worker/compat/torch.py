@@ -93,5 +93,5 @@ class Trace:
 
 def operators_are_replaced() -> bool:
     """As FlagGems does. Looking at a result with them would compile, and trust, the code under test."""
-    dump = getattr(sys.modules["torch"]._C, "_dispatch_dump", lambda name: "")
+    dump = getattr(sys.modules.get("torch._C"), "_dispatch_dump", lambda name: "")
     return any(re.search(r"(CUDA|CPU) \(inactive\)", dump(f"aten::{name}")) for name in _USUALLY_REPLACED)

@@ -46,6 +46,7 @@ class Running:
     selects: Callable[[str], bool]  # its cases, by name
     names: Counter[str] = field(default_factory=Counter)
     work: list[Work] = field(default_factory=list)
+    raised: list[str] = field(default_factory=list)
     untimed: str = ""
     way_share: float = 0.0
 
@@ -125,7 +126,12 @@ class Takeover:
         case = f"{running.test}::{text}"
         answer = self._answers.get(case)
         if answer is None:
-            self._answers.keep(case, answer := _first_answer(visit, request, peer, real))
+            try:
+                answer = _first_answer(visit, request, peer, real)
+            except BaseException:
+                running.raised.append(text)
+                raise
+            self._answers.keep(case, answer)
             if amount := projects.bytes_in_flaggems(frames):
                 running.work.append(Work(text, bytes=amount))
         elif visit.may_call and not answer.dispensable:
