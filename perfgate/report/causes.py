@@ -79,7 +79,7 @@ def _in_python(profile: Profile, change: float) -> list[str]:
 
 
 def _on_device(profile: Profile, case: Case) -> Iterator[str]:
-    moved, told, least = _time_has_moved(case), _told(profile, case), _least_gain(profile)
+    told, explaining = _told(profile, case), _explaining(profile, case)
     for pair in told[:_SHOWN]:
         change = _code_of(pair, profile)
         code = code_changes(change) if change else []
@@ -89,7 +89,7 @@ def _on_device(profile: Profile, case: Case) -> Iterator[str]:
     if len(told) > _SHOWN:
         yield f"{words.count(len(told) - _SHOWN, 'more kernel')} in the JSON result"
     for pair in _pairs(profile, "copy"):
-        if _differences(pair, "copies") or (moved and abs(_gain(pair)) > least):
+        if _differences(pair, "copies") or pair in explaining:
             yield _describe(pair, "copies")
     for pair in _pairs(profile, "wait"):
         if counts := _counts(pair):
@@ -98,17 +98,25 @@ def _on_device(profile: Profile, case: Case) -> Iterator[str]:
 
 def _told(profile: Profile, case: Case) -> list[Pair]:
     """The kernels that explain it. Another number of launches can explain a call time, and other resources cannot."""
-    moved, least = _time_has_moved(case), _least_gain(profile)
-    return [pair for pair in _kernels(profile) if _counts(pair) or (moved and abs(_gain(pair)) >= least)]
+    explaining = _explaining(profile, case)
+    return [pair for pair in _kernels(profile) if _counts(pair) or pair in explaining]
 
 
 def _kernels(profile: Profile) -> list[Pair]:
     return _with_replacement(_pairs(profile, "kernel"))
 
 
-def _least_gain(profile: Profile) -> float:
-    """That is worth naming on the device: a fifth of the largest of any kernel."""
-    return max(map(abs, map(_gain, _kernels(profile))), default=0) / 5
+def _explaining(profile: Profile, case: Case) -> list[Pair]:
+    """The main kernels and copies whose times have moved the case's way, if all such make a fifth of its change."""
+    if not _time_has_moved(case):
+        return []
+    time = case.metrics["time"]
+    change = (time.after or 0.0) - (time.before or 0.0)
+    pairs = [pair for pair in [*_kernels(profile), *_pairs(profile, "copy")] if _gain(pair) * change > 0]
+    gains = [abs(_gain(pair)) for pair in pairs]
+    if sum(gains) < abs(change) / 5:
+        return []
+    return [pair for pair in pairs if abs(_gain(pair)) >= max(gains) / 5]
 
 
 def _code_of(pair: Pair, profile: Profile) -> KernelChange | None:

@@ -77,6 +77,15 @@ def test_a_replaced_kernel_is_compared_with_its_successor_under_a_short_name():
     ]
 
 
+@pytest.mark.parametrize(
+    ("gains", "named"), [([3, -2], []), ([-60, 90, 70], ["k1", "k2"]), ([15, 14, 13], ["k0", "k1", "k2"])]
+)
+def test_kernels_are_named_only_if_they_have_moved_the_cases_way_and_far_enough(gains, named):
+    before = [Part("kernel", f"k{number}", 1, 1e-4) for number in range(len(gains))]
+    after = [Part("kernel", f"k{number}", 1, 1e-4 + 1e-6 * gain) for number, gain in enumerate(gains)]
+    assert [cause.split("`")[1] for cause in causes(slower(before, after))] == named
+
+
 def test_the_kernel_that_explains_most_comes_first_and_one_that_explains_nothing_is_left_out():
     def kernels(main, other, grid):
         return [Part("kernel", "main", 1, main), Part("kernel", other, 1, 1e-6), Part("kernel", "x", 1, 1e-6, grid)]
