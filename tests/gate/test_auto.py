@@ -86,6 +86,24 @@ def test_a_case_that_failed_has_no_record(library):
     assert (run.status, run.verdicts) == (3, {"test_b": "error"})
 
 
+def test_a_benchmark_sees_no_trace_and_may_borrow_the_hook(library):
+    borrows = """
+        import sys
+        from kernels import a
+
+        def test_a(perf):
+            assert (seen := sys.gettrace()) is None
+            sys.settrace(own := lambda *event: None)
+            assert sys.gettrace() is own
+            sys.settrace(seen)
+            perf(a.run)
+        """
+    library.write({"bench/test_a.py": borrows}).commit()
+    library.edit("kernels/a.py", "COST['x'])", "COST['x'] * 1)")
+    run = library.check()
+    assert (run.status, codes(run)) == (0, {"test_a": "changed", "test_b": "same"})
+
+
 def test_shards_agree_whatever_records_each_has(library):
     library.cost("kernels/a.py", x=2)
     cold = library.check("--shard", "2/2")

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 Listener = Callable[[CodeType], None]
 
 _FREE_TOOLS = (4, 3)  # the others are meant for debuggers, coverage, profilers and optimisers
+_gettrace = sys.gettrace
 
 
 class Calls(Protocol):
@@ -57,6 +58,11 @@ class _Traced:
         self._known: set[tuple[object, int]] = set()
         threading.settrace(self.called)
         sys.settrace(self.called)
+        sys.gettrace = self._other_hook
+
+    def _other_hook(self) -> Any:
+        """A benchmark may refuse to run under a debugger, and must do here what it does where it is timed."""
+        return None if self.is_intact() else _gettrace()
 
     def called(self, frame: FrameType, event: str, argument: object) -> None:
         place = frame.f_globals.get("__file__"), frame.f_lineno  # reading `f_code` would run every audit hook
@@ -70,15 +76,17 @@ class _Traced:
 
     def forget(self) -> None:
         self._known.clear()
+        if _gettrace() is None:  # other code has had the hook, and has put back what it saw
+            sys.settrace(self.called)
 
     def is_intact(self) -> bool:
-        return sys.gettrace() == self.called
+        return _gettrace() == self.called
 
 
 @contextlib.contextmanager
 def paused() -> Iterator[None]:
     """Around whatever reads a time, or makes many calls."""
-    hook = sys.gettrace()
+    hook = _gettrace()
     if not isinstance(getattr(hook, "__self__", None), _Traced):
         yield
         return
