@@ -50,6 +50,10 @@ class Tree:
                 return f"{theirs}{path.removeprefix(str(own))}"
         return path
 
+    def differences(self, files: dict[str, bytes]) -> list[str]:
+        """The names that only one has, or whose digests differ."""
+        return sorted({name for name, _ in self.files.items() ^ files.items()})
+
     def remove(self) -> None:
         """Its own folder. The build that a mix uses stays."""
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -69,4 +73,4 @@ class Tree:
 
 
 def differing_files(one: Tree, other: Tree) -> list[str]:
-    return sorted({name for name, _ in one.files.items() ^ other.files.items()})
+    return one.differences(other.files)

@@ -146,19 +146,23 @@ def write_json(path: Path, record: msgspec.Struct) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    """Replace the file in one step, so that an interruption leaves either the old or the new one."""
     data = text.encode(errors="backslashreplace")
     try:
         if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
             path.write_bytes(data)
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-        try:
-            draft.unlink(missing_ok=True)  # it may be a link
-            draft.write_bytes(data)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        else:
+            replace_file(path, data)
     except OSError as error:
         raise PerfgateError(f"cannot write {path}: {error.strerror}") from None
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """In one step, so that an interruption leaves either the old file or the new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        draft.unlink(missing_ok=True)  # it may be a link
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

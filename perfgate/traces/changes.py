@@ -24,7 +24,7 @@ class Changes:
     def __init__(self, record: Record, tree: Tree, has_only_moved: Callable[[str], bool] = lambda name: False) -> None:
         self._record, self._tree, self._files = record, tree, Files(tree)
         self._program = Program(record.sources, record.modules, record.inspected)
-        self._differing = sorted({name for name, _ in record.snapshot.items() ^ tree.files.items()})
+        self._differing = tree.differences(record.snapshot)
         self._edited = {
             name: source
             for name, old in sorted(record.sources.items())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import os
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from perfgate.host.trees import Tree
+from perfgate.model.files import replace_file
 from perfgate.traces.record import Record
 
 _KEPT = 8
@@ -20,16 +20,13 @@ _SUFFIX = ".record-1"  # a new number leaves older records unused
 
 def nearest(folder: Path, tree: Tree) -> Record | None:
     """The one that was made of the most similar tree; of equals, the newest."""
-    return min(_records(folder), key=lambda record: len(record.snapshot.items() ^ tree.files.items()), default=None)
+    return min(_records(folder), key=lambda record: len(tree.differences(record.snapshot)), default=None)
 
 
 def keep(folder: Path, record: Record) -> None:
     """Raises OSError if the folder cannot be written, and UnicodeError for a file's name that is not UTF-8."""
     file = folder / (hashlib.sha256(repr(sorted(record.snapshot.items())).encode()).hexdigest()[:32] + _SUFFIX)
-    draft = file.with_suffix(f".{os.getpid()}")
-    folder.mkdir(parents=True, exist_ok=True)
-    draft.write_bytes(zlib.compress(msgspec.msgpack.encode(record), 1))
-    draft.replace(file)
+    replace_file(file, zlib.compress(msgspec.msgpack.encode(record), 1))
     for old in _newest_first(folder)[_KEPT:]:
         old.unlink(missing_ok=True)
 
