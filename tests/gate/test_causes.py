@@ -1,5 +1,10 @@
 """Why a case changed, and results that are too good. The planted costs are hundreds of times the rest."""
 
+import os
+import subprocess
+import time
+from pathlib import Path
+
 import pytest
 
 from perfgate.host import bandwidth
@@ -39,6 +44,29 @@ def test_python_functions_and_built_in_ones_are_each_counted_once():
 
     parts = profile_functions(Target(tidy, None, None), 3)
     assert sorted((part.name.rpartition(".")[2], part.count) for part in parts) == [("sorted", 2), ("tidy", 1)]
+
+
+@pytest.mark.skipif("PERFGATE_NEWEST_PYTHON" not in os.environ, reason="needs the Python that .ci/run installs")
+def test_the_newest_python_counts_a_built_in_function_once():
+    program = (
+        "from perfgate.worker.benchmark import Target; from perfgate.worker.profilers.host import profile_functions;"
+        "print([p.count for p in profile_functions(Target(lambda: sorted('ab'), None, None), 3) if p.name == 'sorted'])"
+    )
+    command = [os.environ["PERFGATE_NEWEST_PYTHON"], "-c", program]
+    assert subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True) == "[1.0]\n"
+
+
+def test_a_function_is_not_charged_for_the_profilers_toll_on_its_built_in_calls(monkeypatch):
+    def waits():
+        time.sleep(0.02)
+
+    def run():
+        waits()
+
+    monkeypatch.setattr("perfgate.worker.profilers.host._built_in_toll", lambda: 1000.0)
+    seconds = {part.name.rpartition(".")[2]: part.seconds for part in profile_functions(Target(run, None, None), 1)}
+    assert seconds["waits"] == 0
+    assert min(seconds["run"], seconds["sleep"]) > 0
 
 
 def test_torchs_operators_are_seen_however_they_are_called():

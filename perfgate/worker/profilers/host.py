@@ -7,14 +7,17 @@ import os
 import re
 import sys
 import warnings
+from collections.abc import Callable
+from statistics import median
 from types import CodeType
 from typing import Any
 
-from perfgate.worker import cuda
+from perfgate.worker import clock, cuda
 from perfgate.worker.benchmark import Target
 from perfgate.worker.protocol import Part
 
 _WORKER = os.path.dirname(os.path.dirname(__file__))
+_TOLL_CALLS = 100
 
 
 def profile_functions(target: Target, calls: int) -> list[Part]:
@@ -22,22 +25,55 @@ def profile_functions(target: Target, calls: int) -> list[Part]:
 
     They are taken apart, because watching a built-in function costs its caller more than many of them take.
     """
-    entries = [entry for entry in _entries(target, calls, builtins=True) if isinstance(entry.code, str)]
+    watched = _entries(target, calls, builtins=True)
+    toll = _built_in_toll()
+    tolls = {
+        entry.code: toll * sum(callee.callcount for callee in entry.calls or () if isinstance(callee.code, str))
+        for entry in watched
+    }
+    built_in = [entry for entry in watched if isinstance(entry.code, str)]
     return [
-        Part("function", name, entry.callcount / calls, entry.inlinetime / calls)
-        for entry in [*_entries(target, calls, builtins=False), *entries]
+        Part("function", name, entry.callcount / calls, max(0.0, entry.inlinetime - tolls.get(entry.code, 0)) / calls)
+        for entry in [*_entries(target, calls, builtins=False), *built_in]
         if (name := _function_name(entry.code))
     ]
 
 
+def _built_in_toll() -> float:
+    """The seconds that the profiler adds to a call of a built-in function, even when told to ignore those.
+
+    Left in, they would hide the cost of code that replaces such calls.
+    """
+
+    def call_built_ins() -> float:
+        empty: list[object] = []
+        start = clock.now()
+        for _ in range(_TOLL_CALLS):
+            len(empty)
+            empty.clear()
+        return (clock.now() - start) / (2 * _TOLL_CALLS)
+
+    profiler = cProfile.Profile()
+    return max(0.0, median(_watched(profiler, call_built_ins, builtins=False) - call_built_ins() for _ in range(3)))
+
+
 def _entries(target: Target, calls: int, builtins: bool) -> list[Any]:
-    profiler = cProfile.Profile(builtins=builtins)
+    profiler = cProfile.Profile()
     with target.entered():
         for _ in range(calls):
             target.prepare()
-            profiler.runcall(target.fn)
+            _watched(profiler, target.fn, builtins)
             cuda.synchronize()
     return profiler.getstats()
+
+
+def _watched(profiler: cProfile.Profile, fn: Callable[[], Any], builtins: bool) -> Any:
+    """The newest Pythons' `runcall` watches built-in functions whatever the profiler was told."""
+    profiler.enable(builtins=builtins)
+    try:
+        return fn()
+    finally:
+        profiler.disable()
 
 
 def _function_name(code: CodeType | str) -> str | None:
