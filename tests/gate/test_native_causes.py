@@ -186,6 +186,14 @@ def test_a_counter_counts_the_calls_alone(monkeypatch):
     assert tally.instructions == pytest.approx(100, abs=10)
 
 
+@needs_samples
+def test_a_call_that_outlasts_the_buffer_is_sampled_again_and_not_called_waiting(monkeypatch):
+    monkeypatch.setattr(perf_events, "_BUFFER_BYTES", mmap.PAGESIZE)
+    monkeypatch.setattr(native, "_MOST_SAMPLES", 80)
+    tally = native.tally(Target(lambda: sum(range(5_000_000)), None, None), 1e-3, 1, 1e-3, ALONE)
+    assert tally.outside < 0.5
+
+
 def test_a_refusal_is_named_and_the_benchmarks_own_error_is_not_taken_for_one(monkeypatch):
     def fail(*_):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))

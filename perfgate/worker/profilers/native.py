@@ -108,6 +108,8 @@ def _sample(target: Target, calls: int, period: float, threads: frozenset[int]) 
     with _events(perf_events.CPU_CLOCK, threads, round(period * 1e9)) as events:
         run_calls(target, calls, switch)
         own, *rest = ([record.address for record in event.records() if isinstance(record, Sample)] for event in events)
+    if elapsed / period > 2 * _MOST_SAMPLES:  # samples that a full buffer has lost would look like waiting
+        return _sample(target, calls, elapsed / _MOST_SAMPLES, threads)
     others = [address for thread in rest for address in thread]
     return _Piece(own, others, max(0.0, 1 - (len(own) + len(others)) * period / max(elapsed, period)))
 
