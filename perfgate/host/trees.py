@@ -50,10 +50,6 @@ class Tree:
                 return f"{theirs}{path.removeprefix(str(own))}"
         return path
 
-    def differences(self, files: dict[str, bytes]) -> list[str]:
-        """The names that only one has, or whose digests differ."""
-        return sorted({name for name, _ in self.files.items() ^ files.items()})
-
     def remove(self) -> None:
         """Its own folder. The build that a mix uses stays."""
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -73,4 +69,9 @@ class Tree:
 
 
 def differing_files(one: Tree, other: Tree) -> list[str]:
-    return one.differences(other.files)
+    return differing_names(one.files, other.files)
+
+
+def differing_names(one: dict[str, bytes], other: dict[str, bytes]) -> list[str]:
+    """Those that only one has, or whose digests differ."""
+    return sorted({name for name, _ in one.items() ^ other.items()})

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from perfgate.host.trees import Tree
+from perfgate.host.trees import Tree, differing_names
 from perfgate.layout import is_compiled_source, is_document, is_library, is_test_file
 from perfgate.model import baseline
 from perfgate.traces.edits import Edit
@@ -24,7 +24,7 @@ class Changes:
     def __init__(self, record: Record, tree: Tree, has_only_moved: Callable[[str], bool] = lambda name: False) -> None:
         self._record, self._tree, self._files = record, tree, Files(tree)
         self._program = Program(record.sources, record.modules, record.inspected)
-        self._differing = tree.differences(record.snapshot)
+        self._differing = differing_names(record.snapshot, tree.files)
         self._edited = {
             name: source
             for name, old in sorted(record.sources.items())

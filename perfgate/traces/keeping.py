@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from perfgate.host.trees import Tree
+from perfgate.host.trees import Tree, differing_names
 from perfgate.model.files import replace_file
 from perfgate.traces.record import Record
 
@@ -20,7 +20,7 @@ _SUFFIX = ".record-1"  # a new number leaves older records unused
 
 def nearest(folder: Path, tree: Tree) -> Record | None:
     """The one that was made of the most similar tree; of equals, the newest."""
-    return min(_records(folder), key=lambda record: len(tree.differences(record.snapshot)), default=None)
+    return min(_records(folder), key=lambda record: len(differing_names(record.snapshot, tree.files)), default=None)
 
 
 def keep(folder: Path, record: Record) -> None:
