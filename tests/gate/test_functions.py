@@ -81,7 +81,9 @@ def test_both_may_work_in_place_and_draw_random_numbers(spend, x):
     assert status_of(compare_functions(before, after)) is Status.PASSED
 
 
-def test_a_cached_result_and_a_crash_under_probes_are_wrong(spend, x):
+def test_a_cached_result_and_a_crash_under_probes_are_wrong(spend, x, monkeypatch):
+    # A busy thread that an earlier test has left would keep the probes, and so the crash, in pytest's process.
+    monkeypatch.setattr("perfgate.sources.functions.source._obstacle_to_forking", lambda *_: "")
     kept, first = (x * 2).tobytes(), float(x[0])
 
     def crashes():
