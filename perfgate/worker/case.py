@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from statistics import median
 from typing import Any
 
 from perfgate.examination import Outline, Probed
 from perfgate.tally import Tally
-from perfgate.worker import clock, cuda, protocol, survey
+from perfgate.worker import clock, cuda, protocol, seeds, survey
 from perfgate.worker.benchmark import Benchmark, Target
 from perfgate.worker.checks.call import checked_call, outline_of_call
 from perfgate.worker.checks.probes import probe
@@ -58,6 +59,7 @@ class OpenCase:
         self._glanced: float | None = None
         self._waits_for_work = False
         self.first_seconds = 0.0
+        self.writes_inputs = False  # known only of a case that was glanced at, and not examined
         self._team = Team()
         self._cores = cores or Cores()
         self._warm_calls = 0  # still to be made
@@ -123,7 +125,26 @@ class OpenCase:
 
     def rough_seconds(self) -> float:
         """Of one call, with as few more calls as will do."""
-        return self._glanced or self._inspect().device_seconds or self._glance()
+        with self._as_one_call():
+            return self._glanced or self._inspect().device_seconds or self._glance()
+
+    @contextlib.contextmanager
+    def _as_one_call(self) -> Iterator[None]:
+        """Leave the inputs as a worker does that passes this case with one call, since the next case may share them."""
+        if self.has_result:
+            yield
+            return
+        subject = self._benchmark.subject
+        state = State(arrays_of([subject.fn, subject.setup], self._is_project))
+        with seeds.undisturbed():
+            yield
+        written = state.written()
+        self.writes_inputs = bool(written)
+        state.restore(written)
+        del state
+        cuda.forget_peak()  # the timed workers will need none of its copies
+        self._result = subject.call()
+        cuda.synchronize()
 
     def answer(self, request: protocol.AtCaseRequest[Any]) -> object:
         if isinstance(request, protocol.FirstCall):
@@ -152,7 +173,8 @@ class OpenCase:
             case protocol.Inspect():
                 return self._inspect()
             case protocol.Glance():
-                return self._glance()
+                with self._as_one_call():
+                    return self._glance()
             case protocol.Rehearse():
                 return self._rehearse(request)
             case protocol.Probe():

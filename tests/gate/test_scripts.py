@@ -3,7 +3,7 @@
 import pytest
 
 from perfgate.model.baseline import read_baselines
-from support.project import IS_TIMED
+from support.project import IS_TIMED, KERNEL
 
 SCRIPT = """
 import csv, os, sys
@@ -222,6 +222,40 @@ def test_tests_that_call_a_helper_and_lines_that_are_references(project):
     assert (gather["bytes"], gather["references"]) == (pytest.approx(5000), {"torch": pytest.approx(2e-4)})
     assert "`references` changes in *gather*" in run.result["loosened"][0]
     assert "does not list it: benchmark/plot.py" in run.output
+
+
+SHARING = """
+import functools, time
+import numpy as np
+import kernel
+from clock import spend
+from timing import time_it
+
+compiles = functools.cache(lambda: time.sleep(0.25))
+
+def jitter(x, size):
+    spend(1e-4)
+    if size == 64:
+        compiles()
+    x *= np.random.uniform(1.1, 1.2, size)
+    return x
+
+for size in (32, 64):
+    x = np.random.random(size)
+    numpy_ms = time_it(jitter, x, size)
+    ours_ms = time_it(kernel.scale, x)
+"""
+
+
+def test_a_reference_that_works_in_place_leaves_every_worker_the_same_inputs(project):
+    (project.root / "tests/test_work.py").unlink()
+    scale = "def scale(x):\n    work('a')\n    return 2 * x\n"
+    project.write({"bench/run.py": SHARING, "bench/timing.py": TIMING, "kernel.py": KERNEL + scale})
+    project.configure("scripts: bench/run.py\nhelpers: [{function: 'bench.timing:time_it', unit: ms}]").commit()
+    project.edit("kernel.py", "2 * x", "3 * x")
+
+    run = project.check()
+    assert run.output.count("result differs from the before side's by 50%") == len(run.cases) == 2
 
 
 def test_shards_get_whole_scripts_and_bisect_follows_one_case(project):

@@ -176,6 +176,8 @@ def _note_memory(running: Running) -> None:
 
 def _first_answer(visit: Visit, request: Request, peer: bool, real: Callable[[], Any]) -> Answer:
     """A call that fails raises here, as it would have in the helper."""
-    seconds = max(visit.case.rough_seconds(), 1e-9)
-    dispensable = peer and visit.case.result() is not None and visit.case.first_seconds > _SLOW_FIRST_CALL
+    case = visit.case
+    seconds = max(case.rough_seconds(), 1e-9)
+    only_returns = case.result() is not None and not case.writes_inputs
+    dispensable = peer and only_returns and case.first_seconds > _SLOW_FIRST_CALL
     return Answer(seconds, dispensable, None if request.answer else as_literal(real()))
