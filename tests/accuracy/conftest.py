@@ -1,4 +1,5 @@
 import contextlib
+import importlib.util
 import os
 
 import pytest
@@ -10,6 +11,8 @@ from ops import backends
 TRITON = "cuda" if torch.cuda.is_available() else "interpreter"
 if TRITON == "interpreter":
     os.environ["TRITON_INTERPRET"] = "1"
+    if importlib.util.find_spec("triton"):
+        importlib.import_module("support.interpreter").skip_idle_work()
 
 
 class Backend:
