@@ -142,8 +142,12 @@ class OpenCase:
         self.writes_inputs = bool(written)
         state.restore(written)
         del state
-        cuda.forget_peak()  # the timed workers will need none of its copies
-        self._result = subject.call()
+        self._call_as_timed_workers_do()
+
+    def _call_as_timed_workers_do(self) -> None:
+        """They make no copies of the inputs, so the memory that copies took here is not counted."""
+        cuda.forget_peak()
+        self._result = self._benchmark.subject.call()
         cuda.synchronize()
 
     def answer(self, request: protocol.AtCaseRequest[Any]) -> object:
@@ -243,9 +247,7 @@ class OpenCase:
                 probed = probe(self._caller)
         finally:
             self._caller = None
-        cuda.forget_peak()  # the timed workers will need none of its copies
-        self._result = self._benchmark.subject.call()
-        cuda.synchronize()
+        self._call_as_timed_workers_do()
         return probed
 
     def _get_going(self, meter: Meter, expected: float) -> float:
