@@ -36,6 +36,7 @@ from perfgate.worker.tracing.calls import paused
 _WARM_UP_SECONDS = 0.0005
 _WARM_UP_CALLS, _DOUBTFUL_CALLS = 30, 7
 _WARM_AFTER_ONE_CALL = 0.1  # seconds
+_STAYS_WARM = 0.001  # seconds: such a call needs no second warm-up, for the next metric of its case
 _NOT_CALLED = object()
 
 
@@ -57,6 +58,7 @@ class OpenCase:
         self._result: Any = _NOT_CALLED
         self._inspected: protocol.Inspected | None = None
         self._glanced: float | None = None
+        self._warmed: protocol.Warmed | None = None
         self._waits_for_work = False
         self.first_seconds = 0.0
         self.writes_inputs = False  # known only of a case that was glanced at, and not examined
@@ -164,7 +166,9 @@ class OpenCase:
             case protocol.Slice():
                 return self._slice(request)
             case protocol.Warm():
-                return self._warm(request)
+                if not self._warmed or self._warmed.cost < _STAYS_WARM:
+                    self._warmed = self._warm(request)
+                return self._warmed
             case protocol.Begin():
                 self._begin(request)
                 return None

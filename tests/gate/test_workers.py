@@ -8,11 +8,14 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from perfgate.host import process
 from perfgate.worker import protocol
+from perfgate.worker.benchmark import Benchmark, Target
+from perfgate.worker.case import OpenCase
 from perfgate.worker.channel import Channel
 from perfgate.worker.compat import pytest as private_pytest
 from perfgate.worker.compat import python as private_python
@@ -81,6 +84,18 @@ def test_workers_with_one_past_time_a_case_with_their_temporary_objects_in_other
     rows = subprocess.check_output([sys.executable, "-c", FORKS], text=True).splitlines()
     numbers, texts = zip(*map(str.split, rows), strict=True)
     assert min(len(set(numbers)), len(set(texts))) > 6
+
+
+@pytest.mark.parametrize(("cost", "warms_again"), [(1e-4, True), (0.02, False)])
+def test_a_long_call_is_warmed_once_for_all_its_metrics(cost, warms_again):
+    calls = []
+    meter = SimpleNamespace(slice=lambda target, count, lead_in: calls.append(count) or cost)
+    case = OpenCase(Benchmark(Target(int, None, None)), own_meter=lambda name: meter)
+    first = case.answer(protocol.Warm("cupti", None, cost))
+    calls.clear()
+    assert case.answer(protocol.Warm("cupti", None, cost)).cost == first.cost == cost
+    assert bool(calls) == warms_again
+    case.tidy()
 
 
 HOLDS = {
