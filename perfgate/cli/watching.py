@@ -43,6 +43,7 @@ class _Loop:
                 if not self._has_reported:
                     raise
                 self._announce(f"perfgate: {error}", "red")
+                say(self._console, _WAITING, "dim")
                 if self._wait() == _QUIT:
                     return
                 self._saves.take()
@@ -71,6 +72,7 @@ class _Loop:
         result = watch.judge(changed)
         self._status.clear()
         print_report(Summary([result]), self._console)
+        say(self._console, _WAITING, "dim")
         self._has_reported = True
         watch.get_ready()
 
@@ -81,7 +83,6 @@ class _Loop:
 
     def _wait(self) -> str:
         """Returns the key, or nothing for a save."""
-        say(self._console, _WAITING, "dim")
         while True:
             started = time.monotonic()
             if self._saves.are_waiting():

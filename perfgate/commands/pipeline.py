@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 from collections.abc import Callable, Iterable, Sequence
 
@@ -59,15 +60,18 @@ class Pipeline:
         self.plans = [plan_case(case, self.sides.after, self.comparisons, self._settings) for case in ids]
         return self._trials
 
-    def measure(self, progress: Progress, passes: int = 1, explain: bool = False) -> None:
-        """`passes` is how many pipelines share this job's error budget."""
+    def measure(
+        self, progress: Progress, passes: int = 1, explain: bool = False, lingering: contextlib.ExitStack | None = None
+    ) -> None:
+        """`passes` is how many pipelines share this job's error budget. `lingering` is as for `run_trials`."""
         bench, trials = self._bench, self._trials
         if not trials:
             return
         self.sides.share_libraries()
         most = len(bench.gpus.ids) if bench.options.gpus == "all" else bench.options.gpus
         with open_lanes(trials, bench.gpus, most, bench.clock, progress) as lanes:
-            run_trials(trials, bench.options.all_jobs * passes, lanes, bench.clock, progress, random.Random())
+            jobs = bench.options.all_jobs * passes
+            run_trials(trials, jobs, lanes, bench.clock, progress, random.Random(), lingering)
             if explain:
                 explaining.explain(trials, self._excusable(), bench, lanes.main, progress)
 

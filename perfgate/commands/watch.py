@@ -46,6 +46,7 @@ class Watch:
         self._surveyed: Surveyed = {}
         self._standbys: dict[Opener, Standby] = {}
         self._workers = 0  # of the before side, to have ready
+        self._lingering = contextlib.ExitStack()  # the last wave's workers, which end once the verdict is out
 
     def mark(self) -> None:
         """The working tree as it is now becomes the before side."""
@@ -71,11 +72,13 @@ class Watch:
         return result
 
     def get_ready(self) -> None:
-        """Start the before side's next workers in the background."""
+        """Between two calls of `judge`: end the last workers, and start the before side's next in the background."""
+        self._lingering.close()
         for standby in self._standbys.values():
             standby.refill(self._workers)
 
     def dismiss(self) -> None:
+        self._lingering.close()
         while self._standbys:
             self._standbys.popitem()[1].close()
 
@@ -100,11 +103,12 @@ class Watch:
                 self._keep(sides.surveyed)
                 for trial in trials:
                     self._give_standby(trial)
-            pipeline.measure(bench.progress)
+            pipeline.measure(bench.progress, lingering=self._lingering)
             result.cases, self._workers = pipeline.judge(), _workers_at_once(trials)
             result.warnings += findings.left_out(sides)
             result.warnings += (w for one in pipeline.comparisons for w in findings.comparison_warnings(one))
         for survey in filter(None, (comparison.old_on_new for comparison in pipeline.comparisons)):
+            self._lingering.close()
             survey.tree.remove()
         return pipeline.obstacles()
 

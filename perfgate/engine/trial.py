@@ -14,6 +14,7 @@ from perfgate.stats.rule import Decision, decide
 from perfgate.tally import Tally
 
 Company = tuple[tuple[Opener, ...], str]  # trials with the same one can share workers
+_LEAP = 4  # times
 
 
 @dataclass(eq=False, kw_only=True)
@@ -52,6 +53,13 @@ class Trial:
         """Roughly, the after side's time over the before side's."""
         series = self.series["time"]
         return median(series.side(-1)) / median(series.side(0)) if series.waves else 1.0
+
+    @property
+    def has_leapt(self) -> bool:
+        """Whether the surveys have found a GPU case several times as quick on one side, on the device and the host."""
+        on_device = [side.device_seconds or 0.0 for side in self.sides]
+        on_host = [side.call_seconds for side in self.sides]
+        return all(0 < _LEAP * min(seconds) <= max(seconds) for seconds in (on_device, on_host))
 
     @property
     def rank(self) -> tuple[bool, float]:

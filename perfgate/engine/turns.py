@@ -25,6 +25,7 @@ _PIECE_SECONDS = 5e-5
 _PIECES = {5: 1.5e-4, 3: 4e-4}  # how many make a slice, if each is no longer than this
 _THREADED_STRETCH = 4  # of both: a stopped worker's other threads take a few tenths of a millisecond to get going
 _WORKER_SECONDS = 0.12  # a worker's turns stop at about this long
+_LEAP_WORKER_SECONDS = 0.01  # or this long, where a GPU case has changed several-fold
 _FEWEST_TURNS, _USUAL_TURNS, _MOST_TURNS = 4, 12, 42
 _TURN_OVERHEAD = 3e-4  # seconds
 # Where a short kernel's tensors lie changes its time by a few percent, and a long one's by a few tenths.
@@ -47,7 +48,7 @@ class Schedule(NamedTuple):
     placements: int = 1
 
 
-def schedule(warmths: Sequence[Warmth], meter: MeterSpec, case: Found) -> Schedule:
+def schedule(warmths: Sequence[Warmth], meter: MeterSpec, case: Found, seconds: float = _WORKER_SECONDS) -> Schedule:
     """All make the same calls, but for one so much slower or faster that its slices would be unalike."""
     usual = median(warmth.cost for warmth in warmths)
     costs = [max(1e-7, usual if usual / 2 <= warmth.cost <= 2 * usual else warmth.cost) for warmth in warmths]
@@ -63,7 +64,7 @@ def schedule(warmths: Sequence[Warmth], meter: MeterSpec, case: Found) -> Schedu
         slices = [_host_slice(cost, case.pace.span, stretch, lead_in=short and cools) for cost in costs]
         most = 1 if any(warmth.measures_itself for warmth in warmths) else _MOST_TURNS
     longest = max(work.calls * work.pieces * cost for work, cost in zip(slices, costs, strict=True))
-    turns = min(most, math.ceil(_WORKER_SECONDS / longest))
+    turns = min(most, math.ceil(seconds / longest))
     return Schedule(slices, turns, placements=turns if meter.on_device and short else 1)
 
 
@@ -85,7 +86,8 @@ def take_turns(trial: Trial, metric: MetricName, samplers: Sequence[Sampler], dr
     """Each sampler's seconds a call. They have all entered the trial's case."""
     series, meter = trial.series[metric], trial.meter(metric)
     warmths = [sampler.warm(trial.timer, trial.device, trial.case.call_seconds) for sampler in samplers]
-    plan = schedule(warmths, meter, trial.case)
+    seconds = _LEAP_WORKER_SECONDS if trial.has_leapt and not series.waves else _WORKER_SECONDS
+    plan = schedule(warmths, meter, trial.case, seconds)
     # Cores differ in speed from moment to moment, so all use the same, where their threads can be kept to them.
     threaded = any(warmth.threaded for warmth in warmths)
     core = None if any(warmth.roams for warmth in warmths) else draw.choice(sorted(os.sched_getaffinity(0)))

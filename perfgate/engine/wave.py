@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from perfgate.engine.crew import USABLE_MEMORY, Crew
-from perfgate.engine.interfaces import Lane, SamplerError
+from perfgate.engine.interfaces import Lane, Opener, SamplerError
 from perfgate.engine.trial import Company, Trial
 from perfgate.engine.turns import guess_seconds, take_turns
 from perfgate.host.clock import Clock
@@ -45,6 +46,7 @@ class Wave:
     clock: Clock
     draw: random.Random
     patience: float  # seconds that a worker among others gets to reach a case
+    lingering: contextlib.ExitStack | None = None  # takes each crew when it is done, and holds one at a time
 
     def guess(self, step: Step) -> float:
         return self._seats(step.trial) * guess_seconds(step.trial, step.metric)
@@ -85,7 +87,7 @@ class Wave:
             step.numbers.clear()
         for seats in self._batches(self._seats(first), room):
             crowded_tests = 0
-            with Crew([first.sources[seat // self.workers] for seat in seats], tests, lane) as crew:
+            with self._crew([first.sources[seat // self.workers] for seat in seats], tests, lane) as crew:
                 for step in steps:
                     self.clock.check()
                     if not step.is_due or self._room(step.trial) != room:
@@ -98,6 +100,15 @@ class Wave:
                             other.trial.crowded = crowded
                     if not step.is_due:
                         forecast.done(self.guess(step))
+
+    @contextlib.contextmanager
+    def _crew(self, sources: Sequence[Opener], tests: Sequence[str], lane: Lane) -> Iterator[Crew]:
+        if self.lingering:
+            self.lingering.close()
+        with contextlib.ExitStack() as stack:
+            yield stack.enter_context(Crew(sources, tests, lane))
+            if self.lingering:
+                self.lingering.enter_context(stack.pop_all())
 
     def _batches(self, seats: int, room: int) -> Iterator[list[int]]:
         """Who starts when, and beside whom, is drawn without regard to sides."""

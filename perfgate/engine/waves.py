@@ -21,13 +21,23 @@ _LEAST_PATIENCE = 10.0  # seconds
 
 
 def run_trials(
-    trials: Sequence[Trial], jobs: int, lanes: Lanes, clock: Clock, progress: Progress, draw: random.Random
+    trials: Sequence[Trial],
+    jobs: int,
+    lanes: Lanes,
+    clock: Clock,
+    progress: Progress,
+    draw: random.Random,
+    lingering: contextlib.ExitStack | None = None,
 ) -> None:
-    """`jobs` share the error budget. `draw` decides every order."""
+    """`jobs` share the error budget. `draw` decides every order.
+
+    With a single lane, the last workers can be left for `lingering` to end. On a GPU their ending takes a second.
+    """
     rule = Rule(jobs, family=sum(len(trial.series) for trial in trials if trial.paired))
     # Any case may be a worker's first, and pay for what all share; and the workers may all be on one core.
     slowest_entry = max((side.entry_seconds for trial in trials for side in trial.sides), default=0)
-    wave = Wave(rule.workers, clock, draw, patience=_LEAST_PATIENCE + 4 * rule.workers * slowest_entry)
+    patience = _LEAST_PATIENCE + 4 * rule.workers * slowest_entry
+    wave = Wave(rule.workers, clock, draw, patience, lingering)
     with contextlib.suppress(OutOfTime):
         for number in itertools.count(1):
             steps = [Step(trial, metric) for trial in trials for metric in trial.open_metrics()]

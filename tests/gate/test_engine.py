@@ -1,5 +1,6 @@
 """Waves and turns, on a simulated machine."""
 
+import contextlib
 import os
 from dataclasses import replace
 
@@ -77,6 +78,29 @@ def test_slices_are_alike_in_length_and_few_for_long_calls():
     assert planned([1e-4, 1e-4], span=100).slices == [Slice(calls=100, pieces=1)] * 2
     assert planned([3.0, 3.0]) == ([Slice(calls=1)] * 2, 1, 1)
     assert [planned([1e-3], penalty=penalty).slices[0].lead_in for penalty in (1.0, 1.5)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("timer", "device_seconds", "call_seconds", "turns"),
+    [("cupti", 1e-3, 1e-3, 1), ("cupti", 1e-2, 1e-2, 6), ("cupti", 1e-3, 2e-2, 6), ("wall", None, 1e-3, 4)],
+)
+def test_a_long_gpu_call_that_has_changed_several_fold_gets_few_turns(timer, device_seconds, call_seconds, turns):
+    machine = Machine(7)
+    [trial] = machine.trials({"it": (0.025, call_seconds)}, timer, device_seconds=device_seconds)
+    before = replace(trial.case, call_seconds=0.025, device_seconds=device_seconds and 0.025)
+    trial.sides = before, trial.case
+    assert machine.check([trial]) == ["faster"]
+    assert {len(worker.times) for worker in machine.opened[:12]} == {turns}
+
+
+def test_the_last_workers_can_be_left_to_end_after_the_verdict():
+    machine = Machine(1)
+    trials = machine.trials({"borderline": (1e-4, 1.02e-4)})
+    with contextlib.ExitStack() as lingering:
+        machine.check(trials, lingering=lingering)
+        assert len(machine.opened) > machine.most_alive == 12
+        assert machine.alive == machine.opened[-12:]
+    assert not machine.alive
 
 
 def test_a_cpu_call_on_several_threads_gets_longer_pieces():

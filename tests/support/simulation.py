@@ -42,9 +42,9 @@ class Machine:
             for case, pair in costs.items()
         ]
 
-    def check(self, trials, lanes=None, progress=None):
+    def check(self, trials, lanes=None, progress=None, lingering=None):
         lanes = lanes or Lanes(Lane(tuple(os.sched_getaffinity(0))))
-        run_trials(trials, 1, lanes, Clock(None, 300), progress or Progress(), self.draw)
+        run_trials(trials, 1, lanes, Clock(None, 300), progress or Progress(), self.draw, lingering)
         return [trial.failure or judge_series(trial.series["time"]).verdict for trial in trials]
 
 
