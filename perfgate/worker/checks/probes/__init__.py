@@ -24,5 +24,5 @@ def probe(caller: Caller) -> Probed:
     with warnings.catch_warnings(), arrays.quietly(), seeds.undisturbed():
         warnings.simplefilter("ignore")
         probed = call_with_other_inputs(caller)
-        flaws = [*probed.flaws, *call_with_guards(caller, probed.followed), *call_repeatedly(caller)]
+        flaws = [*probed.flaws, *call_with_guards(caller, probed.followed), *call_repeatedly(caller, probed.ignored)]
     return replace(probed, flaws=flaws)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from perfgate.examination import Flaw
@@ -17,10 +17,12 @@ _SECONDS, _SECONDS_FOR_FEWEST = 0.004, 0.1
 _KEPT_BYTES = 64 << 20
 
 
-def call_repeatedly(caller: Caller) -> Iterator[Flaw]:
+def call_repeatedly(caller: Caller, ignored: Collection[str]) -> Iterator[Flaw]:
+    """`ignored` are the inputs whose values make no difference to a call, such as an `out=` array."""
     if not (caller.first.outputs or caller.first.rest or caller.state.leaves or caller.written):
         return
-    kept, in_place = _burst(caller)
+    kept, written = _burst(caller)
+    in_place = not written.issubset(ignored)
     rest, outputs = kept[0]
     odd = _count_odd(kept, caller.epsilon)
     has_drifted = not in_place and replace(caller.outline(None, outputs), rest=rest).differs_from(caller.first)
@@ -40,8 +42,8 @@ def _count_odd(kept: Sequence[tuple[str, Outputs]], epsilon: float) -> int:
     return sum(other != rest or _differ(others, outputs, epsilon) for other, others in kept[1:])
 
 
-def _burst(caller: Caller, seeded: bool = False) -> tuple[list[tuple[str, Outputs]], bool]:
-    """Each result is copied, and nothing waits for the GPU. Also says whether the call changes its inputs."""
+def _burst(caller: Caller, seeded: bool = False) -> tuple[list[tuple[str, Outputs]], set[str]]:
+    """Each result is copied, and nothing waits for the GPU. Also gives the inputs that the call changes."""
     kept: list[tuple[str, Outputs]] = []
     set_up = caller.set_up_seeded if seeded else caller.subject.prepare
     with caller.prepared() as state:
@@ -56,7 +58,7 @@ def _burst(caller: Caller, seeded: bool = False) -> tuple[list[tuple[str, Output
             kept.append((rest_of(result), values.snapshot(outputs)))
             size += sum(getattr(output, "nbytes", 0) for output in outputs.values())
             written = state.written() if written is None else written
-    return kept, bool(written)
+    return kept, {one.name for one in written or ()}
 
 
 def _wants_another(calls: int, seconds: float, size: int) -> bool:
