@@ -225,10 +225,14 @@ class OpenCase:
             return FigureMeter()
         return self._own_meter(name) or open_meter(name, self._benchmark.cache, device)
 
+    def keep_for_probes(self) -> None:
+        """The inputs and the first result, before many calls change them."""
+        self._caller = self._caller or Caller(self._benchmark, self.result(), self._is_project)
+
     @paused()
     def _rehearse(self, request: protocol.Rehearse) -> protocol.Rehearsed:
         if request.probes:
-            self._caller = Caller(self._benchmark, self.result(), self._is_project)
+            self.keep_for_probes()
         self._get_going(self._open(survey.host_meter(request.timer), request.device), self.first_seconds)
         try:
             seen = survey.rehearse(

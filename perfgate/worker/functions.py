@@ -26,6 +26,7 @@ from perfgate.worker.isolation.cores import Cores
 from perfgate.worker.isolation.provenance import loaded_modules
 from perfgate.worker.meters import Meter, open_meter
 from perfgate.worker.meters.shared import SharedMeter
+from perfgate.worker.pace import background
 
 Function = Callable[[], object]
 _AGAINST_A_REFERENCE = ("rtol", "atol", "at_least")
@@ -50,6 +51,10 @@ class Pair:
         self._cupti = SharedMeter(functools.partial(open_meter, "cupti", self.benchmarks[0].cache, None))
         self._inputs: State
 
+    @property
+    def gates_a_speed_up(self) -> bool:
+        return any(benchmark.at_least for benchmark in self.benchmarks)
+
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
         """Afterwards their common inputs, the random generators and the threads' cores are as they were."""
@@ -69,8 +74,7 @@ class Pair:
         seeds.seed_for_a_call()
 
     def hold(self, side: int) -> Held:
-        benchmark = self.benchmarks[side]
-        return Held(self, benchmark, OpenCase(benchmark, self._meter, "auto", self._is_project, self._cores))
+        return Held(self, side, OpenCase(self.benchmarks[side], self._meter, "auto", self._is_project, self._cores))
 
     def _is_project(self, file: str) -> bool:
         """An imported module's arrays are its own state, and no inputs."""
@@ -83,8 +87,9 @@ class Pair:
 class Held:
     """One worker's view of one side."""
 
-    def __init__(self, pair: Pair, benchmark: Benchmark, case: OpenCase) -> None:
-        self._pair, self._benchmark, self._case = pair, benchmark, case
+    def __init__(self, pair: Pair, side: int, case: OpenCase) -> None:
+        self.side = side
+        self._pair, self._benchmark, self._case = pair, pair.benchmarks[side], case
 
     def describe(self) -> protocol.AtCase:
         return replace(self._case.describe(protocol.Inputs([], "", False, "")), name=None)
@@ -100,6 +105,12 @@ class Held:
 
     def tidy(self) -> None:
         self._case.tidy()
+
+    def keep_for_probes(self) -> None:
+        attempt(self._case.keep_for_probes)  # what it raises, the rehearsal will raise again
+
+    def leaves_work(self, cost: float) -> bool:
+        return attempt(lambda: background.leaves_work_running(self._benchmark.subject, cost)) is True
 
     def waits_for_a_thread(self) -> bool:
         """Whether it may: every call blocks, in a process that has other threads."""

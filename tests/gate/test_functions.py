@@ -1,11 +1,14 @@
 """`compare_functions`. Calls spend time on a virtual clock, which forks inherit."""
 
+import fcntl
+import itertools
 import multiprocessing
 import os
 import random
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -14,6 +17,7 @@ import numpy as np
 import pytest
 
 from perfgate import PerfgateError, Result, Status, compare_functions, status_of
+from perfgate.sources.functions.source import open_functions
 from perfgate.worker.benchmark import Target
 from perfgate.worker.meters.shared import SharedMeter
 from perfgate.worker.meters.wall import WallMeter
@@ -81,6 +85,17 @@ def test_both_may_work_in_place_and_draw_random_numbers(spend, x):
     assert status_of(compare_functions(before, after)) is Status.PASSED
 
 
+def test_a_buffer_that_is_right_only_after_the_first_call_is_changed(spend, x):
+    out, calls = np.empty_like(x), itertools.count()
+
+    def after():
+        spend(100)
+        return np.multiply(x, 3 if next(calls) else 2, out=out)
+
+    [case] = compare_functions(lambda: spend(100) or np.multiply(x, 2, out=out), after).cases
+    assert case.changed == "after many calls it gives another result than at first"
+
+
 def test_a_cached_result_and_a_crash_under_probes_are_wrong(spend, x, monkeypatch):
     # A busy thread that an earlier test has left would keep the probes, and so the crash, in pytest's process.
     monkeypatch.setattr("perfgate.sources.functions.source._obstacle_to_forking", lambda *_: "")
@@ -114,6 +129,54 @@ def test_a_call_that_needs_another_thread_is_measured_here(spend):
         result = compare_functions(call, call)
     assert result.cases[0].verdict == "unchanged"
     assert "a call uses other threads" in result.warnings[0]
+
+
+def test_a_call_that_leaves_work_to_a_thread_is_measured_here(spend):
+    def work():
+        until = time.thread_time() + 0.002
+        while time.thread_time() < until:
+            pass
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        with open_functions(lambda: spend(1000) or bool(pool.submit(work)), lambda: spend(1000), "it", {}, False) as it:
+            assert [found.pace.leaves_work for found in it.survey()] == [True, False]
+    assert "a call uses other threads" in it.unforked
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_a_long_call_on_several_threads_is_measured_here(spend, monkeypatch):
+    monkeypatch.setattr("perfgate.worker.case._WARM_AFTER_ONE_CALL", 1e-6)
+    monkeypatch.setattr("perfgate.sources.functions.source.Held.waits_for_a_thread", lambda _: False)
+    with ThreadPoolExecutor(1) as pool:
+
+        def call():
+            return spend(200_000) or pool.submit(sum, range(100_000)).result(timeout=5)
+
+        with open_functions(call, call, "it", {}, False) as functions:
+            assert [found.outcome for found in functions.survey()] == ["ok", "ok"]
+    assert "a call uses other threads" in functions.unforked
+
+
+def test_what_goes_wrong_late_in_the_before_sides_search_is_in_the_result(spend):
+    calls = itertools.count()
+    [case] = compare_functions(lambda: spend(100) or 1 / (100 - next(calls)) > 0, lambda: spend(100) or True).cases
+    assert case.message.startswith("before side: ZeroDivisionError")
+
+
+def test_a_result_that_goes_wrong_after_many_calls_stays_wrong_when_searched_alone(spend):
+    calls = itertools.count()
+    result = compare_functions(lambda: spend(100) or 1, lambda: spend(100) or 1 + (next(calls) > 200), rtol=0.01)
+    assert result.cases[0].verdict == "wrong"
+
+
+def test_callables_that_cannot_run_at_once_are_searched_in_turn(spend, tmp_path):
+    def call():
+        with open(tmp_path / "lock", "w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return spend(100) or sum(range(10_000))
+
+    assert compare_functions(call, call).cases[0].verdict == "unchanged"
 
 
 def test_a_fork_checks_large_tensors_after_torch_has_started_its_threads():

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from perfgate.engine.interfaces import Lane, Sampler
+from perfgate.engine.interfaces import Lane, Pending, Sampler, SamplerError
 from perfgate.errors import PerfgateError
 from perfgate.examination import Outline
 from perfgate.host import machine
@@ -21,7 +21,10 @@ from perfgate.worker import protocol
 from perfgate.worker.functions import Function, Held, Pair, cuda_has_started
 
 _SIDES = ("before", "after")
+_BEFORE, _AFTER = range(len(_SIDES))
 _LEAST_TIMEOUT, _TIMEOUT_CALLS = 10, 100  # seconds, and times a first call
+_LONGEST_SEARCH = 30  # seconds
+_NEEDS_OTHERS = "a call uses other threads or processes, which a fork would lack"
 
 
 class Functions:
@@ -32,26 +35,34 @@ class Functions:
         self.sides = [FunctionSource(self, index) for index in range(len(_SIDES))]
 
     def survey(self) -> list[Found]:
-        """In this process, so that what the calls compile and tune serves every worker."""
-        return [self._survey(index) for index in range(len(_SIDES))]
+        """The first calls are made in this process, so that what they compile and tune serves every worker.
 
-    def worker(self, index: int, held: Held | None = None) -> Handle:
-        held = held or self._pair.hold(index)
-        return Local(held, _SIDES[index]) if self.unforked else Fork(held, _SIDES[index], self.timeout)
+        The search of a side's calls takes most of the time, so a fork searches the before side's meanwhile if it can.
+        """
+        old, held = self._first_calls(_BEFORE)
+        if old.outcome != "ok" or self.unforked or self._pair.gates_a_speed_up:
+            return [self._finish(old, held), self._finish(*self._first_calls(_AFTER))]
+        return self._finish_both(old, held) or [self._finish(*self._first_calls(side)) for side in (_BEFORE, _AFTER)]
 
-    def _survey(self, index: int) -> Found:
+    def worker(self, held: Held) -> Handle:
+        side = _SIDES[held.side]
+        return Local(held, side) if self.unforked else Fork(held, side, self.timeout)
+
+    def fresh_worker(self, side: int) -> Handle:
+        return self.worker(self._pair.hold(side))
+
+    def _first_calls(self, side: int) -> tuple[Found, Held]:
         self._pair.start_afresh()
-        held = self._pair.hold(index)
+        held = self._pair.hold(side)
         found = steps.at_first_sight(self._case, held.describe())
         try:
-            found = self._called(found, Local(held, _SIDES[index]), held, checks=_SIDES[index] == "after")
+            return self._called(found, Local(held, _SIDES[side]), held), held
         except CaseError as error:
-            return replace(found, outcome=error.outcome, message=str(error))
+            return replace(found, outcome=error.outcome, message=str(error)), held
         finally:
             held.tidy()
-        return self._probed(found, self.worker(index, held)) if found.outcome == "ok" else found
 
-    def _called(self, found: Found, here: Local, held: Held, checks: bool) -> Found:
+    def _called(self, found: Found, here: Local, held: Held) -> Found:
         first = here.tell(protocol.FirstCall())()
         found = steps.after_first_call(found, first, first.seconds)
         if first.mismatch:
@@ -61,12 +72,45 @@ class Functions:
         # The workers share the device's context, and what this process held before.
         own = replace(seen, host_bytes=max(0, seen.host_bytes - self._pair.host_bytes), device_share=0.0)
         found = steps.after_inspection(found, own, machine.free_memory())
-        rehearsed = here.tell(protocol.Rehearse(found.timer, found.device, checks, probes=True))()
-        if rehearsed.mismatch:
-            return replace(found, outcome="wrong", message=f"{rehearsed.mismatch} ({steps.WRONG_LATER})")
-        found = steps.after_rehearsal(found, rehearsed)
         self.unforked = self.unforked or _obstacle_to_forking(found, here, held)
         return found
+
+    def _finish(self, found: Found, held: Held) -> Found:
+        if found.outcome == "ok":
+            found = self._rehearsed_here(found, held)
+        return self._probed(found, self.worker(held)) if found.outcome == "ok" else found
+
+    def _finish_both(self, old: Found, held: Held) -> list[Found] | None:
+        """None if a search has failed beside the other, as it may where both callables use one file or port."""
+        fork = self.worker(held)
+        try:
+            new, its_held = self._first_calls(_AFTER)
+            search = fork.tell(_rehearsal(old, held), self.timeout + _LONGEST_SEARCH)
+            if new.outcome != "ok" or self.unforked:
+                old = self._rehearsed(old, search)
+                return [self._probed(old, fork) if old.outcome == "ok" else old, self._finish(new, its_held)]
+            new = self._rehearsed_here(new, its_held)
+            old = self._rehearsed(old, search)
+            if old.outcome != "ok" or new.outcome != "ok":
+                return None
+            return [self._probed(old, fork), self._probed(new, self.worker(its_held))]
+        finally:
+            fork.close(gracefully=True)()
+
+    def _rehearsed_here(self, found: Found, held: Held) -> Found:
+        return self._rehearsed(found, Local(held, _SIDES[held.side]).tell(_rehearsal(found, held)))
+
+    def _rehearsed(self, found: Found, search: Pending[protocol.Rehearsed]) -> Found:
+        try:
+            rehearsed = search()
+        except SamplerError as error:
+            outcome = error.outcome if isinstance(error, CaseError) else "error"
+            return replace(found, outcome=outcome, message=str(error))
+        if rehearsed.mismatch:
+            return replace(found, outcome="wrong", message=f"{rehearsed.mismatch} ({steps.WRONG_LATER})")
+        if rehearsed.pace.leaves_work:
+            self.unforked = self.unforked or _NEEDS_OTHERS
+        return steps.after_rehearsal(found, rehearsed)
 
     def _probed(self, found: Found, worker: Handle) -> Found:
         """In a fork if that can be, since a probe may crash."""
@@ -85,7 +129,7 @@ class FunctionSource:
     outlines: dict[str, list[Outline]] = field(default_factory=dict)  # which timed workers add to
 
     def open(self, tests: Sequence[str], lane: Lane) -> Sampler:
-        return WorkerSampler(self.functions.worker(self.index), self.functions.timeout, set(), self.outlines)
+        return WorkerSampler(self.functions.fresh_worker(self.index), self.functions.timeout, set(), self.outlines)
 
 
 @contextlib.contextmanager
@@ -100,6 +144,10 @@ def open_functions(
         yield Functions(pair, case, in_process)
 
 
+def _rehearsal(found: Found, held: Held) -> protocol.Rehearse:
+    return protocol.Rehearse(found.timer, found.device, checks=held.side == _AFTER, probes=True)
+
+
 def _obstacle_to_forking(found: Found, here: Local, held: Held) -> str:
     if cuda_has_started():
         return "CUDA has started, and a fork cannot use it"
@@ -107,7 +155,7 @@ def _obstacle_to_forking(found: Found, here: Local, held: Held) -> str:
         return "a daemonic process may have no children"
     if found.timer != "wall":
         return "a fork cannot use the accelerator"
-    warmed = here.tell(protocol.Warm(found.timer, found.device, found.call_seconds))()
-    if warmed.threaded or found.pace.leaves_work or held.waits_for_a_thread():
-        return "a call uses other threads or processes, which a fork would lack"
-    return ""
+    held.keep_for_probes()
+    # Only a call that is made shows its threads, and one that is expected to be long would not be made.
+    warmed = here.tell(protocol.Warm(found.timer, found.device, expected=0.0))()
+    return _NEEDS_OTHERS if warmed.threaded or held.leaves_work(warmed.cost) or held.waits_for_a_thread() else ""
