@@ -59,6 +59,8 @@ def judge_functions(
     result.machine, result.seconds, result.compare_arguments = here, clock.elapsed(), []
     if functions.unforked and timing:
         result.warnings.append(_WEAKER.format(functions.unforked))
+    if functions.clash and old.outcome == new.outcome == "ok":
+        result.warnings.append(f"A call failed while both callables ran at once, and not alone: {functions.clash}")
     return result
 
 

@@ -52,8 +52,8 @@ class Pair:
         self._inputs: State
 
     @property
-    def gates_a_speed_up(self) -> bool:
-        return any(benchmark.at_least for benchmark in self.benchmarks)
+    def has_a_check(self) -> bool:
+        return any(benchmark.reference or benchmark.check for benchmark in self.benchmarks)
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
@@ -107,17 +107,17 @@ class Held:
         self._case.tidy()
 
     def keep_for_probes(self) -> None:
-        attempt(self._case.keep_for_probes)  # what it raises, the rehearsal will raise again
+        self._case.keep_for_probes()
 
     def leaves_work(self, cost: float) -> bool:
-        return attempt(lambda: background.leaves_work_running(self._benchmark.subject, cost)) is True
+        return background.leaves_work_running(self._benchmark.subject, cost)
 
     def waits_for_a_thread(self) -> bool:
         """Whether it may: every call blocks, in a process that has other threads."""
 
         def blocks() -> bool:
             earlier = tasks.times_blocked()
-            attempt(self._benchmark.subject.call)
+            self._benchmark.subject.call()
             return tasks.times_blocked() > earlier
 
         return len(tasks.threads()) > 1 and all(blocks() for _ in range(_WAITING_CALLS))

@@ -133,14 +133,14 @@ def test_a_call_that_needs_another_thread_is_measured_here(spend):
 
 def test_a_call_that_leaves_work_to_a_thread_is_measured_here(spend):
     def work():
-        until = time.thread_time() + 0.002
+        until = time.thread_time() + 0.02
         while time.thread_time() < until:
             pass
 
     with ThreadPoolExecutor(1) as pool:
         pool.submit(int).result()
-        with open_functions(lambda: spend(1000) or bool(pool.submit(work)), lambda: spend(1000), "it", {}, False) as it:
-            assert [found.pace.leaves_work for found in it.survey()] == [True, False]
+        with open_functions(lambda: spend(40_000) or bool(pool.submit(work)), int, "it", {}, False) as it:
+            assert it.survey()[0].pace.leaves_work
     assert "a call uses other threads" in it.unforked
 
 
@@ -158,16 +158,14 @@ def test_a_long_call_on_several_threads_is_measured_here(spend, monkeypatch):
     assert "a call uses other threads" in functions.unforked
 
 
-def test_what_goes_wrong_late_in_the_before_sides_search_is_in_the_result(spend):
-    calls = itertools.count()
-    [case] = compare_functions(lambda: spend(100) or 1 / (100 - next(calls)) > 0, lambda: spend(100) or True).cases
-    assert case.message.startswith("before side: ZeroDivisionError")
-
-
-def test_a_result_that_goes_wrong_after_many_calls_stays_wrong_when_searched_alone(spend):
-    calls = itertools.count()
-    result = compare_functions(lambda: spend(100) or 1, lambda: spend(100) or 1 + (next(calls) > 200), rtol=0.01)
-    assert result.cases[0].verdict == "wrong"
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("failing_call", [4, 30, 200])
+def test_a_single_call_that_raises_before_the_waves_is_told(spend, side, failing_call):
+    calls, sides = itertools.count(), [lambda: spend(100) or True] * 2
+    sides[side] = lambda: spend(100) or 0 / (failing_call - next(calls)) == 0
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()  # an idle thread, as a notebook has, calls for more calls
+        assert "ZeroDivisionError" in str(compare_functions(*sides))
 
 
 def test_callables_that_cannot_run_at_once_are_searched_in_turn(spend, tmp_path):

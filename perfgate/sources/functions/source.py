@@ -31,6 +31,7 @@ class Functions:
     def __init__(self, pair: Pair, case: str, in_process: bool) -> None:
         self._pair, self._case = pair, case
         self.unforked = "in_process= asks for that" if in_process else ""  # why the workers cannot be forks
+        self.clash = ""  # what a call raised while the other side's were being made
         self.timeout = float(_LEAST_TIMEOUT)
         self.sides = [FunctionSource(self, index) for index in range(len(_SIDES))]
 
@@ -38,9 +39,10 @@ class Functions:
         """The first calls are made in this process, so that what they compile and tune serves every worker.
 
         The search of a side's calls takes most of the time, so a fork searches the before side's meanwhile if it can.
+        A check, and a time against a reference, must have the machine to themselves.
         """
         old, held = self._first_calls(_BEFORE)
-        if old.outcome != "ok" or self.unforked or self._pair.gates_a_speed_up:
+        if old.outcome != "ok" or self.unforked or self._pair.has_a_check:
             return [self._finish(old, held), self._finish(*self._first_calls(_AFTER))]
         return self._finish_both(old, held) or [self._finish(*self._first_calls(side)) for side in (_BEFORE, _AFTER)]
 
@@ -91,7 +93,8 @@ class Functions:
                 return [self._probed(old, fork) if old.outcome == "ok" else old, self._finish(new, its_held)]
             new = self._rehearsed_here(new, its_held)
             old = self._rehearsed(old, search)
-            if old.outcome != "ok" or new.outcome != "ok":
+            if failed := next((found for found in (old, new) if found.outcome != "ok"), None):
+                self.clash = failed.message
                 return None
             return [self._probed(old, fork), self._probed(new, self.worker(its_held))]
         finally:
@@ -155,7 +158,9 @@ def _obstacle_to_forking(found: Found, here: Local, held: Held) -> str:
         return "a daemonic process may have no children"
     if found.timer != "wall":
         return "a fork cannot use the accelerator"
-    held.keep_for_probes()
+    here.do(held.keep_for_probes)
     # Only a call that is made shows its threads, and one that is expected to be long would not be made.
     warmed = here.tell(protocol.Warm(found.timer, found.device, expected=0.0))()
-    return _NEEDS_OTHERS if warmed.threaded or held.leaves_work(warmed.cost) or held.waits_for_a_thread() else ""
+    if warmed.threaded or here.do(lambda: held.leaves_work(warmed.cost) or held.waits_for_a_thread()):
+        return _NEEDS_OTHERS
+    return ""
