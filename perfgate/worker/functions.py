@@ -106,13 +106,19 @@ class Held:
     def tidy(self) -> None:
         self._case.tidy()
 
-    def keep_for_probes(self) -> None:
+    def needs_others(self) -> object:
+        """Whether a call on the CPU uses other threads or processes. The reply may be Raised."""
+        return attempt(self._needs_others)
+
+    def _needs_others(self) -> bool:
         self._case.keep_for_probes()
+        # Only a call that is made shows its threads, and one that is expected to be long would not be made.
+        warmed = self._case.answer(protocol.Warm("wall", None, expected=0.0))
+        assert isinstance(warmed, protocol.Warmed)
+        subject = self._benchmark.subject
+        return warmed.threaded or background.leaves_work_running(subject, warmed.cost) or self._waits_for_a_thread()
 
-    def leaves_work(self, cost: float) -> bool:
-        return background.leaves_work_running(self._benchmark.subject, cost)
-
-    def waits_for_a_thread(self) -> bool:
+    def _waits_for_a_thread(self) -> bool:
         """Whether it may: every call blocks, in a process that has other threads."""
 
         def blocks() -> bool:

@@ -147,7 +147,7 @@ def test_a_call_that_leaves_work_to_a_thread_is_measured_here(spend):
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 def test_a_long_call_on_several_threads_is_measured_here(spend, monkeypatch):
     monkeypatch.setattr("perfgate.worker.case._WARM_AFTER_ONE_CALL", 1e-6)
-    monkeypatch.setattr("perfgate.sources.functions.source.Held.waits_for_a_thread", lambda _: False)
+    monkeypatch.setattr("perfgate.sources.functions.source.Held._waits_for_a_thread", lambda _: False)
     with ThreadPoolExecutor(1) as pool:
 
         def call():

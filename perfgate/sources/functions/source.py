@@ -58,13 +58,13 @@ class Functions:
         held = self._pair.hold(side)
         found = steps.at_first_sight(self._case, held.describe())
         try:
-            return self._called(found, Local(held, _SIDES[side]), held), held
+            return self._called(found, Local(held, _SIDES[side])), held
         except CaseError as error:
             return replace(found, outcome=error.outcome, message=str(error)), held
         finally:
             held.tidy()
 
-    def _called(self, found: Found, here: Local, held: Held) -> Found:
+    def _called(self, found: Found, here: Local) -> Found:
         first = here.tell(protocol.FirstCall())()
         found = steps.after_first_call(found, first, first.seconds)
         if first.mismatch:
@@ -74,7 +74,7 @@ class Functions:
         # The workers share the device's context, and what this process held before.
         own = replace(seen, host_bytes=max(0, seen.host_bytes - self._pair.host_bytes), device_share=0.0)
         found = steps.after_inspection(found, own, machine.free_memory())
-        self.unforked = self.unforked or _obstacle_to_forking(found, here, held)
+        self.unforked = self.unforked or _obstacle_to_forking(found, here)
         return found
 
     def _finish(self, found: Found, held: Held) -> Found:
@@ -151,16 +151,11 @@ def _rehearsal(found: Found, held: Held) -> protocol.Rehearse:
     return protocol.Rehearse(found.timer, found.device, checks=held.side == _AFTER, probes=True)
 
 
-def _obstacle_to_forking(found: Found, here: Local, held: Held) -> str:
+def _obstacle_to_forking(found: Found, here: Local) -> str:
     if cuda_has_started():
         return "CUDA has started, and a fork cannot use it"
     if multiprocessing.current_process().daemon:
         return "a daemonic process may have no children"
     if found.timer != "wall":
         return "a fork cannot use the accelerator"
-    here.do(held.keep_for_probes)
-    # Only a call that is made shows its threads, and one that is expected to be long would not be made.
-    warmed = here.tell(protocol.Warm(found.timer, found.device, expected=0.0))()
-    if warmed.threaded or here.do(lambda: held.leaves_work(warmed.cost) or held.waits_for_a_thread()):
-        return _NEEDS_OTHERS
-    return ""
+    return _NEEDS_OTHERS if here.needs_others() else ""

@@ -5,13 +5,11 @@ from __future__ import annotations
 import contextlib
 import multiprocessing
 import warnings
-from collections.abc import Callable
 from typing import cast
 
 from perfgate.engine.interfaces import Pending, SamplerError
 from perfgate.host.process import describe_exit
 from perfgate.sources.handles import CaseError
-from perfgate.worker.driver import attempt
 from perfgate.worker.functions import Held
 from perfgate.worker.protocol import Raised, Reply, Request
 
@@ -36,9 +34,8 @@ class Local(_Quiet):
         reply = self._held.answer(request)
         return lambda: cast(Reply, _unless_raised(reply, self._side))
 
-    def do(self, action: Callable[[], Reply]) -> Reply:
-        """Something that calls the callable. What that raises becomes a CaseError."""
-        return cast(Reply, _unless_raised(attempt(action), self._side))
+    def needs_others(self) -> bool:
+        return bool(_unless_raised(self._held.needs_others(), self._side))
 
     def close(self, gracefully: bool) -> Pending[None]:
         self._held.tidy()
