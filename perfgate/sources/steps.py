@@ -70,6 +70,10 @@ def after_rehearsal(found: Found, seen: protocol.Rehearsed) -> Found:
     )
 
 
+def after_failure(found: Found, error: SamplerError) -> Found:
+    return replace(found, outcome=error.outcome if isinstance(error, CaseError) else "error", message=str(error))
+
+
 def probe(worker: Handle, found: Found, timeout: float) -> Found:
     """The last step. A probe may kill the worker, and the case is still timed."""
     seconds = min(timeout, _LEAST_SECONDS) + _MOST_CALLS * found.call_seconds + 3 * found.entry_seconds

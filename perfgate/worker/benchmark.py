@@ -93,5 +93,9 @@ class Benchmark:
     isolated: bool = False
 
     @property
+    def is_checked(self) -> bool:
+        return self.reference is not None or self.check is not None
+
+    @property
     def has_tolerances(self) -> bool:
         return self.reference is not None and (self.rtol is not None or self.atol is not None)

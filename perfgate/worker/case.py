@@ -72,7 +72,7 @@ class OpenCase:
         b = self._benchmark
         return protocol.AtCase(
             b.name,
-            checked=b.reference is not None or b.check is not None,
+            checked=b.is_checked,
             threshold=b.threshold,
             bytes=b.bytes,
             flops=b.flops,
@@ -119,11 +119,14 @@ class OpenCase:
         self.first_seconds, self._team = clock.now() - started, watch.team()
 
     def _outlined_first_call(self) -> Outline:
-        subject = self._benchmark.subject
-        subject.prepare()
-        state = State(arrays_of([subject.fn, subject.setup], self._is_project))
+        self._benchmark.subject.prepare()
+        state = self._copy_inputs()
         self._call_first()
         return outline_of_call(self._result, state, state.written())
+
+    def _copy_inputs(self) -> State:
+        subject = self._benchmark.subject
+        return State(arrays_of([subject.fn, subject.setup], self._is_project))
 
     def rough_seconds(self) -> float:
         """Of one call, with as few more calls as will do."""
@@ -136,8 +139,7 @@ class OpenCase:
         if self.has_result:
             yield
             return
-        subject = self._benchmark.subject
-        state = State(arrays_of([subject.fn, subject.setup], self._is_project))
+        state = self._copy_inputs()
         with seeds.undisturbed():
             yield
         written = state.written()

@@ -53,7 +53,7 @@ class Pair:
 
     @property
     def has_a_check(self) -> bool:
-        return any(benchmark.reference or benchmark.check for benchmark in self.benchmarks)
+        return any(benchmark.is_checked for benchmark in self.benchmarks)
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:

@@ -69,7 +69,7 @@ def rehearse(
     if timer == "wall" and background.leaves_work_running(subject, pace.cost):
         subject.follow_with(background.wait_for_work)
         pace = Pace(host.slice(subject, 1, lead_in=False) or 0.0, leaves_work=True)
-    checks = request.checks and (benchmark.reference or benchmark.check)
+    checks = request.checks and benchmark.is_checked
     if checks and (mismatch := checked_call(benchmark, measures=False).mismatch):
         return Rehearsed(pace, mismatch)
     if not benchmark.reference or not (checks or benchmark.at_least):

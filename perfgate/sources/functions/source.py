@@ -60,7 +60,7 @@ class Functions:
         try:
             return self._called(found, Local(held, _SIDES[side])), held
         except CaseError as error:
-            return replace(found, outcome=error.outcome, message=str(error)), held
+            return steps.after_failure(found, error), held
         finally:
             held.tidy()
 
@@ -107,8 +107,7 @@ class Functions:
         try:
             rehearsed = search()
         except SamplerError as error:
-            outcome = error.outcome if isinstance(error, CaseError) else "error"
-            return replace(found, outcome=outcome, message=str(error))
+            return steps.after_failure(found, error)
         if rehearsed.mismatch:
             return replace(found, outcome="wrong", message=f"{rehearsed.mismatch} ({steps.WRONG_LATER})")
         if rehearsed.pace.leaves_work:

@@ -164,7 +164,7 @@ class Surveyor:
 
     def _failed(self, found: Found, error: SamplerError) -> Found:
         self._broken.add(found.id)
-        return replace(found, outcome=error.outcome if isinstance(error, CaseError) else "error", message=str(error))
+        return steps.after_failure(found, error)
 
     def _checked(self, worker: Worker, test: str, case: protocol.AtCase, started: float) -> Found:
         listed = self._session.tests[test]
