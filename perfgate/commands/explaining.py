@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from perfgate.commands.bench import Bench
 from perfgate.commands.kernel_causes import KernelCauses
 from perfgate.engine.interfaces import Lane, SamplerError, gather
-from perfgate.engine.profiles import run_profiles
+from perfgate.engine.profiles import profiling_order, run_profiles
 from perfgate.engine.trial import Company, Trial
 from perfgate.host.clock import Clock, OutOfTime
 from perfgate.model import words
@@ -43,12 +43,18 @@ def explain(
     clock, fully = bench.clock, bench.options.explain
     until = clock.elapsed() + max(_LEAST_SECONDS, _SHARE * clock.elapsed())
     changed = sorted((trial for trial in trials if trial.changes()), key=lambda trial: trial.rank)
-    explainer = _Explainer(KernelCauses(bench.gpus.architecture))
+    kernels, explainer = KernelCauses(bench.gpus.architecture), _Explainer()
 
     def is_due(trial: Trial) -> bool:
         return fully or trial in excusable or trial is changed[0] or clock.elapsed() < until
 
-    run_profiles(changed, lane, clock, progress, is_due, explainer.describe)
+    def describe(trial: Trial) -> None:
+        if _sources(trial) and "time" in trial.changes():
+            kernels.describe(trial, [source.libraries for source in _sources(trial)])
+        explainer.describe(trial)
+
+    with kernels:
+        run_profiles(profiling_order(changed, trials), lane, clock, progress, is_due, describe)
     uncounted = [trial for trial in changed if _awaits_valgrind(trial)] if callgrind.is_installed() else []
     needed = [trial for trial in uncounted if fully or (trial in excusable and _may_have_moved(_native(trial)))]
     if needed or (uncounted and _guess_seconds(uncounted[0]) < until - clock.elapsed()):
@@ -57,17 +63,13 @@ def explain(
 
 
 class _Explainer:
-    def __init__(self, kernels: KernelCauses) -> None:
-        self._kernels = kernels
+    def __init__(self) -> None:
         self._builds = functools.cache(Builds)
         self._same_files = functools.cache(_have_the_same_files)
 
     def describe(self, trial: Trial, counts: Sequence[Counts] = ()) -> None:
-        """Add what its machine code shows to a trial's profile."""
+        """Add what its machine code for the CPU shows to a trial's profile."""
         in_python = _sources(trial)
-        is_due = in_python and not counts and "time" in trial.changes()
-        if is_due and (changes := self._kernels.of(trial, [source.libraries for source in in_python])):
-            trial.profile = replace(trial.profile or Profile(), kernels=changes)
         if not trial.tallies:
             return
         sources = [source for source in trial.sources if isinstance(source, PytestSource | ProgramSource)]

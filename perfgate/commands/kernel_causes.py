@@ -5,9 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import shutil
+import threading
+from collections import defaultdict, deque
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from perfgate.engine.trial import Trial
 from perfgate.launches import Launched
@@ -17,6 +21,7 @@ from perfgate.native.cubins import Disassembled
 from perfgate.native.library import Unreadable
 
 _MOST_KERNELS = 2
+_CASES_AT_ONCE = 4
 
 
 class _Place(NamedTuple):
@@ -26,15 +31,37 @@ class _Place(NamedTuple):
 
 
 class KernelCauses:
-    """It keeps what it has read, for all the cases of a check."""
+    """It reads in the background, and keeps what it has read for all the cases of a check."""
 
     def __init__(self, architecture: int) -> None:
         self._architecture = architecture
-        self._disassemble = functools.cache(_disassemble)
+        self._code: dict[_Place, Disassembled] = {}
+        self._locks: defaultdict[_Place, threading.Lock] = defaultdict(threading.Lock)
         self._kernels_in = functools.cache(cubins.kernels_in)
+        self._pool = ThreadPoolExecutor(_CASES_AT_ONCE)
+        self._reading: deque[tuple[Trial, Future[list[KernelChange]]]] = deque()
 
-    def of(self, trial: Trial, libraries: Sequence[Sequence[str]]) -> list[KernelChange]:
-        """`libraries` are each side's own. A change with no code says that there is none."""
+    def __enter__(self) -> KernelCauses:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._pool:
+            while self._reading and kind is None:
+                self._finish_oldest()
+
+    def describe(self, trial: Trial, libraries: Sequence[Sequence[str]]) -> None:
+        """Its profile has its kernels' changes by the end of the `with` block. `libraries` are each side's own."""
+        if len(self._reading) == _CASES_AT_ONCE:
+            self._finish_oldest()
+        self._reading.append((trial, self._pool.submit(self._changes, trial, libraries)))
+
+    def _finish_oldest(self) -> None:
+        trial, reading = self._reading.popleft()
+        if changes := reading.result():
+            trial.profile = replace(trial.profile or Profile(), kernels=changes)
+
+    def _changes(self, trial: Trial, libraries: Sequence[Sequence[str]]) -> list[KernelChange]:
+        """A change with no code says that there is none."""
         sides, changes = [side.launched for side in trial.sides], []
         for names in _suspects(trial.profile or Profile(), *sides):
             with contextlib.suppress(Unreadable), ThreadPoolExecutor() as pool:
@@ -60,9 +87,11 @@ class KernelCauses:
                 return _Place(tool, library, options)
         return None
 
-
-def _disassemble(place: _Place) -> Disassembled:
-    return cubins.disassemble(place.tool, place.file, *place.options)
+    def _disassemble(self, place: _Place) -> Disassembled:
+        with self._locks[place]:  # cases of one operator often share a kernel
+            if place not in self._code:
+                self._code[place] = cubins.disassemble(place.tool, place.file, *place.options)
+            return self._code[place]
 
 
 def _suspects(profile: Profile, before: Launched, after: Launched) -> list[tuple[str, str]]:

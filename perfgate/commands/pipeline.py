@@ -31,11 +31,18 @@ class Pipeline:
 
     @classmethod
     def between(
-        cls, bench: Bench, before: Tree, after: Tree, before_failure: str | None = None, earlier: Surveyed | None = None
+        cls,
+        bench: Bench,
+        before: Tree,
+        after: Tree,
+        before_failure: str | None = None,
+        earlier: Surveyed | None = None,
+        head_start: bool = False,
     ) -> Pipeline:
         """Of two built trees, collected, under the after side's settings alone. The rest is as for `Sides`."""
         settings = Settings(after, None, bench.runner, bench.options.threshold)
-        pipeline = cls(bench, Sides(bench, after, before, before_failure, earlier=earlier), settings)
+        sides = Sides(bench, after, before, before_failure, earlier=earlier, head_start=head_start)
+        pipeline = cls(bench, sides, settings)
         pipeline.collect()
         return pipeline
 

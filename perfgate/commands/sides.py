@@ -40,11 +40,13 @@ class Sides:
         earlier: Surveyed | None = None,
         traces: bool = False,
         unaffected: Container[str] = (),
+        head_start: bool = False,
     ) -> None:
         """Both trees begin collecting in the background. `only` and `but` narrow the configured benchmarks.
 
         `earlier` is what other sides with this base have `surveyed`. Those tests do not run again.
         Tests that are `unaffected` are shared out among shards, and then left out.
+        With `head_start`, the surveys begin with the libraries that earlier sides shared already imported.
         """
         self._earlier, self.surveyed = earlier or {}, Surveyed()
         self._bench, self._options, self._trees = bench, bench.options, (after, base)
@@ -59,6 +61,7 @@ class Sides:
             harnesses.references,
             harnesses.unprobed,
             traces,
+            head_start,
         )
         self._programs = [] if bench.options.marker else list(versions_for(after, after, base))  # they have no markers
         self.narrowed, self._but = bool(bench.selectors or only), but

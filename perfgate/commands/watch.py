@@ -90,11 +90,21 @@ class Watch:
         self._before = self._bench.snapshot(commit, "before")
         self._before_failure = self._bench.build(self._before)
 
+    def _collect(self) -> Pipeline:
+        """With the last round's libraries already imported; and once more without, if the save may not suit them."""
+        assert self._before
+        bench, imported = self._bench, self._bench.parents.libraries
+        trees = self._before, self._after.tree, self._before_failure, self._surveyed
+        pipeline = Pipeline.between(bench, *trees, head_start=bool(imported))
+        pipeline.sides.share_libraries()
+        after, all_shared = pipeline.sides.after, imported <= bench.parents.libraries
+        if imported and (after.failure or after.broken_modules or not all_shared):
+            return Pipeline.between(bench, *trees)
+        return pipeline
+
     def _compare(self, result: Result) -> list[str]:
         """Returns its problems."""
-        assert self._before
-        bench = self._bench
-        pipeline = Pipeline.between(bench, self._before, self._after.tree, self._before_failure, self._surveyed)
+        bench, pipeline = self._bench, self._collect()
         sides = pipeline.sides
         if not sides.after.failure:
             # A file that cannot be collected is a problem, and need not be an error of each case as well.

@@ -28,9 +28,24 @@ _DEVICE_CALLS = 5
 # Seconds of samples a side. To trace half the change takes four times as many.
 _LEAST_SAMPLED, _MOST_SAMPLED, _SAMPLED_UNIT = 0.05, 0.5, 0.001
 _KEPT_PARTS = 6  # of each kind
+_CASES_A_PASS = 8  # through a script
 
 Key = tuple[str, str]  # kind and name
 Parts = dict[Key, Part]
+
+
+def profiling_order(worst_first: Sequence[Trial], as_surveyed: Sequence[Trial]) -> list[Trial]:
+    """A script must start again to reach an earlier case, so it goes through a few of the worst at a time."""
+    place = {trial: number for number, trial in enumerate(as_surveyed)}
+    passes: list[list[Trial]] = []
+    latest: dict[tuple[str, bool], list[Trial]] = {}
+    for trial in worst_first:
+        kind = trial.case.test, trial.is_slower
+        if not trial.case.from_helper or kind not in latest or len(latest[kind]) == _CASES_A_PASS:
+            latest[kind] = []
+            passes.append(latest[kind])
+        latest[kind].append(trial)
+    return [trial for one in passes for trial in sorted(one, key=place.__getitem__)]
 
 
 def run_profiles(
@@ -62,7 +77,8 @@ def run_profiles(
 
 
 def _examine(trial: Trial, samplers: Sequence[Sampler]) -> None:
-    cost = max(1e-8, *(sampler.warm(trial.timer, trial.device, trial.case.call_seconds).cost for sampler in samplers))
+    guesses = zip(samplers, map(trial.expected_seconds, trial.sides), strict=True)
+    cost = max(1e-8, *(sampler.warm(trial.timer, trial.device, guess).cost for sampler, guess in guesses))
     span = max(trial.case.pace.span, trial.case.pace.stall_calls)
     core = None if trial.threaded else 0
     tallies: list[Tally | None] = []

@@ -61,10 +61,18 @@ class Trial:
         on_host = [side.call_seconds for side in self.sides]
         return all(0 < _LEAP * min(seconds) <= max(seconds) for seconds in (on_device, on_host))
 
+    def expected_seconds(self, side: Found) -> float:
+        """Of a call, for that side's workers to warm up by. It is the same for both, unless the case has leapt."""
+        return (side if self.has_leapt else self.case).call_seconds
+
+    @property
+    def is_slower(self) -> bool:
+        return "slower" in self.changes().values()
+
     @property
     def rank(self) -> tuple[bool, float]:
         """Of one that has changed: the worst first."""
-        return "slower" not in self.changes().values(), -abs(math.log(self.ratio))
+        return not self.is_slower, -abs(math.log(self.ratio))
 
     def meter(self, metric: MetricName) -> MeterSpec:
         return METRICS[metric].meter_for(self.timer)

@@ -82,10 +82,12 @@ def guess_seconds(trial: Trial, metric: MetricName) -> float:
     return 0.003 + extra_calls * cost + min(turns, _USUAL_TURNS) * (work.calls * work.pieces * cost + _TURN_OVERHEAD)
 
 
-def take_turns(trial: Trial, metric: MetricName, samplers: Sequence[Sampler], draw: random.Random) -> list[float]:
-    """Each sampler's seconds a call. They have all entered the trial's case."""
+def take_turns(
+    trial: Trial, metric: MetricName, samplers: Sequence[Sampler], expected: Sequence[float], draw: random.Random
+) -> list[float]:
+    """Each sampler's seconds a call, of which `expected` are guesses. They have all entered the trial's case."""
     series, meter = trial.series[metric], trial.meter(metric)
-    warmths = [sampler.warm(trial.timer, trial.device, trial.case.call_seconds) for sampler in samplers]
+    warmths = [one.warm(trial.timer, trial.device, guess) for one, guess in zip(samplers, expected, strict=True)]
     seconds = _LEAP_WORKER_SECONDS if trial.has_leapt and not series.waves else _WORKER_SECONDS
     plan = schedule(warmths, meter, trial.case, seconds)
     # Cores differ in speed from moment to moment, so all use the same, where their threads can be kept to them.

@@ -118,12 +118,14 @@ class Wave:
     def _take(self, step: Step, crew: Crew, seats: Sequence[int]) -> str:
         """Returns what went wrong, if the other workers may be the cause: they hold memory, a port or a lock."""
         trial, series = step.trial, step.trial.series[step.metric]
+        sides = [trial.sides[seat // self.workers] for seat in seats]
         entered = False
         try:
             patience = min(self.patience, self.clock.timeout) if len(seats) > 1 else self.clock.timeout
-            samplers = crew.enter([trial.sides[seat // self.workers] for seat in seats], patience)
+            samplers = crew.enter(sides, patience)
             entered, started = True, time.monotonic()
-            step.numbers |= zip(seats, take_turns(trial, step.metric, samplers, self.draw), strict=True)
+            expected = [trial.expected_seconds(side) for side in sides]
+            step.numbers |= zip(seats, take_turns(trial, step.metric, samplers, expected, self.draw), strict=True)
         except SamplerError as error:
             crew.dismiss(gracefully=True)  # the others may hold what the next try needs
             if len(seats) > 1 and (error.out_of_memory or not entered):

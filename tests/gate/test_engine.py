@@ -8,6 +8,7 @@ import pytest
 
 from perfgate.engine.interfaces import Slice, Warmth
 from perfgate.engine.lanes import open_lanes
+from perfgate.engine.profiles import profiling_order
 from perfgate.engine.turns import schedule
 from perfgate.host.clock import Clock
 from perfgate.host.machine import Gpus
@@ -91,6 +92,29 @@ def test_a_long_gpu_call_that_has_changed_several_fold_gets_few_turns(timer, dev
     trial.sides = before, trial.case
     assert machine.check([trial]) == ["faster"]
     assert {len(worker.times) for worker in machine.opened[:12]} == {turns}
+
+
+@pytest.mark.parametrize(("after", "expected"), [(0.1, {0.1}), (0.01, {0.3, 0.01})])
+def test_workers_warm_up_alike_unless_a_gpu_call_has_changed_several_fold(after, expected):
+    machine = Machine(7)
+    [trial] = machine.trials({"it": (0.3, after)}, "cupti", device_seconds=after)
+    trial.sides = replace(trial.case, call_seconds=0.3, device_seconds=0.3), trial.case
+    assert machine.check([trial]) == ["faster"]
+    assert {worker.expected for worker in machine.opened} == expected
+    assert {worker.expected for worker in machine.opened if worker.source is trial.sources[1]} == {after}
+
+
+@pytest.mark.parametrize(
+    ("from_helper", "order"), [(False, [10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0]), (True, [3, 4, 5, 6, 7, 8, 9, 10, 1, 2, 0])]
+)
+def test_a_scripts_worst_cases_are_profiled_in_its_own_order_and_slowdowns_first(from_helper, order):
+    machine = Machine(3)
+    trials = machine.trials({str(case): (1e-4, 1e-4 * 1.5**case if case else 1e-7) for case in range(11)})
+    for trial in trials:
+        trial.sides = (replace(trial.case, test="bench.py::main", from_helper=from_helper),) * 2
+    machine.check(trials)
+    worst_first = sorted(trials, key=lambda trial: trial.rank)
+    assert [int(trial.case.id) for trial in profiling_order(worst_first, trials)] == order
 
 
 def test_the_last_workers_can_be_left_to_end_after_the_verdict():

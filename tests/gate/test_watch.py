@@ -10,6 +10,7 @@ import pytest
 from perfgate.engine.standby import Standby
 from perfgate.project.git import Repository
 from perfgate.project.saves import Saves
+from support.project import IS_TIMED
 from support.terminal import Terminal
 
 WAITING = "q: quit"
@@ -79,6 +80,20 @@ def test_mistakes_show_and_wait_and_ctrl_c_leaves_nothing(project, watch):
     terminal.until("Timing")
     terminal.type("\x03")
     assert (terminal.process.wait(), terminal.echoes) == (130, True)
+
+
+@pytest.mark.parametrize("demand", ["pass", "assert 'numpy' not in sys.modules"])
+def test_libraries_are_imported_once_until_a_save_sets_their_variables(project, watch, tmp_path, demand):
+    seen = tmp_path / "seen"
+    note = f"if not {IS_TIMED}: open({str(seen)!r}, 'w').write(str('numpy' in sys.modules))"
+    project.edit("kernel.py", "from clock", f"import os, sys\n{note}\nimport numpy\nfrom clock")
+    project.commit()
+    terminal = watch(project, "-k", "test_work[a]")
+    assert (verdict(terminal), seen.read_text()) == ("Passed: 1 unchanged", "False")
+    project.cost(a=2.0)
+    assert (verdict(terminal), seen.read_text()) == ("Failed: 1 slower", "True")
+    project.edit("kernel.py", "import numpy", f"os.environ['OPENBLAS_NUM_THREADS'] = '3'\n{demand}\nimport numpy")
+    assert (verdict(terminal), seen.read_text()) == ("Failed: 1 slower", "False")
 
 
 def test_a_benchmark_that_is_not_committed_runs_on_both_sides(project, watch):

@@ -82,6 +82,7 @@ class Sampler:
         return lambda: None
 
     def warm(self, timer, device, expected):
+        self.expected = expected
         return Warmth(self.cost, threaded=False, overlaps=True)
 
     def begin(self, meter, device, core, placements):

@@ -112,6 +112,11 @@ class Parents:
     def started(self) -> int:
         return len(self._all)
 
+    @property
+    def libraries(self) -> set[str]:
+        """That a parent has been asked to import."""
+        return _libraries(self._shared)
+
     def parent_for(self, tree: Tree, loaded: bool) -> Parent:
         env = self._runtime.parent_environment(tree)
         if tree.own_env or self._names_a_tree(env):
@@ -128,7 +133,7 @@ class Parents:
 
     def share(self, tree: Tree, request: Preload) -> None:
         """Begin importing. If the parts spoil the parent, another imports the libraries alone; failing that, none."""
-        if not set(self._shared.modules) <= set(request.modules):
+        if not _libraries(self._shared) <= _libraries(request):
             self._loaded = None
         self._shared = request if self._parts_are_safe else replace(request, parts=[])
         env = self._runtime.parent_environment(tree)
@@ -147,3 +152,7 @@ class Parents:
     def _names_a_tree(self, env: Mapping[str, str]) -> bool:
         """As LD_LIBRARY_PATH may. The loader reads it when a process starts, so no other tree can use that parent."""
         return any(str(self._runtime.scratch.root / "trees") in value for value in env.values())
+
+
+def _libraries(request: Preload) -> set[str]:
+    return {*request.modules, *(part.partition(".")[0] for part in request.parts)}

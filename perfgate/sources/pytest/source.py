@@ -45,6 +45,7 @@ class Setting:
     references: Sequence[str]
     unprobed: Sequence[str]
     traces: bool
+    head_start: bool  # even a tree's first worker may have libraries that a parent imported for earlier trees
 
 
 class PytestSource:
@@ -184,9 +185,10 @@ class PytestSource:
         return replace(self._harness, scripts={t: argv for t, argv in self._harness.scripts.items() if t in tests})
 
     def _start_surveying(self, only: str | None) -> Worker:
-        """Only the first worker must import everything for itself, to show what the tree really loads."""
+        """Without a head start, the first worker imports everything for itself, to show what the tree really loads."""
         setting, survey, selection = self._setting, self._survey, self._selection
-        parent = setting.parents.parent_for(survey.tree, loaded=bool(survey.shareable) and not survey.sets_variables)
+        may_share = setting.head_start or bool(survey.shareable)
+        parent = setting.parents.parent_for(survey.tree, loaded=may_share and not survey.sets_variables)
         ignored = [f"--ignore=./{path}" for path in selection.ignored]
         return Worker(
             setting.runtime,
