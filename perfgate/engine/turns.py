@@ -1,6 +1,7 @@
 """One metric of one case in one wave: the workers warm up, then take turns.
 
 Nothing here knows which side a worker is on. That is what makes the workers interchangeable on identical code.
+The guesses that they warm up by differ only where a case has leapt: see `Trial.expected_seconds`.
 """
 
 from __future__ import annotations
