@@ -10,7 +10,7 @@ import msgspec
 from rich.console import Console
 
 from perfgate.judge.status import Status
-from perfgate.model.files import require_writable, write_json, write_text
+from perfgate.model.files import encode_json, require_writable, write_json, write_text
 from perfgate.model.result import Result
 from perfgate.report.summary import Summary
 from perfgate.report.terminal import make_console, print_report
@@ -24,7 +24,7 @@ def file_of(json: Path | None) -> Path | None:
 
 def write_record(record: msgspec.Struct, json: Path) -> None:
     if json == _STANDARD_OUTPUT:
-        sys.stdout.buffer.write(msgspec.json.encode(record) + b"\n")
+        sys.stdout.buffer.write(encode_json(record).encode() + b"\n")
         sys.stdout.flush()
     else:
         write_json(json, record)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -47,12 +46,8 @@ def history(keyword: str | None = None, folder: Path | None = None) -> History:
                 timeline.points.append(Point(commit, date, subject, entry.time, *_step(timeline, entry)))
     for measured in (line for line in read_timelines(repository) if selects(line.id)):
         timeline = timelines.setdefault((measured.id, measured.machine), Timeline(measured.id, measured.machine, []))
-        timeline.points = sorted([*measured.points, *timeline.points], key=_when)
+        timeline.points = sorted([*measured.points, *timeline.points], key=lambda point: point.when)
     return History([timelines[key] for key in sorted(timelines)], warnings)
-
-
-def _when(point: Point) -> datetime:
-    return datetime.fromisoformat(point.date.replace("Z", "+00:00"))
 
 
 def _changes(repository: Repository) -> Iterator[tuple[list[str], PurePosixPath, bool]]:

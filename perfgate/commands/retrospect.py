@@ -28,20 +28,20 @@ def measure_history(
     commits = _oldest_first(bench.repository, revisions)
     read_timelines(bench.repository)  # so that a broken file costs no measuring
     points: dict[str, list[Point]] = {}
-    try:
-        with bench.open() as working:
-            past = Past(bench, working)
-            _measure(past, commits, points)
-            if edited := past.edited_benchmarks(commits[0], commits[-1]):
-                bench.warnings.append(
-                    f"Every commit ran the working tree's {words.listed(edited, 3)}, which changed in this range. "
-                    "If code under test lies there, its changes do not show; `perfgate bisect` also tries each "
-                    "commit's own files."
-                )
-    finally:
-        timelines = [Timeline(case, bench.machine.name, own) for case, own in sorted(points.items())]
-        keep_timelines(bench.repository, timelines)
-    return History(timelines, bench.warnings)
+    with bench.open() as working:
+        past = Past(bench, working)
+        _measure(past, commits, points)
+        if edited := past.edited_benchmarks(commits[0], commits[-1]):
+            bench.warnings.append(
+                f"Every commit ran the working tree's {words.listed(edited, 3)}, which changed in this range. "
+                "If code under test lies there, its changes do not show; `perfgate bisect` also tries each "
+                "commit's own files."
+            )
+    return History(_timelines(bench, points), bench.warnings)
+
+
+def _timelines(bench: Bench, points: dict[str, list[Point]]) -> list[Timeline]:
+    return [Timeline(case, bench.machine.name, own) for case, own in sorted(points.items())]
 
 
 def _oldest_first(repository: Repository, revisions: Sequence[str]) -> list[str]:
@@ -98,6 +98,7 @@ def _add_pair(bench: Bench, before: Tree, after: Tree, points: dict[str, list[Po
     earlier, later = (_facts(bench.repository, tree.commit) for tree in (before, after))
     for case, time in times.items():
         _extend(points.setdefault(case, []), earlier, later, time)
+    keep_timelines(bench.repository, _timelines(bench, points))  # now, since the run may be killed
     return ""
 
 

@@ -44,7 +44,8 @@ def update_baselines(
 ) -> Update:
     """Measure, or take `results` from other runners, and rewrite the entries that have changed."""
     options = options or Options()
-    root = Repository.containing(Path(options.folder)).root
+    repository = Repository.containing(Path(options.folder))
+    root = repository.root
     if options.stored or any(result.mode == "stored" for result in results):
         raise PerfgateError("a --stored run has no paired change to record; measure without --stored")
     selectors = options.selectors(root, [command.name for command in read_config(root).commands]) if results else []
@@ -53,6 +54,15 @@ def update_baselines(
         update.status, update.refusal = refusal
         return update
 
+    with repository.locked():
+        _rewrite_files(root, update, selectors)
+    measured = update.pruned or any(case.metrics for result in update.results for case in result.cases)
+    if update.unmeasured or not measured:
+        update.status = Status.INCOMPLETE
+    return update
+
+
+def _rewrite_files(root: Path, update: Update, selectors: Sequence[str]) -> None:
     old = read_baselines(root)
     new = {machine: dict(entries) for machine, entries in old.items()}
     signed: dict[str, Signatures] = {}  # by machine, of the cases that ran
@@ -71,11 +81,6 @@ def update_baselines(
         update.files += write_entries(root, name, old.get(name, {}), entries)
         signatures = {case: own for case, own in (known[name] | signed.get(name, {})).items() if case in entries}
         update.files += write_signatures(root, name, known[name], signatures)
-
-    measured = update.pruned or any(case.metrics for result in update.results for case in result.cases)
-    if update.unmeasured or not measured:
-        update.status = Status.INCOMPLETE
-    return update
 
 
 def _refusal(result: Result) -> tuple[Status, str] | None:

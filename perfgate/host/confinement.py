@@ -1,4 +1,4 @@
-"""Writing inside a tree, whatever links it holds."""
+"""Writing inside a tree, whatever links it holds, and where other users cannot look."""
 
 from __future__ import annotations
 
@@ -34,3 +34,12 @@ def is_behind_link(root: Path, name: str) -> bool:
 def leads_outside(link: Path, root: Path) -> bool:
     """Whether it is a link to a folder that is not inside `root`."""
     return link.is_symlink() and os.path.isdir(link) and not Path(os.path.realpath(link)).is_relative_to(root)
+
+
+def make_private(folder: Path) -> Path:
+    """Make the folder if need be, and keep it to this user. Raises OSError if it is another's."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder.stat().st_uid != os.geteuid():
+        raise PermissionError(f"{folder} belongs to another user")
+    folder.chmod(0o700)
+    return folder

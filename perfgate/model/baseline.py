@@ -11,7 +11,7 @@ import msgspec
 from perfgate.errors import PerfgateError
 from perfgate.model.case_id import module_of
 from perfgate.model.config import BASELINES, read_config
-from perfgate.model.files import FORMAT, decode_json, read_text, require_inside, write_text
+from perfgate.model.files import FORMAT, decode_json, encode_json, read_text, require_inside, write_text
 from perfgate.model.result import Amount, Change, MetricName, Record, Timer
 
 FOLDER = BASELINES
@@ -113,7 +113,7 @@ def write_entries(root: Path, machine: str, old: Mapping[str, Entry], new: Mappi
     for path in touched:
         require_inside(root, path)
     for path in touched:
-        lines = [msgspec.json.encode(new[case]).decode() for case in sorted(new) if files[case] == path]
+        lines = [encode_json(new[case]) for case in sorted(new) if files[case] == path]
         if lines:
             write_text(root / path, _HEADER + ",\n".join(lines) + "\n]}\n")
         else:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from perfgate.errors import PerfgateError
+from perfgate.redaction import redacted
 
 T = TypeVar("T")
 
@@ -141,8 +142,13 @@ def require_inside(root: Path, name: str | os.PathLike[str]) -> Path:
     return root / name
 
 
+def encode_json(value: object) -> str:
+    """All JSON that leaves the gate is made here."""
+    return msgspec.json.encode(redacted(value)).decode()
+
+
 def write_json(path: Path, record: msgspec.Struct) -> None:
-    write_text(path, msgspec.json.encode(record).decode() + "\n")
+    write_text(path, encode_json(record) + "\n")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -157,12 +163,15 @@ def write_text(path: Path, text: str) -> None:
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """In one step, so that an interruption leaves either the old file or the new one."""
+    """In one step, so that an interruption or a power cut leaves either the old file or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         draft.unlink(missing_ok=True)  # it may be a link
-        draft.write_bytes(data)
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

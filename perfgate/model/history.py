@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+
 from perfgate.model.result import Record
 
 
@@ -12,6 +14,10 @@ class Point(Record):
     time: float
     step: float | None = None  # the change from the point before, if it is one
     paired: bool = False  # the step was measured in turns, and is not just the ratio of two stored times
+
+    @property
+    def when(self) -> datetime:
+        return datetime.fromisoformat(self.date.replace("Z", "+00:00"))
 
 
 class Timeline(Record):

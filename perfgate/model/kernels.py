@@ -10,7 +10,7 @@ import msgspec
 
 from perfgate.model.baseline import SIGNATURES, file_of
 from perfgate.model.config import read_config
-from perfgate.model.files import FORMAT, decode_json, read_text, require_inside, write_text
+from perfgate.model.files import FORMAT, decode_json, encode_json, read_text, require_inside, write_text
 from perfgate.model.result import Amount, KernelChange, Record, Signature
 
 Signatures = dict[str, list[Signature]]  # by case
@@ -94,7 +94,7 @@ def by_signature(signatures: Mapping[str, list[Signature]]) -> list[tuple[Signat
 
 
 def _lines(signatures: Signatures) -> list[str]:
-    return [msgspec.json.encode(_Line(cases, signature)).decode() for signature, cases in by_signature(signatures)]
+    return [encode_json(_Line(cases, signature)) for signature, cases in by_signature(signatures)]
 
 
 def _texts(signatures: Iterable[Signature]) -> set[bytes]:

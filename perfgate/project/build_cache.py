@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from perfgate.host.confinement import make_private
 from perfgate.host.trees import Tree
 
 _KEPT = 4  # of each kind
@@ -50,7 +51,7 @@ class KeptFolder:
             return
         draft = self._entry.with_suffix(f".{os.getpid()}")
         try:
-            shutil.copytree(self._folder, draft / "tree", symlinks=True)
+            shutil.copytree(self._folder, make_private(draft) / "tree", symlinks=True)
             note = {"folder": str(self._tree.folder), "seconds": seconds, "contents": _contents(draft / "tree")}
             (draft / _NOTE).write_text(json.dumps(note))
             with contextlib.suppress(OSError):  # another job was first

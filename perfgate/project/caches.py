@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from perfgate.errors import PerfgateError
-from perfgate.host.confinement import make_room
+from perfgate.host.confinement import make_private, make_room
 from perfgate.host.trees import Tree
 from perfgate.model.config import Config
 from perfgate.model.event import Event
@@ -75,7 +75,8 @@ class Caches:
             return None
         folder = self._folder / f"kernels-{self._month}" / kind
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            make_private(folder.parent)
+            folder.mkdir(exist_ok=True)
         except OSError:
             return None
         for old in sorted(self._folder.glob("kernels-[0-9][0-9][0-9][0-9]-[0-9][0-9]"))[:-2]:
@@ -102,6 +103,10 @@ class Caches:
         for old in self._folder.glob("records-[0-9][0-9][0-9][0-9]-[0-9][0-9]"):
             if old.name < month.name:
                 shutil.rmtree(old, ignore_errors=True)
+        try:
+            make_private(month)
+        except OSError:
+            return None
         return month / hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
     def keep(self, folder: KeptFolder, seconds: float) -> None:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+
+import filelock
 
 from perfgate.errors import PerfgateError
 from perfgate.host.process import GIT_LOCATION_VARIABLES
@@ -64,6 +67,24 @@ class Repository:
         """That of the workflow's job, if this repository lies in it."""
         named = os.environ.get("GITHUB_WORKSPACE")
         return Path(named) if named and self.root.resolve().is_relative_to(Path(named).resolve()) else None
+
+    @property
+    def git_folder(self) -> Path:
+        """The one that all its worktrees share."""
+        return self.root / self.text("rev-parse", "--git-common-dir")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Around reading and rewriting the gate's files, so that two commands cannot undo each other's work."""
+        lock = filelock.FileLock(self.git_folder / "perfgate.lock")
+        try:
+            lock.acquire()
+        except OSError as error:
+            raise PerfgateError(f"cannot lock {lock.lock_file}: {error.strerror}; check its permissions") from None
+        try:
+            yield
+        finally:
+            lock.release()
 
     def text(self, *args: str) -> str:
         return os.fsdecode(self.run(*args)).removesuffix("\n")

@@ -13,6 +13,7 @@ from perfgate.judge.status import Status
 from perfgate.model import words
 from perfgate.model.kernels import CodeReport, Compiled, Kernel
 from perfgate.model.result import KernelCode
+from perfgate.redaction import redacted
 from perfgate.report import escape, units
 from perfgate.report.kernel_causes import code_changes
 from perfgate.report.markdown import STATUS_ICONS
@@ -49,6 +50,7 @@ def print_code_report(report: CodeReport, console: Console) -> None:
 
 
 def render_code_report(report: CodeReport) -> str:
+    report = redacted(report)
     lines = [f"### {STATUS_ICONS[status_of_code(report)]} {escape.text(_headline(report))}", ""]
     if rows := _rows(report):
         lines += [f"| {' | '.join(_HEADINGS)} |", f"|{' --- |' * 3}{' ---: |' * 4}"]

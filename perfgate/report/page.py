@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import markupsafe
-import msgspec
 
+from perfgate.model.files import encode_json
 from perfgate.model.history import Timeline
+from perfgate.redaction import redacted
 from perfgate.report.remarks import remarks_on
 from perfgate.report.rows import Row
 from perfgate.report.summary import Summary, counts, runner_facts
@@ -28,14 +29,14 @@ def render_page(summary: Summary) -> str:
 
 
 def render_history_page(timelines: Sequence[Timeline], warnings: Sequence[str]) -> str:
-    return _render("history", timelines, warnings=warnings)
+    return _render("history", timelines, warnings=redacted(warnings))
 
 
 def _render(name: str, data: object, **values: object) -> str:
     vendor = importlib.resources.files("perfgate.report") / "vendor"
     libraries = [markupsafe.Markup((vendor / file).read_text(encoding="utf-8")) for file in _LIBRARIES]
     # Inside a script element only "<" can end the data, and JSON has it nowhere but in strings.
-    data = markupsafe.Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c"))
+    data = markupsafe.Markup(encode_json(data).replace("<", "\\u003c"))
     return html_template(name).render(data=data, libraries=libraries, **values)
 
 

@@ -14,6 +14,7 @@ from perfgate.judge.verdicts import SEVERITY
 from perfgate.model import words
 from perfgate.model.metrics import METERS
 from perfgate.model.result import Case, KernelChange, Result
+from perfgate.redaction import redacted
 from perfgate.report import units
 from perfgate.report.causes import explaining_kernels
 from perfgate.report.means import Means
@@ -37,7 +38,7 @@ class Links:
 
 class Summary:
     def __init__(self, results: Sequence[Result], expected: Iterable[str] = (), links: Links | None = None) -> None:
-        self.results = results
+        self.results = results = redacted(results)  # every report of a result is made from this
         self.links = links or Links()
         self.missing = sorted(set(expected) - {result.runner for result in results})
         self.status = status_of(results, self.missing)

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from perfgate.judge.status import Status
+from perfgate.redaction import redacted
 from perfgate.report.remarks import remarks_on
 from perfgate.report.rows import Row
 from perfgate.report.summary import Summary, runner_facts
@@ -24,8 +25,8 @@ _WIDE = 400  # columns, for what is no terminal
 
 
 def plain(text: str) -> str:
-    """Names and error text, with nothing left that a terminal or GitHub's runner would obey."""
-    text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text).replace("##[", "## [")
+    """Names and error text, with no secret, and nothing that a terminal or GitHub's runner would obey."""
+    text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", redacted(text)).replace("##[", "## [")
     return re.sub(r"^(\s*):(?=:)", r"\1: ", text, flags=re.MULTILINE)
 
 

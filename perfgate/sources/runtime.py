@@ -37,6 +37,8 @@ _BESIDE_THE_WORKER = (
 )
 _PACKAGE = Path(__file__).parents[1]
 _TOKEN = re.compile(r"(GITHUB|GH|ACTIONS|INPUT)_.*TOKEN")
+# The action's measuring step is not told the job's token, and knows a copy of it by its form.
+_JOBS_TOKEN = re.compile(r"ghs_\w{20}")
 _WITHHELD = (
     *GIT_LOCATION_VARIABLES,
     # The files through which a step can steer the later steps of its job.
@@ -142,7 +144,8 @@ class Runtime:
         env = {
             name: value
             for name, value in os.environ.items()
-            if not (name in _WITHHELD or _TOKEN.fullmatch(name) or any(token in value for token in tokens))
+            if not (name in _WITHHELD or _TOKEN.fullmatch(name))
+            and not (_JOBS_TOKEN.search(value) or any(token in value for token in tokens))
         }
         env["TRITON_CACHE_AUTOTUNING"] = "1"  # so that a program tunes once, and not in every run
         env["MPLBACKEND"] = "agg"  # or a script would wait for its plot to be closed

@@ -37,7 +37,7 @@ def test_past_tags_are_measured_kept_and_marked_where_they_step(project):
     assert project.git("status", "--short") == "?? test_report.py"
 
     assert measure(project, "--measure", "v1..v2", "test_report.py")[0] == 0
-    assert len(history(folder=project.root).timelines[0].points) == 2
+    assert [bool(point.step) for point in history(folder=project.root).timelines[0].points] == [False, False, True]
 
 
 def test_a_flat_line_from_code_in_the_benchmarks_own_file_is_explained(project):

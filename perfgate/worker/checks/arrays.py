@@ -93,7 +93,7 @@ def copy(array: Any) -> Any:
     return array.detach().clone() if is_tensor(array) else array.copy(order="K")
 
 
-def can_write(array: Any) -> bool:
+def is_writable(array: Any) -> bool:
     if is_tensor(array):
         return all(step or length < 2 for step, length in zip(array.stride(), array.shape, strict=True))
     return bool(array.flags.writeable)

@@ -48,9 +48,7 @@ def checked_call(benchmark: Benchmark, is_project: IsProject = lambda file: Fals
     written = state.written()
     examined = Examined(
         outline_of_call(result, state, written) if measures else Outline(),
-        limits=[f"only a sample of its result is compared, and it is not probed: {state.obstacle}"]
-        if state.obstacle
-        else [],
+        limits=_limits(state),
         layouts=sorted({layout for one in state.held for layout in arrays.layouts(one.array)}),
     )
     moved = _moved(state, written) if measures else set()
@@ -63,6 +61,13 @@ def checked_call(benchmark: Benchmark, is_project: IsProject = lambda file: Fals
         examined = replace(examined, errors=compared.errors, limits=[*examined.limits, *compared.limits])
     flaws = [_overwrite(one) for one in written if one.name in moved and all(one is not other for other in spared)]
     return replace(checked, examined=replace(examined, flaws=flaws))
+
+
+def _limits(state: State) -> list[str]:
+    if state.obstacle:
+        return [f"only a sample of its result is compared, and it is not probed: {state.obstacle}"]
+    obstacle = state.obstacle_to_probes
+    return [f"it is not probed, and what it overwrites is not put back: {obstacle}"] if obstacle else []
 
 
 def _moved(state: State, written: Sequence[Held]) -> set[str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from perfgate.worker import cuda
 from perfgate.worker.checks import arrays, reach
+from perfgate.worker.checks.backing import Backing, backing_of
 from perfgate.worker.checks.reach import Held
 from perfgate.worker.compat import torch as private
 
@@ -33,6 +34,10 @@ def has_room(tensors: Sequence[Any], times: float) -> bool:
     return times * on_host <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2
 
 
+def can_write(array: Any) -> bool:
+    return arrays.is_writable(array) and backing_of(array) is Backing.PRIVATE
+
+
 class State:
     def __init__(self, held: Sequence[Held]) -> None:
         """Where there is an `obstacle`, nothing is copied, and nothing seems to be written."""
@@ -47,6 +52,12 @@ class State:
     def epsilon(self) -> float:
         """Of the least precise input. Eight-bit floats are stored, not computed in."""
         return max((arrays.epsilon(one.array) for one in self.held if one.array.itemsize > 1), default=0.0)
+
+    @property
+    def obstacle_to_probes(self) -> str:
+        """With other values in its inputs, a call might itself write those values to memory that outlasts it."""
+        shared = (one.name for one in self.held if backing_of(one.array) is Backing.SHARED)
+        return self.obstacle or next((f"a file or another process backs its input `{name}`" for name in shared), "")
 
     def written(self) -> list[Held]:
         copies = self.copies
@@ -64,9 +75,9 @@ class State:
 
     def restore(self, written: Sequence[Held] | None = None) -> None:
         for one in self.written() if written is None else written:
-            if arrays.can_write(one.array) and one.array.shape == self.copies[one.name].shape:
+            if can_write(one.array) and one.array.shape == self.copies[one.name].shape:
                 arrays.assign(one.array, self.copies[one.name])
         for leaf in self.leaves:
             leaf.array.grad = self._gradients[leaf.name]
-            if leaf.name in self._gradient_copies:
+            if leaf.name in self._gradient_copies and can_write(leaf.array.grad):
                 arrays.assign(leaf.array.grad, self._gradient_copies[leaf.name])

@@ -17,7 +17,7 @@ from perfgate.worker.pace import background
 
 def probe(caller: Caller) -> Probed:
     """The inputs are left as they were when `caller` was made."""
-    if caller.state.obstacle:
+    if caller.state.obstacle_to_probes:
         return Probed()
     background.finish_work()
     caller.state.restore()

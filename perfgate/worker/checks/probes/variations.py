@@ -7,13 +7,14 @@ from typing import Any
 from perfgate import rounding
 from perfgate.examination import VariationKind
 from perfgate.worker.checks import arrays
+from perfgate.worker.checks.state import can_write
 
 _LARGE, _LARGE_FOR_FLOAT64, _SMALL = 2.0**7, 2.0**10, 2.0**-10  # the first two make exp overflow
 
 
 def can_vary(array: Any) -> bool:
     """Integers may be indices or lengths."""
-    return bool(arrays.epsilon(array) and array.itemsize > 1 and arrays.size(array) and arrays.can_write(array))
+    return bool(arrays.epsilon(array) and array.itemsize > 1 and arrays.size(array) and can_write(array))
 
 
 def is_uniform(array: Any) -> bool:
