@@ -19,9 +19,9 @@ class Auto:
     def __init__(self, bench: Bench, after: Tree, base: Tree | None) -> None:
         """The trees are built. With no `base`, or when all must run, it only keeps records."""
         self._bench, self._after, self._base = bench, after, base
-        self._folder, self._selection = bench.records_folder(), repr(bench.options.filters)
+        self._folder, self._selection = bench.records_folder(after), repr(bench.options.filters)
         self._selects = bool(base and differing_files(base, after)) and not bench.options.all
-        self._record = record = keeping.nearest(self._folder, base or after) if self._folder else None
+        self._record = record = keeping.nearest(self._folder.path, base or after) if self._folder else None
         self._changes = {tree: Changes(record, tree) for tree in (after, base) if tree and record}
         self._still_true = {
             tree: {test for test in record.tests if not changes.affects(test)}
@@ -65,6 +65,8 @@ class Auto:
     def _why_everything(self) -> str:
         if not self._folder:
             return "`affected: auto` keeps its records in `build_cache`, which this check may not use"
+        if self._folder.why_new:
+            return f"{self._folder.why_new} since this runner's records were made"
         if not (self._record and self._base):
             return "this runner has no record yet of what the benchmarks run"
         if self._changes[self._base].doubt:
@@ -85,7 +87,7 @@ class Auto:
             if not survey.broken_modules:
                 record = msgspec.structs.replace(record, listed=survey.selected, selection=self._selection)
             try:
-                keeping.keep(self._folder, record)
+                keeping.keep(self._folder.path, record)
             except (OSError, UnicodeError) as error:
                 self._bench.warnings.append(f"No record was kept for `affected`; check `build_cache`: {error}"[:300])
                 return

@@ -107,20 +107,26 @@ def resolved(repository: Repository, ref: str) -> str:
     if name == "HEAD" or re.fullmatch(r"[0-9a-f]{7,64}", name):
         commit = fetched(repository, name)
     else:
-        commit = _newest(repository, name)
+        commit, is_branch = _newest(repository, name)
+        if is_branch and not steps:
+            if commit not in repository.parents("HEAD"):
+                deepen(repository, "HEAD", commit)
+            return repository.merge_base(commit, name)
     if steps and not repository.find_commit(commit + steps):
         deepen(repository, commit)
     return repository.commit(commit + steps)
 
 
-def _newest(repository: Repository, name: str) -> str:
+def _newest(repository: Repository, name: str) -> tuple[str, bool]:
+    """The commit, and whether it is still to be taken for a branch's."""
     try:
-        return repository.fetch(re.sub(r"^(refs/remotes/)?origin/", "", name))
+        return repository.fetch(re.sub(r"^(refs/remotes/)?origin/", "", name)), repository.has_fetched_a_branch()
     except GitError as error:
-        if not (commit := repository.find_commit(name)):
+        if not repository.find_commit(name):
             raise PerfgateError(f"cannot get the base {name!r}: {error}. Check the action's `base`") from None
+    commit = repository.base_commit(name)
     print(f"perfgate: {name} could not be fetched, so this checkout's own is used: {commit[:7]}", file=sys.stderr)
-    return commit
+    return commit, False
 
 
 def fetched(repository: Repository, ref: str) -> str:
@@ -130,10 +136,10 @@ def fetched(repository: Repository, ref: str) -> str:
         raise PerfgateError(f"cannot get the base {ref!r}: {error}. {_WHOLE_HISTORY}") from None
 
 
-def deepen(repository: Repository, commit: str = "HEAD") -> None:
+def deepen(repository: Repository, *commits: str) -> None:
     if repository.is_shallow():
         try:
             options = ["--no-tags", "--recurse-submodules=no", "--unshallow"]
-            repository.run("fetch", *options, "origin", repository.commit(commit))
+            repository.run("fetch", *options, "origin", *map(repository.commit, commits or ["HEAD"]))
         except GitError as error:
             raise PerfgateError(f"cannot get the history: {error}. {_WHOLE_HISTORY}") from None

@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from perfgate.commands.options import Options
 from perfgate.host import locks, machine
 from perfgate.host.clock import Clock
@@ -14,12 +16,14 @@ from perfgate.host.scratch import open_scratch
 from perfgate.host.trees import Tree
 from perfgate.model.config import read_config
 from perfgate.progress import Progress
-from perfgate.project.build import build
-from perfgate.project.caches import Caches
+from perfgate.project.build import build, files_made
+from perfgate.project.caches import Caches, RecordsFolder
 from perfgate.project.configuration import benchmark_paths, config_at, require_paths, stand_in_config
+from perfgate.project.data import link_data
 from perfgate.project.git import Repository
 from perfgate.project.inside import join_build_to_tests
-from perfgate.project.snapshots import link_data, snapshot_commit, snapshot_working_tree, take_build
+from perfgate.project.snapshots import copy_sources, snapshot_commit, snapshot_working_tree, take_build
+from perfgate.project.surroundings import Surroundings
 from perfgate.sources.pytest.parents import Parents
 from perfgate.sources.runtime import Kernels, Runtime
 
@@ -38,6 +42,7 @@ class Bench:
         self.machine = machine.describe_machine(self.gpus, config.machine)
         self.runner = options.runner or self.machine.name
         self.warnings: list[str] = []
+        self._compiled_is_kept: set[Path] = set()  # by the trees' folders
 
     @contextlib.contextmanager
     def open(self, commit: str | None = None, base: str | None = None) -> Iterator[Tree]:
@@ -54,6 +59,7 @@ class Bench:
             require_paths(after)
             kernels = Kernels(caches.kernels("triton"), caches.kernels("tunings"), caches.cold)
             self.runtime = Runtime(self.options.python, self.repository.root, self.scratch, after, kernels)
+            self._surroundings = Surroundings(self.repository.root, self.config, self.runtime.python, self._toolchain())
             self.parents = self.cleanup.enter_context(contextlib.closing(Parents(self.runtime)))
             yield after
 
@@ -83,6 +89,7 @@ class Bench:
         if any(tree.site.iterdir()):
             configured = [*(self.config.benchmarks or ()), *self.config.accuracy, *tree.config.accuracy]
             join_build_to_tests(tree, [*self.selectors, *benchmark_paths(tree), *configured])
+        tree.made = files_made(tree) if tree.config.build or tree.built_elsewhere else frozenset()
         return failure
 
     def _build(self, tree: Tree) -> str | None:
@@ -92,32 +99,42 @@ class Bench:
             return None
         if not tree.config.build:
             return None
-        kept = self.caches.build_of(tree, self._toolchain())
-        if kept and (seconds := kept.restore()) is not None:
+        kept = self.caches.build_of(tree, self._surroundings)
+        if kept and (seconds := self.caches.restore(kept, "The base was built again")) is not None:
             tree.build_seconds, tree.build_cached = seconds, True
             return None
         self.progress.stage(f"Building the {tree.side} side")
-        failure = build(tree, self.runtime.environment(tree), self.scratch)
+        failure = build(tree, self.runtime.program_environment(tree), self.scratch)
         if kept and not failure:
             self.caches.keep(kept, tree.build_seconds or 0)
         return failure
 
+    def built_under(self, env: dict[str, str], tree: Tree) -> tuple[Tree, str | None]:
+        """The tree's code once more, for another `env`; and what went wrong in building it, if anything."""
+        copy = copy_sources(self.repository, self.scratch, tree)
+        copy.config, copy.own_env = replace(tree.config, env=env), True
+        return copy, self.build(copy)
+
     def restore_compiled(self, tree: Tree) -> None:
         """Before any of the tree's code runs."""
-        if kept := self.caches.compiled_by(tree, self._toolchain()):
-            kept.restore()
+        kept = self.caches.compiled_by(tree, self._surroundings)
+        if kept and self.caches.restore(kept, "The base compiled its kernels again") is not None:
+            self._compiled_is_kept.add(tree.built_in)
 
     def keep_compiled(self, tree: Tree) -> None:
-        kept = self.caches.compiled_by(tree, self._toolchain())
-        if kept and any(path.is_file() for path in tree.cache.rglob("*")):
+        kept = self.caches.compiled_by(tree, self._surroundings)
+        if kept and tree.built_in not in self._compiled_is_kept and any(p.is_file() for p in tree.cache.rglob("*")):
+            self._compiled_is_kept.add(tree.built_in)
             self.caches.keep(kept, 0)
 
-    def records_folder(self) -> Path | None:
-        return self.caches.records(self._toolchain())
+    def records_folder(self, after: Tree) -> RecordsFolder | None:
+        return self.caches.records(self._surroundings.facts(after))
 
-    def _toolchain(self) -> list[object]:
-        python = os.path.realpath(self.runtime.python)
-        return [python, self.runtime.distributions, self.machine, self.gpus.settings.get("driver")]
+    def _toolchain(self) -> dict[str, object]:
+        return {
+            "Python or its packages": [os.path.realpath(self.runtime.python), self.runtime.distributions],
+            "the hardware or its driver": [self.machine, self.gpus.settings.get("driver")],
+        }
 
     def lock_gpus(self) -> None:
         """Until the end: another job's accuracy tests would disturb timing as much as its benchmarks."""

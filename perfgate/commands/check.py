@@ -46,7 +46,7 @@ class _Check:
         self.repository = repository = bench.repository
         if options.sanitize and bench.gpus.ids:
             sanitizer.find_command()  # before a long build
-        self.base = None if options.base is None else repository.commit(options.base)
+        self.base = None if options.base is None else options.base_in(repository)
         self.mode: Mode = "base" if self.base else "stored" if options.stored else "baselines"
         self.baselines = MachineBaselines(repository, read_baselines(repository.root), bench.machine.name)
 
@@ -68,7 +68,11 @@ class _Check:
         if self.base and not repository.is_shallow() and not repository.is_ancestor(self.base):
             result.warnings.append(
                 f"{options.base} has commits that this branch lacks, and their effect is counted against it; "
-                f"merge them, or use --base $(git merge-base {options.base} HEAD)."
+                "merge them, or give --base the name of a branch."
+            )
+        elif options.base and self.base and self.base != repository.commit(options.base):
+            result.warnings.append(
+                f"{options.base} has moved on, so the base is {self.base[:7]}, where this branch left it."
             )
 
     def run(self) -> Result:
@@ -107,7 +111,7 @@ class _Check:
             return
         base_failure = bench.build(base) if base else None
         self.accuracy = AccuracyTests(bench, self.settings, after, None if base_failure else base)
-        open_sides = functools.partial(Sides, bench, after, base, base_failure, traces=True)
+        open_sides = functools.partial(Sides, bench, after, base, base_failure, traces=True, tries_old_env=True)
         if after.config.affected == "auto" and not bench.selectors:
             self._measure_by_records(Auto(bench, after, None if base_failure else base), open_sides)
         else:

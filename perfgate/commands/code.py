@@ -37,14 +37,19 @@ class _Recorded:
         cases = list(dict.fromkeys(case for _, its_own in self.uses for case in its_own))
         return Kernel(self.name, verdict, cases, len(self.uses), list(compiled), message)
 
-    def tasks(self, everything: bool) -> list[tuple[str, Task]]:
-        """Each with a case. One signature is tried on all targets, and a few more on the one that they ran on."""
-        uses = self.uses if everything else self.uses[:: math.ceil(len(self.uses) / _MOST_SIGNATURES)]
+    def tasks(self, everything: bool, most: int | None = None) -> list[tuple[str, Task]]:
+        """Each with a case. One signature is tried on all targets, and up to `most` on the one that they ran on."""
+        uses = self.uses if everything or not most else self.uses[:: math.ceil(len(self.uses) / most)]
         return [
             (cases[0], Task(signature, target))
             for number, (signature, cases) in enumerate(uses)
             for target in sorted({signature.architecture, *(TARGETS if everything or not number else ())})
         ]
+
+    def to_compile(self, everything: bool, edited: list[tuple[str, Task]]) -> list[tuple[str, Task]]:
+        """`edited` are the tasks whose intermediate code differs between the sides."""
+        sample = self.tasks(everything, _MOST_SIGNATURES) if edited else []
+        return sample if any(task in edited for task in sample) else [*sample, *edited[:1]]
 
 
 def compare_code(options: Options, progress: Progress | None = None) -> CodeReport:
@@ -52,7 +57,7 @@ def compare_code(options: Options, progress: Progress | None = None) -> CodeRepo
     if options.base is None:
         raise PerfgateError("`perfgate code` compares with a commit; give --base REF")
     bench = Bench(options, progress)
-    base, recorded = bench.repository.commit(options.base), _recorded(bench)
+    base, recorded = options.base_in(bench.repository), _recorded(bench)
     report = CodeReport(FORMAT, base, bench.head, [])
     with bench.open(base=base) as after:
         trees = [bench.snapshot(base, "before"), after]
@@ -92,12 +97,15 @@ def _compare(bench: Bench, trees: Sequence[Tree], recorded: Sequence[_Recorded],
         return pairs
 
     bench.progress.stage("Reading the kernels")
-    asked = [(kernel.name, Task(signature, None)) for kernel in recorded for signature, _ in kernel.uses]
-    sources = zip(asked, replies([task for _, task in asked]), strict=True)
-    edited = {name for (name, _), (old, new) in sources if not old.digest or old.digest != new.digest}
+    asked = [(kernel.name, *task) for kernel in recorded for task in kernel.tasks(bench.options.all)]
+    digests = replies([msgspec.structs.replace(task, compiles=False) for _, _, task in asked])
     if report.problems:
         return
-    due = [(k.name, *task) for k in recorded if k.name in edited for task in k.tasks(bench.options.all)]
+    edited: dict[str, list[tuple[str, Task]]] = {}
+    for (name, case, task), (old, new) in zip(asked, digests, strict=True):
+        if not old.digest or old.digest != new.digest:
+            edited.setdefault(name, []).append((case, task))
+    due = [(k.name, *task) for k in recorded for task in k.to_compile(bench.options.all, edited.get(k.name, []))]
     bench.progress.stage(f"Compiling {words.count(len(edited), 'kernel')}")
     answered = replies([task for _, _, task in due])
     with ThreadPoolExecutor() as pool:

@@ -25,11 +25,16 @@ class Comparison:
     scope: set[str] | None  # the cases that are compared with this commit; None for all
     as_it_was: Survey | None = None  # where the change edits `env`: the before side under its own
     edits: Edits = field(default_factory=Edits)
-    old_on_new: Survey | None = None  # the old benchmarks on the new code
+    old_on_new: Survey | None = None  # the old benchmarks on the new code, under the old `env` if it builds so
     new_on_old: Survey | None = None
     predecessors: dict[str, Found] = field(default_factory=dict)  # of renamed cases
     lost: tuple[str, ...] = ()  # cases that are gone, and that nothing could be compared with
     unrun: tuple[str, ...] = ()  # if there are such: the new tests and edited benchmark files that did not run
+
+    @property
+    def under_old_env(self) -> Survey | None:
+        """The before side as it was, if the new code has been tried under its `env` too."""
+        return self.as_it_was if self.old_on_new and self.old_on_new.tree.own_env else None
 
     def covers(self, case: str) -> bool:
         return self.scope is None or case in self.scope
@@ -39,10 +44,11 @@ class Comparison:
         old = working(self.before, case)
         return bool(old and old.from_helper and self.after.find(case) is None and not self.edits.touch(case))
 
-    def cross_benchmarks(self, scratch: Scratch, survey_tree: SurveyTree, narrowed: bool) -> None:
+    def cross_benchmarks(self, scratch: Scratch, survey_tree: SurveyTree, narrowed: bool, new_code: Tree) -> None:
         """Where a benchmark was edited, or only one side has it, run each side's on the other's code.
 
-        `narrowed`: only some of the configured files were collected.
+        `narrowed`: only some of the configured files were collected. The old benchmarks run on `new_code`. If that
+        has an `env` of its own, all of them do.
         """
         before, after = self.before, self.after
         if before.failure:
@@ -53,19 +59,22 @@ class Comparison:
         differing = [file for file in differing_files(before.tree, after.tree) if file not in before.written_files]
         self.edits = find_edits(differing, modules, loaded, read, after.tree)
 
-        def crossed(code: Survey, benchmarks: Survey) -> Survey | None:
+        def crossed(code: Survey, tree: Tree, benchmarks: Survey) -> Survey | None:
             cases = {
                 found.id: found.test
                 for found in self._working(benchmarks)
                 if (self.edits.touch(found.id) and not self._brings_its_kernel(found.id)) or code.find(found.id) is None
             }
             same_arguments = code.tree.config.benchmark_args == benchmarks.tree.config.benchmark_args
-            if not cases or (same_arguments and not self.edits.files):
+            if tree.own_env:
+                cases = {found.id: found.test for found in benchmarks.cases.values() if found.outcome == "ok"}
+            if not cases or (same_arguments and not (self.edits.files or tree.own_env)):
                 return None
-            tree = mix(scratch, code.tree, benchmarks.tree, self.edits.files)
-            return survey_tree(tree, list(dict.fromkeys(cases.values())), cases.__contains__)
+            mixed = mix(scratch, tree, benchmarks.tree, self.edits.files)
+            return survey_tree(mixed, list(dict.fromkeys(cases.values())), cases.__contains__)
 
-        self.old_on_new, self.new_on_old = crossed(after, before), crossed(before, after)
+        old_benchmarks = self.as_it_was if self.as_it_was and new_code.own_env else before
+        self.old_on_new, self.new_on_old = crossed(after, new_code, old_benchmarks), crossed(before, before.tree, after)
         gone = self._unmatched(before, after, self.old_on_new)
         predecessors = find_predecessors(gone, self._unmatched(after, before, self.new_on_old))
         followed = {found.id for found in predecessors.values()}

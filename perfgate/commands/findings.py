@@ -17,6 +17,7 @@ from perfgate.model import case_id, words
 from perfgate.model.config import CONFIG_FILE
 from perfgate.model.result import Case, Mode
 from perfgate.project import asv
+from perfgate.project.cmake import find_programs
 from perfgate.project.export import is_lfs_pointer
 from perfgate.project.harnesses import asv_files
 from perfgate.sources.survey import Survey
@@ -98,6 +99,10 @@ def _left_out_by_configuration(sides: Sides) -> Iterator[str]:
     after, tree = sides.after, sides.after.tree
     if unseen := [helper.function for helper in tree.config.helpers if helper.function not in after.own_helpers]:
         yield f"No benchmark loaded {words.listed(unseen)}; check its spelling under `helpers`."
+    runs = " ".join(command.run for command in tree.config.commands)
+    programs = find_programs(tree.root, list(tree.files)).commands if runs else []
+    if unlisted := [command.name for command in programs if command.name not in runs.replace(".", "_")]:
+        yield f"Not run, because `commands` in {CONFIG_FILE} does not list it: CMake's {words.listed(unlisted)}."
     for file in asv_files(tree):
         try:
             folder = asv.read_suite(tree.root, file).folder

@@ -7,16 +7,17 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from perfgate.commands.bench import Bench
+from perfgate.host.leftovers import Listing
 from perfgate.host.trees import Tree
+from perfgate.layout import is_document
 from perfgate.project.snapshots import refresh
 from perfgate.project.suite import is_source
 
-# Few build tools notice that their flags have changed.
-_OF_THE_BUILD = re.compile(r"setup\.(py|cfg)|pyproject\.toml|(GNU)?[Mm]akefile|.*\.mk")
-_ALWAYS_NOTICED = (".py", ".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs")
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs")  # each by itself, unless another includes it
+_DROPPING = re.compile(r".*(~|\.(sw[a-p]|log|tmp|bak|orig))")  # of an editor or a shell
 _STAMP_SECONDS = 1.0  # the step of __TIME__ and of `date`
 
 
@@ -26,23 +27,47 @@ class Following:
         self._bench, self.tree = bench, tree
         self._unbuilt: set[str] = set()  # what has changed since the last build that succeeded
         self._tracks_headers = False  # setuptools does not by itself, nor does many a Makefile
+        self._as_built: Listing | None = None
 
-    def update(self, changed: Sequence[str]) -> str | None:
-        """Take over these files, and build. Returns what went wrong, if anything."""
-        bench = self._bench
-        # What was built from a file that is gone would stay.
-        gone = any(is_source(name) and not os.path.lexists(bench.repository.root / name) for name in changed)
-        if self.tree.config.build and (gone or any(_OF_THE_BUILD.fullmatch(os.path.basename(n)) for n in changed)):
+    def update(self, changed: Sequence[str], imported: Container[str]) -> str | None:
+        """Take over these files, and build. Returns what went wrong, if anything.
+
+        `imported` are the last parts of the paths of the Python files that the benchmarks load.
+        """
+        bench, tree = self._bench, self.tree
+        altered = self._forget_the_last_run() if changed else []
+        unknown = [name for name in changed if not self._is_seen_by_the_build(name, imported)]
+        if not tree.files.keys() >= set(altered) or (tree.config.build and unknown):
             return self._start_over()
-        self._unbuilt.update(name for name in changed if name in self.tree.files)
-        refresh(self.tree, bench.repository, changed)
-        if self.tree.config.build and not self._tracks_headers and any(map(_is_header, self._unbuilt)):
+        self._unbuilt.update(name for name in changed if name in tree.files and is_source(name))
+        refresh(tree, bench.repository, [*changed, *altered])
+        if not tree.config.build or all(name.endswith(".py") for name in self._unbuilt):
+            return self._build()
+        if not self._tracks_headers and any(map(_is_header, self._unbuilt)):
             return self._try_a_header()
-        return self._build()
+        earlier, has_sources = _machine_code(tree), any(name.endswith(_COMPILED) for name in self._unbuilt)
+        if failure := self._build():
+            return failure
+        return self._start_over() if has_sources and _machine_code(tree) == earlier else None
+
+    def _is_seen_by_the_build(self, name: str, imported: Container[str]) -> bool:
+        """Few build tools notice new flags, a generator's new code, or that a file is gone."""
+        if is_document(name) or _DROPPING.fullmatch(name):
+            return True
+        is_known = os.path.basename(name) in imported if name.endswith(".py") else is_source(name)
+        return is_known and os.path.lexists(self._bench.repository.root / name)
+
+    def _forget_the_last_run(self) -> list[str]:
+        """A compiler's cache may not notice a save, wherever it lies. Returns the files that the run has altered."""
+        if self._as_built is None:
+            return []
+        shutil.rmtree(self.tree.cache)
+        self.tree.cache.mkdir()
+        return self._as_built.remove_new(self.tree.root)
 
     def _try_a_header(self) -> str | None:
         """The build is trusted with headers once one alone has changed what it makes."""
-        if any(name.endswith(_ALWAYS_NOTICED) for name in self._unbuilt):
+        if not all(map(_is_header, self._unbuilt)):
             return self._start_over()
         earlier = _machine_code(self.tree)
         if failure := self._build():
@@ -67,13 +92,14 @@ class Following:
         self.tree.site.mkdir()
         self.tree.joined.clear()
         failure = self._bench.build(self.tree)
+        self._as_built = Listing(self.tree.root)
         if not failure:
             self._unbuilt.clear()
         return failure
 
 
 def _is_header(name: str) -> bool:
-    return (is_source(name) and not name.endswith(_ALWAYS_NOTICED)) or name.endswith((".inc", ".pxi", ".in"))
+    return not name.endswith((".py", *_COMPILED))
 
 
 def _machine_code(tree: Tree) -> set[bytes]:

@@ -49,8 +49,6 @@ def init(runners: Sequence[str] = (), folder: Path | None = None) -> Setup:
     contents = {
         CONFIG_FILE: _render(
             "perfgate.yml",
-            benchmarks=["benchmarks"] if inventory.is_empty else _paths(inventory),
-            scripts=inventory.script_entries,
             commands=inventory.programs.commands,
             build=[*filter(None, [packaging.build]), *inventory.programs.build],
         ),
@@ -66,10 +64,6 @@ def init(runners: Sequence[str] = (), folder: Path | None = None) -> Setup:
             setup.written.append(name)
     setup.to_do = list(_to_do(setup, inventory, packaging, installs, bool(runners)))
     return setup
-
-
-def _paths(inventory: Inventory) -> list[str]:
-    return list(dict.fromkeys([*inventory.test_paths, *(suite.folder for suite in inventory.asv_suites)]))
 
 
 def _found(inventory: Inventory) -> Iterator[str]:

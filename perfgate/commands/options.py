@@ -12,6 +12,7 @@ from typing import Literal
 
 from perfgate.errors import PerfgateError
 from perfgate.host import machine
+from perfgate.project.git import Repository
 
 
 def default_runner() -> str:
@@ -100,6 +101,12 @@ class Options:
         for flag, expression in {"-k": self.keyword, "-m": self.marker}.items():
             arguments += [flag, expression] if expression else []
         return arguments
+
+    def base_in(self, repository: Repository) -> str:
+        """The commit to compare with; HEAD if none is given. A build that was made elsewhere is of the very commit."""
+        return (repository.commit if self.before_built else repository.base_commit)(
+            "HEAD" if self.base is None else self.base
+        )
 
     def selectors(self, root: Path, commands: Container[str] = ()) -> list[str]:
         """`paths`, relative to the repository's root. `commands` are the configured programs' names."""

@@ -69,6 +69,7 @@ class CasePlan:
             before_side="broken" if before.failure else "surveyed",
             edited=self.edited,
             hidden=working(self.comparison.as_it_was, self.id) is not None and not working(before, self.id),
+            old_env=self.comparison.under_old_env is not None,
             vanished=self.comparison.has_vanished(self.id),
             replaces=self.comparison.lost,
             may_live_on_in=self.comparison.unrun if self.id in self.comparison.lost else (),
@@ -140,8 +141,11 @@ def _add_trials(plan: CasePlan, after: Survey) -> None:
     if plan.after and plan.after.outcome == "ok" and not (plan.before and plan.before.outcome == "unreached"):
         partner = _partner(plan, plan.after, comparison) if comparison else None
         plan.trial = plan.add_trial([partner, (after, plan.after)] if partner else [(after, plan.after)])
-    if comparison and comparison.old_on_new and (before := _sighting(comparison.before, plan.id)):
-        if plan.after and (not comparison.edits.touch(plan.id) or edits_its_own_kernel(before[1], plan.after)):
+    if not (comparison and comparison.old_on_new):
+        return
+    if before := _sighting(comparison.under_old_env or comparison.before, plan.id):
+        differs = comparison.under_old_env or comparison.edits.touch(plan.id)
+        if plan.after and (not differs or edits_its_own_kernel(before[1], plan.after)):
             return
         plan.old_on_new = comparison.old_on_new.find(plan.id)
         if crossed := _sighting(comparison.old_on_new, plan.id):

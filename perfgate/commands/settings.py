@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -11,7 +12,7 @@ from perfgate.judge.policy import Limits
 from perfgate.model import case_id
 from perfgate.model.evidence import Found
 from perfgate.project.configuration import benchmark_paths
-from perfgate.project.harnesses import asv_folders
+from perfgate.project.harnesses import asv_folders, listed_scripts
 from perfgate.project.subprojects import project_of
 
 
@@ -54,6 +55,9 @@ class Settings:
                     runs.setdefault(run, {})[f"./{path}"] = None
         return [[*arguments, *paths] for (arguments, _), paths in runs.items()]
 
+    def _scripts_still_there(self, tree: Tree) -> list[str]:
+        return [shlex.join(command) for command in listed_scripts(tree).values() if command[0] in self._after.files]
+
     def loosened(self) -> Iterator[str]:
         """Call after `case_limits` has seen every case."""
         if self._base is None:
@@ -71,7 +75,7 @@ class Settings:
         lists = {
             "benchmarks": (old.benchmarks, paths),
             "asv": ([path for path in asv_folders(self._base) if path in benchmark_paths(self._base)], paths),
-            "scripts": (old.scripts, new.scripts),
+            "scripts": (self._scripts_still_there(self._base), self._scripts_still_there(self._after)),
             "helpers": ([helper.function for helper in old.helpers], [helper.function for helper in new.helpers]),
             "accuracy": (old.accuracy, new.accuracy),
         }

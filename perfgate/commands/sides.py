@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ from perfgate.commands.comparison import Comparison
 from perfgate.commands.keyword import keyword_filter
 from perfgate.errors import PerfgateError
 from perfgate.host.forecast import Forecast
+from perfgate.host.reads import Reads
 from perfgate.host.trees import Tree
 from perfgate.model import case_id
 from perfgate.model.baseline import read_baselines
@@ -22,6 +24,7 @@ from perfgate.project.shards import Sharding
 from perfgate.sources.programs import ProgramSource, versions_for
 from perfgate.sources.pytest.source import PytestSource, Setting, share_libraries
 from perfgate.sources.survey import Survey
+from perfgate.traces.effects import do_the_same_on_import
 
 _WAVE_SECONDS_A_TEST = 0.15  # a first guess, for the progress display
 
@@ -41,12 +44,14 @@ class Sides:
         traces: bool = False,
         unaffected: Container[str] = (),
         head_start: bool = False,
+        tries_old_env: bool = False,
     ) -> None:
         """Both trees begin collecting in the background. `only` and `but` narrow the configured benchmarks.
 
         `earlier` is what other sides with this base have `surveyed`. Those tests do not run again.
         Tests that are `unaffected` are shared out among shards, and then left out.
         With `head_start`, the surveys begin with the libraries that earlier sides shared already imported.
+        With `tries_old_env`, a change to `env` is also compared under the base's.
         """
         self._earlier, self.surveyed = earlier or {}, Surveyed()
         self._bench, self._options, self._trees = bench, bench.options, (after, base)
@@ -73,6 +78,8 @@ class Sides:
         self.left_out: list[str] = []  # as unaffected
         self._surveys: list[Survey] = []
         self._restored: set[Path] = set()
+        self._reads: dict[int, Reads] = {}  # by the id of a survey that traces
+        self._tries_old_env = tries_old_env
         bench.lock_gpus()
         self.after = self._open(after)
         self.base = self._open(base, base_failure) if base else None
@@ -101,8 +108,8 @@ class Sides:
         self._bench.progress.stage("Collecting the benchmarks")
         self._collect_apart_if_need_be()
         after, base = self.after, self.base
-        if base and not base.failure and base.tree.config.env != after.tree.config.env:
-            self._as_it_was = self._alone(replace(base.tree, own_env=True))
+        if self._tries_old_env and base and not base.failure and base.tree.config.env != after.tree.config.env:
+            self._as_it_was = self._alone(*self._bench.built_under(base.tree.config.env, base.tree))
         # A test that either side selects runs on both, so that a new marker or option cannot hide it.
         tests = list(dict.fromkeys(test for survey in self._surveys for test in self._collect(survey)))
         tests = [test for test in tests if not case_id.selected(self._but, test)]
@@ -118,8 +125,7 @@ class Sides:
             share_inductors_choices(base.tree, after.tree)
         self._run(after, tests, self.wanted, "Checking results on the after side")
         if base and self._as_it_was and not after.failure:
-            stopped = [test for test in tests if test in base.cut_short or _has_wrong_case(base, test)]
-            self._run(self._as_it_was, stopped, self.wanted, "Trying the before side with its own `env`")
+            self._run(self._as_it_was, tests, self.wanted, "Trying the before side with its own `env`")
         self.close()
         return [self._crossed(Comparison(base, after, None, self._as_it_was))] if base and not after.failure else []
 
@@ -139,9 +145,9 @@ class Sides:
                 self.base = self._alone(survey.tree)
         self._surveys.sort(key=lambda survey: survey is not self.after)
 
-    def _alone(self, tree: Tree) -> Survey:
+    def _alone(self, tree: Tree, failure: str | None = None) -> Survey:
         """Collected, with no worker left alive."""
-        survey = self._open(tree)
+        survey = self._open(tree, failure)
         self._collect(survey)
         for source in survey.sources:
             source.close()
@@ -163,7 +169,10 @@ class Sides:
         return self._crossed(Comparison(before, self.after, cases))
 
     def share_libraries(self) -> None:
-        share_libraries(self._bench.parents, [survey for survey in self._surveys if not survey.tree.own_env])
+        surveys = [survey for survey in self._surveys if not survey.tree.own_env]
+        loaded = {os.path.basename(file) for survey in surveys for file in survey.own_files}
+        alike = all(do_the_same_on_import(survey.tree, self.after.tree, loaded) for survey in surveys)
+        share_libraries(self._bench.parents, surveys, alike)
 
     def owns(self, case: str) -> bool:
         return self._is_in_share(case) and not case_id.test_of(case, self._unaffected)
@@ -188,6 +197,8 @@ class Sides:
         if not failure and tree.folder == tree.built_in and tree.folder not in self._restored:
             self._restored.add(tree.folder)
             bench.restore_compiled(tree)
+        if self._setting.traces and not failure:
+            self._reads[id(survey)] = Reads(tree)
         files = [path for path in paths if case_id.module_of(path) not in self._programs]
         for selection in self.harnesses.select(tree, files):
             survey.sources.append(PytestSource(self._setting, survey, selection))
@@ -221,10 +232,13 @@ class Sides:
                     source.survey(its_tests, wanted, forecast)
         for source in survey.sources:
             source.close()
+        if reads := self._reads.pop(id(survey), None):
+            written = {str(survey.tree.root / name) for name in survey.written_files}
+            survey.trace.read.update(set(reads.files()) - written)
 
     def _run_before(self, survey: Survey, tests: list[str], wanted: Callable[[str], bool], afterwards: int = 0) -> None:
         self._run(survey, tests, wanted, f"Checking results on the before side ({survey.tree.commit[:7]})", afterwards)
-        if not survey.failure and not self._bench.clock.overdue():
+        if survey.has_finished and not self._bench.clock.overdue():
             self._bench.keep_compiled(survey.tree)
         self._drop_first_calls(survey)
 
@@ -235,7 +249,13 @@ class Sides:
             before.cases = {case: replace(found, first_call=None) for case, found in before.cases.items()}
 
     def _crossed(self, comparison: Comparison) -> Comparison:
-        comparison.cross_benchmarks(self._bench.scratch, self._survey_mix, self.narrowed)
+        new_code, old = comparison.after.tree, comparison.as_it_was
+        if old and not old.failure:
+            new_code, failure = self._bench.built_under(old.tree.config.env, new_code)
+            if failure:
+                self._bench.warnings.append(f"Under the base's `env` the after side {failure}")
+                new_code = comparison.after.tree
+        comparison.cross_benchmarks(self._bench.scratch, self._survey_mix, self.narrowed, new_code)
         return comparison
 
     def _survey_mix(self, tree: Tree, tests: list[str], wanted: Callable[[str], bool]) -> Survey:
@@ -248,7 +268,3 @@ class Sides:
         if tree.side == "before":
             self._drop_first_calls(survey)
         return survey
-
-
-def _has_wrong_case(survey: Survey, test: str) -> bool:
-    return any(found.test == test and found.outcome == "wrong" for found in survey.cases.values())

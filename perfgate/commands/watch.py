@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 
 from perfgate.commands import findings
@@ -31,7 +32,7 @@ def notice_saves(options: Options) -> Saves:
 def open_watch(options: Options, progress: Progress) -> Iterator[Watch]:
     """Under the configuration as it is now. No process or file outlives the block."""
     bench = Bench(options, progress)
-    base = bench.repository.commit(options.base or "HEAD")
+    base = options.base_in(bench.repository)
     with bench.open() as after:
         watch = Watch(bench, after, base)
         bench.cleanup.callback(watch.dismiss)
@@ -45,6 +46,7 @@ class Watch:
         self._before_failure: str | None = None
         self._surveyed: Surveyed = {}
         self._standbys: dict[Opener, Standby] = {}
+        self._imported: set[str] = set()  # the last parts of the paths of the files that surveys have loaded
         self._workers = 0  # of the before side, to have ready
         self._lingering = contextlib.ExitStack()  # the last wave's workers, which end once the verdict is out
 
@@ -61,7 +63,7 @@ class Watch:
         with bench.round():
             if self._before is None:
                 self.unmark()
-            if failure := self._after.update(changed):
+            if failure := self._after.update(changed, self._imported):
                 problems = [f"The after side {failure}"]
             else:
                 problems = self._compare(result)
@@ -106,6 +108,7 @@ class Watch:
         """Returns its problems."""
         bench, pipeline = self._bench, self._collect()
         sides = pipeline.sides
+        self._imported.update(map(os.path.basename, sides.after.own_files))
         if not sides.after.failure:
             # A file that cannot be collected is a problem, and need not be an error of each case as well.
             trials = pipeline.plan(c for c in pipeline.ids if not case_id.selected(sides.after.broken_modules, c))

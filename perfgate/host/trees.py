@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +22,7 @@ class Tree:
     config: Config
     built_in: Path  # the folder whose build this tree uses: its own, unless it is a mix
     build_seconds: float | None = None
+    made: frozenset[str] = frozenset()  # the files that its build has added, as `code/…` and `site/…`
     build_cached: bool = False
     built_elsewhere: bool = False
     links_outside: bool = False  # it links to a folder of the user's, where Python must leave no bytecode
@@ -72,6 +74,6 @@ def differing_files(one: Tree, other: Tree) -> list[str]:
     return differing_names(one.files, other.files)
 
 
-def differing_names(one: dict[str, bytes], other: dict[str, bytes]) -> list[str]:
+def differing_names(one: Mapping[str, object], other: Mapping[str, object]) -> list[str]:
     """Those that only one has, or whose digests differ."""
     return sorted({name for name, _ in one.items() ^ other.items()})

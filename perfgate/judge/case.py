@@ -149,13 +149,13 @@ def _with_old_benchmark(case: Case, evidence: Evidence, limits: Limits, trust_it
     elif old.verdict in ("wrong", "error"):
         case = replace(case, notes=[*case.notes, f"the old benchmark does not work on the new code: {old.message}"])
     elif old.change is not None:
-        case = _with_worse_metrics(case, old)
+        case = _with_worse_metrics(case, old, "`env`" if evidence.old_env else "the benchmark")
     if old.incomplete and not case.incomplete:
         return replace(case, incomplete=True, message=f"{BY_OLD_BENCHMARK}: {old.message}")
     return case
 
 
-def _with_worse_metrics(case: Case, old: Case) -> Case:
+def _with_worse_metrics(case: Case, old: Case, edited: str) -> Case:
     """Metric by metric, or accepting one benchmark's slowdown would let the other's through."""
     if case.verdict in COMPARED:
         taken = {name: metric for name, metric in old.metrics.items() if _is_worse(metric, case.metrics.get(name))}
@@ -171,9 +171,7 @@ def _with_worse_metrics(case: Case, old: Case) -> Case:
         verdict=combine(metrics),
         metrics=metrics,
         own_metrics=case.metrics,
-        notes=list(
-            dict.fromkeys([*case.notes, *old.notes, "measured with the benchmark as it was before this change"])
-        ),
+        notes=list(dict.fromkeys([*case.notes, *old.notes, f"measured with {edited} as it was before this change"])),
         profile=old.profile or case.profile,
     )
     of_time = ("change", "timer", "bytes", "flops", "items", "reference_ratio", "references", "bound", "bound_share")

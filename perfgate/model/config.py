@@ -19,6 +19,7 @@ from perfgate.percent import parse_percent
 
 CONFIG_FILE = ".github/perfgate.yml"
 BASELINES = "baselines"
+AUTO = "auto"
 MACHINE_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z"
 
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e7)]
@@ -111,7 +112,7 @@ class Config(Rules, kw_only=True):
     csv: Columns | None = None
     better: Better | None = None
     baselines: str = BASELINES
-    scripts: list[str] = []  # each a path or a glob, and its arguments
+    scripts: list[str] = []  # each a path or a glob, and its arguments; AUTO; or `!` and a glob to leave out
     helpers: list[Helper] = []
     references: list[str] = []
     asv: str | bool | None = None  # the path of its configuration; False for none; else it is looked for
@@ -228,6 +229,10 @@ def _inside(path: object) -> str:
 
 
 def _script(entry: object) -> str:
+    if entry == AUTO:
+        return AUTO
+    if isinstance(entry, str) and entry.startswith("!"):
+        return f"!{_inside(entry[1:])}"
     path, *arguments = (shlex.split(entry) if isinstance(entry, str) else None) or [""]
     if not path.endswith((".py", "*")):
         raise ValueError(f"{entry!r} does not begin with a Python file or a glob, as `bench/*.py --size small` does")

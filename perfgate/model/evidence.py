@@ -160,6 +160,7 @@ class Evidence:
     vanished: bool = False  # its script is still there, untouched, and does not reach it
     old_on_new: Found | None = None
     old_timing: Timing | None = None  # of the old benchmark
+    old_env: bool = False  # those two are under the base's `env`, which the change edits
     line: int | None = None
     before_commit: str | None = None  # when it is not the result's
     code: Sameness | None = None  # by the surveys' traces

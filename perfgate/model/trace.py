@@ -11,6 +11,7 @@ ALL_TESTS = ""  # stands for what runs once and serves every test: imports, and 
 @dataclass
 class Trace:
     called: dict[str, Places] = field(default_factory=dict)  # by test
+    beneath: dict[tuple[str, int], Places] = field(default_factory=dict)  # by function, those that ran inside it
     inspected: Places = field(default_factory=set)  # functions that a compiler may have read
     unseen: set[str] = field(default_factory=set)  # tests that may have run more, as in another process
     lost: set[str] = field(default_factory=set)  # tests whose worker ended before it had told all

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 
 from perfgate.host import process
+from perfgate.host.leftovers import walk
 from perfgate.host.scratch import Scratch
 from perfgate.host.trees import Tree
 from perfgate.model.config import CONFIG_FILE
@@ -31,3 +32,14 @@ def build(tree: Tree, env: Mapping[str, str], scratch: Scratch) -> str | None:
             "and without ignored files but those of `data`.\n"
             f"{log.tail(25)}"
         ).strip()
+
+
+def files_made(tree: Tree) -> frozenset[str]:
+    """Without the compiler's intermediate ones, whose names may hold the tree's own path."""
+    folders = {"code": tree.root, "site": tree.site}
+    return frozenset(
+        f"{prefix}/{name}"
+        for prefix, folder in folders.items()
+        for name, entry in walk(folder)
+        if not (entry.is_dir() or name.endswith((".o", ".d")) or (prefix == "code" and name in tree.files))
+    )

@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import datetime
-import hashlib
 import os
-import re
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
 
 from perfgate.errors import PerfgateError
 from perfgate.host.confinement import make_private, make_room
-from perfgate.host.trees import Tree
+from perfgate.host.trees import Tree, differing_names
 from perfgate.model.config import Config
 from perfgate.model.event import Event
-from perfgate.project.build_cache import KeptFolder
+from perfgate.project.build_cache import KeptFolder, Unusable
+from perfgate.project.surroundings import Facts, Surroundings, as_cause, digest_of
 
 _MARK = "a-fork-ran-here"
-_TOOLS = ("cc", "c++", "gcc", "clang", "nvcc", "hipcc", "gfortran", "ld", "cmake", "ninja", "cargo", "rustc", "go")
-# Variables that differ between jobs and shells. Any other may change what a build makes.
-_VOLATILE = re.compile(
-    r"(GITHUB|RUNNER|ACTIONS|INPUT|PERFGATE|PYTEST|SSH|XDG|DBUS|TERM|TMUX|VSCODE|SYSTEMD|GIT_CONFIG)\w*|\w*TOKEN\w*"
-    r"|_|(OLD)?PWD|SHLVL|HOSTNAME|TMPDIR|COLUMNS|LINES|WINDOWID|INVOCATION_ID|JOURNAL_STREAM"
-)
+_FACTS = "facts.json"
+
+
+class RecordsFolder(NamedTuple):
+    path: Path
+    why_new: str  # what sets it apart from the nearest one, if it is new and there are others
 
 
 class Caches:
@@ -83,46 +85,57 @@ class Caches:
             shutil.rmtree(old, ignore_errors=True)
         return folder.resolve() if os.access(folder, os.W_OK) else None
 
-    def build_of(self, tree: Tree, conditions: object) -> KeptFolder | None:
+    def build_of(self, tree: Tree, surroundings: Surroundings) -> KeptFolder | None:
         if not (self._folder and self._keeps_builds and tree.side == "before"):
             return None
-        return KeptFolder(self._folder, "build", tree, tree.folder, [conditions, self._surroundings()])
+        return KeptFolder(self._folder, "build", tree, tree.folder, surroundings)
 
-    def compiled_by(self, tree: Tree, conditions: object) -> KeptFolder | None:
+    def compiled_by(self, tree: Tree, surroundings: Surroundings) -> KeptFolder | None:
         """What the base's code compiles as it runs, with compilers other than Triton."""
         if not self._folder or self.cold or tree.side != "before" or tree.built_elsewhere:
             return None
-        return KeptFolder(self._folder, "compiled", tree, tree.cache, [conditions, self._surroundings()])
+        return KeptFolder(self._folder, "compiled", tree, tree.cache, surroundings)
 
-    def records(self, conditions: object) -> Path | None:
-        """The folder for what this repository's tests have run, under these conditions."""
+    def records(self, facts: Facts) -> RecordsFolder | None:
+        """For what this repository's tests have run, in these surroundings."""
         if not self._folder:
             return None
-        facts = [self._repository, conditions, self._surroundings()]
         month = self._folder / f"records-{self._month}"
         for old in self._folder.glob("records-[0-9][0-9][0-9][0-9]-[0-9][0-9]"):
             if old.name < month.name:
                 shutil.rmtree(old, ignore_errors=True)
+        prefix = digest_of(self._repository)
+        folder = month / f"{prefix}-{digest_of(sorted(facts.items()))}"
         try:
             make_private(month)
+            others = [] if folder.exists() else [_facts_in(file) for file in month.glob(f"{prefix}-*/{_FACTS}")]
+            folder.mkdir(exist_ok=True)
+            (folder / _FACTS).write_bytes(msgspec.json.encode(facts))
         except OSError:
             return None
-        return month / hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+        changed = min((differing_names(other, facts) for other in others if other), key=len, default=None)
+        return RecordsFolder(folder, as_cause(changed) if changed else "")
+
+    def restore(self, folder: KeptFolder, otherwise: str) -> float | None:
+        """As `KeptFolder.restore`. `otherwise` tells the user what is done where an entry cannot be trusted."""
+        try:
+            return folder.restore()
+        except Unusable as cause:
+            self._warnings.append(f"{otherwise}, because {cause}.")
+            return None
 
     def keep(self, folder: KeptFolder, seconds: float) -> None:
         try:
             folder.store(seconds)
-        except OSError as error:
+        except (OSError, UnicodeError) as error:
             self._warnings.append(f"The base's build was not kept; check `build_cache`: {str(error)[:300]}")
 
-    def _surroundings(self) -> list[object]:
-        """The month stands for what cannot be seen, such as the system's headers."""
-        variables = sorted(item for item in os.environ.items() if not _VOLATILE.fullmatch(item[0]))
-        tools = [Path(path) for path in map(shutil.which, _TOOLS) if path]
-        data = [self._repository / path for path in self._config.data]
-        files = [*tools, *data, *(file for folder in data for file in sorted(folder.rglob("*")))]
-        stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
-        return [variables, stamps, self._config.env, self._month]
+
+def _facts_in(file: Path) -> Facts:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=Facts)
+    except msgspec.DecodeError:
+        return {}
 
 
 def _this_event() -> Event:

@@ -13,7 +13,7 @@ from perfgate.model.config import CONFIG_FILE, Config, Override, Rules, parse_co
 from perfgate.model.files import decode_text
 from perfgate.project import asv
 from perfgate.project.git import Repository
-from perfgate.project.harnesses import asv_folders, scripts_of
+from perfgate.project.harnesses import asv_folders, listed_scripts, named_entries, scripts_of
 from perfgate.project.suite import discover, is_written_for_the_gate
 
 _WORKFLOWS = ".github/workflows"
@@ -67,7 +67,7 @@ def _without_selection(arguments: list[str]) -> list[str]:
 def benchmark_paths(tree: Tree) -> list[str]:
     """Of every kind. An asv suite that was only found is left out if `benchmarks` says what to run."""
     config = tree.config
-    scripts = [command[0] for entry in config.scripts for command in scripts_of(tree, entry).values()]
+    scripts = [command[0] for command in listed_scripts(tree).values()]
     suites = asv_folders(tree) if config.benchmarks is None or config.asv else []
     return list(
         dict.fromkeys([*(discover(tree) if config.benchmarks is None else config.benchmarks), *scripts, *suites])
@@ -79,7 +79,7 @@ def require_paths(tree: Tree) -> None:
         for path in paths or ():
             if not tree.config.build and not (tree.root / case_id.module_of(path)).exists():
                 raise PerfgateError(f"{CONFIG_FILE}: `{key}` lists {path}, which is missing or ignored by git")
-    for entry in tree.config.scripts:
+    for entry in named_entries(tree.config.scripts):
         if not scripts_of(tree, entry):
             raise PerfgateError(f"{CONFIG_FILE}: `scripts` lists {entry}, and no script that git sees matches that")
     if isinstance(tree.config.asv, str):

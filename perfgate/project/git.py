@@ -111,11 +111,34 @@ class Repository:
             remedy = "check the spelling (`git branch -a` lists the branches), or `git fetch` it"
         raise PerfgateError(f"unknown ref {ref!r}; {remedy}")
 
+    def base_commit(self, ref: str) -> str:
+        """A branch stands for the commit where the working tree left it. A hash or a tag stands for itself."""
+        commit = self.commit(ref)
+        name = self.text("rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", ref)
+        return self.merge_base(commit, ref) if name.startswith(("refs/heads/", "refs/remotes/")) else commit
+
+    def merge_base(self, commit: str, name: str) -> str:
+        """With the working tree, which during a merge has two parents. `name` is what the user calls the commit."""
+        heads = [self.commit("HEAD"), *filter(None, [self.find_commit("MERGE_HEAD")])]
+        if commit in self.parents(heads[0]):  # which a shallow clone knows too
+            return commit
+        try:
+            return self.text("merge-base", commit, *heads)
+        except GitError:
+            remedy = "run `git fetch --unshallow`, or give" if self.is_shallow() else "give"
+            raise PerfgateError(
+                f"no commit is known where this branch left {name}; {remedy} --base {commit[:12]} for its newest one"
+            ) from None
+
     def fetch(self, ref: str) -> str:
         """From `origin`. Returns the commit."""
         depth = ["--depth=1"] if self.is_shallow() else []
         self.run("fetch", "--no-tags", "--recurse-submodules=no", *depth, "--end-of-options", "origin", ref)
         return self.commit("FETCH_HEAD")
+
+    def has_fetched_a_branch(self) -> bool:
+        """In the last `fetch`, as opposed to a tag or a commit."""
+        return b"\tbranch '" in (self.root / self.text("rev-parse", "--git-path", "FETCH_HEAD")).read_bytes()
 
     def promisors(self) -> list[str]:
         """The remotes that hold what a partial clone has left out."""

@@ -3,23 +3,50 @@
 from __future__ import annotations
 
 import contextlib
+import fnmatch
+import functools
 import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from perfgate.errors import PerfgateError
 from perfgate.host.trees import Tree
 from perfgate.model import case_id
-from perfgate.model.config import Helper
+from perfgate.model.config import AUTO, Helper
 from perfgate.model.selection import Selection
 from perfgate.project import asv
 from perfgate.project.subprojects import by_project
-from perfgate.project.suite import discover_in, takes_a_fixture
+from perfgate.project.suite import discover_in, discover_scripts, takes_a_fixture
 from perfgate.project.timing_code import TimingCode
 
 _FOR_PYTEST = re.compile(r"(test_.*|.*_test|conftest)\.py")
+
+
+def listed_scripts(tree: Tree) -> dict[str, list[str]]:
+    """By test, each file that `scripts` runs, and its arguments."""
+    entries = tree.config.scripts
+    scripts = {test: argv for entry in named_entries(entries) for test, argv in scripts_of(tree, entry).items()}
+    if AUTO in entries:
+        named = {argv[0] for argv in scripts.values()}
+        found = _found_scripts(tree.root, frozenset(tree.files.items()), tuple(tree.config.helpers))
+        scripts |= {f"{file}::main": [file] for file in found if file not in named}
+    return {test: argv for test, argv in scripts.items() if not is_left_out(argv[0], entries)}
+
+
+def named_entries(entries: Sequence[str]) -> list[str]:
+    return [entry for entry in entries if entry != AUTO and not entry.startswith("!")]
+
+
+def is_left_out(file: str, entries: Sequence[str]) -> bool:
+    return any(fnmatch.fnmatchcase(file, entry[1:]) for entry in entries if entry.startswith("!"))
+
+
+@functools.lru_cache(8)
+def _found_scripts(root: Path, files: frozenset[tuple[str, bytes]], helpers: tuple[Helper, ...]) -> list[str]:
+    return discover_scripts(root, (name for name, _ in files), helpers)
 
 
 def scripts_of(tree: Tree, entry: str) -> dict[str, list[str]]:
@@ -62,7 +89,7 @@ class Harnesses:
     @classmethod
     def of(cls, trees: Sequence[Tree]) -> Harnesses:
         configs = [tree.config for tree in trees]
-        scripts = (scripts_of(tree, entry) for tree in trees for entry in tree.config.scripts)
+        scripts = map(listed_scripts, trees)
         patterns = dict.fromkeys(pattern for config in configs for pattern in config.references)
         return cls(
             {test: command for found in scripts for test, command in found.items()},
@@ -100,7 +127,8 @@ class Harnesses:
         """In the selected folders."""
         code, known = TimingCode(tree.root, self.helpers), {command[0] for command in self.scripts.values()}
         known.update(map(case_id.module_of, paths))
-        return [file for file in _python_files(tree, paths) if file not in known and _is_script(tree, file, code)]
+        files = (file for file in _python_files(tree, paths) if not is_left_out(file, tree.config.scripts))
+        return [file for file in files if file not in known and _is_script(tree, file, code)]
 
     def _is_of_asv(self, tree: Tree, file: str) -> bool:
         inside = case_id.selected(self.asv_folders, file)

@@ -16,7 +16,7 @@ from perfgate.errors import PerfgateError
 from perfgate.host.confinement import is_behind_link, leads_outside, make_room
 from perfgate.host.scratch import Scratch
 from perfgate.host.trees import Tree
-from perfgate.model.config import CONFIG_FILE, Config
+from perfgate.model.config import Config
 from perfgate.project.export import Exporter
 from perfgate.project.git import Repository
 from perfgate.project.versions import add_version_files, version_at
@@ -44,6 +44,15 @@ def snapshot_commit(
     return _indexed(tree, repository)
 
 
+def copy_sources(repository: Repository, scratch: Scratch, tree: Tree) -> Tree:
+    """A snapshot like this one, without what a build or a benchmark has added to it."""
+    copy = _new_tree(scratch, tree.side, tree.commit, tree.config)
+    for name in (name for name in tree.files if os.path.lexists(tree.root / name)):
+        _copy(tree.root / name, copy.root, name)
+    copy.configured = tree.configured
+    return _indexed(copy, repository)
+
+
 def refresh(tree: Tree, repository: Repository, names: Iterable[str]) -> None:
     """Bring these files of a snapshot of the working tree up to date, so that a build and Python see that they are."""
     for name in (name for name in names if not is_behind_link(tree.root, name)):
@@ -58,7 +67,7 @@ def refresh(tree: Tree, repository: Repository, names: Iterable[str]) -> None:
             os.utime(path, follow_symlinks=False)
             tree.files[name] = _digest(path)
         elif tree.files.pop(name, None):
-            _vacate(tree.root, name)
+            vacate(tree.root, name)
     tree.files_have_changed()
 
 
@@ -92,6 +101,8 @@ def _indexed(tree: Tree, repository: Repository) -> Tree:
 
 def _relink(link: Path, root: Path, repository: Path) -> None:
     target = Path(os.path.normpath(repository / link.parent.relative_to(root) / os.readlink(link)))
+    if not target.is_relative_to(repository) and (real := Path(os.path.realpath(target))).is_relative_to(repository):
+        target = real  # it names the working tree by another path
     if target.is_relative_to(repository):
         target = Path(os.path.relpath(root / target.relative_to(repository), link.parent))
     link.unlink()
@@ -100,7 +111,7 @@ def _relink(link: Path, root: Path, repository: Path) -> None:
 
 def _copy(source: Path, root: Path, name: str) -> None:
     try:
-        shutil.copy2(source, _vacate(root, name), follow_symlinks=False)
+        shutil.copy2(source, vacate(root, name), follow_symlinks=False)
     except OSError as error:
         raise PerfgateError(
             f"cannot copy {source} to the scratch folder: {error.strerror}; "
@@ -108,26 +119,13 @@ def _copy(source: Path, root: Path, name: str) -> None:
         ) from None
 
 
-def _vacate(root: Path, name: str) -> Path:
+def vacate(root: Path, name: str) -> Path:
     path = make_room(root, name)
     if os.path.isdir(path) and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
     return path
-
-
-def link_data(tree: Tree, repository: Repository, paths: Iterable[str]) -> None:
-    """Give the tree the working tree's ignored files under `paths`. They may be large, so they are linked."""
-    for path in paths:
-        if not (repository.root / path).exists():
-            raise PerfgateError(f"{CONFIG_FILE}: `data` lists {path}, which is missing; fetch it before the gate runs")
-        # git names the outermost folder that it ignores whole, which may be above `path`.
-        related = (n for n in map(Path, repository.ignored()) if n.is_relative_to(path) or Path(path).is_relative_to(n))
-        for name in (max(str(name), path, key=len) for name in related):
-            if not os.path.lexists(tree.root / name):
-                _vacate(tree.root, name).symlink_to(repository.root / name)
-    tree.links_outside = has_links_outside(tree)
 
 
 def has_links_outside(tree: Tree) -> bool:
@@ -169,6 +167,6 @@ def mix(scratch: Scratch, code: Tree, benchmarks: Tree, files: Iterable[str]) ->
         if source.is_symlink() or os.path.isfile(source):
             _copy(source, tree.root, name)
         elif os.path.lexists(tree.root / name):
-            _vacate(tree.root, name)
+            vacate(tree.root, name)
     tree.links_outside |= has_links_outside(tree)
     return tree

@@ -55,6 +55,13 @@ def discover_in(root: Path, files: Iterable[str], helpers: Iterable[Helper] = ()
     return found
 
 
+def discover_scripts(root: Path, files: Iterable[str], helpers: Iterable[Helper] = ()) -> list[str]:
+    """Those that call a timing helper, and whose paths say that they are benchmarks."""
+    code = TimingCode(root, helpers)
+    named = (file for file in sorted(files) if file.endswith(".py") and re.search("bench|perf", file))
+    return [file for file in named if code.is_script(file) and not takes_a_fixture(root / file)]
+
+
 def _takes_benchmark(text: bytes) -> bool:
     return (b"benchmark" in text or b"perf" in text) and bool(_TAKES_BENCHMARK.search(text))
 

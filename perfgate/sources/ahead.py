@@ -24,7 +24,8 @@ _LEAST_TASKS = 6  # for a process, which must first import the project
 
 class Task(msgspec.Struct):
     signature: Signature
-    target: int | None  # None asks for a digest of the source
+    target: int
+    compiles: bool = True  # or else it asks for a digest of the intermediate code
 
 
 class Reply(msgspec.Struct):
@@ -83,7 +84,7 @@ class _Compiler:
             return replies
         what = f"ran past {timeout:g} s" if status is None else process.describe_exit(status)
         message = readable(f"the process {what}\n{self.log.tail(5)}".strip())
-        if rest[0].target is None:
+        if not rest[0].compiles:
             return [*replies, *(Reply(broken=message) for _ in rest)]
         return [*replies, Reply(error=message), *ask(self.runtime, [self.tree], rest[1:], timeout)[0]]
 

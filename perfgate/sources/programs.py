@@ -131,7 +131,7 @@ class ProgramSource:
         shell = ["bash", "-e", "-o", "pipefail", "-c", f"exec >{shlex.quote(str(printed))}\n{command.run}"]
         with contextlib.closing(process.Log(runtime.scratch.fresh("logs"))) as log:
             limit = min(clock.timeout, clock.remaining())
-            status = process.run(shell, tree.root, runtime.environment(tree), log, limit)
+            status = process.run(shell, tree.root, runtime.program_environment(tree), log, limit)
             if status is None:
                 clock.check()
             if status != 0:

@@ -181,12 +181,20 @@ class Runtime:
         env[SIDE_VARIABLE] = json.dumps(asdict(side))
         return env
 
+    def program_environment(self, tree: Tree) -> dict[str, str]:
+        """Triton's cache is shared only by processes in which the gate completes its keys."""
+        env = self.environment(tree)
+        if env["TRITON_CACHE_DIR"] == str(self._compiled):
+            env["TRITON_CACHE_DIR"] = str(tree.cache / _CACHES["TRITON_CACHE_DIR"])
+        return env
+
     def parent_environment(self, tree: Tree) -> dict[str, str]:
         """The part that must be set before the interpreter starts, with nothing of the side's on the import path."""
         side, shared = self.environment(tree), self.shared_environment()
         for name in {*self._variables_of(tree), "LD_LIBRARY_PATH"} & set(side):
-            # A value that names the side's own folders can wait until after the fork, unless the loader reads it.
-            if name.startswith("LD_") or str(self.scratch.root) not in side[name]:
+            # Only the search paths and an empty cache can wait until after the fork: a library may read any other.
+            can_wait = name in ("PATH", "PYTHONPATH") or side[name].startswith(side["PERFGATE_CACHE"])
+            if not can_wait or str(self.scratch.root) not in side[name]:
                 shared[name] = side[name]
         outside = [entry for entry in side["PYTHONPATH"].split(os.pathsep) if os.path.isabs(entry)]
         shared["PYTHONPATH"] = os.pathsep.join(e for e in outside if not e.startswith(str(self.scratch.root / "trees")))

@@ -35,11 +35,22 @@ class Survey:
     # By case, each timed worker's seconds in the project's imports, as far as that case.
     imports: dict[str, list[float]] = field(default_factory=dict)
     own_helpers: set[str] = field(default_factory=set)  # of the configuration's, those that were found
-    sets_variables: bool = False  # which libraries read on import, so that no parent may import those for it
     versions: dict[str, str] = field(default_factory=dict)
     shareable: dict[str, str] = field(default_factory=dict)  # libraries that a parent may import for it
     library_parts: list[str] = field(default_factory=list)  # and more of those, in the order of their loading
+    imported_late: set[str] = field(default_factory=set)  # by some worker, which may have set a variable for them
     trace: Trace = field(default_factory=Trace)
+
+    @property
+    def suits_preloading(self) -> bool:
+        """False if one of its workers needs to import for itself what another does not."""
+        return self.imported_late.isdisjoint([*self.shareable, *self.library_parts])
+
+    @property
+    def has_finished(self) -> bool:
+        """Nothing failed or was killed, so nothing that it compiled can be half done."""
+        outcomes = {found.outcome for found in [*self.cases.values(), *self.cut_short.values()]}
+        return not (self.failure or self.broken_modules or self.trace.lost or outcomes & {"error", "unreached"})
 
     def source_of(self, test: str) -> Source:
         return next(source for source in self.sources if source.holds(test))

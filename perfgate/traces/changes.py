@@ -9,12 +9,12 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from perfgate.host.trees import Tree, differing_names
-from perfgate.layout import is_compiled_source, is_document, is_library, is_test_file
+from perfgate.layout import is_compiled_source, is_document, is_library, is_test_file, suite_folder
 from perfgate.model import baseline
-from perfgate.traces.edits import Edit
+from perfgate.traces.edits import ConcernsAll, changed_parts
 from perfgate.traces.files import CODE, GENERATED, Files
 from perfgate.traces.modules import EFFECTS, parse
-from perfgate.traces.program import Part, Program, module_of
+from perfgate.traces.program import Part, Program
 from perfgate.traces.record import Record
 
 
@@ -31,6 +31,7 @@ class Changes:
             if not name.startswith(GENERATED) and (source := self._files.read(name)) != old
         }
         self._parts: set[Part] = set()
+        self._reach = functools.cache(self._reach_of)  # a test's parameters mostly run the same functions
         self._rebuilt = False  # some library differs, if only in its layout
         self.doubt = self._of_other_files(has_only_moved) or self._of_sources()  # why all tests count as changed
 
@@ -54,10 +55,11 @@ class Changes:
             return False
         return all(has_the_same_syntax(self._record.sources[name], new) for name, new in self._edited.items())
 
-    @functools.cached_property
-    def _reach(self) -> Callable[[frozenset[Part]], set[Part]]:
-        """A test's parameters mostly run the same functions."""
-        return functools.cache(functools.partial(self._program.reach, with_callees=True))
+    def _reach_of(self, called: frozenset[Part]) -> set[Part]:
+        """With all that ran, in any test, under a function that may have kept its result for this one."""
+        parts = self._program.reach(called, with_callees=True)
+        kept = set().union(*(beneath for keeper, beneath in self._record.kept_by if keeper in parts))
+        return parts if kept <= parts else self._program.reach(parts | kept, with_callees=True)
 
     def _of_other_files(self, has_only_moved: Callable[[str], bool]) -> str:
         for name, digest in sorted(self._record.others.items()):
@@ -67,6 +69,8 @@ class Changes:
                 if not (self._files.path_of(name).is_file() and has_only_moved(name)):
                     return f"the machine code of {_shown(name)} has changed"
                 self._rebuilt = True
+        if made := sorted(self._record.made ^ self._tree.made):
+            return f"the build makes other files, as {_shown(made[0])}"
         unknown = (name for name in self._differing if not self._is_accounted_for(name))
         return next((f"the records cannot show what {name} affects" for name in unknown), "")
 
@@ -75,8 +79,8 @@ class Changes:
         record, tree = self._record, self._tree
         if CODE + name in record.sources or CODE + name in record.others or is_inert(name, tree):
             return True
-        if name.endswith((".py", ".pyi")):  # a new one may be found without being named, as conftest.py is
-            return name in record.snapshot or is_test_file(os.path.basename(name))
+        if name.endswith((".py", ".pyi")):  # code may look for a file, and load only what it finds
+            return (name in record.snapshot and name in tree.files) or _is_a_test_file(name)
         is_built = bool(tree.config.build or tree.built_elsewhere) and any(map(is_library, record.others))
         return is_compiled_source(name) and is_built and not record.compiles
 
@@ -86,8 +90,9 @@ class Changes:
             if source is None and name not in record.test_files:
                 return f"{_shown(name)} is gone"
             try:
-                edit = Edit(record, self._program, name, module_of(source or b""))
-                self._parts |= {(name, part) for part in edit.changed_parts()}
+                self._parts |= {(name, part) for part in changed_parts(record, self._program, name, source or b"")}
+            except ConcernsAll as edit:
+                return f"{_shown(name)} {edit}"
             except (SyntaxError, RecursionError):
                 return f"{_shown(name)} cannot be followed as Python"
         if not self._parts:
@@ -104,6 +109,11 @@ class Changes:
             what = f"`{part.removesuffix('()')}` in {_shown(name)}" if part else _shown(name)
             return f"{what} has changed what runs on import, or for all tests"
         return ""
+
+
+def _is_a_test_file(name: str) -> bool:
+    last = os.path.basename(name)
+    return is_test_file(last) and (last.startswith("test_") or suite_folder(name) is not None)
 
 
 def is_inert(name: str, tree: Tree) -> bool:

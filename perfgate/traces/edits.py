@@ -1,87 +1,71 @@
-"""Which parts of a Python file an edit has changed."""
+"""Which parts of a Python file an edit has changed.
+
+A trace shows who calls a function, so an edit inside a function's body concerns those tests. Nothing shows what
+becomes of a statement that runs on import, or of a name that code may look up, so any other edit concerns all tests.
+"""
 
 from __future__ import annotations
 
 import ast
-import os
 import re
-import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
 
-from perfgate.traces.modules import EFFECTS, Module, is_function
-from perfgate.traces.program import Program
+from perfgate.traces.effects import effects_in, writes_module_state
+from perfgate.traces.modules import EFFECTS, Module, is_function, parse
+from perfgate.traces.program import Program, module_of
 from perfgate.traces.record import Record
-from perfgate.traces.syntax import form_of
+from perfgate.traces.syntax import Function, form_of, in_scope, is_idle
 
-_TEST = re.compile(r"(test|time|timeraw|track|mem|peakmem)(_|$)|Test|Time")
-
-
-@dataclass
-class Edit:
-    record: Record
-    program: Program
-    file: str
-    new: Module
-
-    def changed_parts(self) -> set[str]:
-        """What may have reached other code by no name at all counts as an effect of importing the file."""
-        old, new = self.program.module(self.file), self.new
-        changed = set()
-        for name in old.parts.keys() | new.parts.keys():
-            annotated = (self.file, name) in self.record.inspected
-            if old.form(name, annotated) != new.form(name, annotated):
-                changed.add(name)
-        # No import leads to a file that `exec` ran, or whose module's name another file has taken.
-        is_nameless = self.file not in self.record.modules.values() and self.file not in self.record.test_files
-        if any(is_nameless or self._may_act_unnamed(old, name) for name in changed if name != EFFECTS):
-            changed.add(EFFECTS)
-        return changed
-
-    def _may_act_unnamed(self, old: Module, part: str) -> bool:
-        name, new = part.removesuffix("()"), self.new
-        if "." in name:  # a method is its class's affair
-            return False
-        if name in old.imports or name in new.imports:
-            return self._loads_other_modules(old, name)
-        holds_tests = self.file in self.record.test_files or os.path.basename(self.file) == "conftest.py"
-        if holds_tests and _TEST.match(name):
-            return False
-        if name not in old.words | new.words:
-            if list(map(form_of, old.head(name))) != list(map(form_of, new.head(name))):  # it may register itself
-                return True
-            if not is_function(part) and (holds_tests or name.startswith("__")):  # Python or pytest looks for it
-                return True
-        is_traced = f"{name}()" in old.parts and (self.file, f"{name}()") not in self.record.inspected
-        return part in old.parts and not is_traced and not self.program.is_named(name)
-
-    def _loads_other_modules(self, old: Module, name: str) -> bool:
-        """It imports one that was not loaded, or drops an import that may have been there for its effects."""
-        before, after = set(self._modules(old, name)), set(self._modules(self.new, name))
-        if not all(map(self._was_loaded, after - before)):
-            return True
-        still = {module for bound in self.new.imports for module in self._modules(self.new, bound)}
-        return name not in old.words and not all(map(_is_standard, before - still))
-
-    def _modules(self, module: Module, name: str) -> Iterator[str]:
-        for statement in module.imports.get(name, ()):
-            yield (origin := self.program.imported_by(self.file, statement))
-            inner = f"{origin}.{statement.names[0].name}"
-            if isinstance(statement, ast.ImportFrom) and self._is_a_module(inner):
-                yield inner
-
-    def _is_a_module(self, name: str) -> bool:
-        """Of the project's, loaded or not."""
-        path = name.replace(".", "/")
-        files = (f"/{file}" for file in self.record.snapshot)
-        return name in self.record.modules or any(f.endswith((f"/{path}.py", f"/{path}/__init__.py")) for f in files)
-
-    def _was_loaded(self, module: str) -> bool:
-        top = module.partition(".")[0]
-        if any(name.partition(".")[0] == top for name in self.record.modules):
-            return module in self.record.modules
-        return top in self.record.packages or _is_standard(module)
+_TEST = re.compile(r"(test|time|timeraw|track|mem|peakmem)(_|$)")
+_READS_DOCSTRINGS = re.compile(rb"__doc__(?! *=[^=])|getdoc")
 
 
-def _is_standard(module: str) -> bool:
-    return module.partition(".")[0] in sys.stdlib_module_names
+class ConcernsAll(Exception):
+    """The message says what the edit does, and follows the file's name."""
+
+
+def changed_parts(record: Record, program: Program, file: str, source: bytes) -> set[str]:
+    """Raises ConcernsAll, or SyntaxError."""
+    earlier, holds_tests = record.sources[file], file in record.test_files
+    old, new = program.module(file), module_of(source)
+    if _docstrings(earlier) != _docstrings(source) and any(map(_READS_DOCSTRINGS.search, record.sources.values())):
+        raise ConcernsAll("has changed in a docstring, and the project reads docstrings")
+    changed = {name for name in old.parts.keys() | new.parts.keys() if old.form(name) != new.form(name)}
+    if _outline(earlier, holds_tests) != _outline(source, holds_tests):
+        if not holds_tests or (source and effects_in(earlier) != effects_in(source)):
+            raise ConcernsAll("has changed outside the bodies of its functions")
+        changed.add(EFFECTS)  # which all its own tests depend on
+    for part in filter(is_function, sorted(changed)):
+        name = part.removesuffix("()")
+        if any(map(writes_module_state, [*old.parts.get(part, ()), *new.parts.get(part, ())])):
+            raise ConcernsAll(f"has changed in `{name}`, which leaves state behind")
+        if part in old.parts and part in new.parts and _imports(old, part) != _imports(new, part):
+            raise ConcernsAll(f"has changed what `{name}` imports")
+        is_nameless = file not in record.modules.values() or not program.is_named(name.rpartition(".")[2])
+        if (file, part) in record.inspected and not holds_tests and is_nameless:
+            raise ConcernsAll(f"has changed in `{name}`, which a compiler reads and no code names")
+    return changed
+
+
+def _outline(source: bytes, holds_tests: bool) -> str:
+    """All but the bodies of its functions. A test's definition is that test's own affair."""
+    module = parse(source)
+    blocks: list[ast.AST] = [module]
+    for block in blocks:
+        for node in in_scope(getattr(block, "body", [])):
+            if isinstance(node, Function):
+                node.body = []
+            elif isinstance(node, ast.ClassDef):
+                blocks.append(node)
+    return form_of(ast.Module([node for node in module.body if not (holds_tests and _is_a_test(node))], []))
+
+
+def _is_a_test(node: ast.stmt) -> bool:
+    return isinstance(node, Function) and bool(_TEST.match(node.name))
+
+
+def _docstrings(source: bytes) -> list[str]:
+    return [ast.dump(node) for node in ast.walk(parse(source)) if isinstance(node, ast.Expr) and is_idle(node)]
+
+
+def _imports(module: Module, function: str) -> list[str]:
+    return list(map(form_of, module.mentions(function).imports))

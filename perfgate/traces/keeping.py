@@ -15,7 +15,7 @@ from perfgate.model.files import replace_file
 from perfgate.traces.record import Record
 
 _KEPT = 8
-_SUFFIX = ".record-1"  # a new number leaves older records unused
+_SUFFIX = ".record-2"  # a new number leaves older records unused
 
 
 def nearest(folder: Path, tree: Tree) -> Record | None:

@@ -83,15 +83,8 @@ class Module:
         used = (name for name in self.parts if name not in self.imports)
         return set().union(*(self.mentions(name).words for name in used))
 
-    def form(self, name: str, annotated: bool = True) -> list[str]:
-        return [form_of(node, annotated) for node in self.parts.get(name, ())]
-
-    def head(self, name: str) -> list[ast.AST]:
-        """What its definition calls: decorators, and a class's bases."""
-        nodes = [*self.parts.get(name, ()), *self.parts.get(f"{name}()", ())]
-        return [
-            part for node in nodes for key in ("decorator_list", "bases", "keywords") for part in getattr(node, key, ())
-        ]
+    def form(self, name: str) -> list[str]:
+        return list(map(form_of, self.parts.get(name, ())))
 
     def is_class(self, name: str) -> bool:
         return any(isinstance(node, ast.ClassDef) for node in in_scope(self.parts.get(name, ())))

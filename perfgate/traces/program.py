@@ -117,7 +117,7 @@ class Program:
         module, (name, *rest) = self.module(file), mention.names
         links.parts.add((file, name))
         if (function := (file, f"{name}()"))[1] in module.parts:
-            if function in self._inspected or _keeps_results(module, name):
+            if function in self._inspected or _is_cached(module, name):
                 links.parts.add(function)
             elif mention.called:
                 links.callees.add(function)
@@ -150,5 +150,7 @@ class Program:
             self._enter(inner, Mention(mention.names[1:], mention.called), links)
 
 
-def _keeps_results(module: Module, function: str) -> bool:
-    return any("cache" in ast.unparse(decorator) for decorator in module.head(function))
+def _is_cached(module: Module, function: str) -> bool:
+    """Then a later test gets its result without calling it."""
+    decorators = (one for node in module.parts[f"{function}()"] for one in getattr(node, "decorator_list", ()))
+    return any("cache" in ast.unparse(decorator) for decorator in decorators)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 import msgspec
 
 from perfgate.host.trees import Tree
-from perfgate.layout import is_library
+from perfgate.layout import is_library, suite_folder
 from perfgate.model import case_id
 from perfgate.model.trace import ALL_TESTS, Places, Trace
+from perfgate.traces.effects import may_keep_results
 from perfgate.traces.files import CODE, GENERATED, Files
 from perfgate.traces.modules import EFFECTS
 from perfgate.traces.program import Part, module_of
@@ -24,12 +25,14 @@ class Record(msgspec.Struct, kw_only=True, dict=True):
     snapshot: dict[str, bytes]  # as `Tree.files`
     sources: dict[str, bytes]  # the Python files that were loaded
     others: dict[str, bytes]  # a digest of each library that was loaded, and of each file that was read
+    made: frozenset[str]  # as `Tree.made`
     compiles: bool  # libraries were made as the tests ran
     modules: dict[str, str]
     packages: set[str]
     inspected: set[Part]
     shared: set[Part]  # what ran for all tests
     tests: dict[str, set[Part]]
+    kept_by: list[tuple[Part, set[Part]]]  # each function that may keep results, with all that ran under it
     unseen: set[str]  # tests that may have run more
     listed: list[str] = []  # all the tests that `selection` selects
     selection: str | None = None
@@ -61,6 +64,12 @@ def record_of(tree: Tree, trace: Trace, tests: Collection[str], loaded: Iterable
     def parts(found: Places) -> set[Part]:
         return {part for place in found for part in parts_at(*place)}
 
+    def keepers_at(path: str, line: int) -> Iterator[Part]:
+        for name, part in parts_at(path, line):
+            is_a_harness = name.startswith(CODE) and suite_folder(name.removeprefix(CODE)) is not None
+            if any(may_keep_results(function, is_a_harness) for function in module_of(sources[name]).parts[part]):
+                yield name, part
+
     others = (code | names_of(trace.read)) - sources.keys()
     traced = [test for test in tests if test in trace.called and test not in trace.lost]
     try:
@@ -68,12 +77,14 @@ def record_of(tree: Tree, trace: Trace, tests: Collection[str], loaded: Iterable
             snapshot=tree.files,
             sources=sources,
             others={name: files.digest(name) for name in others if not name.startswith(GENERATED)},
+            made=tree.made,
             compiles=any(name.startswith(GENERATED) and is_library(name) for name in others),
             modules={module: name for module, path in trace.modules.items() if (name := files.name_of(path))},
             packages=trace.packages,
             inspected=parts(trace.inspected),
             shared=parts(trace.called.get(ALL_TESTS, set())),
             tests={test: parts(trace.called[test]) | _own_parts(test, sources) for test in traced},
+            kept_by=[(part, parts(under)) for place, under in trace.beneath.items() for part in keepers_at(*place)],
             unseen=set(traced) if ALL_TESTS in trace.unseen else trace.unseen.intersection(traced),
         )
     except SyntaxError:  # the benchmarks' Python may be newer than this one
@@ -97,6 +108,9 @@ def with_earlier(record: Record, earlier: Record, tests: Collection[str], tree: 
     }
     current = {name: files.read(name) for name in earlier.sources if not name.startswith(GENERATED)}
     sources = generated | {name: source for name, source in current.items() if source is not None} | record.sources
+    kept_by: dict[Part, set[Part]] = {}
+    for keeper, beneath in [*earlier.kept_by, *record.kept_by]:
+        kept_by.setdefault(keeper, set()).update(part for part in beneath if part[0] in sources)
     return msgspec.structs.replace(
         record,
         sources=sources,
@@ -108,5 +122,6 @@ def with_earlier(record: Record, earlier: Record, tests: Collection[str], tree: 
         inspected={part for part in earlier.inspected if part[0] in sources} | record.inspected,
         shared={part for part in earlier.shared if part[0] in sources} | record.shared,
         tests=kept | record.tests,
+        kept_by=list(kept_by.items()),
         unseen=earlier.unseen.intersection(kept) | record.unseen,
     )

@@ -84,22 +84,17 @@ def _parameters(node: ast.AST) -> set[str]:
     return {inner.arg for inner in ast.walk(node) if isinstance(inner, ast.arg)}
 
 
-def form_of(node: ast.AST, annotated: bool = True) -> str:
-    """The same for code that differs only in layout, comments, docstrings and the names of its variables.
-
-    Unless it is `annotated`, a plain function's annotations are left out too.
-    """
+def form_of(node: ast.AST) -> str:
+    """The same for code that differs only in layout, comments, docstrings and the names of its variables."""
     if not isinstance(node, Function):
-        return _Form(set(), annotated=True).of(node)
+        return _Form(set()).of(node)
     inner = list(ast.walk(node))
-    has_class = any(isinstance(part, ast.ClassDef) for part in inner)
-    annotated = annotated or has_class or any(isinstance(part, Function) and part.decorator_list for part in inner)
-    if has_class or any(isinstance(part, ast.Name) and part.id in _SEE_LOCALS for part in inner):
-        return _Form(set(), annotated).of(node)
+    if any(isinstance(part, ast.ClassDef) or (isinstance(part, ast.Name) and part.id in _SEE_LOCALS) for part in inner):
+        return _Form(set()).of(node)
     outside = {
         part.id for head in [*node.decorator_list, node.args] for part in ast.walk(head) if isinstance(part, ast.Name)
     }
-    return _Form(_variables(node) - outside - _bound_otherwise(inner), annotated).of(node)
+    return _Form(_variables(node) - outside - _bound_otherwise(inner)).of(node)
 
 
 def _bound_otherwise(nodes: Iterable[ast.AST]) -> set[str | None]:
@@ -115,8 +110,8 @@ def _bound_otherwise(nodes: Iterable[ast.AST]) -> set[str | None]:
 
 
 class _Form:
-    def __init__(self, variables: set[str], annotated: bool) -> None:
-        self._variables, self._numbers, self._annotated = variables, dict[str, int](), annotated
+    def __init__(self, variables: set[str]) -> None:
+        self._variables, self._numbers = variables, dict[str, int]()
 
     def of(self, node: object) -> str:
         if isinstance(node, list):
@@ -125,10 +120,7 @@ class _Form:
             return hex(node) if type(node) is int else repr(node)  # Python refuses to write a long one in decimal
         if isinstance(node, ast.Name) and node.id in self._variables:
             return f"#{self._numbers.setdefault(node.id, len(self._numbers))}"
-        if isinstance(node, ast.AnnAssign) and node.value and not self._annotated:
-            node = ast.Assign([node.target], node.value)
-        left_out = ("kind", "type_comment") if self._annotated else ("kind", "type_comment", "annotation", "returns")
-        values = (self.of(value) for name, value in ast.iter_fields(node) if name not in left_out)
+        values = (self.of(value) for name, value in ast.iter_fields(node) if name not in ("kind", "type_comment"))
         return f"{type(node).__name__}({','.join(values)})"
 
 

@@ -16,6 +16,7 @@ from perfgate.worker import options
 from perfgate.worker.failures import describe_exception, last_lines
 from perfgate.worker.isolation.imports import enter_side
 from perfgate.worker.isolation.provenance import Provenance
+from perfgate.worker.kernels.cache import guard_cache
 from perfgate.worker.suite import without_tree
 
 _SERIAL = re.compile(r"(^| )(-n ?0|--numprocesses[ =]0|--dist[ =]no|-p ?no:xdist)( |$)")
@@ -26,6 +27,7 @@ if _WORKER and _GPUS:
     os.environ["CUDA_VISIBLE_DEVICES"] = _GPUS[int(_WORKER.removeprefix("gw")) % len(_GPUS)]
 _SIDE = enter_side()  # on import: the project's conftest.py comes next
 _PROVENANCE = Provenance(_SIDE)
+guard_cache()
 
 
 def _log(outcome: str, test: str, message: str = "") -> None:

@@ -31,12 +31,13 @@ from perfgate.worker.profilers.callgrind import count_calls
 from perfgate.worker.profilers.device import profile_device
 from perfgate.worker.profilers.host import profile_functions, profile_operators
 from perfgate.worker.profilers.native import tally
-from perfgate.worker.tracing.calls import paused
+from perfgate.worker.tracing.calls import can_be_paused, paused
 
 _WARM_UP_SECONDS = 0.0005
 _WARM_UP_CALLS, _DOUBTFUL_CALLS = 30, 7
 _WARM_AFTER_ONE_CALL = 0.1  # seconds
 _STAYS_WARM = 0.001  # seconds: such a call needs no second warm-up, for the next metric of its case
+_TRACED_CALLS, _TRACED_SECONDS = 300, 0.005
 _NOT_CALLED = object()
 
 
@@ -186,7 +187,9 @@ class OpenCase:
                 with self._as_one_call():
                     return self._glance()
             case protocol.Rehearse():
-                return self._rehearse(request)
+                seen = self._rehearse(request)
+                self._trace_later_calls(seen.pace)
+                return seen
             case protocol.Probe():
                 return self._probe()
             case protocol.Profile():
@@ -249,6 +252,15 @@ class OpenCase:
         if request.weighs and not seen.mismatch:
             return replace(seen, host_memory=memory.peak_of_call(self._benchmark.subject))
         return seen
+
+    def _trace_later_calls(self, pace: protocol.Pace) -> None:
+        """Some functions run only on every so many calls."""
+        deadline = clock.now() + _TRACED_SECONDS - pace.cost
+        for _ in range(_TRACED_CALLS if can_be_paused() else 0):
+            if clock.now() > deadline:
+                break
+            self._benchmark.subject.call()
+        cuda.synchronize()
 
     def _probe(self) -> Probed:
         assert self._caller

@@ -6,12 +6,15 @@ import re
 import sys
 
 
-def installed_from_project(repository: str, project_names: "list[str]") -> "list[str]":
-    """Top-level modules of the distributions that were installed from this repository or bear its name."""
+def installed_packages(repository: str, project_names: "list[str]") -> "tuple[list[str], list[str]]":
+    """The top-level modules of the distributions that were installed from this repository or bear its name; and a
+    digest of each other distribution's files, which tells two builds of one version apart.
+    """
     import importlib.metadata
     import urllib.parse
+    import zlib
 
-    names = set()
+    names, others = set(), []
     for distribution in importlib.metadata.distributions():
         url = json.loads(distribution.read_text("direct_url.json") or "{}")
         source = os.path.realpath(urllib.parse.unquote(urllib.parse.urlparse(url.get("url", "")).path) or "/")
@@ -20,7 +23,10 @@ def installed_from_project(repository: str, project_names: "list[str]") -> "list
         if from_here or (name and re.sub(r"[-_.]+", "-", name[1].strip()).lower() in project_names):
             names.update((distribution.read_text("top_level.txt") or "").split())
             names.update(file.parts[0].partition(".")[0] for file in distribution.files or ())
-    return sorted(name for name in names if name.isidentifier() and not name.startswith(("__", "_editable")))
+        else:
+            others.append(str(zlib.crc32((distribution.read_text("RECORD") or "").encode())))
+    own = sorted(name for name in names if name.isidentifier() and not name.startswith(("__", "_editable")))
+    return own, sorted(others)
 
 
 def distribution_folders() -> "list[str]":
@@ -35,13 +41,14 @@ def main() -> None:
     del sys.path[0]  # this folder
     supported = sys.version_info[:2] >= (3, 10)
     folders = distribution_folders()
+    installed, digests = installed_packages(sys.argv[1], sys.argv[2:]) if supported else ([], [])
     found = {
         "version": list(sys.version_info[:2]),
         "prefixes": [os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix)],
         "modules": [name for name in ("pytest", "xdist") if importlib.util.find_spec(name)],
-        "distributions": [sys.version, *sorted(folders)],
+        "distributions": [sys.version, *sorted(folders), *digests],
         "pytest": re.findall(r"^pytest-(\d[^-]*)\.dist-info$", "\n".join(folders), re.MULTILINE)[:1],
-        "installed": installed_from_project(sys.argv[1], sys.argv[2:]) if supported else [],
+        "installed": installed,
     }
     print(json.dumps(found))
 

@@ -174,6 +174,7 @@ class Traced:
     """As in a survey's trace, where these fields are described. Functions are given by file, and then by line."""
 
     called: dict[str, dict[str, list[int]]] = field(default_factory=dict)
+    beneath: list[tuple[str, int, str, int]] = field(default_factory=list)  # the outer function, and the inner
     inspected: dict[str, list[int]] = field(default_factory=dict)
     unseen: list[str] = field(default_factory=list)
     read: list[str] = field(default_factory=list)
@@ -188,9 +189,9 @@ class Loaded:
     data_files: list[str]  # of its tree, that the benchmarks have read
     written_files: list[str]
     versions: dict[str, str]
-    sets_variables: bool  # which libraries read on import, so that no parent may import those for it
     shareable: dict[str, str]  # modules that a parent may import for it, each with its file
     library_parts: list[str]  # more such modules, which matter only for the time that they take
+    imported_late: list[str]  # libraries' modules for which it may have set a variable
     own_helpers: list[str]  # that it has found
     traced: Traced  # since the last time
 

@@ -30,6 +30,7 @@ from perfgate.worker.inputs import inputs_of
 from perfgate.worker.isolation import memory
 from perfgate.worker.isolation.imports import enter_side
 from perfgate.worker.isolation.provenance import Provenance
+from perfgate.worker.kernels.cache import guard_cache
 from perfgate.worker.kernels.watching import Watcher
 from perfgate.worker.keywords import Keywords
 from perfgate.worker.loaders import marked
@@ -37,6 +38,7 @@ from perfgate.worker.loaders.asv import Asv, AsvTest
 from perfgate.worker.loaders.scripts import Scripts
 from perfgate.worker.meters import Meter
 from perfgate.worker.parameters import describe_parameters, parameters_of
+from perfgate.worker.preloading import Preloading
 from perfgate.worker.protocol import Collected, Done, Fork, Inputs, ListedTest, Listing, Loaded, Side, Traced, is_within
 from perfgate.worker.suite import Suite, without_tree
 from perfgate.worker.tracing.calls import paused
@@ -61,6 +63,7 @@ def run(channel: Channel, request: Fork) -> None:
     import_time = ImportTime()
     side = enter_side(import_time.watch)
     tuning.share_choices(request.tuning)
+    guard_cache()
     seeds.seed_on_import()
     session = Session(channel, side, request, import_time)
     arguments = [*_OWN_BENCHMARK_FIXTURE, *request.args]
@@ -97,14 +100,14 @@ class Session:
         else:
             self._suite.watch_reads()
         self.tracer = Tracer(side) if request.traces else None
-        self.watcher = Watcher(self._is_in_repository) if request.traces else None
+        self.watcher = Watcher(self._is_in_repository, self.tracer.note_use) if self.tracer else None
         self.takeover = Takeover(self.driver, request.harness, self._suite)
         self._timing_tests = set(request.harness.timing_tests)
         if self._timing_tests:
             self.takeover.install()
         self._keywords: Keywords | None = None
         self._provenance = Provenance(side)
-        self._environment = dict(os.environ)
+        self._preloading = None if request.timed else Preloading(side)
         self._config: pytest.Config
         self._items: dict[str, pytest.Item] = {}
         self._deselected: list[pytest.Item] = []
@@ -263,15 +266,17 @@ class Session:
         facts.cache_bytecode(self._side, own_files)
         installed = (module for module, _ in self._config.pluginmanager.list_plugin_distinfo())
         plugins = [module.__name__ for module in installed if isinstance(module, ModuleType) and module is not plugin]
+        assert self._preloading
+        preloadable = self._preloading.review(plugins)
         return Loaded(
             foreign,
             own_files,
             data_files=sorted(self._suite.data_files),
             written_files=sorted(self._suite.written_files),
             versions=facts.versions(),
-            sets_variables=facts.sets_variables(self._environment),
-            shareable=facts.shareable(self._side, plugins),
-            library_parts=facts.library_parts(self._side, self._environment),
+            shareable=preloadable.shareable,
+            library_parts=preloadable.library_parts,
+            imported_late=preloadable.imported_late,
             own_helpers=sorted(self.takeover.own.found),
             traced=traced,
         )

@@ -39,7 +39,7 @@ def _timings(records: TuningRecords, candidate: triton.Candidate, time: Callable
     files = [_file(records.this_check, facts)]
     if records.kept:
         files.append(_file(records.kept, [*facts, candidate.arguments]))
-    known = next((json.loads(file.read_text()) for file in files if file.exists()), None)
+    known = next((timings for timings in map(_read, files) if timings is not None), None)
     if known is None:
         known = time()
         due = files
@@ -52,6 +52,14 @@ def _timings(records: TuningRecords, candidate: triton.Candidate, time: Callable
         draft.write_text(json.dumps(known, default=float))
         draft.replace(file)
     return known
+
+
+def _read(file: Path) -> Any:
+    """None if it is missing or damaged."""
+    try:
+        return json.loads(file.read_bytes())
+    except (OSError, ValueError):
+        return None
 
 
 def _file(folder: str, facts: Sequence[str]) -> Path:

@@ -8,7 +8,7 @@ from perfgate import read_result, render_markdown
 from perfgate.errors import PerfgateError
 from perfgate.model.config import parse_config
 
-OPERATOR = "from clock import spend\nCOST = {'x': 1}\ndef run():\n    spend(1e-4 * COST['x'])\n"
+OPERATOR = "from clock import spend\ndef run():\n    spend(1e-4 * 1)\n"
 FILES = {
     **{f"kernels/{op}.py": OPERATOR for op in "ab"},
     **{f"bench/test_{op}.py": f"from kernels import {op}\ndef test_{op}(perf): perf({op}.run)\n" for op in "ab"},
@@ -50,7 +50,7 @@ def test_records_select_the_cases_and_follow_the_main_branch(library):
     assert again.result["idle"] == "nothing affected"
     assert "Collecting" not in again.output
 
-    library.cost("kernels/a.py", x=2)
+    library.edit("kernels/a.py", "* 1", "* 2")
     for _ in range(2):  # the record that a failing check leaves must not excuse the change
         slowed = library.check()
         assert (slowed.status, slowed.verdicts, codes(slowed)) == (1, {"test_a": "slower"}, {"test_a": "changed"})
@@ -71,7 +71,7 @@ def test_everything_runs_when_the_records_cannot_serve(library, tmp_path):
     assert "the records cannot show what setup.cfg affects" in run.output
 
     (library.root / "setup.cfg").unlink()
-    library.cost("kernels/b.py", x=1.0)
+    library.edit("kernels/b.py", "* 1", "* 1.0")
     for file in (tmp_path / "kept").glob("perfgate/records-*/*/*"):
         file.write_bytes(file.read_bytes()[:100])
     assert codes(library.check()) == {"test_a": "same", "test_b": "changed"}
@@ -99,13 +99,13 @@ def test_a_benchmark_sees_no_trace_and_may_borrow_the_hook(library):
             perf(a.run)
         """
     library.write({"bench/test_a.py": borrows}).commit()
-    library.edit("kernels/a.py", "COST['x'])", "COST['x'] * 1)")
+    library.edit("kernels/a.py", "* 1", "* 1.0")
     run = library.check()
     assert (run.status, codes(run)) == (0, {"test_a": "changed", "test_b": "same"})
 
 
 def test_shards_agree_whatever_records_each_has(library):
-    library.cost("kernels/a.py", x=2)
+    library.edit("kernels/a.py", "* 1", "* 2")
     cold = library.check("--shard", "2/2")
     warm = library.check("--shard", "2/2")
     assert (list(cold.cases), warm.cases, warm.status) == (["test_b"], {}, 0)
@@ -137,7 +137,7 @@ def test_the_newest_python_traces_by_monitoring(library):
     python = ("--python", os.environ["PERFGATE_NEWEST_PYTHON"])
     library.edit("kernels/a.py", "spend(1e-4)", "spend(2e-4)")
     assert codes(library.check(*python)) == {"test_a": "same", "test_b": "changed"}
-    library.cost("kernels/a.py", x=2)
+    library.edit("kernels/a.py", "* 1", "* 2")
     assert library.check(*python).verdicts == {"test_a": "slower", "test_b": "slower"}
 
 

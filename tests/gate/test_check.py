@@ -218,7 +218,8 @@ def test_a_base_that_has_moved_on_is_pointed_out(project):
     project.git("branch", "feature")
     project.commit()
     project.git("checkout", "-q", "feature")
-    assert "main has commits that this branch lacks" in project.check().output
+    project.git("tag", "v2", "main")
+    assert "v2 has commits that this branch lacks" in project.perfgate("check", "--base", "v2").output
 
 
 def test_accuracy_tests_run_under_xdist_and_fail_the_gate(project):

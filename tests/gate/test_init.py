@@ -31,7 +31,7 @@ def test_with_no_benchmark_it_writes_an_example_that_works_once_uncommented(empt
     assert "2 passed" in done.stdout
 
 
-def test_scripts_get_a_glob_and_what_it_cannot_run_is_named(empty):
+def test_scripts_are_found_in_each_check_and_what_it_cannot_run_is_named(empty):
     timed = "from utils import run\nif __name__ == '__main__':\n    run()"
     files = {f"benchmark/bench_{name}.py": timed for name in "abc"}
     files["benchmark/utils.py"] = "import triton\ndef run(): triton.testing.do_bench(print)"
@@ -40,7 +40,7 @@ def test_scripts_get_a_glob_and_what_it_cannot_run_is_named(empty):
     files["asv/asv.conf.json"], files["asv/benchmarks/times.py"] = "{}", ""
     to_do = "\n".join(init(folder=empty.write(files).root).to_do)
     config = read_config(empty.root)
-    assert (config.scripts, config.benchmarks) == (["'benchmark/bench_*.py'"], ["asv/benchmarks"])
+    assert (config.scripts, config.benchmarks) == (["auto"], None)
     assert "list any under `scripts`: examples/add.py" in to_do
     assert "no timing helper that the gate knows: benchmark/own_bench.py" in to_do
 
@@ -106,7 +106,7 @@ def test_it_finds_benchmarks_and_a_build_and_overwrites_nothing(project):
     project.write(files | {".github/workflows/perfgate.yaml": "mine"})
     setup, config = init(folder=project.root / "bench"), read_config(project.root)
     assert (setup.written, setup.kept) == ([".github/perfgate.yml"], [".github/workflows/perfgate.yaml"])
-    assert (config.benchmarks, "$PERFGATE_SITE" in config.build) == (["bench", "tests/test_work.py"], True)
+    assert (config.benchmarks, "$PERFGATE_SITE" in config.build) == (None, True)
     before = project.fingerprint()
     assert (init(["gpu"], project.root).written, project.fingerprint()) == ([], before)
 

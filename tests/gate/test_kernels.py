@@ -134,7 +134,7 @@ WATCH = """
 import dataclasses, json, no_gpu
 from perfgate.worker.benchmark import Target
 from perfgate.worker.kernels.watching import Watcher
-watcher = Watcher(lambda file: True)
+watcher = Watcher(lambda file: True, lambda function: None)
 no_gpu.install()
 import kernels, triton.language as tl
 def launched(grid=8, size=4096, scale=2.0, activities=1):

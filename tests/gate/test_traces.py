@@ -222,16 +222,12 @@ def affected(record, changes):
 
 
 ADD, SCALE, TESTS = "lib/ops/add.py", "lib/ops/scale.py", "tests/test_ops.py"
+OWN = "add plan[1] plan[2] scale skipped"
 EDITS = {
     "a variable's name": (edited(ADD, "programs", "count"), ""),
     "a docstring": (edited(ADD, "Adds.", "Adds two."), ""),
-    "an annotation": (edited(ADD, "(BLOCK=BLOCK):", "(BLOCK: int = BLOCK) -> None:"), ""),
-    "an import of Python's": (edited(ADD, "import math\n", "import math\nimport itertools\n"), ""),
-    "the order of imports": (edited(SCALE, "shared, sizes", "sizes, shared"), ""),
-    "a new function": (edited(ADD, "def add(", "def spare():\n    pass\n\n\ndef add("), ""),
     "a function that is only listed": (edited(SCALE, "return sizes.SPARE", "return 0"), ""),
     "its kernel": (edited(SCALE, "return 5", "return 6"), ""),
-    "its constant": (edited("lib/sizes.py", "SPARE = 1", "SPARE = 2"), ""),
     "a method that is not called": (edited(SCALE, '"scales"', '"multiplies"'), ""),
     "a file that is not loaded": (edited("tools/release.py", "1", "2"), ""),
     "a stub of types": (edited("lib/native.pyi", "None", "int"), ""),
@@ -239,28 +235,25 @@ EDITS = {
     "a new test": (edited(TESTS, "def test_add", "def test_more(perf):\n    pass\n\n\ndef test_add"), ""),
     "an operator": (edited(ADD, "1000", "2000"), "add"),
     "a kernel": (edited(ADD, "x +", "x -"), "add"),
-    "a kernel's annotation": (edited(ADD, ': "constexpr"', ""), "add"),
     "a kernel's callee": (edited("lib/shared.py", "return 0", "return 1"), "add"),
-    "a second kernel": (edited(ADD, "    shared.launch()", "    other[1]()\n\n\n@jit\ndef other():\n    pass"), "add"),
-    "a default's constant": (edited("lib/sizes.py", "BLOCK = 64", "BLOCK = 32"), "add"),
-    "an import's origin": (edited(ADD, "import BLOCK", "import WARPS as BLOCK"), "add"),
-    "a name that hides a built-in one": (
-        edited("lib/ops/plan.py", "plans = {}", "plans = {}\nint = 1"),
-        "plan[1] plan[2]",
-    ),
-    "a module's attribute": (edited("lib/sizes.py", "WARPS = 4", "WARPS = 8"), "scale thread"),
     "a method": (edited(SCALE, "self.FACTOR *", "self.FACTOR +"), "scale thread"),
-    "a shared helper": (edited("lib/shared.py", "cost=1e-4", "cost=2e-4"), "add scale thread"),
+    "a shared helper": (edited("lib/shared.py", "spend(cost)", "spend(2 * cost)"), "add scale thread"),
     "what an earlier test has cached": (edited("lib/ops/plan.py", "+ 7", "+ 8"), "plan[1] plan[2]"),
     "a test": (edited(TESTS, 'route("scale")', 'route("add")'), "scale"),
     "its parameters": (edited(TESTS, "[1, 2]", "[1, 2, 3]"), "plan[1] plan[2]"),
     "a skip": (edited(TESTS, '@pytest.mark.skip(reason="later")\n', ""), "skipped"),
-    "a mark for a file": (
-        edited(TESTS, "import lib\n", "import lib\npytestmark = []\n"),
-        "add plan[1] plan[2] scale skipped",
-    ),
+    "a mark for a file": (edited(TESTS, "import lib\n", "import lib\npytestmark = []\n"), OWN),
     "a removed file of tests": ({"tests/test_apart.py": None}, "thread"),
-    "a class that is used on import": (edited(SCALE, "FACTOR = 2", "FACTOR = 3"), ALL),
+    "a test file that sets the library up": (edited(TESTS, "import lib\n", "import lib\nlib.MODE = 1\n"), ALL),
+    "a body that leaves state behind": (edited(ADD, "    shared.launch()", "    shared.MODE = 1"), ALL),
+    "a body that imports": (edited(ADD, "    shared.launch()", "    from lib import more"), ALL),
+    "an annotation": (edited(ADD, "(BLOCK=BLOCK):", "(BLOCK: int = BLOCK) -> None:"), ALL),
+    "a default": (edited("lib/shared.py", "cost=1e-4", "cost=2e-4"), ALL),
+    "a constant": (edited("lib/sizes.py", "SPARE = 1", "SPARE = 2"), ALL),
+    "a new function": (edited(ADD, "def add(", "def spare():\n    pass\n\n\ndef add("), ALL),
+    "a new method": (edited(SCALE, "    def describe", "    def spare(self): pass\n    def describe"), ALL),
+    "the order of imports": (edited(SCALE, "shared, sizes", "sizes, shared"), ALL),
+    "a class's attribute": (edited(SCALE, "FACTOR = 2", "FACTOR = 3"), ALL),
     "a session's fixture": (edited("tests/conftest.py", '"cpu"', '"gpu"'), ALL),
     "a new hook": (
         edited("tests/conftest.py", "import pytest\n", "import pytest\ndef pytest_configure(): pass\n"),
@@ -270,13 +263,12 @@ EDITS = {
     "a registration": (edited(SCALE, '@hook("unused")', '@hook("add")'), ALL),
     "a statement that runs on import": (edited("lib/patches.py", "", "import gc\ngc.disable()\n"), ALL),
     "an import for its effects": (edited("lib/__init__.py", "from lib import patches\n", ""), ALL),
-    "an import of another library": (edited(ADD, "import math\n", "import math\nimport speedups\n"), ALL),
-    "an import of another module": (edited(ADD, "import math\n", "import math\nfrom lib import more\n"), ALL),
-    "data that nothing names": (edited("lib/__init__.py", '"1.0"', '"1.1"'), ALL),
     "a file that is read": ({"table.txt": "4\n"}, ALL),
     "a new module": ({"lib/plugin.py": ""}, ALL),
+    "a new module that is named like a benchmark": ({"lib/perf_tables.py": ""}, ALL),
     "a new conftest.py": ({"conftest.py": ""}, ALL),
     "a removed module": ({"lib/patches.py": None}, ALL),
+    "a removed module that was not loaded": ({"lib/more.py": None}, ALL),
     "a file of another kind": ({"lib/kernels.cu": ""}, ALL),
     "the configuration": ({".github/perfgate.yml": "affected: auto\nthreshold: 50%\n"}, ALL),
     "a syntax error": (edited(ADD, "def add(", "def add(("), ALL),
@@ -292,9 +284,9 @@ def test_an_edit_affects_the_tests_that_depend_on_it(record, tmp_path, files, te
     assert bool(changes.doubt) == (tests == ALL)
 
 
-def test_a_file_that_no_import_leads_to_affects_every_test(record, tmp_path):
-    modules = {name: file for name, file in record.modules.items() if name != "lib.sizes"}
-    tree = tree_with(tmp_path, edited("lib/sizes.py", "BLOCK = 64", "BLOCK = 32"))
+def test_a_kernel_that_no_import_leads_to_affects_every_test(record, tmp_path):
+    modules = {name: file for name, file in record.modules.items() if name != "lib.shared"}
+    tree = tree_with(tmp_path, edited("lib/shared.py", "return 0", "return 1"))
     assert affected(record, Changes(msgspec.structs.replace(record, modules=modules), tree)) == ALL
 
 

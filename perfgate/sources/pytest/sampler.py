@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from perfgate.engine.interfaces import Pending
-from perfgate.examination import Outline
-from perfgate.host.trees import Tree
+from perfgate.layout import is_library
+from perfgate.model.evidence import Found
 from perfgate.sources.pytest.workers import Worker
 from perfgate.sources.sampler import WorkerSampler
+from perfgate.sources.survey import Survey
 from perfgate.tally import Tally
 from perfgate.worker import protocol
 
@@ -20,18 +21,26 @@ class PytestSampler(WorkerSampler):
         worker: Worker,
         timeout: float,
         broken: set[str],
-        outlines: dict[str, list[Outline]],
-        imports: dict[str, list[float]],
+        survey: Survey,
+        before_rerun: Callable[[], None],
         on_close: Callable[[], None],
-        original: Tree | None,
     ) -> None:
-        """`original` is the tree of which the worker has a clone, if that has libraries of its own."""
-        super().__init__(worker, timeout, broken, outlines)
-        self._clone, self._on_close, self._original = worker.tree, on_close, original
-        self._imports = imports
+        """The worker has a clone of the survey's tree. `before_rerun` is called when it must start its test again."""
+        super().__init__(worker, timeout, broken, survey.outlines)
+        self._clone, self._survey, self._before_rerun, self._on_close = worker.tree, survey, before_rerun, on_close
+        self._original = survey.tree if any(map(is_library, survey.own_files)) else None
+        self._latest: Found | None = None
+
+    def enter(self, case: Found, patience: float) -> Pending[None]:
+        if case.from_helper and self._latest and self._latest.test == case.test:
+            order = list(self._survey.cases)
+            if order.index(case.id) < order.index(self._latest.id):
+                self._before_rerun()
+        self._latest = case
+        return super().enter(case, patience)
 
     def _note_imports(self, seconds: float) -> None:
-        self._imports.setdefault(self._case.id, []).append(seconds)
+        self._survey.imports.setdefault(self._case.id, []).append(seconds)
 
     def sample(self, cost: float, least_calls: int, seconds: float, core: int | None) -> Tally | None:
         if not (original := self._original) or self._case.unit:

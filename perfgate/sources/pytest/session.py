@@ -92,7 +92,7 @@ class SurveySession:
         survey.written_files.update(loaded.written_files)
         survey.own_helpers.update(loaded.own_helpers)
         survey.versions |= loaded.versions
-        survey.sets_variables |= loaded.sets_variables
+        survey.imported_late.update(loaded.imported_late)
         survey.shareable |= loaded.shareable
         survey.library_parts = list(dict.fromkeys([*survey.library_parts, *loaded.library_parts]))
         _add_to(survey.trace, loaded.traced)
@@ -103,6 +103,8 @@ class SurveySession:
 def _add_to(trace: Trace, traced: protocol.Traced) -> None:
     for test, places in traced.called.items():
         trace.called.setdefault(test, set()).update(_places(places))
+    for outer, line, inner, its_line in traced.beneath:
+        trace.beneath.setdefault((outer, line), set()).add((inner, its_line))
     trace.inspected |= _places(traced.inspected)
     trace.unseen.update(traced.unseen)
     trace.read.update(traced.read)

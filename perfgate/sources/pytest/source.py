@@ -12,7 +12,9 @@ from perfgate.engine.interfaces import Lane, Sampler, SamplerError
 from perfgate.host.clock import Clock, OutOfTime
 from perfgate.host.clones import Cloner
 from perfgate.host.forecast import Forecast
-from perfgate.layout import is_library
+from perfgate.host.leftovers import Pristine
+from perfgate.host.trees import Tree
+from perfgate.layout import is_compiled_source, is_library
 from perfgate.model import case_id
 from perfgate.model.config import Helper
 from perfgate.model.evidence import Found
@@ -64,6 +66,12 @@ class PytestSource:
             asv_folders=selection.asv_folders,
         )
         self._cloner = Cloner(survey.tree, runtime.scratch)
+        # A script, unlike a test, may rely on running once in a checkout.
+        self._pristine = None
+        if selection.kind == "scripts" and not survey.failure:
+            self._pristine = Pristine(survey.tree.root, runtime.scratch.fresh("pristine"), _may_be_written)
+        self._has_started = False
+        self._unclosed = 0  # timed workers
         self._broken: set[str] = set()  # cases that are passed over, uncalled, on the way to a test's later ones
         self._session = SurveySession(survey, self._start_surveying, runtime.scratch, selection.kind == "scripts")
         self._surveyor = Surveyor(
@@ -103,13 +111,27 @@ class PytestSource:
             forecast.done(1)
         self._surveyor.add_references()
         self._session.finish()
+        self._put_back(self._survey.tree)
 
     def open(self, tests: Sequence[str], lane: Lane) -> Sampler:
         setting, clone = self._setting, self._cloner.clone()
         own = [test for test in tests if self.holds(test)]
+        is_shared = clone is self._survey.tree
+        if is_shared and not self._unclosed:
+            self._put_back(clone)
+        self._unclosed += 1
+
+        def before_rerun() -> None:
+            if not is_shared or self._unclosed == 1:
+                self._put_back(clone)
+
+        def on_close() -> None:
+            self._unclosed -= 1
+            self._cloner.discard(clone)
+
         worker = Worker(
             setting.runtime,
-            setting.parents.parent_for(clone, loaded=not self._survey.sets_variables),
+            setting.parents.parent_for(clone, loaded=self._survey.suits_preloading),
             clone,
             setting.clock,
             args=["--assert=plain", *_arguments(own)],
@@ -122,10 +144,9 @@ class PytestSource:
             worker,
             setting.clock.timeout,
             self._broken,
-            self._survey.outlines,
-            self._survey.imports,
-            on_close=lambda: self._cloner.discard(clone),
-            original=self._survey.tree if any(map(is_library, self._survey.own_files)) else None,
+            self._survey,
+            before_rerun,
+            on_close,
         )
 
     @property
@@ -168,8 +189,13 @@ class PytestSource:
     def close(self) -> None:
         self._session.close()
 
+    def _put_back(self, tree: Tree) -> None:
+        if self._pristine:
+            self._pristine.restore(tree.root)
+
     def _worker_of(self, parent: Parent, tests: Sequence[str], clock: Clock) -> Worker:
         """For a parent that runs under a tool. It goes its way as a timed worker does, in the tree itself."""
+        self._put_back(self._survey.tree)
         return Worker(
             self._setting.runtime,
             parent,
@@ -187,8 +213,11 @@ class PytestSource:
     def _start_surveying(self, only: str | None) -> Worker:
         """Without a head start, the first worker imports everything for itself, to show what the tree really loads."""
         setting, survey, selection = self._setting, self._survey, self._selection
+        if self._has_started:
+            self._put_back(survey.tree)
+        self._has_started = True
         may_share = setting.head_start or bool(survey.shareable)
-        parent = setting.parents.parent_for(survey.tree, loaded=may_share and not survey.sets_variables)
+        parent = setting.parents.parent_for(survey.tree, loaded=may_share and survey.suits_preloading)
         ignored = [f"--ignore=./{path}" for path in selection.ignored]
         return Worker(
             setting.runtime,
@@ -202,10 +231,10 @@ class PytestSource:
         )
 
 
-def share_libraries(parents: Parents, surveys: Sequence[Survey]) -> None:
-    """Have a parent import what every tree imports from one and the same place."""
+def share_libraries(parents: Parents, surveys: Sequence[Survey], imports_alike: bool) -> None:
+    """Have a parent import what every tree imports from one and the same place, before it has set anything."""
     used = [survey for survey in surveys if survey.tests and not survey.failure]
-    if any(survey.sets_variables for survey in used):
+    if used and not (imports_alike and all(survey.suits_preloading for survey in used)):
         parents.share(used[0].tree, Preload([], [], []))
     elif used:
         shared = [name for name, file in used[0].shareable.items() if all(s.shareable.get(name) == file for s in used)]
@@ -214,6 +243,11 @@ def share_libraries(parents: Parents, surveys: Sequence[Survey]) -> None:
         # A script's name is every process's.
         own = sorted({name for survey in used for name in survey.own_files.values()} - {"__main__"})
         parents.share(used[0].tree, Preload(shared, parts, own))
+
+
+def _may_be_written(name: str) -> bool:
+    """By a script, as a table of results is."""
+    return not (is_compiled_source(name) or is_library(name) or name.endswith((".py", ".o", ".a")))
 
 
 def _arguments(paths: Sequence[str]) -> list[str]:

@@ -8,12 +8,12 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from perfgate.worker.benchmark import BenchmarkError
 from perfgate.worker.compat import lacking
-from perfgate.worker.compat.triton_kernels import is_kernel
+from perfgate.worker.kernels.dependencies import Dependencies
 
 AUTOTUNER = "triton.runtime.autotuner"
 
@@ -96,7 +96,7 @@ def _candidate(tuner: Any, arguments: dict[str, Any], config: Any) -> Candidate:
     named = {name: value for name, value in arguments.items() if name in tuner.arg_names}
     key = [_describe(named[name]) for name in tuner.keys if name in named]
     key += [str(value.dtype) for value in named.values() if hasattr(value, "dtype")]
-    question = [list(sources(_kernel(tuner), set())), list(map(str, tuner.configs)), key]
+    question = [Dependencies(_kernel(tuner)).texts, list(map(str, tuner.configs)), key]
     return Candidate(repr(question), repr(list(map(_describe, named.values()))), str(config))
 
 
@@ -114,22 +114,3 @@ def _kernel(tuner: Any) -> Any:
     while not inspect.isfunction(kernel.fn):
         kernel = kernel.fn
     return kernel
-
-
-def sources(kernel: Any, seen: set[int]) -> Iterator[str]:
-    """Its source, and the kernels and constants that it names. Triton's own digest changes when a line moves."""
-    seen.add(id(kernel))
-    yield str(getattr(kernel, "src", None) or inspect.getsource(kernel.fn))
-    scope = kernel.fn.__globals__ | inspect.getclosurevars(kernel.fn).nonlocals
-    names = sorted(_names(kernel.fn.__code__))
-    modules = [vars(scope[name]) for name in names if isinstance(scope.get(name), ModuleType)]
-    for value in (space[name] for space in (scope, *modules) for name in names if name in space):
-        if is_kernel(value):
-            yield from () if id(value) in seen else sources(value, seen)
-        elif isinstance(value, int | float | str) or type(value).__name__ in ("constexpr", "dtype"):
-            yield repr(value)
-
-
-def _names(code: CodeType) -> set[str]:
-    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return {*code.co_names, *code.co_freevars}.union(*inner)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -44,6 +46,33 @@ def hook_launchers(compiler: ModuleType, wrap: Callable[[Any, Callable[..., Any]
     kind._init_handles = loaded
 
 
+def extend_keys(compiler: ModuleType, more: Callable[[Any, tuple[Any, ...]], str]) -> None:
+    """Add what `more` makes of a kernel and its constants to the key under which it is cached."""
+    own = compiler.ASTSource.hash
+
+    def extended(source: Any) -> str:
+        key, rest = own(source), more(source.fn, tuple(source.constants.values()))
+        return hashlib.sha256(f"{key}{rest}".encode()).hexdigest() if rest else str(key)
+
+    compiler.ASTSource.hash = extended
+
+
+def verify_entries(digest_of: Callable[[Mapping[str, str]], str]) -> None:
+    """Have Triton compile a kernel again if its cached files are not as they were written."""
+    kind = sys.modules["triton.runtime.cache"].FileCacheManager
+    get, put = kind.get_group, kind.put_group
+
+    def put_with_digest(cache: Any, name: str, files: Mapping[str, str]) -> Any:
+        cache.put(digest_of(files), f"{name}.digest")
+        return put(cache, name, files)
+
+    def get_if_intact(cache: Any, name: str) -> Any:
+        files, digest = get(cache, name), cache.get_file(f"{name}.digest")
+        return None if files and digest and Path(digest).read_bytes() != digest_of(files).encode() else files
+
+    kind.get_group, kind.put_group = get_if_intact, put_with_digest
+
+
 def split_arguments(kernel: Any, given: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
     """What a launcher was given: for itself, from the grid on, and for the kernel."""
     if hasattr(kernel.run, "arg_annotations"):  # since Triton 3.7
@@ -75,8 +104,40 @@ def disassembler() -> str:
 
 
 def compile_for(source: Source, architecture: int) -> Any:
-    """This needs no GPU."""
-    compiler = importlib.import_module(COMPILER)
+    """This needs no GPU. Its place in the cache follows from its intermediate code."""
+    key = hashlib.sha256(intermediate_code(source, architecture).encode()).hexdigest()
+    tree = _tree_of(source)
+    own = tree.hash()
+    tree.hash = lambda: f"{own}{key}"
+    return _compile(tree, source, architecture)
+
+
+class _Translated(Exception):
+    pass
+
+
+def intermediate_code(source: Source, architecture: int) -> str:
+    """What the front end makes of the kernel and of all that it uses, without places in files."""
+    tree = _tree_of(source)
+    translate = tree.make_ir
+
+    def translate_and_stop(*args: Any, **keywords: Any) -> None:
+        raise _Translated(translate(*args, **keywords).str_nodebug())
+
+    tree.make_ir, tree.hash = translate_and_stop, lambda: "never compiled"
+    try:
+        _compile(tree, source, architecture)
+    except _Translated as translated:
+        return str(translated)
+    raise RuntimeError(f"Triton {sys.modules['triton'].__version__} has compiled without ASTSource.make_ir")
+
+
+def _tree_of(source: Source) -> Any:
+    return importlib.import_module(COMPILER).ASTSource(
+        source.function, source.types, source.constants, source.attributes
+    )
+
+
+def _compile(tree: Any, source: Source, architecture: int) -> Any:
     target = importlib.import_module("triton.backends.compiler").GPUTarget("cuda", architecture, _WARP)
-    tree = compiler.ASTSource(source.function, source.types, source.constants, source.attributes)
-    return compiler.compile(tree, target, source.options)
+    return importlib.import_module(COMPILER).compile(tree, target, source.options)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Callable, Sequence
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from perfgate.launches import Launch, Launched
@@ -21,8 +21,9 @@ _MOST_LAUNCHES = 200
 class Watcher:
     """Make it before the project is imported. What it cannot read of this Triton is unknown, and no error."""
 
-    def __init__(self, is_own: Callable[[str], bool]) -> None:
-        self._is_own = is_own
+    def __init__(self, is_own: Callable[[str], bool], on_launch: Callable[[FunctionType], None]) -> None:
+        """`on_launch` is told of the function of each kernel that a watched call launches."""
+        self._is_own, self._on_launch = is_own, on_launch
         self._has_kernels = False
         self._seen: list[Launch | None] | None = None  # while it watches
         when_imported(private.COMPILER, self._hook)
@@ -63,6 +64,7 @@ class Watcher:
         try:
             head, arguments = private.split_arguments(kernel, given)
             source = private.source_of(kernel)
+            self._on_launch(source.function.fn)
             resources = [part for part in head if type(part) is tuple and all(type(size) is int for size in part)]
             settings = repr([list(head[:3]), resources, _values(list(source.types.values()), arguments)])
             signature = ""

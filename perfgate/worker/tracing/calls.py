@@ -83,11 +83,16 @@ class _Traced:
         return _gettrace() == self.called
 
 
+def can_be_paused() -> bool:
+    """Whether a trace is running that misses what is called in `paused`."""
+    return isinstance(getattr(_gettrace(), "__self__", None), _Traced)
+
+
 @contextlib.contextmanager
 def paused() -> Iterator[None]:
     """Around whatever reads a time, or makes many calls."""
     hook = _gettrace()
-    if not isinstance(getattr(hook, "__self__", None), _Traced):
+    if not can_be_paused():
         yield
         return
     sys.settrace(None)

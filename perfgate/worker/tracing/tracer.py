@@ -37,6 +37,7 @@ class Tracer:
         self._test = _ALL
         self._found = Traced()
         self._written: set[str] = set()
+        self._pairs: set[tuple[str, int, str, int]] = set()  # that have been told
         self._auditing = False
         sys.addaudithook(self._audit)
 
@@ -59,6 +60,11 @@ class Tracer:
         """Call while a test is at a case. An earlier test may have started the pool that it uses."""
         if any(self._runs_own_code(_command_of(child.id)) for child in tasks.children_of(os.getpid())):
             self._lose_sight()
+
+    def note_use(self, function: FunctionType) -> None:
+        """The running test has used it without calling it, as a kernel that it launches."""
+        if self._is_own_function(function.__code__):
+            _add(self._found.called.setdefault(self._test, {}), function.__code__)
 
     def take(self) -> Traced:
         """What has been found since the last time."""
@@ -87,7 +93,17 @@ class Tracer:
         if (code.co_filename, code.co_name) == _STARTS_A_PROCESS:
             self._lose_sight()
         elif self._is_own_function(code):
-            _add(self._found.called.setdefault(_ALL if _runs_once() else self._test, {}), code)
+            test = _ALL if _runs_once() else self._test
+            _add(self._found.called.setdefault(test, {}), code)
+            if test != _ALL:
+                self._note_callers(code)
+
+    def _note_callers(self, code: CodeType) -> None:
+        for outer in filter(self._is_own_function, (frame.f_code for frame in _stack(sys._getframe()))):
+            pair = outer.co_filename, outer.co_firstlineno, code.co_filename, code.co_firstlineno
+            if outer is not code and pair not in self._pairs:
+                self._pairs.add(pair)
+                self._found.beneath.append(pair)
 
     def _is_own_function(self, code: CodeType) -> bool:
         """The bodies of modules and classes are none."""
