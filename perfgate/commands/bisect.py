@@ -86,7 +86,11 @@ def _follow(past: Past, ends: tuple[str, str], steps: list[Step]) -> Bisection:
 def _measure_ends(pipeline: Pipeline, progress: Progress, last: Step, found: Bisection) -> None:
     cases = pipeline.run(pipeline.ids, progress)
     slower = [
-        (case, name, m) for case in cases for name, m in case.metrics.items() if m.verdict == "slower" and m.change
+        (case, name, metric)
+        for case in cases
+        for name, metric in case.metrics.items()
+        # A CPU call's memory is a metric only where it fails, so the commits between would have none.
+        if metric.verdict == "slower" and metric.change and (name, case.timer) != ("memory", "wall")
     ]
     if slower:
         case, found.metric, last.metric = max(slower, key=lambda item: (item[1] == "time", item[2].change))

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from perfgate.commands.comparison import Comparison
 from perfgate.commands.options import Options
 from perfgate.commands.sides import Sides
+from perfgate.engine.trial import Trial
 from perfgate.errors import PerfgateError
 from perfgate.host.trees import differing_files
 from perfgate.layout import is_compiled_source
@@ -122,6 +123,15 @@ def untried_layouts(surveys: Sequence[Survey], cases: Sequence[Case]) -> Iterato
     if untried := [texts for layout, texts in _ONLY_SHOWN_BY.items() if layout not in tried]:
         inputs, defects = zip(*untried, strict=True)
         yield f"No case has an input {' or '.join(inputs)}, so {' and '.join(defects)} would go unseen."
+
+
+def overload(trials: Sequence[Trial]) -> Iterator[str]:
+    if held_up := [trial for trial in trials if trial.others_busy]:
+        busy, cores = max(trial.others_busy for trial in held_up), len(os.sched_getaffinity(0))
+        yield (
+            f"The host was overloaded: other programs kept {busy:.1f} of {cores} cores busy, and held up "
+            f"{words.count(len(held_up), 'case')}. What they disturbed was timed again, corrected or discarded."
+        )
 
 
 def scratch_warnings() -> Iterator[str]:

@@ -79,6 +79,7 @@ class Pipeline:
         with open_lanes(trials, bench.gpus, most, bench.clock, progress) as lanes:
             jobs = bench.options.all_jobs * passes
             run_trials(trials, jobs, lanes, bench.clock, progress, random.Random(), lingering)
+            bench.warnings += findings.overload(trials)
             if explain:
                 explaining.explain(trials, self._excusable(), bench, lanes.main, progress)
 

@@ -45,8 +45,6 @@ class Recorder:
                 first_calls = case.first_call_before, case.first_call_after
                 what = f"The first call of {case.id}"
                 self._gate(one_shot_slowdown(what, *first_calls, plan.limits.first_call_threshold), plan.limits)
-                if plan.limits.host_memory_threshold:
-                    self._gate(cost_rise(f"The host memory of {case.id}", case.host_memory), plan.limits)
             result.import_time = result.import_time or self._import_time(pipeline)
             result.cases += cases
         if not result.build_cached:

@@ -45,6 +45,15 @@ class Warmth(NamedTuple):
     overlaps: bool = False  # it can be timed while others share its core
     measures_itself: bool = False  # so one slice says all that this sampler can
     roams: bool = False  # its threads and processes cannot be given a core each
+    setup: float = 0.0  # seconds before each call
+
+
+class Contention(NamedTuple):
+    """Of one worker's pieces, as shares."""
+
+    held_up: float = 0.0  # the call waited for a core
+    spoiled: float = 0.0  # and neither taking the piece again nor leaving the wait out gave its own time
+    roams: bool = False  # so it may have waited for its own threads
 
 
 class Slice(NamedTuple):
@@ -71,6 +80,9 @@ class Sampler(Protocol):
 
     def end(self) -> Pending[list[float]]:
         """The seconds a call of every piece since `begin`."""
+
+    def contention(self) -> Contention:
+        """From `begin` to `end`."""
 
     def stall_share(self, meter: MeterName, device: str | None, expected: float) -> float:
         """The time that the case spends in stalls, over the rest of its time."""

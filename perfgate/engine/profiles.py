@@ -85,7 +85,7 @@ def _examine(trial: Trial, samplers: Sequence[Sampler]) -> None:
     if trial.timer == "wall":  # first, since Python's profilers undo the interpreter's specialising
         seconds = min(_MOST_SAMPLED, _LEAST_SAMPLED + _SAMPLED_UNIT / max(math.log(trial.ratio) ** 2, 1e-6))
         tallies = [sampler.sample(cost, span, seconds, core) for sampler in samplers]
-    trial.profile = _profile(trial, samplers, cost, span, core)
+    trial.profile = _profile(trial, samplers, cost + trial.case.setup_seconds, span, core)
     trial.tallies = tuple(filter(None, tallies)) if all(tallies) else ()
 
 

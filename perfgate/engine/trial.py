@@ -15,6 +15,7 @@ from perfgate.tally import Tally
 
 Company = tuple[tuple[Opener, ...], str]  # trials with the same one can share workers
 _LEAP = 4  # times
+_MOST_SPOILED = 3  # waves
 
 
 @dataclass(eq=False, kw_only=True)
@@ -29,6 +30,8 @@ class Trial:
     seconds: float = 0.0  # that its first wave took
     printed: int = 0
     threaded: bool = False
+    others_busy: float = 0.0  # the most cores that other programs took while its calls were held up
+    spoiled_waves: int = 0  # in a row, by those
     profile: Profile | None = None
     tallies: tuple[Tally, ...] = ()  # by side, of a case in a project with machine code of its own
 
@@ -43,6 +46,10 @@ class Trial:
     @property
     def paired(self) -> bool:
         return len(self.sides) == 2
+
+    @property
+    def overloaded(self) -> bool:
+        return self.spoiled_waves >= _MOST_SPOILED
 
     @property
     def company(self) -> Company:
@@ -79,7 +86,7 @@ class Trial:
 
     def open_metrics(self) -> list[MetricName]:
         """Those that need another wave."""
-        if self.failure:
+        if self.failure or self.overloaded:
             return []
         unmeasured = [name for name, series in self.series.items() if not series.waves]
         if unmeasured or not self.paired:
@@ -105,6 +112,7 @@ class Trial:
             seconds=self.seconds,
             printed=self.printed,
             crowded=self.crowded,
+            overloaded=self.overloaded,
             profile=self.profile,
         )
 

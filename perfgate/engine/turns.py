@@ -26,6 +26,7 @@ _PIECE_SECONDS = 5e-5
 _PIECES = {5: 1.5e-4, 3: 4e-4}  # how many make a slice, if each is no longer than this
 _THREADED_STRETCH = 4  # of both: a stopped worker's other threads take a few tenths of a millisecond to get going
 _WORKER_SECONDS = 0.12  # a worker's turns stop at about this long
+_LONGEST_SET_UP = 0.25  # seconds a worker
 _LEAP_WORKER_SECONDS = 0.01  # or this long, where a GPU case has changed several-fold
 _FEWEST_TURNS, _USUAL_TURNS, _MOST_TURNS = 4, 12, 42
 _TURN_OVERHEAD = 3e-4  # seconds
@@ -53,6 +54,9 @@ def schedule(warmths: Sequence[Warmth], meter: MeterSpec, case: Found, seconds: 
     """All make the same calls, but for one so much slower or faster that its slices would be unalike."""
     usual = median(warmth.cost for warmth in warmths)
     costs = [max(1e-7, usual if usual / 2 <= warmth.cost <= 2 * usual else warmth.cost) for warmth in warmths]
+    # Set-up is not timed, and is paid for all the same. It leaves the caches as each call is meant to find them.
+    setup = 0.0 if meter.on_device else median(warmth.setup for warmth in warmths)
+    costs = [cost + setup for cost in costs]
     short = min(costs) < _LEAD_IN_BELOW
     if meter.on_device:  # moving the tensors takes a call, which leads in as well
         counts = [_DEVICE_CALLS if cost < _DEVICE_CALLS_BELOW else 1 for cost in costs]
@@ -65,7 +69,9 @@ def schedule(warmths: Sequence[Warmth], meter: MeterSpec, case: Found, seconds: 
         slices = [_host_slice(cost, case.pace.span, stretch, lead_in=short and cools) for cost in costs]
         most = 1 if any(warmth.measures_itself for warmth in warmths) else _MOST_TURNS
     longest = max(work.calls * work.pieces * cost for work, cost in zip(slices, costs, strict=True))
-    turns = min(most, math.ceil(seconds / longest))
+    # A long set-up makes a short call no steadier, so it gets a few turns while that is bearable.
+    fewest = min(_FEWEST_TURNS, int(_LONGEST_SET_UP / longest)) if 2 * setup > longest else 1
+    turns = min(most, max(fewest, math.ceil(seconds / longest)))
     return Schedule(slices, turns, placements=turns if meter.on_device and short else 1)
 
 
@@ -77,8 +83,9 @@ def _host_slice(cost: float, span: int, stretch: int, lead_in: bool) -> Slice:
 
 def guess_seconds(trial: Trial, metric: MetricName) -> float:
     """That one worker takes."""
-    cost = trial.case.call_seconds
-    [work], turns, _ = schedule([Warmth(cost, threaded=False)], trial.meter(metric), trial.case)
+    warmth = Warmth(trial.case.call_seconds, threaded=False, setup=trial.case.setup_seconds)
+    [work], turns, _ = schedule([warmth], trial.meter(metric), trial.case)
+    cost = warmth.cost + warmth.setup
     extra_calls = 1 + trial.case.pace.warm_calls + trial.case.pace.stall_calls
     return 0.003 + extra_calls * cost + min(turns, _USUAL_TURNS) * (work.calls * work.pieces * cost + _TURN_OVERHEAD)
 

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import random
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from perfgate.engine.crew import USABLE_MEMORY, Crew
-from perfgate.engine.interfaces import Lane, Opener, SamplerError
+from perfgate.engine.interfaces import Contention, Lane, Opener, SamplerError
 from perfgate.engine.trial import Company, Trial
 from perfgate.engine.turns import guess_seconds, take_turns
 from perfgate.host.clock import Clock
 from perfgate.host.forecast import Forecast
+from perfgate.host.load import NOTICED_CORES, Load
 from perfgate.model.result import MetricName
 
 _SMALL_CREWS = (6, 4, 3, 2, 1)
 _CROWDED_IN_A_ROW = 3  # tests, after which the cause is taken to be the whole suite's
+_FRESH_SECONDS, _RECENT_SECONDS = 1.0, 15.0  # the age of a look at the host's load: to discard a wave, and to warn
+_OVERLOAD_SHARE = 0.75  # of the cores in other hands, from which it is said even where nothing was spoiled
+_SPOILED, _SPOILED_WORKERS = 1 / 3, 1 / 4  # of a worker's pieces, beyond which their middle is off; and of the workers
+_OWN_SHARE = 0.1  # of the cores: with less in other hands, a call that has too many threads is waiting for itself
 
 
 @dataclass(eq=False)
@@ -29,7 +36,7 @@ class Step:
 
     @property
     def is_due(self) -> bool:
-        return not (self.done or self.trial.failure)
+        return not (self.done or self.trial.failure or self.trial.overloaded)
 
 
 def room_for(trial: Trial, wanted: int) -> int:
@@ -47,6 +54,7 @@ class Wave:
     draw: random.Random
     patience: float  # seconds that a worker among others gets to reach a case
     lingering: contextlib.ExitStack | None = None  # takes each crew when it is done, and holds one at a time
+    load: Load = field(default_factory=Load)
 
     def guess(self, step: Step) -> float:
         return self._seats(step.trial) * guess_seconds(step.trial, step.metric)
@@ -132,6 +140,10 @@ class Wave:
                 return str(error).partition("; ")[0].splitlines()[0]
             trial.failure = f"{error.side} side: {error}"
             return ""
+        if self._is_spoiled(trial, [sampler.contention() for sampler in samplers]):
+            trial.spoiled_waves += 1
+            step.numbers.clear()  # so it stays due, for fresh workers
+            return ""
         if not series.waves:
             trial.seconds += time.monotonic() - started
         if len(step.numbers) == self._seats(trial):
@@ -139,4 +151,17 @@ class Wave:
             after = tuple(number * (1 + trial.handicap) for number in numbers[-self.workers :])
             wave = (tuple(numbers[: self.workers]), after) if trial.paired else (after,)
             trial.series[step.metric], step.done = replace(series, waves=(*series.waves, wave)), True
+            trial.spoiled_waves = 0
         return ""
+
+    def _is_spoiled(self, trial: Trial, seen: Sequence[Contention]) -> bool:
+        """By other programs. This goes by all the workers, without regard to their sides or their times."""
+        if not any(one.held_up for one in seen):
+            return False
+        spoiled = fmean(one.spoiled > _SPOILED for one in seen) > _SPOILED_WORKERS
+        share = _OVERLOAD_SHARE if not spoiled else _OWN_SHARE if any(one.roams for one in seen) else 0.0
+        busy = self.load.others_busy(_FRESH_SECONDS if spoiled else _RECENT_SECONDS)
+        if busy <= max(NOTICED_CORES, share * len(os.sched_getaffinity(0))):
+            return False
+        trial.others_busy = max(trial.others_busy, busy)
+        return spoiled

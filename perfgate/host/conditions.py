@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from perfgate.host.load import NOTICED_CORES, busy_cores, ticks
 from perfgate.host.machine import gpu_handle
 
 _IDLE_WATCH = 0.5  # seconds
@@ -25,10 +26,7 @@ class Watch:
 
     def look_for_others(self) -> None:
         """Whatever keeps a core or a GPU busy while perfgate waits is somebody else."""
-        before = self._ticks()
-        time.sleep(_IDLE_WATCH)
-        spent = {name: count - before[name] for name, count in self._ticks().items()}
-        if spent["all"] and (busy := len(self._cores) * spent["busy"] / spent["all"]) > 0.3:
+        if (busy := busy_cores(_IDLE_WATCH, self._root / "proc/stat")) > NOTICED_CORES:
             self._note(
                 f"Other processes keep {busy:.1f} of {len(self._cores)} cores busy",
                 "Stop them, or give perfgate cores of its own with taskset.",
@@ -78,18 +76,16 @@ class Watch:
         if len({self._read(f"{cpu}/cpu{core}/cpu_capacity") for core in self._cores}) > 1:
             yield "The cores are of several kinds, and workers land on all of them. Keep to one kind with taskset."
 
-    def _ticks(self) -> dict[str, int]:
-        rows = (line.split() for line in self._read("proc/stat").splitlines())
-        ours = [list(map(int, row[1:9])) for row in rows if row and row[0] in {f"cpu{core}" for core in self._cores}]
-        total, idle, steal = (sum(sum(row[part]) for row in ours) for part in (slice(8), slice(3, 5), slice(7, 8)))
-        return {"all": total, "busy": total - idle - steal, "steal": steal}
-
     def _counters(self) -> dict[str, int]:
         heat = (self._read(f"sys/devices/system/cpu/cpu{n}/thermal_throttle/core_throttle_count") for n in self._cores)
         group = next((row[4:] for row in self._read("proc/self/cgroup").splitlines() if row.startswith("0::/")), "")
         rows = self._read(f"sys/fs/cgroup/{group}/cpu.stat") or self._read("sys/fs/cgroup/cpu/cpu.stat")
         quota = sum(int(row.split()[1]) for row in rows.splitlines() if row.startswith("nr_throttled "))
-        return self._ticks() | {"quota": quota, "heat": sum(int(count or 0) for count in heat)} | self._gpu_counters()
+        return (
+            ticks(self._read("proc/stat"), self._cores)
+            | {"quota": quota, "heat": sum(int(count or 0) for count in heat)}
+            | self._gpu_counters()
+        )
 
     def _gpu_counters(self) -> dict[str, int]:
         """Nanoseconds spent throttled."""
@@ -97,9 +93,9 @@ class Watch:
 
         counters = {}
         for gpu in self._gpus:
-            for cause, policy in (("heat", pynvml.NVML_PERF_POLICY_THERMAL), ("power", pynvml.NVML_PERF_POLICY_POWER)):
-                with contextlib.suppress(pynvml.NVMLError):
-                    status = pynvml.nvmlDeviceGetViolationStatus(gpu_handle(gpu), policy)
+            for cause, policy in (("heat", "NVML_PERF_POLICY_THERMAL"), ("power", "NVML_PERF_POLICY_POWER")):
+                with contextlib.suppress(pynvml.NVMLError, AttributeError):  # CUDA 14 is to remove it
+                    status = pynvml.nvmlDeviceGetViolationStatus(gpu_handle(gpu), getattr(pynvml, policy))
                     counters[f"{gpu} {cause}"] = status.violationTime
         return counters
 

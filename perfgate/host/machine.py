@@ -79,9 +79,11 @@ def describe_machine(gpus: Gpus, name: str | None) -> Machine:
 def gpu_handle(device: str) -> object:
     import pynvml
 
-    return (
-        pynvml.nvmlDeviceGetHandleByIndex(int(device)) if device.isdigit() else pynvml.nvmlDeviceGetHandleByUUID(device)
-    )
+    if device.isdigit():
+        return pynvml.nvmlDeviceGetHandleByIndex(int(device))
+    handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+    shortened = [handle for handle in handles if pynvml.nvmlDeviceGetUUID(handle).startswith(device)]  # as CUDA allows
+    return shortened[0] if device and len(shortened) == 1 else pynvml.nvmlDeviceGetHandleByUUID(device)
 
 
 def _visible_devices(installed: int) -> list[str]:
@@ -132,14 +134,6 @@ def host_settings(builds: bool) -> dict[str, str]:
             version = subprocess.run([*os.environ.get("CC", "cc").split(), "--version"], capture_output=True, text=True)
             settings["compiler"] = version.stdout.splitlines()[0]
     return settings
-
-
-def free_memory() -> int:
-    """Bytes that this job can still take, on the host and in its container."""
-    rows = re.findall(r"^MemAvailable: +(\d+)", _read("/proc/meminfo"), re.MULTILINE)
-    free = 1024 * int(rows[0]) if rows else sys.maxsize
-    limits = (_read(f"/sys/fs/cgroup/{file}").strip() for file in ("memory.max", "memory/memory.limit_in_bytes"))
-    return max(1, min([free, *(int(limit) for limit in limits if limit.isdecimal())]))
 
 
 def _read(path: str) -> str:

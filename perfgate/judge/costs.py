@@ -1,14 +1,16 @@
-"""Costs beside a call's time, which are shown when they change and gated only if configured."""
+"""Costs beside a call's time, which are shown when they change, and gated past limits of their own."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from statistics import median
 
+from perfgate.judge.policy import Limits
 from perfgate.model.result import Metric
 
 _USUAL_THRESHOLD = 0.2  # for showing one
 _MEMORY_FLOOR = 4 << 20  # allocators keep some free pages, and Linux counts pages in batches
+_DOUBLED_FLOOR = 32 << 20
 _IMPORT_FLOOR = 0.02  # seconds
 LEAST_WORKERS = 6  # a side: by chance, all of one side's are then slower once in 924 times
 
@@ -16,6 +18,19 @@ LEAST_WORKERS = 6  # a side: by chance, all of one side's are then slower once i
 def judge_host_memory(before: float | None, after: float | None, threshold: float | None) -> Metric | None:
     """None unless it has changed."""
     return None if before is None or after is None else _changed(before, after, threshold, _MEMORY_FLOOR)
+
+
+def host_memory_rise(before: float | None, after: float | None, limits: Limits) -> Metric | None:
+    """None unless it fails. With no threshold of the project's, it must have doubled, and by much."""
+    if before is None or after is None:
+        return None
+    if threshold := limits.host_memory_threshold:
+        rise = _changed(before, after, threshold, _MEMORY_FLOOR)
+        if rise and rise.verdict == "slower":
+            return rise
+    if limits.gates_doubled_memory and after - before >= max(_DOUBLED_FLOOR, before):
+        return Metric("slower", before, after, after / before - 1 if before > _MEMORY_FLOOR else None, threshold=1.0)
+    return None
 
 
 def judge_import_time(before: Sequence[float], after: Sequence[float], threshold: float | None) -> Metric | None:

@@ -18,6 +18,7 @@ class Limits:
     first_call_threshold: float | None = None  # None: shown, never failed
     build_time_threshold: float | None = None
     host_memory_threshold: float | None = None
+    gates_doubled_memory: bool = True  # which holds until a threshold takes its place
     import_time_threshold: float | None = None
     fail_on: frozenset[Failure] = frozenset({"slower", "wrong", "incomplete"})
     moved_code: MovedCode = "fail"
@@ -32,6 +33,7 @@ _THRESHOLDS = [field.name for field in fields(Limits) if field.name.endswith("th
 def _apply(limits: Limits, rules: Rules) -> Limits:
     limits = replace(limits, **{name: getattr(rules, name) for name in _THRESHOLDS if getattr(rules, name)})
     limits = replace(limits, moved_code=rules.moved_code or limits.moved_code)
+    limits = replace(limits, gates_doubled_memory=limits.host_memory_threshold is None)
     return limits if rules.fail_on is None else replace(limits, fail_on=frozenset(rules.fail_on))
 
 
@@ -53,7 +55,9 @@ def stricter(before: Limits, after: Limits) -> Limits:
         for name in _THRESHOLDS
     }
     moved_code: MovedCode = "warn" if before.moved_code == after.moved_code == "warn" else "fail"
-    return Limits(**tightest, fail_on=before.fail_on | after.fail_on, moved_code=moved_code)  # type: ignore[arg-type]
+    doubled, fail_on = before.gates_doubled_memory or after.gates_doubled_memory, before.fail_on | after.fail_on
+    limits = Limits(gates_doubled_memory=doubled, fail_on=fail_on, moved_code=moved_code)
+    return replace(limits, **tightest)  # type: ignore[arg-type]
 
 
 def loosenings(before: Limits, after: Limits) -> list[str]:
@@ -63,6 +67,8 @@ def loosenings(before: Limits, after: Limits) -> list[str]:
         old, new = getattr(before, name), getattr(after, name)
         if old is not None and (new is None or new > old):
             found.append(f"{name} {old * 100:g}% → {'none' if new is None else f'{new * 100:g}%'}")
+    if before.gates_doubled_memory and (after.host_memory_threshold or 0) > 1:
+        found.append(f"host_memory_threshold 100% → {(after.host_memory_threshold or 0) * 100:g}%")
     if dropped := sorted(before.fail_on - after.fail_on):
         found.append(f"fail_on drops {', '.join(dropped)}")
     if (before.moved_code, after.moved_code) == ("fail", "warn"):

@@ -9,7 +9,7 @@ from statistics import median
 import msgspec
 from msgspec.structs import replace
 
-from perfgate.judge.costs import judge_host_memory
+from perfgate.judge.costs import host_memory_rise, judge_host_memory
 from perfgate.judge.paired import judge_series
 from perfgate.judge.policy import Limits
 from perfgate.judge.verdicts import combine, judge_memory
@@ -20,6 +20,7 @@ from perfgate.stats import stragglers
 from perfgate.stats.rule import decide
 
 _CANCELLED = "the check was cancelled first"
+_OVERLOADED = "other programs kept holding up its threads; run it again when the host is less busy"
 _TALKATIVE_BYTES = 1000
 _CACHED_TIMES, _LOOK_UP_SECONDS = 50, 2e-5
 
@@ -37,12 +38,17 @@ def judge_timing(evidence: Evidence, timing: Timing, limits: Limits) -> Case:
         return Case(evidence.id, "error", None, message=timing.failure)
     metrics = {name: judge_series(series) for name, series in timing.series.items() if series.waves}
     if len(metrics) < len(timing.series):
-        return replace(unreached(evidence), metrics=metrics if paired else {}, timer=timing.timer)
+        case = replace(unreached(evidence), metrics=metrics if paired else {}, timer=timing.timer)
+        return replace(case, message=_OVERLOADED) if timing.overloaded else case
 
     if METERS[timing.timer].sees_memory:
         threshold = limits.of(MEMORY)
         alone = Metric("new", after=last.memory or 0, threshold=threshold)
         metrics[MEMORY.name] = judge_memory(first.memory or 0, last.memory or 0, threshold) if paired else alone
+    host_memory = judge_host_memory(first.host_memory, last.host_memory, limits.host_memory_threshold)
+    # Identical code cannot have come to need more. An allocator's pool may have been in another state.
+    if evidence.code != "same" and (rise := host_memory_rise(first.host_memory, last.host_memory, limits)):
+        metrics[MEMORY.name], host_memory = rise, None
     doubts = (_doubt(name, metrics[name], timing, evidence.cancelled) for name in timing.series if paired)
     doubt = next(filter(None, doubts), "")
     least, seconds = timing.least_seconds, metrics[TIME.name].after
@@ -74,7 +80,7 @@ def judge_timing(evidence: Evidence, timing: Timing, limits: Limits) -> Case:
         bigger_is_better=last.bigger_is_better,
         tuning="; ".join(_tuning_differences(first, last)),
         too_good=_too_good(timing, metrics[TIME.name]),
-        host_memory=judge_host_memory(first.host_memory, last.host_memory, limits.host_memory_threshold),
+        host_memory=host_memory,
         bound=bound,
         bound_share=least[bound] / seconds if bound and seconds else None,
         signatures=_signatures(last),
@@ -94,6 +100,8 @@ def _doubt(name: MetricName, metric: Metric, timing: Timing, cancelled: bool) ->
     """Why an undecided metric must not pass, if it must not."""
     series = timing.series[name]
     decision = decide(series.logs, series.limit, series.proven)
+    if timing.overloaded and metric.verdict == "inconclusive":
+        return _OVERLOADED
     cut_off = not decision.settled and (metric.change or 0) > series.threshold
     if metric.verdict != "inconclusive" or not (decision.suspect or cut_off):
         return ""

@@ -82,6 +82,7 @@ class Found:
     group: str = ""
     extra: Mapping[str, str] = field(default_factory=dict)
     call_seconds: float = 0.0  # roughly
+    setup_seconds: float = 0.0  # before each call
     entry_seconds: float = 0.0  # to reach the case and call it once
     pace: Pace = Pace()
     warm_up: float = 0.0  # seconds that the calls before the steady state cost extra, without the first
@@ -140,6 +141,7 @@ class Timing:
     seconds: float = 0.0  # that its first wave took
     printed: int = 0  # bytes, by one worker while it was being timed
     crowded: str = ""  # what went wrong until its workers ran one at a time
+    overloaded: bool = False  # other programs spoiled its waves, again and again
     most_bytes_a_second: float = math.inf  # that the machine can move in such a call
     least_seconds: Mapping[Bound, float] = field(default_factory=dict)  # that its declared work takes at each limit
     profile: Profile | None = None

@@ -14,3 +14,4 @@ class Selection:
     timing_tests: list[str] = field(default_factory=list)  # functions and classes that may call a timing helper
     scripts: dict[str, list[str]] = field(default_factory=dict)  # by test, the file and its arguments
     asv_folders: list[str] = field(default_factory=list)
+    asv_variables: dict[str, str] = field(default_factory=dict)  # that asv sets; its folders are relative to the tree

@@ -20,6 +20,7 @@ class AsvSuite:
     file: str
     folder: str  # of its benchmarks
     requirements: list[str]
+    project: str
 
 
 def find_configurations(files: Iterable[str]) -> list[str]:
@@ -40,4 +41,4 @@ def read_suite(root: Path, file: str) -> AsvSuite:
         raise PerfgateError(f"{file} is not asv's configuration: {error}; correct it") from None
     if folder.startswith(("..", "/")) or folder == "." or not (root / folder).is_dir():
         raise PerfgateError(f"{file} has its benchmarks in {folder}, which is not a folder of the repository")
-    return AsvSuite(file, folder, [name.removeprefix("pip+") for name in names])
+    return AsvSuite(file, folder, [name.removeprefix("pip+") for name in names], str(settings.get("project", "")))

@@ -67,13 +67,17 @@ def asv_files(tree: Tree) -> list[str]:
     return [setting] if isinstance(setting, str) else [] if setting is False else asv.find_configurations(tree.files)
 
 
-def asv_folders(tree: Tree) -> list[str]:
+def asv_suites(tree: Tree) -> list[asv.AsvSuite]:
     """Without those whose configuration cannot be read, which are reported elsewhere."""
-    folders = []
+    suites = []
     for file in asv_files(tree):
         with contextlib.suppress(PerfgateError):
-            folders.append(asv.read_suite(tree.root, file).folder)
-    return folders
+            suites.append(asv.read_suite(tree.root, file))
+    return suites
+
+
+def asv_folders(tree: Tree) -> list[str]:
+    return [suite.folder for suite in asv_suites(tree)]
 
 
 @dataclass(frozen=True)
@@ -121,7 +125,17 @@ class Harnesses:
             timing = [f"{argv[0]}::main" for argv in scripts.values()]
             yield Selection("scripts", list(scripts), timing_tests=timing, scripts=scripts)
         if of_asv:
-            yield Selection("asv", of_asv, asv_folders=self.asv_folders)
+            suite = next((suite for suite in asv_suites(tree) if case_id.contains(suite.folder, of_asv[0])), None)
+            variables = {
+                "ASV": "true",
+                "ASV_PROJECT": suite.project if suite else "",
+                "ASV_COMMIT": tree.commit,
+                "ASV_CONF_DIR": os.path.dirname(suite.file if suite else ""),
+                "ASV_BUILD_DIR": "",
+                "ASV_ENV_TYPE": "existing",
+                "ASV_ENV_NAME": "existing",
+            }
+            yield Selection("asv", of_asv, asv_folders=self.asv_folders, asv_variables=variables)
 
     def unlisted_scripts(self, tree: Tree, paths: Sequence[str]) -> list[str]:
         """In the selected folders."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from perfgate.engine.interfaces import Lane, Pending, Sampler, SamplerError, Slice, View, Warmth
+from perfgate.engine.interfaces import Contention, Lane, Pending, Sampler, SamplerError, Slice, View, Warmth
 from perfgate.errors import PerfgateError
 from perfgate.host import process
 from perfgate.host.clock import Clock, OutOfTime
@@ -176,6 +176,9 @@ class _Runs:
 
     def end(self) -> Pending[list[float]]:
         return lambda: [self._figure()]
+
+    def contention(self) -> Contention:
+        return Contention()
 
     def stall_share(self, meter: MeterName, device: str | None, expected: float) -> float:
         return 0.0

@@ -28,6 +28,7 @@ _BESIDE_THE_WORKER = (
     "__init__",
     "abridging",
     "examination",
+    "job_memory",
     "launches",
     "layout",
     "percent",

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import msgspec
 
-from perfgate.engine.interfaces import Pending, SamplerError, Slice, View, Warmth
+from perfgate.engine.interfaces import Contention, Pending, SamplerError, Slice, View, Warmth
 from perfgate.examination import Outline
 from perfgate.model import case_id
 from perfgate.model.evidence import Found
@@ -33,7 +33,7 @@ class WorkerSampler:
     def __init__(self, worker: Handle, timeout: float, broken: set[str], outlines: dict[str, list[Outline]]) -> None:
         self._worker, self._timeout, self._broken, self._outlines = worker, timeout, broken, outlines
         self._case: Found
-        self._threaded = False
+        self._threaded, self._contention = False, Contention()
 
     def enter(self, case: Found, patience: float) -> Pending[None]:
         self._case = case
@@ -52,7 +52,14 @@ class WorkerSampler:
         warmed = self._tell(protocol.Warm(timer, device, expected))()
         self._threaded = warmed.threaded
         self._note_imports(warmed.import_seconds)
-        return Warmth(warmed.cost, warmed.threaded, warmed.cold_penalty, warmed.overlaps, roams=warmed.roams)
+        return Warmth(
+            warmed.cost,
+            warmed.threaded,
+            warmed.cold_penalty,
+            warmed.overlaps,
+            roams=warmed.roams,
+            setup=warmed.setup_seconds,
+        )
 
     def _note_imports(self, seconds: float) -> None:
         """A worker that is given its callable imports nothing."""
@@ -65,7 +72,17 @@ class WorkerSampler:
         return self._tell(request, work.sharing * self._timeout)
 
     def end(self) -> Pending[list[float]]:
-        return self._tell(protocol.End())
+        pending = self._tell(protocol.End())
+
+        def times() -> list[float]:
+            ended = pending()
+            self._contention = Contention(ended.held_up, ended.spoiled, ended.roams)
+            return ended.times
+
+        return times
+
+    def contention(self) -> Contention:
+        return self._contention
 
     def stall_share(self, meter: MeterName, device: str | None, expected: float) -> float:
         pace = self._case.pace

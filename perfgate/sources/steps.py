@@ -45,6 +45,12 @@ def after_first_call(found: Found, first: protocol.FirstCalled, entry_seconds: f
 
 
 def after_inspection(found: Found, seen: protocol.Inspected, free_memory: int) -> Found:
+    on_host = seen.host_bytes / free_memory
+
+    def of_one_pool(device_share: float) -> float:
+        """Where the GPU has no memory of its own, what it holds adds to the host's."""
+        return device_share * seen.shared_with_host / free_memory + on_host if seen.shared_with_host else device_share
+
     return replace(
         found,
         timer=seen.timer,
@@ -53,7 +59,8 @@ def after_inspection(found: Found, seen: protocol.Inspected, free_memory: int) -
         memory=seen.memory,
         result_on_gpu=seen.result_on_gpu,
         launched=seen.launched,
-        footprint=max(seen.device_share, seen.host_bytes / free_memory),
+        footprint=max(of_one_pool(seen.device_share), on_host),
+        way_footprint=of_one_pool(found.way_footprint),
     )
 
 
@@ -62,6 +69,7 @@ def after_rehearsal(found: Found, seen: protocol.Rehearsed) -> Found:
     return replace(
         found,
         call_seconds=pace.cost,
+        setup_seconds=pace.setup_seconds,
         pace=Pace(pace.span, pace.stall_calls, pace.least_stall, pace.warm_calls, pace.leaves_work),
         warm_up=pace.warm_seconds,
         reference_ratio=seen.reference_ratio,
@@ -76,7 +84,11 @@ def after_failure(found: Found, error: SamplerError) -> Found:
 
 def probe(worker: Handle, found: Found, timeout: float) -> Found:
     """The last step. A probe may kill the worker, and the case is still timed."""
-    seconds = min(timeout, _LEAST_SECONDS) + _MOST_CALLS * found.call_seconds + 3 * found.entry_seconds
+    seconds = (
+        min(timeout, _LEAST_SECONDS)
+        + _MOST_CALLS * (found.call_seconds + found.setup_seconds)
+        + 3 * found.entry_seconds
+    )
     try:
         return replace(found, probed=worker.tell(protocol.Probe(), seconds)())
     except SamplerError as error:

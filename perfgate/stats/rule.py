@@ -117,7 +117,7 @@ def _decide_by_ranks(waves: Sequence[Wave], limit: float, proven: Literal["slowe
         placed = proven == "faster" or least > limit or len(waves) >= _WAVES_TO_PLACE
         return Decision(proven, settled=placed, may_be_slower=high > limit)
     far = math.log1p(far_change(math.expm1(limit)))
-    suspect = low > limit or centre > far
+    suspect = (centre > limit and low > 0) or centre > far
     if suspect or (centre > 0 and high > far):
         return Decision("inconclusive", settled=len(waves) >= MOST_WAVES, may_be_slower=True, suspect=suspect)
     small = any(len(waves) >= count and abs(centre) < share * limit for count, share in _PATIENCE.items())

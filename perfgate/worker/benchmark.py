@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+import gc
+import inspect
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
-from perfgate.worker import lazy
+from perfgate.worker import clock, lazy
 from perfgate.worker.protocol import HelperCall
 
 Context = AbstractContextManager[Any] | Callable[[], AbstractContextManager[Any]]
@@ -22,6 +24,29 @@ class CaptureError(BenchmarkError):
     """A call that is served as a CUDA graph cannot be captured as one."""
 
 
+@contextlib.contextmanager
+def without_gc() -> Iterator[None]:
+    """As `timeit` and the tools that are built on it time a call."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def can_be_called(function: Callable[..., object]) -> bool:
+    """With no arguments, as far as its signature tells."""
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return False
+    except ValueError:  # it has no signature
+        pass
+    return True
+
+
 @dataclass
 class Target:
     """Something to time: the benchmark's function or its reference."""
@@ -30,6 +55,8 @@ class Target:
     setup: Callable[[], object] | None
     context: Context | None
     _finishes: bool = False
+    setup_seconds: float = 0.0  # that its last set-up took, which limits how many calls can be afforded
+    idle_seconds: float = 0.0  # in all, that its calls have spent in making sure that their work had ended
 
     def entered(self) -> AbstractContextManager[Any]:
         """A context manager that is fresh, or at least safe to enter again."""
@@ -44,7 +71,9 @@ class Target:
 
     def prepare(self) -> None:
         if self.setup:
+            started = clock.now()
             self.setup()
+            self.setup_seconds = clock.now() - started
 
     def call(self) -> Any:
         self.prepare()
@@ -60,13 +89,13 @@ class Target:
         self.fn, self._finishes = lambda: lazy.finish(fn()), True
         return lazy.finish(result)
 
-    def follow_with(self, step: Callable[[], object]) -> None:
-        """Make the step a part of every call."""
+    def follow_with(self, wait: Callable[[], float]) -> None:
+        """Make the wait a part of every call. It returns the seconds at its end that are none of the call's."""
         fn = self.fn
 
         def both() -> Any:
             result = fn()
-            step()
+            self.idle_seconds += wait()
             return result
 
         self.fn = both

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import gc
 import importlib.machinery
 import importlib.util
 import inspect
@@ -16,7 +14,7 @@ from typing import Any
 import pytest
 
 from perfgate.worker import clock, lazy
-from perfgate.worker.benchmark import BenchmarkError
+from perfgate.worker.benchmark import BenchmarkError, can_be_called, without_gc
 from perfgate.worker.fixture import Perf
 from perfgate.worker.protocol import Labels
 
@@ -68,10 +66,13 @@ class BenchmarkFixture:
         self.param = getattr(getattr(node, "callspec", None), "id", None)
         self.group: object = options.get("group")
         self.extra_info: dict[object, object] = {}
-        self._perf = perf
+        self._perf, self._is_codspeeds = perf, False
         self.patches = pytest.MonkeyPatch()
-        self._context = _without_gc if options.get("disable_gc", node.config.option.benchmark_disable_gc) else None
+        self._context = without_gc if options.get("disable_gc", node.config.option.benchmark_disable_gc) else None
         self._measured: tuple[Callable[[], object], Callable[[], object] | None] | None = None
+
+    def act_as_codspeeds(self) -> None:
+        self._is_codspeeds, self._context = True, without_gc
 
     def __call__(self, function_to_benchmark: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
@@ -99,6 +100,10 @@ class BenchmarkFixture:
             if current and teardown:
                 teardown(*current[0][0], **current[0][1])
             current.clear()
+
+        # pytest-codspeed passes the arguments to `setup`, and also serves as the `benchmark` fixture.
+        if setup and (self._is_codspeeds or not can_be_called(setup)):
+            setup = functools.partial(setup, *args, **(kwargs or {}))
 
         def prepare() -> None:
             clean_up()
@@ -165,17 +170,6 @@ def _place_of(target: Any) -> tuple[Any, str]:
     return pkgutil.resolve_name(owner), name
 
 
-@contextlib.contextmanager
-def _without_gc() -> Iterator[None]:
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 @pytest.fixture
 def benchmark(perf: Perf, request: pytest.FixtureRequest) -> Iterator[BenchmarkFixture]:
     fixture = BenchmarkFixture(perf, request.node)
@@ -186,6 +180,8 @@ def benchmark(perf: Perf, request: pytest.FixtureRequest) -> Iterator[BenchmarkF
 
 @pytest.fixture
 def codspeed_benchmark(benchmark: BenchmarkFixture) -> BenchmarkFixture:
+    if isinstance(benchmark, BenchmarkFixture):  # or it is the project's own
+        benchmark.act_as_codspeeds()
     return benchmark
 
 
@@ -194,6 +190,7 @@ def benchmark_weave(benchmark: BenchmarkFixture) -> Callable[..., None]:
     return benchmark.weave
 
 
+FIXTURES = frozenset({"benchmark", "codspeed_benchmark"})
 USED = pytest.StashKey[BenchmarkFixture]()
 
 

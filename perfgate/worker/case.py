@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from statistics import median
@@ -27,6 +28,7 @@ from perfgate.worker.meters.cupti import cupti_works
 from perfgate.worker.meters.figures import FigureMeter
 from perfgate.worker.meters.wall import WallMeter, core_wait_seconds
 from perfgate.worker.pace import background, stalls
+from perfgate.worker.pace.contention import Contention
 from perfgate.worker.profilers.callgrind import count_calls
 from perfgate.worker.profilers.device import profile_device
 from perfgate.worker.profilers.host import profile_functions, profile_operators
@@ -67,6 +69,7 @@ class OpenCase:
         self._cores = cores or Cores()
         self._warm_calls = 0  # still to be made
         self._meter: Meter
+        self._contention: Contention | None = None
         self._placements: Placements | None = None
 
     def describe(self, inputs: protocol.Inputs) -> protocol.AtCase:
@@ -97,7 +100,7 @@ class OpenCase:
             cupti_works(cuda.start())
         if request.leaves_work and not self._waits_for_work:
             self._waits_for_work = True
-            background.wait_for_work()
+            background.find_spinners(self._benchmark.subject, self.first_seconds)
             self._benchmark.subject.follow_with(background.wait_for_work)
         return outline
 
@@ -177,7 +180,8 @@ class OpenCase:
                 return None
             case protocol.End():
                 self.tidy()
-                return self._meter.finish()
+                times = self._meter.finish()
+                return self._contention.outcome(times) if self._contention else protocol.Ended(times)
             case protocol.CountStalls():
                 meter = self._open(request.meter, request.device)
                 return stalls.share(meter, self._benchmark.subject, request.expected, request.calls, request.least)
@@ -238,14 +242,15 @@ class OpenCase:
     def _rehearse(self, request: protocol.Rehearse) -> protocol.Rehearsed:
         if request.probes:
             self.keep_for_probes()
-        self._get_going(self._open(survey.host_meter(request.timer), request.device), self.first_seconds)
+        cost = self._get_going(self._open(survey.host_meter(request.timer), request.device), self.first_seconds)
         try:
             seen = survey.rehearse(
                 self._benchmark,
                 request,
                 lambda name: self._open(name, request.device),
                 self._cores,
-                threaded=not self._team.is_alone,
+                self._team,
+                cost,
             )
         finally:
             self._cores.release()
@@ -255,7 +260,7 @@ class OpenCase:
 
     def _trace_later_calls(self, pace: protocol.Pace) -> None:
         """Some functions run only on every so many calls."""
-        deadline = clock.now() + _TRACED_SECONDS - pace.cost
+        deadline = clock.now() + _TRACED_SECONDS - pace.cost - pace.setup_seconds
         for _ in range(_TRACED_CALLS if can_be_paused() else 0):
             if clock.now() > deadline:
                 break
@@ -288,11 +293,11 @@ class OpenCase:
 
     def _warm(self, request: protocol.Warm) -> protocol.Warmed:
         meter = self._open(survey.host_meter(request.timer), request.device)
-        costs = [self._get_going(meter, request.expected)]
-        if costs[0] < _WARM_AFTER_ONE_CALL:
+        subject, costs = self._benchmark.subject, [self._get_going(meter, request.expected)]
+        if costs[0] + subject.setup_seconds < _WARM_AFTER_ONE_CALL:
             watch = self._cores.watch()
-            while not _show_the_cost(costs[1:], request.expected):
-                costs.append(meter.slice(self._benchmark.subject, 1, lead_in=False) or 0.0)
+            while not _show_the_cost(costs[1:], request.expected, subject.setup_seconds):
+                costs.append(meter.slice(subject, 1, lead_in=False) or 0.0)
             self._team |= watch.team()
         cost = median(costs[1:] or costs)
         can_overlap = request.timer == "wall" and self._benchmark.cache != "cold" and isinstance(meter, WallMeter)
@@ -302,12 +307,15 @@ class OpenCase:
             roams=self._team.roams,
             cold_penalty=costs[0] / cost if cost else 1.0,
             overlaps=can_overlap and core_wait_seconds() is not None,
+            setup_seconds=subject.setup_seconds,
         )
 
     def _begin(self, request: protocol.Begin) -> None:
         if request.placements > 1 and not request.device and (torch := cuda.active_torch()):
             self._placements = Placements(torch, self._benchmark.subject, request.placements)
         self._meter = self._open(request.meter, request.device)
+        is_watched = request.meter == "wall" and isinstance(self._meter, WallMeter) and self._meter.is_real
+        self._contention = Contention(self._team) if is_watched else None
         self._pin(request.core)
         memory.shift_small_blocks()
 
@@ -320,7 +328,8 @@ class OpenCase:
             return self._meter.overlapped_call(subject)
         if self._placements:
             self._placements.advance()
-        times = [self._meter.slice(subject, request.calls, request.lead_in and not n) for n in range(request.pieces)]
+        take = functools.partial(self._contention.slice, self._meter) if self._contention else self._meter.slice
+        times = [take(subject, request.calls, request.lead_in and not n) for n in range(request.pieces)]
         known = [seconds for seconds in times if seconds is not None]
         return median(known) if known else None
 
@@ -352,8 +361,9 @@ class OpenCase:
             self._cores.pin(core, self._team)
 
 
-def _show_the_cost(costs: list[float], expected: float) -> bool:
+def _show_the_cost(costs: list[float], expected: float, setup_seconds: float) -> bool:
     """One call is enough if it is as the survey found it. One that took far longer may have been disturbed."""
-    if len(costs) >= _WARM_UP_CALLS or sum(costs) >= _WARM_AFTER_ONE_CALL:
+    spent = sum(costs) + len(costs) * setup_seconds
+    if len(costs) >= _WARM_UP_CALLS or spent >= _WARM_AFTER_ONE_CALL:
         return True
-    return sum(costs) >= _WARM_UP_SECONDS and (len(costs) >= _DOUBTFUL_CALLS or median(costs) < 2 * expected)
+    return spent >= _WARM_UP_SECONDS and (len(costs) >= _DOUBTFUL_CALLS or median(costs) < 2 * expected)

@@ -9,7 +9,8 @@ import gc
 import importlib
 import os
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 from perfgate.worker.benchmark import BenchmarkError, Target
 from perfgate.worker.compat import torch as private
@@ -27,7 +28,20 @@ def active_torch() -> Any:
 
 def synchronize() -> None:
     if torch := active_torch():
-        torch.cuda.synchronize()
+        synchronizer(torch)()
+
+
+def synchronizer(torch: Any) -> Callable[[], object]:
+    """It waits for each GPU that is in use, since a case may keep its tensors on another than the current one."""
+    devices = _devices_in_use(torch)
+    if len(devices) == 1:
+        return cast(Callable[[], object], torch.cuda.synchronize)
+    return lambda: [torch.cuda.synchronize(device) for device in devices]
+
+
+def _devices_in_use(torch: Any) -> list[int]:
+    current = torch.cuda.current_device()
+    return [current, *(n for n in range(torch.cuda.device_count()) if n != current and torch.cuda.memory_reserved(n))]
 
 
 def backward_on_this_thread() -> contextlib.AbstractContextManager[object]:
@@ -67,7 +81,8 @@ def forget_peak() -> None:
 
 
 def flush_l2(torch: Any) -> None:
-    private.zero(torch, _flush_buffer(torch, torch.cuda.current_device()))
+    for device in _devices_in_use(torch):
+        private.zero(torch, _flush_buffer(torch, device))
 
 
 @functools.cache
@@ -80,6 +95,12 @@ def share_of_memory(torch: Any) -> float:
     """How much of the device one worker needs for what it has done since its peak was last reset."""
     total = torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
     return float((torch.cuda.max_memory_allocated() + _OVERHEAD_BYTES) / total)
+
+
+def bytes_shared_with_host(torch: Any) -> int:
+    """All of the GPU's memory where that is the host's, as on DGX Spark and Jetson; else zero."""
+    properties = torch.cuda.get_device_properties(torch.cuda.current_device())
+    return int(properties.total_memory) if properties.is_integrated else 0
 
 
 def start() -> Any:

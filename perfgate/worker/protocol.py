@@ -110,6 +110,7 @@ class Harness:
     scripts: dict[str, list[str]] = field(default_factory=dict)  # by test, the file and its arguments
     withheld: list[str] = field(default_factory=list)  # variables that scripts do not see
     asv_folders: list[str] = field(default_factory=list)
+    asv_variables: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -328,6 +329,7 @@ class Inspected:
     device_seconds: float | None = None  # of one call, if that is known
     memory: int | None = None
     device_share: float = 0.0  # of the GPU's memory, that one worker needs
+    shared_with_host: int = 0  # the bytes of the GPU's memory, if that is the host's
     result_on_gpu: bool = False
     activities: int | None = None  # kernels and copies on the GPU in one call
     launched: Launched = field(default_factory=Launched)
@@ -349,6 +351,7 @@ class Pace:
     warm_calls: int = 0
     warm_seconds: float = 0.0
     leaves_work: bool = False
+    setup_seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -383,6 +386,7 @@ class Warmed:
     roams: bool
     cold_penalty: float
     overlaps: bool  # it can be timed while others share its core
+    setup_seconds: float = 0.0  # before each call
     import_seconds: float = 0.0  # that this worker has spent on the project's code so far
 
 
@@ -423,7 +427,15 @@ class CountStalls(AtCaseRequest[float]):
 
 
 @dataclass(frozen=True)
-class End(AtCaseRequest[list[float]]):
+class Ended:
+    times: list[float]  # of each piece, in seconds a call
+    held_up: float = 0.0  # the share of them in which the call waited for a core
+    spoiled: float = 0.0  # the share whose time that has falsified
+    roams: bool = False
+
+
+@dataclass(frozen=True)
+class End(AtCaseRequest[Ended]):
     pass
 
 

@@ -50,6 +50,7 @@ _OWN_BENCHMARK_FIXTURE = ("-p", "no:benchmark", "-p", "no:codspeed", "--override
 # For what is not written for pytest: none of the project's settings, and its warnings and logs as they are.
 _STANDALONE = ("-c", os.devnull, "--noconftest", "-p", "no:warnings", "-p", "no:logging", "--assert=plain", "-qq")
 _OF_ASSERTIONS = re.compile(r"/(testing|unittest|_pytest)\b")  # as torch.testing
+_GIVEN_A_FIXTURE = pytest.StashKey[bool]()
 _NO_CALL = "it calls no timing helper that the gate knows"
 
 
@@ -104,7 +105,7 @@ class Session:
         self.takeover = Takeover(self.driver, request.harness, self._suite)
         self._timing_tests = set(request.harness.timing_tests)
         if self._timing_tests:
-            self.takeover.install()
+            self.takeover.install(watches_processes=not request.timed)
         self._keywords: Keywords | None = None
         self._provenance = Provenance(side)
         self._preloading = None if request.timed else Preloading(side)
@@ -141,7 +142,10 @@ class Session:
             if expression.strip():
                 self._keywords = Keywords(expression, list(filter(self._times_by_helper, items)))
                 config.option.keyword = ""
+        takers = [item for item in items if _takes_a_benchmark_fixture(item)]
         yield
+        for item in set(filter(_takes_a_benchmark_fixture, items)).difference(takers):  # a hook has given it one
+            item.stash[_GIVEN_A_FIXTURE] = True
         if keywords := self._keywords:
             config.option.keyword = expression
             self._deselected += [item for item in items if not keywords.selects_test(item)]
@@ -302,7 +306,7 @@ class Session:
         done = replace(
             self._done, spoiled=cuda.is_spoiled(), work=running.work, untimed=running.untimed, raised=running.raised
         )
-        if done.outcome == "passed" and not (self.driver.met_a_case or _takes_perf(item)):
+        if done.outcome == "passed" and not (self.driver.met_a_case or "perf" in getattr(item, "fixturenames", ())):
             why = running.untimed or (_NO_CALL if self._times_by_helper(item) else "its body cannot be called alone")
             done = replace(done, outcome="skipped", message=why, untimed=why)
         if used := item.stash.get(benchmark_fixture.USED, None):
@@ -324,7 +328,11 @@ class Session:
 
 
 def _takes_perf(item: pytest.Item) -> bool:
-    return "perf" in getattr(item, "fixturenames", ())
+    return "perf" in getattr(item, "fixturenames", ()) or _GIVEN_A_FIXTURE in item.stash
+
+
+def _takes_a_benchmark_fixture(item: pytest.Item) -> bool:
+    return not benchmark_fixture.FIXTURES.isdisjoint(getattr(item, "fixturenames", ()))
 
 
 def _line(item: pytest.Item) -> int | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from statistics import median
 from typing import Any
 
@@ -11,7 +12,7 @@ from perfgate.worker import cuda, graphs
 from perfgate.worker.benchmark import Benchmark, Target
 from perfgate.worker.checks import arrays, values
 from perfgate.worker.checks.call import checked_call
-from perfgate.worker.isolation.cores import Cores
+from perfgate.worker.isolation.cores import Cores, Team
 from perfgate.worker.meters import Meter, neutral
 from perfgate.worker.meters.cupti import CuptiMeter, cupti_works
 from perfgate.worker.pace import background, find_pace
@@ -40,11 +41,13 @@ def inspect(benchmark: Benchmark, result: Any, gpu_timer: str, host_bytes: int) 
         return Inspected("wall", host_bytes)
     torch = cuda.start()
     memory = cuda.peak_memory(torch, graphs.uncaptured(subject))
-    share = cuda.share_of_memory(torch)
+    share, shared = cuda.share_of_memory(torch), cuda.bytes_shared_with_host(torch)
     if gpu_timer != "auto" or not cupti_works(torch):
         # Events cannot see whether anything was launched: only a result that is all on the host says no.
         on_host = bool(tensors) and not memory and not any(tensor.is_cuda for tensor in tensors)
-        return Inspected("wall" if on_host else "events", host_bytes, memory=memory, device_share=share)
+        return Inspected(
+            "wall" if on_host else "events", host_bytes, memory=memory, device_share=share, shared_with_host=shared
+        )
     meter = CuptiMeter(torch, cold=False)
     meter.slice(subject, 1, lead_in=False)
     [busy] = meter.finish()
@@ -54,21 +57,30 @@ def inspect(benchmark: Benchmark, result: Any, gpu_timer: str, host_bytes: int) 
         device_seconds=busy,
         memory=memory,
         device_share=share,
+        shared_with_host=shared,
         result_on_gpu=any(tensor.is_cuda and tensor.numel() for tensor in tensors),
         activities=meter.first_activities,
     )
 
 
 def rehearse(
-    benchmark: Benchmark, request: Rehearse, open_meter: Callable[[MeterName], Meter], cores: Cores, threaded: bool
+    benchmark: Benchmark,
+    request: Rehearse,
+    open_meter: Callable[[MeterName], Meter],
+    cores: Cores,
+    team: Team,
+    cost: float,
 ) -> Rehearsed:
+    """`cost` is a guess. Work that is left running is looked for first, since many calls would pile it up."""
     subject, timer = benchmark.subject, request.timer
     host = open_meter(host_meter(timer))
-    pace = find_pace(host, subject, _UNEVEN_SHARE[host_meter(timer)], threaded)
-    cores.release()  # the reference may have a team of its own
-    if timer == "wall" and background.leaves_work_running(subject, pace.cost):
+    if timer == "wall" and background.leaves_work_running(subject, cost, team.roams):
         subject.follow_with(background.wait_for_work)
         pace = Pace(host.slice(subject, 1, lead_in=False) or 0.0, leaves_work=True)
+    else:
+        pace = find_pace(host, subject, _UNEVEN_SHARE[host_meter(timer)], threaded=not team.is_alone)
+    pace = replace(pace, setup_seconds=subject.setup_seconds)
+    cores.release()  # the reference may have a team of its own
     checks = request.checks and benchmark.is_checked
     if checks and (mismatch := checked_call(benchmark, measures=False).mismatch):
         return Rehearsed(pace, mismatch)
@@ -112,9 +124,9 @@ def _turns(
 ) -> list[float]:
     """Each target comes with its rough cost."""
     fewest, most, seconds = effort
-    slowest = max(cost for _, cost in targets)
+    slowest = max(cost + target.setup_seconds for target, cost in targets)
     for _ in range(max(fewest, min(most, int(seconds / max(slowest, 1e-8))))):
         for target, cost in targets:
-            calls = max(1, round(_REFERENCE_SLICE_SECONDS / max(cost, 1e-7)))
+            calls = max(1, round(_REFERENCE_SLICE_SECONDS / max(cost + target.setup_seconds, 1e-7)))
             meter.slice(target, calls if timer == "wall" else min(calls, _DEVICE_CALLS), lead_in=cost < _LEAD_IN_BELOW)
     return meter.finish()

@@ -12,8 +12,8 @@ from perfgate.host.confinement import make_room
 from perfgate.host.scratch import Scratch
 from perfgate.host.trees import differing_files
 from perfgate.model.config import Config
-from perfgate.project.git import Repository
 from perfgate.project.data import link_data
+from perfgate.project.git import Repository
 from perfgate.project.snapshots import mix, snapshot_commit, snapshot_working_tree
 
 NAMES = ["a", "b", "a/a", "a/b", "b/a", "a/a/a", "a/b/a", "b/a/b"]

@@ -5,7 +5,7 @@ import os
 import random
 from dataclasses import dataclass
 
-from perfgate.engine.interfaces import Lane, SamplerError, Warmth
+from perfgate.engine.interfaces import Contention, Lane, SamplerError, Warmth
 from perfgate.engine.lanes import Lanes
 from perfgate.engine.trial import Trial
 from perfgate.engine.waves import run_trials
@@ -22,6 +22,9 @@ class Machine:
     def __init__(self, seed):
         self.draw, self.level, self.slow = random.Random(seed), 0.0, False
         self.alive, self.most_alive, self.opened = [], 0, []
+
+    def contention(self, sampler):
+        return Contention()
 
     def slowness(self):
         self.level = 0.999 * self.level + self.draw.gauss(0, 0.008)
@@ -97,6 +100,9 @@ class Sampler:
 
     def end(self):
         return lambda: self.times
+
+    def contention(self):
+        return self.machine.contention(self)
 
     def stall_share(self, meter, device, expected):
         stalls = sum(self.machine.draw.random() < self.source.stall_chance for _ in range(self.pace.stall_calls))

@@ -11,7 +11,7 @@ from typing import Any
 from perfgate.engine.interfaces import Lane, Pending, Sampler, SamplerError
 from perfgate.errors import PerfgateError
 from perfgate.examination import Outline
-from perfgate.host import machine
+from perfgate.job_memory import job_memory
 from perfgate.model.evidence import Found
 from perfgate.sources import steps
 from perfgate.sources.functions.workers import Fork, Local
@@ -73,7 +73,7 @@ class Functions:
         seen = here.tell(protocol.Inspect())()
         # The workers share the device's context, and what this process held before.
         own = replace(seen, host_bytes=max(0, seen.host_bytes - self._pair.host_bytes), device_share=0.0)
-        found = steps.after_inspection(found, own, machine.free_memory())
+        found = steps.after_inspection(found, own, job_memory().free)
         self.unforked = self.unforked or _obstacle_to_forking(found, here)
         return found
 

@@ -64,6 +64,7 @@ class PytestSource:
             scripts=selection.scripts,
             withheld=[name for name in _OF_CI if name not in runtime.variables],
             asv_folders=selection.asv_folders,
+            asv_variables=selection.asv_variables,
         )
         self._cloner = Cloner(survey.tree, runtime.scratch)
         # A script, unlike a test, may rely on running once in a checkout.

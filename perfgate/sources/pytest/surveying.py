@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from perfgate.engine.interfaces import SamplerError
-from perfgate.host import machine
+from perfgate.job_memory import job_memory
 from perfgate.model import case_id
 from perfgate.model.evidence import Found, Outcome, Pace
 from perfgate.sources import steps
@@ -51,7 +51,7 @@ class Surveyor:
         self._unprobed, self._timeout = unprobed, timeout
         self._survey, self._session, self._broken, self._peers = survey, session, broken, peers
         self._readable = session.readable
-        self._free_memory = machine.free_memory()
+        self._free_memory = job_memory().free
         self._asking_for_one_call: set[str] = set()
 
     def visit(self, test: str, wanted: Callable[[str], bool]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +10,10 @@ from perfgate.worker.checks import arrays, reach
 from perfgate.worker.checks.backing import Backing, backing_of
 from perfgate.worker.checks.reach import Held
 from perfgate.worker.compat import torch as private
+from perfgate.worker.isolation.memory import room_for_copies
 
 _ROOM = 6  # times the inputs: their copies, other values, guarded copies, and the results of several calls
+_SURELY_FREE = 16 << 20  # bytes, which are not worth a look at the limits
 
 
 def obstacle(held: Sequence[Held]) -> str:
@@ -31,7 +32,8 @@ def has_room(tensors: Sequence[Any], times: float) -> bool:
         cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
         if times * on_device > torch.cuda.mem_get_info()[0] + cached:
             return False
-    return times * on_host <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2
+        on_host += on_device if cuda.bytes_shared_with_host(torch) else 0
+    return times * on_host <= _SURELY_FREE or times * on_host <= room_for_copies()
 
 
 def can_write(array: Any) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from perfgate.worker.benchmark import Target
+from perfgate.worker.benchmark import Context, Target
 from perfgate.worker.graphs import Replay
 
 _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
@@ -26,6 +26,7 @@ class Form:
     returns: str = "time"
     graph: bool = False
     cache: str | None = None
+    gives_quantiles: bool = True  # or else only the first that it is asked for
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,13 @@ class Request:
     setup: Callable[[], object] | None = None
     graph: bool = False
     cache: str | None = None
+    context: Context | None = None
     needs_result: bool = False
     head: str = ""  # this and the next are for a helper that is given its case's names
     line: str = ""
 
     def target(self) -> Target:
-        return Target(Replay(self.fn, self.setup) if self.graph else self.fn, self.setup, None)
+        return Target(Replay(self.fn, self.setup) if self.graph else self.fn, self.setup, self.context)
 
 
 def read_call(form: Form, helper: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request | None:
@@ -90,5 +92,5 @@ def _answer(form: Form, options: Mapping[str, Any], seconds: float, result: Any)
     if form.returns == "time_and_result":
         return time, result
     if (quantiles := options.get("quantiles")) is not None:
-        return time if len(quantiles) == 1 else [time] * len(quantiles)
+        return [time] * len(quantiles) if len(quantiles) > 1 and form.gives_quantiles else time
     return [time] * _SAMPLES if form.returns == "times" or options.get("return_mode") == "all" else time

@@ -13,21 +13,27 @@ from perfgate.worker.late import when_imported
 Take = Callable[[Callable[[], Request | None], Callable[[], Any]], Any]  # given how to read a call, and the real call
 
 _MS, _SERVED, _LIST = Form(), Form(graph=True, cache="warm"), Form(returns="times")
+_ONE = Form(gives_quantiles=False)
 BUILT_IN: dict[str, dict[str, Form]] = {
-    "triton.testing": {"do_bench": _MS, "do_bench_proton": _MS, "do_bench_cudagraph": _SERVED},
+    "triton.testing": {
+        "do_bench": _MS,
+        "do_bench_proton": _MS,
+        "do_bench_cudagraph": _SERVED,
+        "do_bench_cudagraph_proton": _SERVED,
+    },
     "torch._inductor.utils": {
         "do_bench": _MS,
         "do_bench_using_profiling": _MS,
         "print_performance": Form("s", cache="warm"),
     },
-    "torch._inductor.runtime.runtime_utils": {"do_bench": _MS, "do_bench_gpu": _MS, "do_bench_cpu": _MS},
+    "torch._inductor.runtime.runtime_utils": {"do_bench": _MS, "do_bench_gpu": _ONE, "do_bench_cpu": _MS},
     "torch._inductor.runtime.benchmarking": {
-        "Benchmarker.benchmark": _MS,
-        "Benchmarker.benchmark_cpu": _MS,
-        "Benchmarker.benchmark_gpu_with_cuda_graph": Form(graph=True),
-        "TritonBenchmarker.benchmark_gpu": _MS,
-        "InductorBenchmarker.benchmark_gpu": _MS,
-        "TorchProfilerBenchmarker.benchmark_gpu": _MS,
+        "Benchmarker.benchmark": _ONE,
+        "Benchmarker.benchmark_cpu": _ONE,
+        "Benchmarker.benchmark_gpu_with_cuda_graph": Form(graph=True, gives_quantiles=False),
+        "TritonBenchmarker.benchmark_gpu": _ONE,
+        "InductorBenchmarker.benchmark_gpu": _ONE,
+        "TorchProfilerBenchmarker.benchmark_gpu": _ONE,
     },
     "flashinfer.testing.utils": {
         "bench_gpu_time": _LIST,

@@ -27,6 +27,7 @@ from perfgate.worker.helpers.calls import Request
 from perfgate.worker.helpers.libraries import take_over_libraries
 from perfgate.worker.helpers.names import name_from_callers
 from perfgate.worker.helpers.own import OwnHelpers
+from perfgate.worker.helpers.processes import on_other_pythons
 from perfgate.worker.helpers.reports import Reports
 from perfgate.worker.helpers.timers import take_over_timers
 from perfgate.worker.helpers.words import Name, names_a_peer, words_in
@@ -35,6 +36,7 @@ from perfgate.worker.protocol import Harness, HelperCall, Work
 from perfgate.worker.suite import Suite, without_tree
 
 _TUNING = re.compile(r"(auto|lib|\b|_)tun(e|ing)|/torch/_(inductor|dynamo)/", re.IGNORECASE)
+_RUNS_A_SCRIPTS_BENCHMARK = "/torch/_inductor/wrapper_benchmark.py"
 _SLOW_FIRST_CALL = 0.2  # seconds
 
 
@@ -62,7 +64,9 @@ class Takeover:
         self._running: Running | None = None
         self._inside = False
 
-    def install(self) -> None:
+    def install(self, watches_processes: bool) -> None:
+        if watches_processes:
+            on_other_pythons(self._note_process)
         when_imported("torch", keep_own_kernels)
         take_over_libraries(self._take)
         take_over_timers(self._take, self._pass_over)
@@ -87,6 +91,11 @@ class Takeover:
         if self._running:
             self._running.untimed = why
 
+    def _note_process(self) -> None:
+        """One that a timed call or a compiler starts times nothing."""
+        if self._running and not self._inside and not any(map(self._is_tuning, _callers())):
+            self._running.untimed = "it starts another Python process, where the gate cannot reach a timing call"
+
     def _take(self, read: Callable[[], Request | None], real: Callable[[], Any]) -> Any:
         __tracebackhide__ = True
         running = self._running
@@ -107,7 +116,7 @@ class Takeover:
 
     def _is_tuning(self, frame: FrameType) -> bool:
         file = frame.f_code.co_filename
-        if self._suite.holds(file):
+        if self._suite.holds(file) or file.endswith(_RUNS_A_SCRIPTS_BENCHMARK):
             return False
         return bool(_TUNING.search("/".join(["", *PurePath(file).parts[-3:], frame.f_code.co_name])))
 

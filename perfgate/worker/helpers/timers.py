@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import functools
 import inspect
+import math
 import sys
 import textwrap
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
+from perfgate.worker import clock, seeds
+from perfgate.worker.benchmark import without_gc
 from perfgate.worker.helpers.calls import Request
 from perfgate.worker.helpers.libraries import Take
 from perfgate.worker.late import when_imported
@@ -18,6 +22,7 @@ from perfgate.worker.late import when_imported
 METHODS = ("timeit", "blocked_autorange", "adaptive_autorange")
 _GIVEN = "_perfgate_given"
 _DESCRIBING = ("stmt", "setup", "label", "sub_label", "description", "env", "num_threads")
+_BLOCK_SECONDS = 0.002
 _RUNS = 5  # in a measurement; with fewer, torch calls it unreliable
 
 
@@ -36,7 +41,7 @@ def _remember_arguments(kind: Any) -> None:
     construct = kind.__init__
 
     @functools.wraps(construct)
-    def constructed(timer: Any, *args: Any, **kwargs: Any) -> None:
+    def constructed(timer: Any, /, *args: Any, **kwargs: Any) -> None:
         construct(timer, *args, **kwargs)
         bound = inspect.signature(construct).bind(timer, *args, **kwargs)
         bound.apply_defaults()
@@ -56,7 +61,9 @@ def _timing_method(module: ModuleType, real: Any, take: Take, pass_over: Callabl
             if str(getattr(given["language"], "name", given["language"])).lower() not in ("py", "python"):
                 pass_over("it gives torch's Timer a C++ statement")
                 return None
-            return _request(module, given, caller)
+            arguments = inspect.signature(real).bind(timer, *args, **kwargs)
+            arguments.apply_defaults()
+            return _request(module, given, caller, arguments.arguments.get("number"))
 
         with module.set_torch_threads(given["num_threads"]):
             return take(read, lambda: real(timer, *args, **kwargs))
@@ -64,9 +71,36 @@ def _timing_method(module: ModuleType, real: Any, take: Take, pass_over: Callabl
     return method
 
 
-def _request(module: ModuleType, given: dict[str, Any], file: str) -> Request:
+class _Blocks:
+    """Runs a Timer's `setup` before each block of calls. Each run draws the same random numbers."""
+
+    def __init__(self, setup: ast.Module, names: dict[str, Any], size: int | None) -> None:
+        """With no `size`, a block is the first power of ten that takes long enough, as torch's are."""
+        self._setup, self._names, self._size = compile(setup, "<setup>", "exec"), names, size
+        self._calls, self._shortest, self._called = 0, math.inf, 0.0
+        self._set_up()
+
+    def __call__(self) -> None:
+        """Before each call."""
+        if self._calls:
+            self._shortest = min(self._shortest, clock.thread_seconds() - self._called)
+        is_long_enough = self._calls * self._shortest >= _BLOCK_SECONDS and math.log10(self._calls or 1) % 1 == 0
+        if self._calls == self._size or (self._size is None and is_long_enough):
+            self._set_up()
+        self._calls, self._called = self._calls + 1, clock.thread_seconds()
+
+    def _set_up(self) -> None:
+        with seeds.undisturbed():
+            seeds.seed()
+            exec(self._setup, self._names)
+        self._calls = 0
+
+
+def _request(module: ModuleType, given: dict[str, Any], file: str, number: int | None) -> Request:
     names = {"torch": sys.modules["torch"], **given["globals"]}
-    exec(textwrap.dedent(given["setup"]), names)
+    setup = ast.parse(textwrap.dedent(given["setup"]))
+    blocks = _Blocks(setup, names, number)
+    makes_state = not all(isinstance(step, ast.Import | ast.ImportFrom | ast.Pass) for step in setup.body)
     statement = textwrap.dedent(given["stmt"]).strip()
     code = compile(statement, file, "exec")
     with contextlib.suppress(SyntaxError):  # an expression has a result, which shows where it ran
@@ -78,5 +112,11 @@ def _request(module: ModuleType, given: dict[str, Any], file: str) -> Request:
     line = [given[name] for name in ("description", "sub_label", "env") if given[name]]
     line += [f"threads={given['num_threads']}"] * bool(line and given["num_threads"] != 1)
     return Request(
-        FunctionType(code, names), measurement, cache="warm", head=given["label"] or "", line="-".join(map(str, line))
+        FunctionType(code, names),
+        measurement,
+        setup=blocks if makes_state else None,
+        cache="warm",
+        context=without_gc,
+        head=given["label"] or "",
+        line="-".join(map(str, line)),
     )

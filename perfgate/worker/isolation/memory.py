@@ -12,6 +12,7 @@ import resource
 import sys
 from pathlib import Path
 
+from perfgate.job_memory import job_memory
 from perfgate.worker.benchmark import Target
 from perfgate.worker.mappings import regions
 from perfgate.worker.protocol import Side
@@ -20,6 +21,7 @@ _LARGEST_COPY = 64 << 20
 _INT_BLOCK, _LARGER_BLOCKS = 32, range(48, 513, 16)  # the sizes that Python's allocator keeps apart
 _MOST_HELD = 16 << 10  # bytes of each size: one of its pools
 _PEAK_SLACK = 1 << 20  # more, and the old peak was not forgotten
+_LARGE_PEAK = 32 << 20
 _padding: list[object] = []
 _small_blocks: list[object] = []
 _copied: set[tuple[int, int]] = set()
@@ -68,7 +70,16 @@ def forget_peak() -> None:
 
 
 def peak_of_call(target: Target) -> int | None:
-    """The most that one call adds to the resident bytes, its result included. None where Linux cannot tell."""
+    """The most that one call adds to the resident bytes, its result included. None where Linux cannot tell.
+
+    A large peak counts only as far as a second call repeats it, since a table or a pool grows now and then.
+    """
+    peak = _peak_of_one_call(target)
+    again = _peak_of_one_call(target) if peak and peak >= _LARGE_PEAK else None
+    return peak if peak is None or again is None else min(peak, again)
+
+
+def _peak_of_one_call(target: Target) -> int | None:
     target.prepare()
     with target.entered():
         gc.collect()
@@ -90,3 +101,12 @@ def peak_host_bytes() -> int:
     """Without the pages of files, which all workers share."""
     shared = int(Path("/proc/self/statm").read_text().split()[2]) * mmap.PAGESIZE
     return max(0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - shared)
+
+
+def room_for_copies() -> int:
+    """Bytes. It goes by the job's limit and not by what is free at this moment, so that the sides decide alike."""
+    limits = {resource.RLIMIT_AS: "VmSize", resource.RLIMIT_DATA: "VmData"}
+    own = {
+        key: limit for kind, key in limits.items() if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY
+    }
+    return min([job_memory().total // 2, *(limit - _resident(key) for key, limit in own.items())])

@@ -7,6 +7,7 @@ import importlib.machinery
 import importlib.util
 import inspect
 import itertools
+import os
 import re
 import sys
 from collections import Counter
@@ -31,6 +32,11 @@ _KIND = re.compile(r"(timeraw|time|peakmem|mem|track)_.+|(Timeraw|Time|PeakMem|M
 class Asv(Loader):
     def __init__(self, harness: Harness, driver: Driver) -> None:
         self._folders, self._driver = harness.asv_folders, driver
+        # Each worker has its own copy of the tree, and is at its root.
+        folders = {
+            name: os.path.abspath(value) for name, value in harness.asv_variables.items() if name.endswith("_DIR")
+        }
+        os.environ.update(harness.asv_variables | folders)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> pytest.File | None:

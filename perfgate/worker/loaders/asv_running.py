@@ -6,9 +6,11 @@ import contextlib
 import functools
 import importlib
 import importlib.util
+import inspect
 import math
 import numbers
 import os
+import pickle
 import resource
 import subprocess
 import sys
@@ -21,11 +23,11 @@ from typing import Any
 
 import pytest
 
-from perfgate.worker.benchmark import Benchmark, BenchmarkError, Target
+from perfgate.worker.benchmark import Benchmark, BenchmarkError, Target, can_be_called, without_gc
 
 _UNITS = {"seconds": "", "bytes": "B"}
 _TIME_ONCE = "import sys, timeit; print(timeit.timeit(sys.argv[1], sys.argv[2], number=1))"
-_caches: dict[object, tuple[Any, str]] = {}  # by `setup_cache`, its value and the folder with its files
+_caches: dict[object, tuple[bytes, str]] = {}  # by `setup_cache`, its pickled value and the folder with its files
 
 
 @dataclass(frozen=True)
@@ -42,36 +44,49 @@ class Definition:
 
 
 def _attributes(sources: list[Any], name: str) -> Iterator[Any]:
-    """Nearest first. asv does not mind their case."""
-    for source in filter(lambda source: source is not None, sources):
-        yield from (getattr(source, found) for found in dir(source) if found.lower() == name)
+    """Nearest first."""
+    return (value for source in sources if (value := getattr(source, name, None)) is not None)
+
+
+def _hooks(sources: list[Any], name: str) -> list[Callable[..., object]]:
+    """Nearest first. Only in these does asv not mind the case."""
+    found = (getattr(source, key) for source in sources for key in dir(source) if key.lower() == name)
+    return list(filter(callable, found))
+
+
+def _sources_of(definition: Definition) -> list[Any]:
+    """The function, a fresh instance of its class if it has one, and its module."""
+    if definition.owner is None:
+        return [definition.function, definition.module]
+    instance = definition.owner()
+    return [getattr(instance, definition.attribute), instance, definition.module]
 
 
 def run_benchmark(definition: Definition, parameters: tuple[Any, ...], serve: Callable[[Benchmark], Any]) -> None:
-    skipped = getattr(definition.function, "skip_params", ())
-    if getattr(definition.function, "skip_benchmark", False) or parameters in skipped:
+    if getattr(definition.function, "skip_benchmark", False) or parameters in definition.setting("skip_params", ()):
         pytest.skip("the suite marks it as skipped")
-    instance = definition.owner() if definition.owner else None
-    function = getattr(instance, definition.attribute) if definition.owner else definition.function
-    sources = [function, instance, definition.module]
-    with _skipping(Exception), _cached(next(_attributes(sources, "setup_cache"), None)) as cached:
-        arguments = (*cached, *parameters)
+    sources = _sources_of(definition)
+    setups, teardowns = _hooks(sources, "setup")[::-1], _hooks(sources, "teardown")
+    with _skipping(Exception), _cached(definition) as cached:
+        arguments, is_fresh = (*cached, *parameters), True
 
         def set_up() -> None:
             with _skipping(NotImplementedError):
-                for setup in reversed(list(filter(callable, _attributes(sources, "setup")))):
+                for setup in setups:
                     setup(*arguments)
 
         def tear_down() -> None:
-            for teardown in filter(callable, _attributes(sources, "teardown")):
+            for teardown in teardowns:
                 teardown(*arguments)
 
         def set_up_again() -> None:
-            tear_down()
-            set_up()
+            nonlocal is_fresh
+            if not is_fresh:
+                tear_down()
+                set_up()
+            is_fresh = False
 
-        call = functools.partial(function, *arguments)
-        benchmark = _benchmark(definition, call, set_up_again if definition.setting("number", 0) == 1 else None)
+        benchmark = _benchmark(definition, functools.partial(sources[0], *arguments), set_up_again if setups else None)
         set_up()
         try:
             serve(benchmark)
@@ -91,25 +106,41 @@ def _skipping(kind: type[Exception]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _cached(setup_cache: Callable[[], Any] | None) -> Iterator[tuple[Any, ...]]:
-    """It runs once a worker, in a folder where its benchmarks then find its files."""
-    if setup_cache is None:
+def _cached(definition: Definition) -> Iterator[tuple[Any, ...]]:
+    """`setup_cache` runs once a worker, in a folder where its benchmarks find its files. Each gets a copy."""
+    key, home = definition.setting("setup_cache", None), os.getcwd()
+    if key is None:
         yield ()
         return
-    key, home = getattr(setup_cache, "__func__", setup_cache), os.getcwd()
+    key = getattr(key, "__func__", key)
     try:
         os.chdir(_caches[key][1] if key in _caches else tempfile.mkdtemp())
         if key not in _caches:
             with _skipping(NotImplementedError):
-                _caches[key] = setup_cache(), os.getcwd()
-        yield () if _caches[key][0] is None else (_caches[key][0],)
+                _caches[key] = pickle.dumps(_run_setup_cache(_sources_of(definition))), os.getcwd()
+        value = pickle.loads(_caches[key][0])
+        yield () if value is None else (value,)
     finally:
         os.chdir(home)
 
 
+def _run_setup_cache(sources: list[Any]) -> object:
+    """After those set-ups that are no methods and need no parameters."""
+    for setup in _hooks(sources, "setup")[::-1]:
+        if not inspect.ismethod(setup) and can_be_called(setup):
+            setup()
+    return next(_attributes(sources, "setup_cache"))()
+
+
+@contextlib.contextmanager
+def _as_timed() -> Iterator[None]:
+    with _skipping(Exception), without_gc():
+        yield
+
+
 def _benchmark(definition: Definition, call: Callable[[], Any], setup: Callable[[], None] | None) -> Benchmark:
     if definition.kind == "time":
-        return Benchmark(Target(call, setup, functools.partial(_skipping, Exception)))
+        return Benchmark(Target(call, setup, _as_timed))
     unit = str(definition.setting("unit", "unit"))
     measure, unit = {
         "track": (_tracked, _UNITS.get(unit, unit)),

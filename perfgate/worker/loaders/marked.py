@@ -7,7 +7,7 @@ import inspect
 
 import pytest
 
-from perfgate.worker.benchmark import Benchmark, Target
+from perfgate.worker.benchmark import Benchmark, Target, without_gc
 from perfgate.worker.driver import Driver
 
 _MARKERS = ("benchmark", "codspeed_benchmark")
@@ -22,4 +22,4 @@ def time_body(test: pytest.Function, driver: Driver) -> None:
     __tracebackhide__ = True
     wanted = inspect.signature(test.obj).parameters
     arguments = {name: value for name, value in test.funcargs.items() if name in wanted}
-    driver.serve(Benchmark(Target(functools.partial(test.obj, **arguments), None, None)))
+    driver.serve(Benchmark(Target(functools.partial(test.obj, **arguments), None, without_gc)))

@@ -26,7 +26,7 @@ def open_meter(name: MeterName, cache: str | None, device: str | None) -> Meter:
     if name == "wall":
         return WallMeter(flush=flush_cpu_caches if cache == "cold" else None)
     if name == "call":
-        return WallMeter(synchronize=neutral.synchronizer(device) if device else cuda.start().cuda.synchronize)
+        return WallMeter(synchronize=neutral.synchronizer(device) if device else cuda.synchronizer(cuda.start()))
     if device:
         return neutral.NeutralMeter(device, cold=cache != "warm")
     return (CuptiMeter if name == "cupti" else EventMeter)(cuda.start(), cold=cache != "warm")

@@ -80,7 +80,7 @@ class CuptiMeter:
         heaviside(self._torch, self._marker)
 
     def slice(self, target: Target, calls: int, lead_in: bool) -> None:
-        synchronize = self._torch.cuda.synchronize
+        synchronize = cuda.synchronizer(self._torch)
         if lead_in:
             target.call()
         for _ in range(calls):

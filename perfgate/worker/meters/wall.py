@@ -21,6 +21,7 @@ class WallMeter:
         clock: Callable[[], float] = real.now,
     ) -> None:
         self._synchronize, self._flush, self._clock = synchronize, flush, clock
+        self.is_real = clock is real.now
         self._times: list[float] = []
 
     def slice(self, target: Target, calls: int, lead_in: bool) -> float:
@@ -29,8 +30,8 @@ class WallMeter:
             seconds = self._apart(target, calls)
         else:
             with target.entered():
-                self._together(target.fn, int(lead_in))
-                seconds = self._together(target.fn, calls)
+                self._together(target, int(lead_in))
+                seconds = self._together(target, calls)
         self._times.append(seconds / calls)
         return seconds / calls
 
@@ -39,20 +40,21 @@ class WallMeter:
         target.prepare()
         with target.entered():
             waited = core_wait_seconds() or 0.0
-            seconds = self._together(target.fn, 1) - ((core_wait_seconds() or 0.0) - waited)
+            seconds = self._together(target, 1) - ((core_wait_seconds() or 0.0) - waited)
         self._times.append(seconds)
         return seconds
 
     def core_wait(self) -> float:
         """Seconds on this meter's clock that the process's threads have spent waiting for a core."""
-        threads = tasks.threads() if self._clock is real.now else []
+        threads = tasks.threads() if self.is_real else []
         return sum(core_wait_seconds(f"self/task/{thread}") or 0.0 for thread in threads)
 
     def finish(self) -> list[float]:
         return self._times
 
-    def _together(self, fn: Callable[[], object], calls: int) -> float:
-        synchronize, clock, loop = self._synchronize, self._clock, repeat(None, calls)
+    def _together(self, target: Target, calls: int) -> float:
+        fn, synchronize, clock, loop = target.fn, self._synchronize, self._clock, repeat(None, calls)
+        idle = target.idle_seconds
         if synchronize is None:
             start = clock()
             for _ in loop:
@@ -63,7 +65,7 @@ class WallMeter:
             for _ in loop:
                 fn()
                 synchronize()
-        return clock() - start
+        return clock() - start - (target.idle_seconds - idle) * self.is_real
 
     def _apart(self, target: Target, calls: int) -> float:
         total = 0.0
@@ -72,7 +74,7 @@ class WallMeter:
             with target.entered():
                 if self._flush:
                     self._flush()
-                total += self._together(target.fn, 1)
+                total += self._together(target, 1)
         return total
 
 

@@ -16,7 +16,7 @@ _THREADED_SHARE = 0.1  # of random spikes: whatever interrupts any of its cores 
 def find_pace(meter: Meter, target: Target, least_share: float, threaded: bool = False) -> Pace:
     """Costs that only some calls pay count from `least_share` of the time."""
     first = meter.slice(target, 1, lead_in=False) or 0.0
-    if first >= _LONGEST_CALL:
+    if first + target.setup_seconds >= _LONGEST_CALL:
         return Pace(first)
     samples, warm_calls, warm_seconds = warm_up.settle(meter, target, first)
     span, stall_calls, least_stall = spikes.regular_span(samples, least_share), 0, 0.0

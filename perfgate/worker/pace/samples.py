@@ -17,15 +17,15 @@ _NOTICED_WAIT = 1e-4  # seconds
 class Samples:
     def __init__(self, meter: Meter, target: Target, rough_cost: float) -> None:
         self.meter, self.target = meter, target
-        self.calls = max(1, int(_SAMPLE_SECONDS / max(rough_cost, 2e-7)))  # in each
+        self.calls = max(1, int(_SAMPLE_SECONDS / max(rough_cost + target.setup_seconds, 2e-7)))  # in each
         self.costs: list[float] = []  # seconds a call
-        self.seconds = 0.0
+        self.seconds = 0.0  # with set-up
         self._waited = self._core_wait()
 
     def take(self) -> None:
         """A sample that another process has held up is taken without that wait."""
         cost = self.meter.slice(self.target, self.calls, lead_in=False) or 0.0
-        self.seconds += cost * self.calls
+        self.seconds += (cost + self.target.setup_seconds) * self.calls
         usual = min(self.costs[-3:], default=0.0)
         if (cost - usual) * self.calls > _NOTICED_WAIT:
             earlier, self._waited = self._waited, self._core_wait()

@@ -46,7 +46,7 @@ def _way_to_count(samples: Samples, usual: float, found: list[float]) -> Stalls:
     apart = len(samples.costs) / len(found)
     if apart < _APART_SAMPLES or apart * usual < _APART_SECONDS:
         return Stalls(span=math.ceil(2 * _ENOUGH * apart) * samples.calls)
-    count = min(_ENOUGH, max(1.0, _LONGEST_COUNT / (apart * usual + median(found))))
+    count = min(_ENOUGH, max(1.0, _LONGEST_COUNT / (apart * (usual + samples.target.setup_seconds) + median(found))))
     least = max(_TIMES_USUAL * usual, _SHORTEST, median(found) / 4)
     return Stalls(span=1, calls=math.ceil(count * apart) * samples.calls, least=least)
 

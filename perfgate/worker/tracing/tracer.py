@@ -14,6 +14,7 @@ from typing import Any
 import pytest
 
 from perfgate.worker import tasks
+from perfgate.worker.helpers.processes import COMMAND_IN
 from perfgate.worker.isolation.provenance import loaded_modules
 from perfgate.worker.protocol import Side, Traced
 from perfgate.worker.tracing.calls import Calls, listen, paused
@@ -25,7 +26,6 @@ _STARTS_A_PROCESS = os.path.join(_STANDARD, "multiprocessing", "process.py"), "s
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _LOOKS_ONLY_AT_THE_HEAD = re.compile(r"_signature_\w+|_has_code_flag")
 _INTERPRETER = re.compile(r"python[\d.]*|(ba|da|z)?sh|env|make")
-_COMMAND_IN = {"subprocess.Popen": 1, "os.posix_spawn": 1, "os.exec": 1, "os.system": 0}  # the event's arguments
 
 
 class Tracer:
@@ -119,7 +119,7 @@ class Tracer:
         elif event == "exec":
             if not self._calls and getattr(arguments[0], "co_filename", "").startswith(self._folders):
                 self._calls = listen(self._called, self._folders)
-        elif event == "os.fork" or (event in _COMMAND_IN and self._runs_own_code(arguments[_COMMAND_IN[event]])):
+        elif event == "os.fork" or (event in COMMAND_IN and self._runs_own_code(arguments[COMMAND_IN[event]])):
             self._lose_sight()
 
     def _inspected(self, function: FunctionType) -> None:
