@@ -5,7 +5,8 @@ import pytest
 from perfgate import Metric, read_result, render_markdown
 from perfgate.host import peaks
 from perfgate.host.machine import Gpus
-from perfgate.judge.costs import judge_host_memory, judge_import_time
+from perfgate.judge.costs import host_memory_rise, judge_host_memory, judge_import_time
+from perfgate.judge.policy import Limits
 from support.results import case, result
 
 MIB = 1 << 20
@@ -15,18 +16,33 @@ MIB = 1 << 20
 def test_memory_and_import_time_are_shown_and_gated_if_configured(project, config, status):
     project.edit("kernel.py", "1e-4", "1e-1")  # so that it is called only a few times
     project.configure(config).commit()
-    project.edit("kernel.py", "    return", "    name == 'a' and bytes(range(256)) * (1 << 17)\n    return")
+    project.edit("kernel.py", "    return", "    name == 'a' and bytes(range(256)) * (1 << 16)\n    return")
     project.edit("kernel.py", "COST =", "import time\ntime.sleep(0.4)\nCOST =")
     run = project.check()
-    assert (run.status, set(run.verdicts.values())) == (status, {"unchanged"})
-    assert run.cases["test_work[a]"]["host_memory"]["after"] == pytest.approx(32 * MIB, abs=4 * MIB)
+    grown = run.cases["test_work[a]"]
+    assert (run.status, grown["verdict"]) == (status, "slower" if status else "unchanged")
+    memory = grown["metrics"]["memory"] if status else grown["host_memory"]
+    assert memory["after"] == pytest.approx(16 * MIB, abs=4 * MIB)
     assert "host_memory" not in run.cases["test_work[b]"]
     assert run.result["import_time"]["after"] > 0.3
     comment = render_markdown(read_result(project.result_file))
-    assert "| host memory " in comment.partition("<details>")[0]
+    assert ("| peak memory " if status else "| host memory ") in comment.partition("<details>")[0]
     assert "The time to import the code under test has changed" in comment
     assert ("Import time rose past its threshold of 10%" in comment) == bool(status)
-    assert ("test_work\\[a\\] rose past its threshold of 10%" in comment) == bool(status)
+
+
+def test_memory_that_doubles_fails_whatever_the_change_configures(project):
+    project.edit("kernel.py", "1e-4", "1e-1")
+    project.configure("").commit()
+    project.edit("kernel.py", "    return", "    name == 'a' and bytes(range(256)) * (1 << 18)\n    return")
+    run = project.configure("host_memory_threshold: 900000%").check()
+    assert (run.status, run.verdicts) == (1, {"test_work[a]": "slower", "test_work[b]": "unchanged"})
+    assert run.cases["test_work[a]"]["metrics"]["memory"]["after"] == pytest.approx(64 * MIB, abs=4 * MIB)
+
+
+@pytest.mark.parametrize(("before", "after", "fails"), [(1, 32, False), (1, 33, True), (40, 79, False), (40, 80, True)])
+def test_by_default_memory_must_double_and_rise_by_32_mib(before, after, fails):
+    assert bool(host_memory_rise(before * MIB, after * MIB, Limits())) == fails
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,7 @@ def test_a_launch_is_known_by_its_grid_and_arguments_and_not_by_addresses(librar
 
 def test_code_reports_each_target_and_claims_no_time(library, tmp_path):
     library.edit("kernels.py", "+ tl.arange(0, TILE.size)", "+ tl.arange(0, TILE.size) * 2")
-    library.edit("kernels.py", "tl.store(out, 0.0)", "zero = 0.0\n    tl.store(out, zero)")
+    library.edit("kernels.py", "tl.store(out, 0.0)", "tl.store(out + 0, 0.0)")
     run, kernels = code(library, "--markdown", tmp_path / "code.md")
     assert (run.status, kernels["copy_kernel"]["verdict"], kernels["zero_kernel"]["verdict"]) == (0, "changed", "same")
     assert [one["target"] for one in kernels["copy_kernel"]["compiled"]] == ["sm_80", "sm_90", "sm_100"]

@@ -99,7 +99,7 @@ def test_another_accelerator_is_timed_by_its_own_events(torch, in_place):
     assert (seen.timer, seen.device) == ("neutral", "xpu")
     case.answer(protocol.Begin("neutral", "xpu", None, placements=12))
     case.answer(protocol.Slice(3, 1, lead_in=True, overlapped=False))
-    assert case.answer(protocol.End()) == [pytest.approx(2e-3)]
+    assert case.answer(protocol.End()).times == [pytest.approx(2e-3)]
 
 
 def test_rocm_is_neutral_and_a_device_that_cannot_be_synchronised_is_refused(torch):

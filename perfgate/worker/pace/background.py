@@ -137,9 +137,10 @@ def finish_work() -> None:
 
 def _helpers(native: bool = False) -> list[Task]:
     """Python's other threads and the child processes; and the `native` threads that are of no library's pool."""
-    ids = {thread.native_id for thread in threading.enumerate() if thread.native_id}
+    current = threading.current_thread()  # whose id Python may have kept from before a fork
+    ids = {thread.native_id for thread in threading.enumerate() if thread.native_id and thread is not current}
     if native:
-        others = set(threads()) - ids
+        others = set(threads()) - ids - {threading.get_native_id()}
         ids |= others - pool_threads(others)
-    found = [Task(thread) for thread in ids - {threading.get_native_id()}] + children_of(os.getpid())
+    found = [Task(thread) for thread in ids] + children_of(os.getpid())
     return [helper for helper in found if helper not in _restless]
