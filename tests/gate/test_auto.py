@@ -144,3 +144,28 @@ def test_the_newest_python_traces_by_monitoring(library):
 def test_affected_takes_no_other_word():
     with pytest.raises(PerfgateError, match="write `auto` or a list of rules, not 'automatic'"):
         parse_config("affected: automatic", "perfgate.yml")
+
+
+def test_operators_that_share_a_caching_launcher_are_told_apart(library):
+    launcher = """
+        class Launcher:
+            def __init__(self):
+                self.compiled = {}
+
+            def run(self, grid):
+                self.compiled.setdefault("key", 0)
+                return grid()
+        """
+    operator = """
+        from clock import spend
+        from kernels.launcher import Launcher
+
+        launcher = Launcher()
+
+        def run():
+            spend(1e-4 * 1 * launcher.run(lambda: 1))
+        """
+    library.write({"kernels/launcher.py": launcher, "kernels/a.py": operator, "kernels/b.py": operator}).commit()
+    library.edit("kernels/a.py", "* 1 *", "* 2 *")
+    assert len(library.check().cases) == 2
+    assert library.check().verdicts == {"test_a": "slower"}

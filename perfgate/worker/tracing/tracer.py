@@ -99,7 +99,10 @@ class Tracer:
                 self._note_callers(code)
 
     def _note_callers(self, code: CodeType) -> None:
-        for outer in filter(self._is_own_function, (frame.f_code for frame in _stack(sys._getframe()))):
+        """A callback that a caller has made for this call, as a launch's grid, is that caller's own affair."""
+        callers = [frame.f_code for frame in _stack(sys._getframe()) if self._is_own_function(frame.f_code)]
+        maker = next((at for at, caller in enumerate(callers) if code in caller.co_consts), 0)
+        for outer in callers[maker:]:
             pair = outer.co_filename, outer.co_firstlineno, code.co_filename, code.co_firstlineno
             if outer is not code and pair not in self._pairs:
                 self._pairs.add(pair)
