@@ -15,7 +15,7 @@ inputs:
     description: A folder of wheels to install perfgate's dependencies from, for a runner with no internet.
     default: ""
   base:
-    description: The commit to compare with. By default the event decides.
+    description: The commit to compare with, or a branch for its merge base. By default the event decides.
     default: ""
   level:
     description: core or comprehensive.

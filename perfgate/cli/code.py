@@ -12,7 +12,7 @@ from perfgate.cli import flags
 
 def code(
     paths: flags.Paths = None,
-    base: Annotated[str | None, typer.Option(metavar="REF", help="Compare with this commit.")] = None,
+    base: Annotated[str | None, typer.Option(metavar="REF", help="A commit, or a branch for its merge base.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Compile every signature for every target.")] = False,
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="For one compile. Default: 300.")] = None,
     python: flags.Python = None,

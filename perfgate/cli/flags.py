@@ -21,7 +21,10 @@ Paths = Annotated[
     list[str] | None,
     typer.Argument(metavar="[PATH]...", help="Benchmark folders, files or case ids. Default: all.", show_default=False),
 ]
-Base = Annotated[str | None, typer.Option(metavar="REF", help="Compare with this commit. Default: each baseline's.")]
+Base = Annotated[
+    str | None,
+    typer.Option(metavar="REF", help="A commit, or a branch for its merge base. Default: each baseline's commit."),
+]
 Keyword = Annotated[str | None, typer.Option("-k", metavar="EXPR", help="Select tests by name, as pytest does.")]
 Marker = Annotated[str | None, typer.Option("-m", metavar="EXPR", help="Select tests by marker, as pytest does.")]
 Level = Annotated[LevelName, typer.Option(help="core leaves out the tests marked comprehensive.")]

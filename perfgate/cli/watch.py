@@ -11,7 +11,7 @@ from perfgate.cli import flags
 
 def watch(
     paths: flags.Paths = None,
-    base: Annotated[str, typer.Option(metavar="REF", help="Compare with this commit.")] = "HEAD",
+    base: Annotated[str, typer.Option(metavar="REF", help="A commit, or a branch for its merge base.")] = "HEAD",
     keyword: flags.Keyword = None,
     marker: flags.Marker = None,
     level: flags.Level = flags.LevelName.core,

@@ -169,3 +169,21 @@ def test_operators_that_share_a_caching_launcher_are_told_apart(library):
     library.edit("kernels/a.py", "* 1 *", "* 2 *")
     assert len(library.check().cases) == 2
     assert library.check().verdicts == {"test_a": "slower"}
+
+
+def test_a_generated_file_that_only_native_code_reads_counts(library):
+    generator = "import sqlite3\nsqlite3.connect('costs.db').execute('create table t as select 1e-4')"
+    operator = """
+        import sqlite3
+        from clock import spend
+
+        def run():
+            spend(*sqlite3.connect("costs.db").execute("select * from t").fetchone())
+        """
+    library.write({"make.py": generator, "kernels/a.py": operator})
+    library.configure("benchmarks: bench\naffected: auto\nbuild: python make.py").commit()
+    library.edit("kernels/b.py", "* 1", "* 1.0")
+    assert library.check().status == 0
+    library.git("checkout", ".")
+    library.edit("make.py", "1e-4", "3e-4")
+    assert library.check().verdicts["test_a"] == "slower"

@@ -37,6 +37,43 @@ def test_the_bases_build_is_kept_by_default_until_what_it_depends_on_changes(pro
     assert [built(), built()] == [2, 1]
 
 
+def test_what_cannot_change_a_build_does_not_empty_the_cache(project, built):
+    assert built() == 2
+    project.env |= {"PS1": "> ", "GITHUB_RUN_ID": "7", "OLDPWD": "/"}
+    assert built() == 1
+
+
+def test_a_new_compiler_is_named_as_the_reason_to_build_again(project, built, tmp_path):
+    (compiler := tmp_path / "our-cc").write_text("#!/bin/sh\n# 1\n")
+    compiler.chmod(0o755)
+    project.env["CC"] = str(compiler)
+    assert [built(), built()] == [2, 1]
+    compiler.write_text("#!/bin/sh\n# 2\n")
+    assert (built(), f"The base was built again, because {compiler} changed." in built.output) == (2, True)
+
+
+def test_a_damaged_entry_is_not_used_though_its_size_is_right(project, built):
+    assert built() == 2
+    [kept] = Path(project.env["XDG_CACHE_HOME"]).glob("perfgate/build-*/**/kernel.py")
+    kept.write_text(kept.read_text().replace("1e-4", "9e-4"))
+    assert (built(), "because its entry in the cache was damaged" in built.output) == (2, True)
+    assert built() == 1
+
+
+def test_what_a_base_compiled_is_not_kept_if_it_was_cut_off(project):
+    compiles = """
+        import os, pathlib, time
+
+        def test_cut_off(perf):
+            (folder := pathlib.Path(os.environ["NUMBA_CACHE_DIR"])).mkdir(exist_ok=True)
+            (folder / "half a kernel").touch()
+            os._exit(1)
+        """
+    project.write({"tests/test_work.py": compiles}).commit()
+    assert project.check().status == 3
+    assert not list(Path(project.env["XDG_CACHE_HOME"]).rglob("half a kernel"))
+
+
 def test_a_pull_request_whose_event_cannot_be_read_is_taken_for_a_forks(project, built):
     project.env |= {"GITHUB_EVENT_NAME": "pull_request", "GITHUB_EVENT_PATH": "/nowhere.json"}
     assert [built(), built()] == [2, 2]

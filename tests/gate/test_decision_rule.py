@@ -181,3 +181,8 @@ def test_device_time_is_the_union_of_what_lies_between_markers():
     assert split_calls([*trace, Activity(210, 290), marker(300), marker(310)], 2) == pytest.approx([60e-9, 0])
     with pytest.raises(LostRecordsError, match="2 of 4 markers"):
         split_calls(trace, 2)
+
+
+@pytest.mark.parametrize(("changes", "suspect"), [((0.01, 0.03, 0.05), True), ((-0.01, 0.03, 0.05), False)])
+def test_an_unproven_rise_past_the_threshold_is_suspect_if_its_interval_is_above_zero(changes, suspect):
+    assert decide([([0.0] * 6, [*changes, *changes])], LIMIT, None).suspect == suspect

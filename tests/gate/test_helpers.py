@@ -41,6 +41,7 @@ def helper(fn, warmup=25, grad_to_none=None, quantiles=None, return_mode="mean")
         (Form("us"), {"return_mode": "median"}, 2000.0),
         (Form(), {"quantiles": [0.5]}, 2.0),
         (Form(), {"quantiles": [0.5, 0.2, 0.8]}, [2.0] * 3),
+        (Form(gives_quantiles=False), {"quantiles": [0.5, 0.2, 0.8]}, 2.0),
         (Form(), {"return_mode": "all"}, [2.0] * 5),
         (Form("s", "time_and_result"), {}, (0.002, "result")),
     ],

@@ -5,6 +5,7 @@ import platform
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -214,3 +215,26 @@ def test_the_action_reports_in_the_jobs_summary(library, github, tmp_path):
     job = Workflow(tmp_path, github, env, pull_request(clone)).job(clone.root, mode="code")
     assert (job.status, github.comments) == (3, [])
     assert job.summary.startswith("### ⚠️ Kernels: 1 unknown, 1 same")
+
+
+def test_a_constant_that_tritons_own_key_misses_changes_the_kernel(library):
+    library.write({"settings.py": "import triton.language as tl\nSTEP = tl.constexpr(1)\n"})
+    library.edit("kernels.py", "import triton\n", "import settings\nimport triton\n")
+    library.edit("kernels.py", "+ tl.arange(0, TILE.size)", "+ tl.arange(0, TILE.size) * settings.STEP")
+    library.commit()
+    try:
+        library.edit("settings.py", "(1)", "(2)")
+        assert library.check("-k", "copy").cases["test_copy"]["kernels"] == "changed"
+        assert code(library)[1]["copy_kernel"]["verdict"] == "changed"
+    finally:
+        library.git("reset", "-q", "--hard", "HEAD^")
+
+
+def test_a_damaged_kernel_in_tritons_cache_is_compiled_again(library):
+    library.edit("kernels.py", "COST =", "LIMIT = 1\nCOST =")
+    assert library.check("-k", "copy").status == 0
+    kept = {file: file.read_bytes() for file in Path(library.env["XDG_CACHE_HOME"]).rglob("copy_kernel.cubin")}
+    for file, data in kept.items():
+        file.write_bytes(bytes(len(data)))
+    assert library.check("-k", "copy").status == 0
+    assert any(any(file.read_bytes()) for file in kept)

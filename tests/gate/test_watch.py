@@ -210,3 +210,18 @@ def test_a_waiting_worker_serves_once_and_only_where_a_new_one_would_be_like_it(
     assert standby.open(["a"], "lane") is waiting.pop()
     origin[0] = "another parent"
     assert standby.open(["a"], "lane") not in waiting
+
+
+def test_a_save_is_not_judged_by_what_was_compiled_for_the_last_one(project, watch):
+    compiler = """
+        import os, pathlib, kernel
+        if not (kept := pathlib.Path(os.environ["NUMBA_CACHE_DIR"], "costs")).exists():
+            kept.parent.mkdir(exist_ok=True)
+            kept.write_text(repr(kernel.COST))
+        kernel.COST = eval(kept.read_text())
+        """
+    project.write({"conftest.py": compiler}).commit()
+    terminal = watch(project, "-k", "test_work[a]")
+    assert verdict(terminal) == "Passed: 1 unchanged"
+    project.cost(a=3)
+    assert verdict(terminal) == "Failed: 1 slower"

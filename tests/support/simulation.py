@@ -45,9 +45,12 @@ class Machine:
             for case, pair in costs.items()
         ]
 
-    def check(self, trials, lanes=None, progress=None, lingering=None):
+    def run(self, trials, lanes=None, progress=None, lingering=None):
         lanes = lanes or Lanes(Lane(tuple(os.sched_getaffinity(0))))
         run_trials(trials, 1, lanes, Clock(None, 300), progress or Progress(), self.draw, lingering)
+
+    def check(self, trials, *arguments, **options):
+        self.run(trials, *arguments, **options)
         return [trial.failure or judge_series(trial.series["time"]).verdict for trial in trials]
 
 
