@@ -1,3 +1,0 @@
-from perfgate.commands.bisect import Bisection, Step, bisect
-
-__all__ = ["Bisection", "Step", "bisect"]

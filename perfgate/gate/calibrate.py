@@ -1,3 +1,0 @@
-from perfgate.commands.calibrate import calibrate
-
-__all__ = ["calibrate"]

@@ -1,3 +1,0 @@
-from perfgate.commands.check import check
-
-__all__ = ["check"]

@@ -1,3 +1,0 @@
-from perfgate.commands.compare import compare
-
-__all__ = ["compare"]

@@ -1,3 +1,0 @@
-from perfgate.commands.history import History, history
-
-__all__ = ["History", "history"]

@@ -1,3 +1,0 @@
-from perfgate.commands.init import Setup, init
-
-__all__ = ["Setup", "init"]

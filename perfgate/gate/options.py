@@ -1,3 +1,0 @@
-from perfgate.commands.options import Options
-
-__all__ = ["Options"]
