@@ -14,20 +14,20 @@ if TYPE_CHECKING:
     from perfgate.commands.check import check
     from perfgate.commands.compare import compare
     from perfgate.commands.history import History, history
-    from perfgate.commands.options import Options
-    from perfgate.commands.retrospect import measure_history
+    from perfgate.commands.measure_history import measure_history
     from perfgate.commands.update import Update, update_baselines
-    from perfgate.errors import Cancelled, PerfgateError
+    from perfgate.errors import PerfgateError
     from perfgate.functions import compare_functions
     from perfgate.judge.fleet import merge_results
     from perfgate.judge.status import Status, status_of
     from perfgate.model.calibration import Calibration
     from perfgate.model.config import Columns, Layout
     from perfgate.model.history import Timeline
-    from perfgate.model.result import Case, Metric, Result, read_result
+    from perfgate.model.result import Cancelled, Case, Metric, Result, read_result
+    from perfgate.pipeline.options import Options
     from perfgate.progress import Progress
     from perfgate.report.markdown import render_markdown
-    from perfgate.worker.fixture import Perf
+    from perfgate.worker.frontends.fixture import Perf
 
 __all__ = [
     "Bisection",
@@ -65,14 +65,14 @@ __all__ = [
 _HOMES = {
     "Bisection": "commands.bisect",
     "Calibration": "model.calibration",
-    "Cancelled": "errors",
+    "Cancelled": "model.result",
     "Case": "model.result",
     "Columns": "model.config",
     "History": "commands.history",
     "Layout": "model.config",
     "Metric": "model.result",
-    "Options": "commands.options",
-    "Perf": "worker.fixture",
+    "Options": "pipeline.options",
+    "Perf": "worker.frontends.fixture",
     "PerfgateError": "errors",
     "Progress": "progress",
     "Result": "model.result",
@@ -86,7 +86,7 @@ _HOMES = {
     "compare": "commands.compare",
     "compare_functions": "functions",
     "history": "commands.history",
-    "measure_history": "commands.retrospect",
+    "measure_history": "commands.measure_history",
     "merge_results": "judge.fleet",
     "read_result": "model.result",
     "render_markdown": "report.markdown",

@@ -1,5 +1,46 @@
 import pytest
 
+from perfgate import compare
+from support.comparing import LAYOUT
+from support.formats import as_text
+from support.github import GitHub
+from support.project import BENCHMARKS, CLOCK, KERNEL, Project
+
+
+@pytest.fixture
+def empty(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def project(empty):
+    """Two cases, `test_work[a]` and `test_work[b]`, committed on main."""
+    empty.write({"clock.py": CLOCK, "kernel.py": KERNEL, "tests/test_work.py": BENCHMARKS}).commit()
+    return empty
+
+
+@pytest.fixture
+def github():
+    server = GitHub()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def judge(tmp_path, monkeypatch):
+    """Saves two documents as files, and compares them."""
+
+    def judge(before, after, layout=LAYOUT, **options):
+        for name, document in (("before", before), ("after", after)):
+            (tmp_path / name).write_bytes(document if isinstance(document, bytes) else as_text(document).encode())
+        return compare("before", "after", layout=layout, **options)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        "perfgate.commands.compare.Repository.containing", lambda folder: type("", (), {"root": folder})
+    )
+    return judge
+
 
 def pytest_collection_modifyitems(items):
     needing_gpu = [item for item in items if item.get_closest_marker("gpu")]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from perfgate.action.inputs import Inputs
 from perfgate.action.measuring import commands_stopped, extra_arguments
 from perfgate.cli import run
-from perfgate.commands.base import base_for
 from perfgate.errors import PerfgateError
+from perfgate.pipeline.workflow_base import base_for
 
 
 def fetch_base(inputs: Inputs) -> int:

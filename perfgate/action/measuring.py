@@ -11,12 +11,12 @@ from pathlib import Path
 
 from perfgate.action.inputs import Inputs
 from perfgate.cli import run
-from perfgate.commands.base import base_for
-from perfgate.commands.options import default_runner, parse_shard
 from perfgate.errors import PerfgateError
 from perfgate.github.artifacts import artifact_name
 from perfgate.model.event import attempt_of
 from perfgate.model.result import Result, Shard, read_result, stand_in, write_result
+from perfgate.pipeline.options import default_runner, parse_shard
+from perfgate.pipeline.workflow_base import base_for
 from perfgate.report.terminal import plain
 
 _FLAGS = ("python", "runner", "level", "budget", "jobs", "shard", "gpus")

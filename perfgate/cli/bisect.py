@@ -27,8 +27,8 @@ def bisect(
     """Find the commit that made a case slower."""
     from perfgate.cli.progress import show_progress
     from perfgate.commands.bisect import bisect as run_bisection
-    from perfgate.commands.options import Options
     from perfgate.judge.status import Status
+    from perfgate.pipeline.options import Options
     from perfgate.report.terminal import plain
 
     paths = list(paths or ())

@@ -28,10 +28,10 @@ def calibrate(
     from perfgate.cli.outputs import console_beside, file_of, write_record
     from perfgate.cli.progress import show_progress
     from perfgate.commands.calibrate import calibrate as run_calibration
-    from perfgate.commands.options import Options
+    from perfgate.common.percent import parse_percent
     from perfgate.judge.status import Status
     from perfgate.model.files import require_writable
-    from perfgate.percent import parse_percent
+    from perfgate.pipeline.options import Options
     from perfgate.report.calibration import print_calibration
 
     try:

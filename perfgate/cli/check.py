@@ -39,9 +39,9 @@ def check(
     from perfgate.cli.outputs import Outputs
     from perfgate.cli.progress import show_progress
     from perfgate.commands.check import check as run_check
-    from perfgate.commands.options import Options
-    from perfgate.errors import Cancelled
     from perfgate.model.event import attempt_of
+    from perfgate.model.result import Cancelled
+    from perfgate.pipeline.options import Options
 
     options = Options(
         paths=paths or (),

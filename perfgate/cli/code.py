@@ -23,8 +23,8 @@ def code(
     from perfgate.cli.outputs import console_beside, file_of, write_record
     from perfgate.cli.progress import show_progress
     from perfgate.commands.code import compare_code
-    from perfgate.commands.options import Options
     from perfgate.model.files import require_writable, write_text
+    from perfgate.pipeline.options import Options
     from perfgate.report.code import print_code_report, render_code_report, status_of_code
 
     options = Options(paths=paths or (), base=base, all=everything, timeout=timeout, python=python)

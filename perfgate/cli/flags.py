@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from perfgate.common.percent import parse_percent
 from perfgate.errors import PerfgateError
-from perfgate.percent import parse_percent
 
 
 class LevelName(str, enum.Enum):

@@ -46,8 +46,8 @@ def history(
     measured = None
     if measure:
         from perfgate.cli.progress import show_progress
-        from perfgate.commands.options import Options
-        from perfgate.commands.retrospect import measure_history
+        from perfgate.commands.measure_history import measure_history
+        from perfgate.pipeline.options import Options
 
         limit = flags.percentage(threshold)
         options = Options(

@@ -36,8 +36,8 @@ def update_baselines(
 ) -> None:
     """Measure, and write the baselines that have changed."""
     from perfgate.cli.progress import show_progress
-    from perfgate.commands.options import Options
     from perfgate.commands.update import update_baselines as run_update
+    from perfgate.pipeline.options import Options
     from perfgate.report.terminal import plain
 
     paths, files = list(paths or ()), list(sources or ())

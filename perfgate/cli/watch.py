@@ -22,7 +22,7 @@ def watch(
 ) -> None:
     """Judge the working tree again at each save."""
     from perfgate.cli.watching import keep_watching
-    from perfgate.commands.options import Options
+    from perfgate.pipeline.options import Options
 
     options = Options(
         paths=paths or (),

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from perfgate.cli.keys import Keys, open_keys
 from perfgate.cli.progress import StatusLine
-from perfgate.commands.options import Options
 from perfgate.commands.watch import Watch, notice_saves, open_watch
 from perfgate.errors import PerfgateError
 from perfgate.model import words
 from perfgate.model.config import CONFIG_FILE
+from perfgate.pipeline.options import Options
 from perfgate.report.summary import Summary
 from perfgate.report.terminal import make_console, print_report, say
 

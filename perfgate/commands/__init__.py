@@ -1,1 +1,1 @@
-"""One pipeline (collect, plan, measure, judge), and a thin module for each command."""
+"""One thin module for each command."""

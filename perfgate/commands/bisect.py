@@ -6,14 +6,14 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from perfgate.commands.bench import Bench
-from perfgate.commands.options import Options
-from perfgate.commands.past import Past, Unbuilt, discard
-from perfgate.commands.pipeline import Pipeline
 from perfgate.engine.trial import Trial
 from perfgate.errors import PerfgateError
 from perfgate.host.trees import Tree
 from perfgate.model.result import Case, Metric, MetricName
+from perfgate.pipeline.commit_builder import CommitBuilder, Unbuilt, discard
+from perfgate.pipeline.context import RunContext
+from perfgate.pipeline.options import Options
+from perfgate.pipeline.pipeline import Pipeline
 from perfgate.progress import Progress
 
 _IGNORED = 1e6  # a threshold that settles a metric in one wave
@@ -42,8 +42,8 @@ class Bisection:
 
 def bisect(good: str, bad: str, options: Options | None = None, progress: Progress | None = None) -> Bisection:
     """`options` select the cases. If several are slower, the worst is followed."""
-    bench = Bench(replace(options or Options(), level="comprehensive"), progress)
-    repository = bench.repository
+    context = RunContext(replace(options or Options(), level="comprehensive"), progress)
+    repository = context.repository
     first, last = repository.commit(good), repository.commit(bad)
     if first == last or not repository.is_ancestor(first, of=last):
         hint = (
@@ -55,29 +55,29 @@ def bisect(good: str, bad: str, options: Options | None = None, progress: Progre
     rows = repository.text("log", "--first-parent", "--reverse", "--format=%H %s", f"{first}..{last}", "--").split("\n")
     steps = [Step(*row.partition(" ")[::2]) for row in rows]
 
-    with bench.open() as working:
-        past = Past(bench, working)
+    with context.open() as working:
+        past = CommitBuilder(context, working)
         found = _follow(past, (good, bad), steps)
         # The code that became slower may lie in a benchmark's own file, or the working tree may lack the benchmark.
         if found.problem and (past.edited_benchmarks(first, last) or found.unmeasured):
             again = _follow(replace(past, lends=False), (good, bad), steps)
             found = found if again.problem else replace(again, own_benchmarks=True)
     found.steps = [step for step in steps if step.metric or step.skipped]
-    if bench.clock.overdue():
+    if context.clock.overdue():
         found.problem = "The budget ran out; raise --budget."
     elif len(found.suspects) == 1 and len(parents := repository.parents(found.suspects[0].commit)) == 2:
         found.merged = repository.text("merge-base", *parents), parents[1]
     return found
 
 
-def _follow(past: Past, ends: tuple[str, str], steps: list[Step]) -> Bisection:
-    bench, found, trees = past.bench, Bisection(), []
+def _follow(past: CommitBuilder, ends: tuple[str, str], steps: list[Step]) -> Bisection:
+    context, found, trees = past.context, Bisection(), []
     for name, side in zip(ends, ("before", "after"), strict=True):
         try:
-            trees.append(past.built(bench.repository.commit(name), side))
+            trees.append(past.built(context.repository.commit(name), side))
         except Unbuilt as failure:
             return Bisection(problem=f"{name} {failure}")
-    _measure_ends(Pipeline.between(bench, trees[0], trees[1]), bench.progress, steps[-1], found)
+    _measure_ends(Pipeline.between(context, trees[0], trees[1]), context.progress, steps[-1], found)
     if not found.problem:
         _search(steps, lambda step: _measure_step(past, trees[0], step, steps[-1], found), found)
     return found
@@ -134,27 +134,27 @@ def _search(steps: list[Step], measure: Callable[[Step], None], found: Bisection
     found.share = (_log_change(steps[high]) - (_log_change(steps[low]) if low >= 0 else 0)) / whole
 
 
-def _measure_step(past: Past, before: Tree, step: Step, last: Step, found: Bisection) -> None:
+def _measure_step(past: CommitBuilder, before: Tree, step: Step, last: Step, found: Bisection) -> None:
     def judge_by_half(trial: Trial) -> None:
         for name, series in trial.series.items():
             threshold = math.expm1(_log_change(last) / 2) if name == found.metric else _IGNORED
             trial.series[name] = replace(series, threshold=threshold)
 
-    bench = past.bench
-    if bench.clock.overdue():
+    context = past.context
+    if context.clock.overdue():
         step.skipped = "the budget ran out"
         return
-    bench.progress.stage(f"Measuring {step.commit[:7]} {step.subject}")
-    bench.selectors = [found.case]
+    context.progress.stage(f"Measuring {step.commit[:7]} {step.subject}")
+    context.selectors = [found.case]
     try:
         tree = past.built(step.commit, "after")
     except Unbuilt as failure:
         step.skipped = f"it {failure}"
         return
-    pipeline = Pipeline.between(bench, before, tree)
+    pipeline = Pipeline.between(context, before, tree)
     [case] = pipeline.run([found.case], Progress(), judge_by_half)
     metric = case.metrics.get(found.metric)
-    if metric and metric.change is not None and not bench.clock.overdue():
+    if metric and metric.change is not None and not context.clock.overdue():
         step.metric = metric
     else:
         step.skipped = next(iter(pipeline.obstacles()), _outcome(case))

@@ -6,9 +6,6 @@ import math
 from collections.abc import Sequence
 from statistics import median
 
-from perfgate.commands.bench import Bench
-from perfgate.commands.options import Options
-from perfgate.commands.pipeline import Pipeline
 from perfgate.engine.trial import Trial
 from perfgate.errors import PerfgateError
 from perfgate.host.conditions import Watch
@@ -17,6 +14,9 @@ from perfgate.model.calibration import Calibration, Catches, Resolution
 from perfgate.model.files import FORMAT
 from perfgate.model.metrics import TIME
 from perfgate.model.result import Case, Metric, MetricName
+from perfgate.pipeline.context import RunContext
+from perfgate.pipeline.options import Options
+from perfgate.pipeline.pipeline import Pipeline
 from perfgate.progress import Progress
 from perfgate.stats.distributions import rate_interval
 from perfgate.stats.estimates import estimate, robust_spread
@@ -41,29 +41,29 @@ def calibrate(
     """
     if runs < 1:
         raise PerfgateError(f"--runs must be 1 or more, not {runs}")
-    bench = Bench(options or Options(), progress)
-    watch = Watch(bench.gpus.ids[:1])
-    found = Calibration(FORMAT, bench.runner, bench.machine, 0, 0, [], [], [], [])
+    context = RunContext(options or Options(), progress)
+    watch = Watch(context.gpus.ids[:1])
+    found = Calibration(FORMAT, context.runner, context.machine, 0, 0, [], [], [], [])
     identical: list[Case] = []
     seconds = []
     for number in range(1, runs + 1):
-        started = bench.clock.elapsed()
-        with bench.open() as after:
+        started = context.clock.elapsed()
+        with context.open() as after:
             if number in (1, runs // 2, runs):
                 watch.look_for_others()
-            pipeline = _fresh_pipeline(bench, after, found)
-            bench.progress.stage(f"Identical code, run {number} of {runs}")
-            if not pipeline or not (cases := _run_identical(bench, pipeline, found)):
+            pipeline = _fresh_pipeline(context, after, found)
+            context.progress.stage(f"Identical code, run {number} of {runs}")
+            if not pipeline or not (cases := _run_identical(context, pipeline, found)):
                 break
             identical += cases
-            seconds.append(bench.clock.elapsed() - started)
+            seconds.append(context.clock.elapsed() - started)
             for slowdown in slowdowns if number == runs else ():
-                _run_slowed(bench, pipeline, slowdown, found)
+                _run_slowed(context, pipeline, slowdown, found)
     found.seconds = median(seconds or [0])
-    bench.progress.stage("Working out what each case can resolve")
-    found.cases = _resolutions(identical, bench.options.jobs)
+    context.progress.stage("Working out what each case can resolve")
+    found.cases = _resolutions(identical, context.options.jobs)
     found.advice = watch.advice()
-    if bench.clock.overdue():
+    if context.clock.overdue():
         found.problems.append(
             f"The budget ran out after {found.runs} of {runs} runs on identical code; raise --budget."
         )
@@ -72,18 +72,18 @@ def calibrate(
     return found
 
 
-def _fresh_pipeline(bench: Bench, after: Tree, found: Calibration) -> Pipeline | None:
-    before = bench.snapshot(None, "before")
-    if failure := bench.build(after) or bench.build(before):
+def _fresh_pipeline(context: RunContext, after: Tree, found: Calibration) -> Pipeline | None:
+    before = context.snapshot(None, "before")
+    if failure := context.build(after) or context.build(before):
         found.problems.append(f"The working tree {failure}")
         return None
-    return Pipeline.between(bench, before, after)
+    return Pipeline.between(context, before, after)
 
 
-def _run_identical(bench: Bench, pipeline: Pipeline, found: Calibration) -> list[Case]:
+def _run_identical(context: RunContext, pipeline: Pipeline, found: Calibration) -> list[Case]:
     """Returns the cases that were compared."""
     cases = pipeline.run(pipeline.ids, Progress())
-    if bench.clock.overdue():
+    if context.clock.overdue():
         return []
     broken = [f"{case.id}: {case.message}" for case in cases if case.verdict in ("wrong", "error")]
     found.problems += [problem for problem in [*pipeline.obstacles(), *broken] if problem not in found.problems]
@@ -95,16 +95,16 @@ def _run_identical(bench: Bench, pipeline: Pipeline, found: Calibration) -> list
     return compared
 
 
-def _run_slowed(bench: Bench, pipeline: Pipeline, slowdown: float, found: Calibration) -> None:
+def _run_slowed(context: RunContext, pipeline: Pipeline, slowdown: float, found: Calibration) -> None:
     def handicap(trial: Trial) -> None:
         trial.handicap = slowdown
         trial.series = {TIME.name: trial.series[TIME.name]}  # only the time is counted
 
-    bench.progress.stage(f"Every case made {slowdown * 100:g}% slower")
+    context.progress.stage(f"Every case made {slowdown * 100:g}% slower")
     cases = pipeline.run(pipeline.ids, Progress(), handicap)
     times = [case.metrics[TIME.name] for case in cases if case.change is not None]
     due = [time for time in times if slowdown > (time.threshold or 0)]
-    if due and not bench.clock.overdue():
+    if due and not context.clock.overdue():
         found.catches.append(Catches(slowdown, sum(time.verdict == "slower" for time in due), len(due)))
 
 

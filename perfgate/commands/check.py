@@ -6,26 +6,25 @@ import datetime
 import functools
 from collections.abc import Callable, Sequence
 
-from perfgate.commands import findings
-from perfgate.commands.accuracy import AccuracyTests
-from perfgate.commands.auto import Auto
-from perfgate.commands.bench import Bench
-from perfgate.commands.options import Options
-from perfgate.commands.pipeline import Pipeline
-from perfgate.commands.recording import Recorder
-from perfgate.commands.sameness import note_code
-from perfgate.commands.sanitizing import sanitize
-from perfgate.commands.settings import Settings
-from perfgate.commands.sides import Sides
-from perfgate.commands.typos import find_typo
-from perfgate.errors import Cancelled
+from perfgate.changes.rules import Affected, find_affected
 from perfgate.host import machine
 from perfgate.host.trees import Tree
 from perfgate.model import case_id, words
 from perfgate.model.baseline import read_baselines
-from perfgate.model.result import Failure, Mode, Problem, Result, Shard, new_result
+from perfgate.model.result import Cancelled, Failure, Mode, Problem, Result, Shard, new_result
+from perfgate.pipeline import findings
+from perfgate.pipeline.accuracy import AccuracyTests
+from perfgate.pipeline.context import RunContext
+from perfgate.pipeline.options import Options
+from perfgate.pipeline.pipeline import Pipeline
+from perfgate.pipeline.recording import Recorder
+from perfgate.pipeline.sameness import note_code
+from perfgate.pipeline.sanitizing import sanitize
+from perfgate.pipeline.selection import Auto
+from perfgate.pipeline.settings import Settings
+from perfgate.pipeline.sides import Sides
+from perfgate.pipeline.typos import find_typo
 from perfgate.progress import Progress
-from perfgate.project.affected import Affected, find_affected
 from perfgate.project.baselines import MachineBaselines
 from perfgate.project.ninja import compile_time_changes
 from perfgate.sources.pytest import sanitizer
@@ -36,33 +35,33 @@ _NOTHING_AFFECTED = "nothing affected"
 
 def check(options: Options | None = None, progress: Progress | None = None) -> Result:
     """Run the gate. Bad input raises PerfgateError; whatever else goes wrong is in the result."""
-    return _Check(Bench(options or Options(), progress)).run()
+    return _Check(RunContext(options or Options(), progress)).run()
 
 
 class _Check:
-    def __init__(self, bench: Bench) -> None:
-        self.bench = bench
-        self.options = options = bench.options
-        self.repository = repository = bench.repository
-        if options.sanitize and bench.gpus.ids:
+    def __init__(self, context: RunContext) -> None:
+        self.context = context
+        self.options = options = context.options
+        self.repository = repository = context.repository
+        if options.sanitize and context.gpus.ids:
             sanitizer.find_command()  # before a long build
         self.base = None if options.base is None else options.base_in(repository)
         self.mode: Mode = "base" if self.base else "stored" if options.stored else "baselines"
-        self.baselines = MachineBaselines(repository, read_baselines(repository.root), bench.machine.name)
+        self.baselines = MachineBaselines(repository, read_baselines(repository.root), context.machine.name)
 
         self.planned: list[Pipeline] = []
-        self.result = result = new_result(bench.runner)
+        self.result = result = new_result(context.runner)
         result.mode, result.machine, result.level, result.jobs = (
             self.mode,
-            bench.machine,
+            context.machine,
             options.level,
             options.all_jobs,
         )
         result.shard = None if options.shard is None else Shard(*options.part)
-        result.before_commit, result.after_commit, result.warnings = self.base, bench.head, bench.warnings
-        result.clean = all(case_id.contains(bench.config.baselines, file) for file in repository.uncommitted())
+        result.before_commit, result.after_commit, result.warnings = self.base, context.head, context.warnings
+        result.clean = all(case_id.contains(context.config.baselines, file) for file in repository.uncommitted())
         result.started = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="milliseconds")
-        result.environment = machine.host_settings(builds=bool(bench.config.build)) | bench.gpus.settings
+        result.environment = machine.host_settings(builds=bool(context.config.build)) | context.gpus.settings
         if options.threshold:
             result.warnings.append(f"Times were judged with --threshold {options.threshold * 100:g}%.")
         if self.base and not repository.is_shallow() and not repository.is_ancestor(self.base):
@@ -76,44 +75,44 @@ class _Check:
             )
 
     def run(self) -> Result:
-        bench, cancelled = self.bench, False
-        with bench.open(base=self.base) as after:
-            base = bench.snapshot(self.base, "before") if self.base else None
+        context, cancelled = self.context, False
+        with context.open(base=self.base) as after:
+            base = context.snapshot(self.base, "before") if self.base else None
             self.settings = Settings(after, base, self.result.runner, self.options.threshold)
             try:
                 self._measure(after, base)
             except KeyboardInterrupt:
                 cancelled = True
-        Recorder(bench, self.result, self.baselines, self.settings.run_limits()).record(self.planned, cancelled)
+        Recorder(context, self.result, self.baselines, self.settings.run_limits()).record(self.planned, cancelled)
         self.result.idle = "" if self.result.problems else self.result.idle
         self.result.loosened = list(map(words.printable, self.settings.loosened()))
         if self.result.problems or any(case.verdict == "error" for case in self.result.cases):
             self.result.warnings += findings.scratch_warnings()
         self.result.warnings = list(map(words.printable, self.result.warnings))
-        self.result.seconds = bench.clock.elapsed()
+        self.result.seconds = context.clock.elapsed()
         if cancelled:
             self.result.problems.append(Problem("The check was cancelled before it ended.", "incomplete"))
             raise Cancelled(self.result)
         return self.result
 
     def _measure(self, after: Tree, base: Tree | None) -> None:
-        bench, result = self.bench, self.result
-        affected = find_affected(base, after) if base and not (self.options.all or bench.selectors) else None
+        context, result = self.context, self.result
+        affected = find_affected(base, after) if base and not (self.options.all or context.selectors) else None
         if affected and not (affected.everything or affected.benchmarks or affected.accuracy):
             result.idle = _NOTHING_AFFECTED
             result.warnings.append(affected.explain(after))
             return
-        if after.config.build and (typo := find_typo(self.options, bench.selectors, after, base)):
+        if after.config.build and (typo := find_typo(self.options, context.selectors, after, base)):
             self._add_problem(typo)
             return
-        if failure := bench.build(after):
+        if failure := context.build(after):
             self._add_problem(f"The after side {failure}")
             return
-        base_failure = bench.build(base) if base else None
-        self.accuracy = AccuracyTests(bench, self.settings, after, None if base_failure else base)
-        open_sides = functools.partial(Sides, bench, after, base, base_failure, traces=True, tries_old_env=True)
-        if after.config.affected == "auto" and not bench.selectors:
-            self._measure_by_records(Auto(bench, after, None if base_failure else base), open_sides)
+        base_failure = context.build(base) if base else None
+        self.accuracy = AccuracyTests(context, self.settings, after, None if base_failure else base)
+        open_sides = functools.partial(Sides, context, after, base, base_failure, traces=True, tries_old_env=True)
+        if after.config.affected == "auto" and not context.selectors:
+            self._measure_by_records(Auto(context, after, None if base_failure else base), open_sides)
         else:
             done = self._measure_affected(affected, after, open_sides) if affected else []
             if not affected or affected.everything:
@@ -136,7 +135,7 @@ class _Check:
 
     def _measure_affected(self, affected: Affected, after: Tree, open_sides: Callable[..., Sides]) -> list[str]:
         """Alone, or under a budget ahead of the rest. Returns the selectors that it has dealt with."""
-        early = self.bench.clock.budget is not None
+        early = self.context.clock.budget is not None
         sides = (
             open_sides(only=affected.benchmarks) if affected.benchmarks and (early or not affected.everything) else None
         )
@@ -161,13 +160,13 @@ class _Check:
         return affected.benchmarks
 
     def _run_pass(self, sides: Sides, passes: int, surveyed: Callable[[Sides], None] | None = None) -> None:
-        bench, result = self.bench, self.result
-        pipeline, after = Pipeline(bench, sides, self.settings), sides.after
+        context, result = self.context, self.result
+        pipeline, after = Pipeline(context, sides, self.settings), sides.after
         pipeline.collect()
         if self.mode == "baselines" and not after.failure:
             for commit, cases in self._baselines_commits(after).items():
-                tree = bench.snapshot(commit, "before")
-                pipeline.comparisons.append(sides.compare_with(tree, bench.build(tree), cases))
+                tree = context.snapshot(commit, "before")
+                pipeline.comparisons.append(sides.compare_with(tree, context.build(tree), cases))
         for message in pipeline.problems(self.mode):
             self._add_problem(message)
         if after.failure:
@@ -175,7 +174,7 @@ class _Check:
         if surveyed:
             surveyed(sides)
         if self.options.sanitize:
-            bench.progress.stage("Running under compute-sanitizer")
+            context.progress.stage("Running under compute-sanitizer")
             for message in sanitize(after, pipeline.comparisons):
                 self._add_problem(message)
         result.warnings += [warning for warning in findings.left_out(sides) if warning not in result.warnings]
@@ -186,7 +185,7 @@ class _Check:
             if sides.sharding.idle:
                 result.idle = result.idle or "the other shards have all the tests"
         self.planned.append(pipeline)
-        pipeline.measure(bench.progress, passes, explain=True)
+        pipeline.measure(context.progress, passes, explain=True)
 
     def _add_problem(self, message: str, kind: Failure = "incomplete") -> None:
         problem = Problem(words.printable(message), kind, kind not in self.settings.run_limits().fail_on)
@@ -206,7 +205,7 @@ class _Check:
             found = after.find(case)
             # A borrowed case that is skipped here needs other hardware, and its commit need not be built.
             if found and (found.outcome == "ok" or (found.outcome == "skipped" and case in self.baselines.own)):
-                scopes.setdefault(self.baselines.commit_of(case) or self.bench.head, set()).add(case)
+                scopes.setdefault(self.baselines.commit_of(case) or self.context.head, set()).add(case)
         return scopes
 
     def _listed_but_unseen(self, sides: Sides, after: Survey) -> list[str]:

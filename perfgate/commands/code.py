@@ -9,20 +9,20 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from perfgate.commands.bench import Bench
-from perfgate.commands.options import Options
+from perfgate.changes.cpu.library import Unreadable
+from perfgate.changes.gpu import cubins
+from perfgate.changes.gpu.cubins import Disassembled
+from perfgate.changes.python.changes import is_inert
 from perfgate.errors import PerfgateError
 from perfgate.host.trees import Tree, differing_files
 from perfgate.model import case_id, words
 from perfgate.model.files import FORMAT
 from perfgate.model.kernels import CodeReport, Compiled, Kernel, KernelVerdict, by_signature, read_signatures
 from perfgate.model.result import KernelChange, Signature
-from perfgate.native import cubins
-from perfgate.native.cubins import Disassembled
-from perfgate.native.library import Unreadable
+from perfgate.pipeline.context import RunContext
+from perfgate.pipeline.options import Options
 from perfgate.progress import Progress
 from perfgate.sources.ahead import Reply, Task, ask
-from perfgate.traces.changes import is_inert
 
 TARGETS = (80, 90, 100)
 _MOST_SIGNATURES = 3  # of a kernel, unless all are asked for
@@ -56,11 +56,11 @@ def compare_code(options: Options, progress: Progress | None = None) -> CodeRepo
     """It needs no GPU, and runs no benchmark. Bad input raises PerfgateError."""
     if options.base is None:
         raise PerfgateError("`perfgate code` compares with a commit; give --base REF")
-    bench = Bench(options, progress)
-    base, recorded = options.base_in(bench.repository), _recorded(bench)
-    report = CodeReport(FORMAT, base, bench.head, [])
-    with bench.open(base=base) as after:
-        trees = [bench.snapshot(base, "before"), after]
+    context = RunContext(options, progress)
+    base, recorded = options.base_in(context.repository), _recorded(context)
+    report = CodeReport(FORMAT, base, context.head, [])
+    with context.open(base=base) as after:
+        trees = [context.snapshot(base, "before"), after]
         changed = [name for name in differing_files(*trees) if not is_inert(name, after)]
         homes = tuple(f"/{kernel.name.partition(':')[0].replace('.', '/')}.py" for kernel in recorded)
         report.other_files = [words.printable(name) for name in changed if not f"/{name}".endswith(homes)]
@@ -71,33 +71,33 @@ def compare_code(options: Options, progress: Progress | None = None) -> CodeRepo
             )
         elif not changed:
             report.kernels = [kernel.kernel("same") for kernel in recorded]
-        elif failure := next((f"The {t.side} side {why}" for t in trees if (why := bench.build(t))), None):
+        elif failure := next((f"The {t.side} side {why}" for t in trees if (why := context.build(t))), None):
             report.problems.append(words.printable(failure))
         else:
-            _compare(bench, trees, recorded, report)
-    report.seconds = bench.clock.elapsed()
+            _compare(context, trees, recorded, report)
+    report.seconds = context.clock.elapsed()
     return report
 
 
-def _recorded(bench: Bench) -> list[_Recorded]:
-    signatures = read_signatures(bench.repository.root)
-    selected = {case: own for case, own in signatures.items() if case_id.selected(bench.selectors or ["."], case)}
+def _recorded(context: RunContext) -> list[_Recorded]:
+    signatures = read_signatures(context.repository.root)
+    selected = {case: own for case, own in signatures.items() if case_id.selected(context.selectors or ["."], case)}
     kernels: dict[str, _Recorded] = {}
     for signature, cases in by_signature(selected):
         kernels.setdefault(signature.kernel, _Recorded(signature.kernel)).uses.append((signature, cases))
     return list(kernels.values())
 
 
-def _compare(bench: Bench, trees: Sequence[Tree], recorded: Sequence[_Recorded], report: CodeReport) -> None:
+def _compare(context: RunContext, trees: Sequence[Tree], recorded: Sequence[_Recorded], report: CodeReport) -> None:
     def replies(tasks: Sequence[Task]) -> list[tuple[Reply, Reply]]:
-        pairs = list(zip(*ask(bench.runtime, trees, tasks, bench.clock.timeout), strict=True))
+        pairs = list(zip(*ask(context.runtime, trees, tasks, context.clock.timeout), strict=True))
         for tree, side in zip(trees, zip(*pairs, strict=True), strict=False):
             causes = dict.fromkeys(reply.broken for reply in side if reply.broken)
             report.problems += [f"The {tree.side} side's kernels cannot be imported here: {why}" for why in causes]
         return pairs
 
-    bench.progress.stage("Reading the kernels")
-    asked = [(kernel.name, *task) for kernel in recorded for task in kernel.tasks(bench.options.all)]
+    context.progress.stage("Reading the kernels")
+    asked = [(kernel.name, *task) for kernel in recorded for task in kernel.tasks(context.options.all)]
     digests = replies([msgspec.structs.replace(task, compiles=False) for _, _, task in asked])
     if report.problems:
         return
@@ -105,8 +105,8 @@ def _compare(bench: Bench, trees: Sequence[Tree], recorded: Sequence[_Recorded],
     for (name, case, task), (old, new) in zip(asked, digests, strict=True):
         if not old.digest or old.digest != new.digest:
             edited.setdefault(name, []).append((case, task))
-    due = [(k.name, *task) for k in recorded for task in k.to_compile(bench.options.all, edited.get(k.name, []))]
-    bench.progress.stage(f"Compiling {words.count(len(edited), 'kernel')}")
+    due = [(k.name, *task) for k in recorded for task in k.to_compile(context.options.all, edited.get(k.name, []))]
+    context.progress.stage(f"Compiling {words.count(len(edited), 'kernel')}")
     answered = replies([task for _, _, task in due])
     with ThreadPoolExecutor() as pool:
         compiled = list(pool.map(_compiled, due, answered))

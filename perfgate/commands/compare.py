@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 
 from perfgate.commands.compare_cases import has_zero, judge_case
-from perfgate.commands.compare_files import read_files
 from perfgate.errors import PerfgateError
 from perfgate.importers.formats import TABLES
+from perfgate.importers.sides import read_files
 from perfgate.judge import unpaired
 from perfgate.judge.policy import limits_for
 from perfgate.judge.status import under

@@ -10,21 +10,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from perfgate.commands.limits import with_limits
-from perfgate.commands.plan import trial_of
 from perfgate.engine.interfaces import Lane
 from perfgate.engine.lanes import Lanes
 from perfgate.engine.waves import run_trials
 from perfgate.errors import PerfgateError
 from perfgate.host import machine
 from perfgate.host.clock import Clock
-from perfgate.judge.baselines import Standing
+from perfgate.judge.baselines import BaselineContext
 from perfgate.judge.case import judge_case
 from perfgate.judge.policy import Limits, limits_for
 from perfgate.model import words
 from perfgate.model.config import Config
-from perfgate.model.evidence import Evidence, Found, Timing
+from perfgate.model.evidence import Evidence, SurveyedCase, Timing
 from perfgate.model.result import Result, new_result
+from perfgate.pipeline.plan import trial_of
+from perfgate.pipeline.roofline import with_limits
 from perfgate.progress import Progress
 from perfgate.sources.functions.source import Functions, open_functions
 
@@ -55,7 +55,7 @@ def judge_functions(
         timing = _time(functions, old, new, limits, clock) if new.outcome == "ok" else None
     evidence = Evidence(id=case, before=old, after=new, before_side="surveyed", timing=timing)
     result = new_result(here.name)
-    result.cases = [judge_case(evidence, limits, Standing(here))]
+    result.cases = [judge_case(evidence, limits, BaselineContext(here))]
     result.machine, result.seconds, result.compare_arguments = here, clock.elapsed(), []
     if functions.unforked and timing:
         result.warnings.append(_WEAKER.format(functions.unforked))
@@ -64,7 +64,7 @@ def judge_functions(
     return result
 
 
-def _time(functions: Functions, old: Found, new: Found, limits: Limits, clock: Clock) -> Timing:
+def _time(functions: Functions, old: SurveyedCase, new: SurveyedCase, limits: Limits, clock: Clock) -> Timing:
     cases = [old, new] if old.outcome == "ok" else [new]
     sources = functions.sides[-len(cases) :]
     trial = trial_of(cases, sources, limits)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from perfgate.commands.keyword import keyword_filter
 from perfgate.errors import PerfgateError
 from perfgate.judge.policy import Limits
 from perfgate.model import baseline
@@ -14,6 +13,7 @@ from perfgate.model.baseline import Entries, Entry
 from perfgate.model.config import read_config
 from perfgate.model.files import decode_text
 from perfgate.model.history import Point, Timeline
+from perfgate.pipeline.keyword import keyword_filter
 from perfgate.project.git import Repository
 from perfgate.project.measured import read_timelines
 

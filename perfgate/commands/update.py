@@ -10,7 +10,6 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from perfgate.commands.check import check
-from perfgate.commands.options import Options
 from perfgate.errors import PerfgateError
 from perfgate.judge.fleet import newest_attempts
 from perfgate.judge.status import Status, failure_of
@@ -19,6 +18,7 @@ from perfgate.model.baseline import Entries, Entry, Measured, read_baselines, wr
 from perfgate.model.config import MACHINE_NAME, read_config
 from perfgate.model.kernels import Signatures, read_signatures, write_signatures
 from perfgate.model.result import Case, Machine, Result
+from perfgate.pipeline.options import Options
 from perfgate.progress import Progress
 from perfgate.project.git import Repository
 

@@ -6,18 +6,18 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 
-from perfgate.commands import findings
-from perfgate.commands.bench import Bench
-from perfgate.commands.following import Following
-from perfgate.commands.options import Options
-from perfgate.commands.pipeline import Pipeline
-from perfgate.commands.sides import Surveyed
 from perfgate.engine.interfaces import Opener
 from perfgate.engine.standby import Standby
 from perfgate.engine.trial import Trial
 from perfgate.host.trees import Tree
 from perfgate.model import case_id, words
 from perfgate.model.result import Problem, Result, new_result
+from perfgate.pipeline import findings
+from perfgate.pipeline.context import RunContext
+from perfgate.pipeline.live_tree import LiveTree
+from perfgate.pipeline.options import Options
+from perfgate.pipeline.pipeline import Pipeline
+from perfgate.pipeline.sides import Surveyed
 from perfgate.progress import Progress
 from perfgate.project.git import Repository
 from perfgate.project.saves import Saves
@@ -31,17 +31,17 @@ def notice_saves(options: Options) -> Saves:
 @contextlib.contextmanager
 def open_watch(options: Options, progress: Progress) -> Iterator[Watch]:
     """Under the configuration as it is now. No process or file outlives the block."""
-    bench = Bench(options, progress)
-    base = options.base_in(bench.repository)
-    with bench.open() as after:
-        watch = Watch(bench, after, base)
-        bench.cleanup.callback(watch.dismiss)
+    context = RunContext(options, progress)
+    base = options.base_in(context.repository)
+    with context.open() as after:
+        watch = Watch(context, after, base)
+        context.cleanup.callback(watch.dismiss)
         yield watch
 
 
 class Watch:
-    def __init__(self, bench: Bench, after: Tree, base: str) -> None:
-        self._bench, self._after, self.base = bench, Following(bench, after), base
+    def __init__(self, context: RunContext, after: Tree, base: str) -> None:
+        self._context, self._after, self.base = context, LiveTree(context, after), base
         self._before: Tree | None = None
         self._before_failure: str | None = None
         self._surveyed: Surveyed = {}
@@ -59,8 +59,8 @@ class Watch:
 
     def judge(self, changed: Sequence[str]) -> Result:
         """`changed` are the files that have been saved since the last time."""
-        bench, result = self._bench, new_result(self._bench.runner)
-        with bench.round():
+        context, result = self._context, new_result(self._context.runner)
+        with context.round():
             if self._before is None:
                 self.unmark()
             if failure := self._after.update(changed, self._imported):
@@ -68,9 +68,9 @@ class Watch:
             else:
                 problems = self._compare(result)
         result.problems = [Problem(words.printable(message), "incomplete") for message in problems]
-        result.warnings = list(map(words.printable, [*bench.warnings, *result.warnings]))
-        result.machine, result.seconds, result.compare_arguments = bench.machine, bench.clock.elapsed(), []
-        bench.warnings.clear()
+        result.warnings = list(map(words.printable, [*context.warnings, *result.warnings]))
+        result.machine, result.seconds, result.compare_arguments = context.machine, context.clock.elapsed(), []
+        context.warnings.clear()
         return result
 
     def get_ready(self) -> None:
@@ -89,34 +89,34 @@ class Watch:
         self._keep({})
         if self._before:
             self._before.remove()
-        self._before = self._bench.snapshot(commit, "before")
-        self._before_failure = self._bench.build(self._before)
+        self._before = self._context.snapshot(commit, "before")
+        self._before_failure = self._context.build(self._before)
 
     def _collect(self) -> Pipeline:
         """With the last round's libraries already imported; and once more without, if the save may not suit them."""
         assert self._before
-        bench, imported = self._bench, self._bench.parents.libraries
+        context, imported = self._context, self._context.parents.libraries
         trees = self._before, self._after.tree, self._before_failure, self._surveyed
-        pipeline = Pipeline.between(bench, *trees, head_start=bool(imported))
+        pipeline = Pipeline.between(context, *trees, head_start=bool(imported))
         pipeline.sides.share_libraries()
-        after, all_shared = pipeline.sides.after, imported <= bench.parents.libraries
+        after, all_shared = pipeline.sides.after, imported <= context.parents.libraries
         if imported and (after.failure or after.broken_modules or not all_shared):
-            return Pipeline.between(bench, *trees)
+            return Pipeline.between(context, *trees)
         return pipeline
 
     def _compare(self, result: Result) -> list[str]:
         """Returns its problems."""
-        bench, pipeline = self._bench, self._collect()
+        context, pipeline = self._context, self._collect()
         sides = pipeline.sides
         self._imported.update(map(os.path.basename, sides.after.own_files))
         if not sides.after.failure:
             # A file that cannot be collected is a problem, and need not be an error of each case as well.
             trials = pipeline.plan(c for c in pipeline.ids if not case_id.selected(sides.after.broken_modules, c))
-            if not bench.clock.overdue():  # or the surveys have gaps
+            if not context.clock.overdue():  # or the surveys have gaps
                 self._keep(sides.surveyed)
                 for trial in trials:
                     self._give_standby(trial)
-            pipeline.measure(bench.progress, lingering=self._lingering)
+            pipeline.measure(context.progress, deferred_shutdown=self._lingering)
             result.cases, self._workers = pipeline.judge(), _workers_at_once(trials)
             result.warnings += findings.left_out(sides)
             result.warnings += (w for one in pipeline.comparisons for w in findings.comparison_warnings(one))
@@ -137,7 +137,7 @@ class Watch:
     def _give_standby(self, trial: Trial) -> None:
         if trial.paired:
             before, after = trial.sources
-            standby = Standby(before, lambda: self._bench.parents.started)
+            standby = Standby(before, lambda: self._context.parents.started)
             trial.sources = self._standbys.setdefault(before, standby), after
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from perfgate.engine.interfaces import Lane, Opener, Sampler, gather
-from perfgate.model.evidence import Found
+from perfgate.model.evidence import SurveyedCase
 
 USABLE_MEMORY = 0.8
 
@@ -17,7 +17,7 @@ class Crew:
         self._sources, self._tests, self._lane = sources, tests, lane
         self._samplers: list[Sampler] = []
 
-    def enter(self, cases: Sequence[Found], patience: float) -> list[Sampler]:
+    def enter(self, cases: Sequence[SurveyedCase], patience: float) -> list[Sampler]:
         """Bring each worker to its view of a case."""
         for source in self._sources[len(self._samplers) :]:
             self._samplers.append(source.open(self._tests, self._lane))

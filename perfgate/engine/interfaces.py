@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from perfgate.host.forecast import Forecast
-from perfgate.model.evidence import Found
+from perfgate.model.evidence import SurveyedCase
 from perfgate.model.metrics import MeterName
 from perfgate.model.result import Part, Timer
-from perfgate.tally import Tally
+from perfgate.wire.samples import AddressSamples
 
 T = TypeVar("T")
 Pending = Callable[[], T]  # the work has begun; call this to wait for its outcome
@@ -68,7 +68,7 @@ class Slice(NamedTuple):
 class Sampler(Protocol):
     """One worker, with its own copy of everything that could bias it. It is idle unless it has been given work."""
 
-    def enter(self, case: Found, patience: float) -> Pending[None]:
+    def enter(self, case: SurveyedCase, patience: float) -> Pending[None]:
         """Go to the case, and pay what its first call costs. The methods below concern that case."""
 
     def warm(self, timer: Timer, device: str | None, expected: float) -> Warmth: ...
@@ -89,7 +89,7 @@ class Sampler(Protocol):
 
     def profile(self, view: View, calls: int, core: int | None) -> list[Part]: ...
 
-    def sample(self, cost: float, least_calls: int, seconds: float, core: int | None) -> Tally | None:
+    def sample(self, cost: float, least_calls: int, seconds: float, core: int | None) -> AddressSamples | None:
         """Where about `seconds` of calls are in machine code. None if the project has no such code, or it is unseen."""
 
     def printed(self) -> int:

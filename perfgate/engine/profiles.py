@@ -11,13 +11,13 @@ import msgspec
 
 from perfgate.engine.crew import Crew
 from perfgate.engine.interfaces import Lane, Sampler, SamplerError, View
-from perfgate.engine.trial import Company, Trial
+from perfgate.engine.trial import Trial, WorkerGroupKey
 from perfgate.engine.wave import room_for
 from perfgate.host.clock import Clock, OutOfTime
 from perfgate.model import words
 from perfgate.model.result import Part, Profile
 from perfgate.progress import Progress
-from perfgate.tally import Tally
+from perfgate.wire.samples import AddressSamples
 
 _TURNS = 15
 _OPERATOR_TURNS = 7
@@ -57,10 +57,10 @@ def run_profiles(
     on_profiled: Callable[[Trial], None],
 ) -> None:
     """Of trials that have changed, in their order. One that fails or is not reached keeps its verdict."""
-    groups: dict[Company, list[Trial]] = {}
+    groups: dict[WorkerGroupKey, list[Trial]] = {}
     for trial in trials:
         if room_for(trial, 2) == 2 and not trial.case.pace.once:
-            groups.setdefault(trial.company, []).append(trial)
+            groups.setdefault(trial.group_key, []).append(trial)
     if count := sum(map(len, groups.values())):
         progress.stage(f"Looking for causes: {words.count(count, 'case')}", count)
     with contextlib.suppress(OutOfTime):
@@ -81,12 +81,12 @@ def _examine(trial: Trial, samplers: Sequence[Sampler]) -> None:
     cost = max(1e-8, *(sampler.warm(trial.timer, trial.device, guess).cost for sampler, guess in guesses))
     span = max(trial.case.pace.span, trial.case.pace.stall_calls)
     core = None if trial.threaded else 0
-    tallies: list[Tally | None] = []
+    address_samples: list[AddressSamples | None] = []
     if trial.timer == "wall":  # first, since Python's profilers undo the interpreter's specialising
         seconds = min(_MOST_SAMPLED, _LEAST_SAMPLED + _SAMPLED_UNIT / max(math.log(trial.ratio) ** 2, 1e-6))
-        tallies = [sampler.sample(cost, span, seconds, core) for sampler in samplers]
+        address_samples = [sampler.sample(cost, span, seconds, core) for sampler in samplers]
     trial.profile = _profile(trial, samplers, cost + trial.case.setup_seconds, span, core)
-    trial.tallies = tuple(filter(None, tallies)) if all(tallies) else ()
+    trial.address_samples = tuple(filter(None, address_samples)) if all(address_samples) else ()
 
 
 def _profile(trial: Trial, samplers: Sequence[Sampler], cost: float, span: int, core: int | None) -> Profile | None:

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from statistics import median
 
 from perfgate.engine.interfaces import Opener
-from perfgate.model.evidence import Found, Series, Timing
+from perfgate.model.evidence import Series, SurveyedCase, Timing
 from perfgate.model.metrics import METRICS, MeterSpec
 from perfgate.model.result import MetricName, Profile, Timer
 from perfgate.stats.rule import Decision, decide
-from perfgate.tally import Tally
+from perfgate.wire.samples import AddressSamples
 
-Company = tuple[tuple[Opener, ...], str]  # trials with the same one can share workers
+WorkerGroupKey = tuple[tuple[Opener, ...], str]  # trials with the same one can share workers
 _LEAP = 4  # times
 _MOST_SPOILED = 3  # waves
 
 
 @dataclass(eq=False, kw_only=True)
 class Trial:
-    sides: tuple[Found, ...]  # before and after, or after alone
+    sides: tuple[SurveyedCase, ...]  # before and after, or after alone
     sources: tuple[Opener, ...]
     timer: Timer
     series: dict[MetricName, Series]
@@ -33,10 +33,10 @@ class Trial:
     others_busy: float = 0.0  # the most cores that other programs took while its calls were held up
     spoiled_waves: int = 0  # in a row, by those
     profile: Profile | None = None
-    tallies: tuple[Tally, ...] = ()  # by side, of a case in a project with machine code of its own
+    address_samples: tuple[AddressSamples, ...] = ()  # by side, of a case in a project with machine code of its own
 
     @property
-    def case(self) -> Found:
+    def case(self) -> SurveyedCase:
         return self.sides[-1]
 
     @property
@@ -52,7 +52,7 @@ class Trial:
         return self.spoiled_waves >= _MOST_SPOILED
 
     @property
-    def company(self) -> Company:
+    def group_key(self) -> WorkerGroupKey:
         return self.sources, self.case.test if any(side.isolated for side in self.sides) else ""
 
     @property
@@ -62,15 +62,15 @@ class Trial:
         return median(series.side(-1)) / median(series.side(0)) if series.waves else 1.0
 
     @property
-    def has_leapt(self) -> bool:
+    def changed_severalfold(self) -> bool:
         """Whether the surveys have found a GPU case several times as quick on one side, on the device and the host."""
         on_device = [side.device_seconds or 0.0 for side in self.sides]
         on_host = [side.call_seconds for side in self.sides]
         return all(0 < _LEAP * min(seconds) <= max(seconds) for seconds in (on_device, on_host))
 
-    def expected_seconds(self, side: Found) -> float:
+    def expected_seconds(self, side: SurveyedCase) -> float:
         """Of a call, for that side's workers to warm up by. It is the same for both, unless the case has leapt."""
-        return (side if self.has_leapt else self.case).call_seconds
+        return (side if self.changed_severalfold else self.case).call_seconds
 
     @property
     def is_slower(self) -> bool:

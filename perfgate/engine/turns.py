@@ -16,7 +16,7 @@ from typing import NamedTuple
 from perfgate.engine.interfaces import Sampler, Slice, Warmth, gather
 from perfgate.engine.trial import Trial
 from perfgate.host.process import confined_to
-from perfgate.model.evidence import Found, Series
+from perfgate.model.evidence import Series, SurveyedCase
 from perfgate.model.metrics import MeterSpec
 from perfgate.model.result import MetricName
 from perfgate.stats.estimates import middle_mean, pulled_in, robust_spread
@@ -50,7 +50,9 @@ class Schedule(NamedTuple):
     placements: int = 1
 
 
-def schedule(warmths: Sequence[Warmth], meter: MeterSpec, case: Found, seconds: float = _WORKER_SECONDS) -> Schedule:
+def schedule(
+    warmths: Sequence[Warmth], meter: MeterSpec, case: SurveyedCase, seconds: float = _WORKER_SECONDS
+) -> Schedule:
     """All make the same calls, but for one so much slower or faster that its slices would be unalike."""
     usual = median(warmth.cost for warmth in warmths)
     costs = [max(1e-7, usual if usual / 2 <= warmth.cost <= 2 * usual else warmth.cost) for warmth in warmths]
@@ -96,7 +98,7 @@ def take_turns(
     """Each sampler's seconds a call, of which `expected` are guesses. They have all entered the trial's case."""
     series, meter = trial.series[metric], trial.meter(metric)
     warmths = [one.warm(trial.timer, trial.device, guess) for one, guess in zip(samplers, expected, strict=True)]
-    seconds = _LEAP_WORKER_SECONDS if trial.has_leapt and not series.waves else _WORKER_SECONDS
+    seconds = _LEAP_WORKER_SECONDS if trial.changed_severalfold and not series.waves else _WORKER_SECONDS
     plan = schedule(warmths, meter, trial.case, seconds)
     # Cores differ in speed from moment to moment, so all use the same, where their threads can be kept to them.
     threaded = any(warmth.threaded for warmth in warmths)

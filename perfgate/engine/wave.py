@@ -12,7 +12,7 @@ from statistics import fmean
 
 from perfgate.engine.crew import USABLE_MEMORY, Crew
 from perfgate.engine.interfaces import Contention, Lane, Opener, SamplerError
-from perfgate.engine.trial import Company, Trial
+from perfgate.engine.trial import Trial, WorkerGroupKey
 from perfgate.engine.turns import guess_seconds, take_turns
 from perfgate.host.clock import Clock
 from perfgate.host.forecast import Forecast
@@ -53,7 +53,7 @@ class Wave:
     clock: Clock
     draw: random.Random
     patience: float  # seconds that a worker among others gets to reach a case
-    lingering: contextlib.ExitStack | None = None  # takes each crew when it is done, and holds one at a time
+    deferred_shutdown: contextlib.ExitStack | None = None  # takes each crew when it is done, and holds one at a time
     load: Load = field(default_factory=Load)
 
     def guess(self, step: Step) -> float:
@@ -62,9 +62,9 @@ class Wave:
     def run(self, steps: Sequence[Step], lane: Lane, forecast: Forecast) -> None:
         """Add a wave to each step's series, or a failure to its trial."""
         while due := [step for step in steps if step.is_due]:
-            groups: dict[tuple[Company, int], list[Step]] = {}
+            groups: dict[tuple[WorkerGroupKey, int], list[Step]] = {}
             for step in self._affordable(due):
-                groups.setdefault((step.trial.company, self._room(step.trial)), []).append(step)
+                groups.setdefault((step.trial.group_key, self._room(step.trial)), []).append(step)
             for (_, room), group in groups.items():
                 # A script's case has all its metrics taken at once, since the script runs once a worker.
                 group.sort(key=lambda step: step.trial.case.from_helper or step.trial.meter(step.metric).slows_launches)
@@ -111,12 +111,12 @@ class Wave:
 
     @contextlib.contextmanager
     def _crew(self, sources: Sequence[Opener], tests: Sequence[str], lane: Lane) -> Iterator[Crew]:
-        if self.lingering:
-            self.lingering.close()
+        if self.deferred_shutdown:
+            self.deferred_shutdown.close()
         with contextlib.ExitStack() as stack:
             yield stack.enter_context(Crew(sources, tests, lane))
-            if self.lingering:
-                self.lingering.enter_context(stack.pop_all())
+            if self.deferred_shutdown:
+                self.deferred_shutdown.enter_context(stack.pop_all())
 
     def _batches(self, seats: int, room: int) -> Iterator[list[int]]:
         """Who starts when, and beside whom, is drawn without regard to sides."""

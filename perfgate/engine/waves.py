@@ -27,17 +27,17 @@ def run_trials(
     clock: Clock,
     progress: Progress,
     draw: random.Random,
-    lingering: contextlib.ExitStack | None = None,
+    deferred_shutdown: contextlib.ExitStack | None = None,
 ) -> None:
     """`jobs` share the error budget. `draw` decides every order.
 
-    With a single lane, the last workers can be left for `lingering` to end. On a GPU their ending takes a second.
+    With a single lane, `deferred_shutdown` can end the last workers. On a GPU their ending takes a second.
     """
     rule = Rule(jobs, family=sum(len(trial.series) for trial in trials if trial.paired))
     # Any case may be a worker's first, and pay for what all share; and the workers may all be on one core.
     slowest_entry = max((side.entry_seconds for trial in trials for side in trial.sides), default=0)
     patience = _LEAST_PATIENCE + 4 * rule.workers * slowest_entry
-    wave = Wave(rule.workers, clock, draw, patience, lingering)
+    wave = Wave(rule.workers, clock, draw, patience, deferred_shutdown)
     with contextlib.suppress(OutOfTime):
         for number in itertools.count(1):
             steps = [Step(trial, metric) for trial in trials for metric in trial.open_metrics()]

@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from perfgate.common.file_kinds import is_library
 from perfgate.host.confinement import make_room
-from perfgate.layout import is_library
 
 _NO_FILE = (-1, -1)  # the stamp of a folder or a link
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from perfgate.common.file_kinds import is_document
 from perfgate.host.leftovers import walk
 from perfgate.host.trees import Tree
-from perfgate.layout import is_document
 
 
 class Reads:

@@ -6,21 +6,21 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from perfgate.examination import Outline
-from perfgate.judge.baselines import Standing
+from perfgate.judge.baselines import BaselineContext
 from perfgate.judge.errors import in_epsilons, judge_errors, was_gross
 from perfgate.judge.findings import Finding
 from perfgate.judge.probes import judge_probes
 from perfgate.judge.witness import judge_results
-from perfgate.model.evidence import Evidence, Found, Timing
+from perfgate.model.evidence import Evidence, SurveyedCase, Timing
 from perfgate.model.result import Case
+from perfgate.wire.examination import Outline
 
 BY_OLD_BENCHMARK = "by the benchmark as it was before this change"
 _MOST_SAID = 2
 _ACCEPTED_TIMES = 2  # the change that a baseline records, which may be one draw of a race
 
 
-def with_accuracy(case: Case, evidence: Evidence, standing: Standing) -> Case:
+def with_accuracy(case: Case, evidence: Evidence, baseline_context: BaselineContext) -> Case:
     timing = evidence.timing
     if timing is None:
         is_old = case.verdict == "wrong" and evidence.before is not None and evidence.before.outcome == "wrong"
@@ -28,7 +28,7 @@ def with_accuracy(case: Case, evidence: Evidence, standing: Standing) -> Case:
     before, after = _sides(timing)
     findings = list(_findings(timing))
     # Against a baseline's commit, the old benchmark may be far older than this change, and rightly outdated.
-    if evidence.old_timing and standing.mode == "base" and not _texts(findings, "wrong", "changed"):
+    if evidence.old_timing and baseline_context.mode == "base" and not _texts(findings, "wrong", "changed"):
         held = (found for found in _findings(evidence.old_timing) if found.kind in ("wrong", "changed"))
         findings += [found._replace(text=f"{BY_OLD_BENCHMARK}: {found.text}") for found in held]
 
@@ -54,7 +54,7 @@ def with_accuracy(case: Case, evidence: Evidence, standing: Standing) -> Case:
         )
     if changed := _said(findings, "changed"):
         size = max(found.size for found in findings if found.kind == "changed")
-        accepted = standing.accepts_result(size / _ACCEPTED_TIMES)
+        accepted = baseline_context.accepts_result(size / _ACCEPTED_TIMES)
         return replace(case, changed=_with_speed(changed, case), result_change=size, change_accepted=accepted)
     return case
 
@@ -68,7 +68,7 @@ def mended(evidence: Evidence) -> str:
     return error.description if error else ""
 
 
-def _sides(timing: Timing) -> tuple[Found | None, Found]:
+def _sides(timing: Timing) -> tuple[SurveyedCase | None, SurveyedCase]:
     return timing.sides[0] if len(timing.sides) == 2 else None, timing.sides[-1]
 
 

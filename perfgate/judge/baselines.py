@@ -17,7 +17,7 @@ _MOST_DRIFT = 1.0  # a shared machine can be half as fast on another day
 
 
 @dataclass(frozen=True)
-class Standing:
+class BaselineContext:
     """What the baselines say of one case."""
 
     machine: Machine
@@ -37,18 +37,24 @@ class Standing:
         return [entry for entry in self.changed if not any(was_measured_by(entry, old) for old in self.earlier)]
 
 
-def against_baselines(case: Case, standing: Standing) -> Case:
+def against_baselines(case: Case, baseline_context: BaselineContext) -> Case:
     if case.verdict == "slower":
-        case = _with_acceptance(case, standing)
-    return _with_entry(case, standing.entry, standing.machine, standing.mode == "stored") if standing.entry else case
+        case = _with_acceptance(case, baseline_context)
+    return (
+        _with_entry(case, baseline_context.entry, baseline_context.machine, baseline_context.mode == "stored")
+        if baseline_context.entry
+        else case
+    )
 
 
-def _with_acceptance(case: Case, standing: Standing) -> Case:
+def _with_acceptance(case: Case, baseline_context: BaselineContext) -> Case:
     metrics, notes = dict(case.metrics), list(case.notes)
     for name, metric in case.metrics.items():
         if metric.verdict == "slower":
-            claims = [entry for entry in standing.changed if name in entry.accepted]
-            entries = [entry for entry in claims if not any(is_revived(entry, name, old) for old in standing.earlier)]
+            claims = [entry for entry in baseline_context.changed if name in entry.accepted]
+            entries = [
+                entry for entry in claims if not any(is_revived(entry, name, old) for old in baseline_context.earlier)
+            ]
             if any(accepts(entry, name, metric) for entry in entries):
                 metrics[name] = replace(metric, verdict="accepted")
             elif entries:

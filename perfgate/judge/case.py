@@ -5,14 +5,14 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from perfgate.judge.accuracy import BY_OLD_BENCHMARK, with_accuracy
-from perfgate.judge.baselines import Standing, against_baselines
+from perfgate.judge.baselines import BaselineContext, against_baselines
 from perfgate.judge.policy import Limits
 from perfgate.judge.reasons import with_reason
 from perfgate.judge.status import COMPARED, under
 from perfgate.judge.timing import judge_timing, unreached
 from perfgate.judge.verdicts import SEVERITY, combine, skipped_now
 from perfgate.model import words
-from perfgate.model.evidence import Evidence, Found
+from perfgate.model.evidence import Evidence, SurveyedCase
 from perfgate.model.likeness import declared_change, same_work, unlikeness
 from perfgate.model.metrics import TIME
 from perfgate.model.result import Case, Metric, Sameness
@@ -23,14 +23,14 @@ _MOST_BY_MOVING = 1.0  # beyond twice the time, the likelier cause is data that 
 _RATIO_MARGIN = 1.02  # for the luck of the one process that compares a case with its reference
 
 
-def judge_case(evidence: Evidence, limits: Limits, standing: Standing) -> Case:
+def judge_case(evidence: Evidence, limits: Limits, baseline_context: BaselineContext) -> Case:
     """The case's whole record. Each step makes a new one from the last."""
     case = _with_edit(_own_outcome(evidence, limits), evidence)
     if case.verdict not in ("wrong", "error"):
         # Against a baseline's commit, the old benchmark may be far older than this change, and rightly outdated.
-        case = _with_old_benchmark(case, evidence, limits, trust_its_check=standing.mode == "base")
-    case = _with_least_speed_up(against_baselines(case, standing), evidence)
-    case = with_reason(with_accuracy(case, evidence, standing), evidence, standing)
+        case = _with_old_benchmark(case, evidence, limits, trust_its_check=baseline_context.mode == "base")
+    case = _with_least_speed_up(against_baselines(case, baseline_context), evidence)
+    case = with_reason(with_accuracy(case, evidence, baseline_context), evidence, baseline_context)
     excused = limits.moved_code == "warn" and _has_only_moved(case, evidence)
     case = under(case, limits.fail_on - {"slower"} if excused else limits.fail_on)
     case = replace(case, code=_code(case, evidence), kernels=evidence.kernels)
@@ -104,7 +104,7 @@ def _with_least_speed_up(case: Case, evidence: Evidence) -> Case:
     return replace(case, verdict="slower", message="; ".join(filter(None, [message, case.message])))
 
 
-def _with_likeness(case: Case, before: Found, after: Found, evidence: Evidence) -> Case:
+def _with_likeness(case: Case, before: SurveyedCase, after: SurveyedCase, evidence: Evidence) -> Case:
     notes = [f"compared with {before.id}, which asked for the same work"] if before.id != after.id else []
     if case.change is not None and (declared := declared_change(before, after)):
         notes.append(declared)

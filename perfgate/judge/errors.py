@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from perfgate import rounding
-from perfgate.examination import AS_GOOD, Error
 from perfgate.judge.findings import Finding
-from perfgate.rounding import Distance
+from perfgate.wire import rounding
+from perfgate.wire.examination import AS_GOOD, Error
+from perfgate.wire.rounding import Distance
 
 _GROSS = 0.05  # an error this large is no matter of rounding, and may not grow fourfold
 _AS_BAD = 1.25

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from perfgate import rounding
-from perfgate.examination import Flaw, Probed, Variation
 from perfgate.judge.findings import Finding
 from perfgate.model import words
-from perfgate.model.evidence import Found
+from perfgate.model.evidence import SurveyedCase
+from perfgate.wire import rounding
+from perfgate.wire.examination import Flaw, Probed, Variation
 
 _WITH = {
     "values": "with new values in the same arrays",
@@ -20,7 +20,7 @@ _CACHED = "its result does not follow new values in {}, as when it is cached or 
 _OFTEN_MEANT = ("overwrites", "unsteady")  # by a kernel that has no reference
 
 
-def judge_probes(before: Found | None, after: Found) -> Iterator[Finding]:
+def judge_probes(before: SurveyedCase | None, after: SurveyedCase) -> Iterator[Finding]:
     new = after.probed
     if new is None:
         return
@@ -48,7 +48,7 @@ def _is_repeatable(probed: Probed) -> bool:
     return all(flaw.is_random for flaw in probed.flaws if flaw.kind == "unsteady")
 
 
-def _judge_flaw(flaw: Flaw, before: Found | None, old: Probed | None, checked: bool) -> Iterator[Finding]:
+def _judge_flaw(flaw: Flaw, before: SurveyedCase | None, old: Probed | None, checked: bool) -> Iterator[Finding]:
     text = _CACHED.format("its inputs") if flaw.kind == "cached" else flaw.message
     earlier = [*before.examined.flaws, *(before.probed.flaws if before.probed else [])] if before else []
     if _has(earlier, flaw.kind, flaw.subject):

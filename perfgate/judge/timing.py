@@ -13,7 +13,7 @@ from perfgate.judge.costs import host_memory_rise, judge_host_memory
 from perfgate.judge.paired import judge_series
 from perfgate.judge.policy import Limits
 from perfgate.judge.verdicts import combine, judge_memory
-from perfgate.model.evidence import Evidence, Found, Timing
+from perfgate.model.evidence import Evidence, SurveyedCase, Timing
 from perfgate.model.metrics import MEMORY, METERS, TIME
 from perfgate.model.result import Case, Metric, MetricName, Signature
 from perfgate.stats import stragglers
@@ -87,12 +87,12 @@ def judge_timing(evidence: Evidence, timing: Timing, limits: Limits) -> Case:
     )
 
 
-def _signatures(found: Found) -> list[Signature]:
+def _signatures(found: SurveyedCase) -> list[Signature]:
     texts = dict.fromkeys(launch.signature for launch in found.launched.launches if launch.signature)
     return [msgspec.json.decode(text, type=Signature) for text in texts]
 
 
-def _over_fastest_peer(found: Found, time: Metric) -> float | None:
+def _over_fastest_peer(found: SurveyedCase, time: Metric) -> float | None:
     return min(found.references.values()) / time.after if found.references and time.after else None
 
 
@@ -131,7 +131,7 @@ def _notes(timing: Timing, metrics: Mapping[MetricName, Metric]) -> Iterator[str
         yield f"its workers ran one at a time, which resolves less, because beside the others {timing.crowded}"
 
 
-def _tuning_differences(before: Found, after: Found) -> Iterator[str]:
+def _tuning_differences(before: SurveyedCase, after: SurveyedCase) -> Iterator[str]:
     for kernel in sorted(before.tuned.keys() & after.tuned.keys()):
         old, new = before.tuned[kernel], after.tuned[kernel]
         if old != new:
@@ -160,7 +160,7 @@ def _too_good(timing: Timing, time: Metric) -> str:
     )
 
 
-def _only_the_first_call_works(after: Found, time: Metric) -> bool:
+def _only_the_first_call_works(after: SurveyedCase, time: Metric) -> bool:
     """On a GPU, a first call compiles."""
     before = time.before or 0
     is_free = (time.after or 0) < min(before / _CACHED_TIMES, _LOOK_UP_SECONDS)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from perfgate import rounding
-from perfgate.examination import Outline, Sketch, unpack
 from perfgate.judge.findings import Finding
+from perfgate.wire import rounding
+from perfgate.wire.examination import Outline, Sketch, unpack
 
 _UNSTEADY = 0.1  # of the result's size
 _OTHER_INPUTS = "the sides give it different inputs, so their results are not compared"

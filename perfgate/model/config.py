@@ -12,10 +12,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 import yaml
 
+from perfgate.common.percent import parse_percent
 from perfgate.errors import PerfgateError
 from perfgate.model.files import read_text
 from perfgate.model.result import Failure
-from perfgate.percent import parse_percent
 
 CONFIG_FILE = ".github/perfgate.yml"
 BASELINES = "baselines"

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Literal
 
-from perfgate.examination import Examined, Outline, Probed
-from perfgate.launches import Launched
 from perfgate.model.result import Bound, MetricName, Profile, Sameness, Timer
+from perfgate.wire.examination import Examined, Outline, Probed
+from perfgate.wire.launches import Launched
 
 Outcome = Literal["ok", "wrong", "error", "skipped", "unreached"]
 
@@ -50,7 +50,7 @@ class Pace:
 
 
 @dataclass(frozen=True)
-class Found:
+class SurveyedCase:
     """One case, as the survey of one tree ran it."""
 
     id: str
@@ -134,7 +134,7 @@ class Series:
 class Timing:
     """One benchmark on the code of both sides, or of the after side alone."""
 
-    sides: tuple[Found, ...]
+    sides: tuple[SurveyedCase, ...]
     timer: Timer
     series: Mapping[MetricName, Series]
     failure: str | None = None
@@ -151,8 +151,8 @@ class Timing:
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     id: str
-    before: Found | None  # under another id, if the change has renamed it
-    after: Found | None
+    before: SurveyedCase | None  # under another id, if the change has renamed it
+    after: SurveyedCase | None
     before_side: Literal["none", "broken", "surveyed"] = "none"
     edited: bool = False  # the change touches its benchmark
     hidden: bool = False  # the before side runs it with its own `env`, and not with the change's
@@ -160,7 +160,7 @@ class Evidence:
     may_live_on_in: tuple[str, ...] = ()  # if it is such a case: the benchmarks of the change that did not run
     timing: Timing | None = None  # of the after side's benchmark
     vanished: bool = False  # its script is still there, untouched, and does not reach it
-    old_on_new: Found | None = None
+    old_on_new: SurveyedCase | None = None
     old_timing: Timing | None = None  # of the old benchmark
     old_env: bool = False  # those two are under the base's `env`, which the change edits
     line: int | None = None

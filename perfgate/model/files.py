@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from perfgate.errors import PerfgateError
-from perfgate.redaction import redacted
+from perfgate.model.redaction import redacted
 
 T = TypeVar("T")
 

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from perfgate.model import words
-from perfgate.model.evidence import Found
+from perfgate.model.evidence import SurveyedCase
 
 
-def unlikeness(before: Found, after: Found, edited: bool) -> str | None:
+def unlikeness(before: SurveyedCase, after: SurveyedCase, edited: bool) -> str | None:
     """How they differ, if they do. What an untouched benchmark passes to the project's code is that code's affair."""
     if not _one_within_other(before.parameter_values, after.parameter_values):
         return f"its parameters were ({before.parameters}) and are ({after.parameters})"
@@ -25,12 +25,12 @@ def unlikeness(before: Found, after: Found, edited: bool) -> str | None:
     return "its benchmark prepares its inputs differently"
 
 
-def find_predecessors(gone: Sequence[Found], come: Sequence[Found]) -> dict[str, Found]:
+def find_predecessors(gone: Sequence[SurveyedCase], come: Sequence[SurveyedCase]) -> dict[str, SurveyedCase]:
     """For each new case, the only one of those gone that asks for its work. The nearer name decides among several."""
-    found: dict[str, Found] = {}
+    found: dict[str, SurveyedCase] = {}
     for name_of in (_name_in_file, _variant, lambda case: ""):
         taken = {old.id for old in found.values()}
-        by_name: dict[str, list[Found]] = {}
+        by_name: dict[str, list[SurveyedCase]] = {}
         for old in (old for old in gone if old.id not in taken):
             by_name.setdefault(name_of(old), []).append(old)
         pairs = [
@@ -45,24 +45,24 @@ def find_predecessors(gone: Sequence[Found], come: Sequence[Found]) -> dict[str,
     return found
 
 
-def _name_in_file(case: Found) -> str:
+def _name_in_file(case: SurveyedCase) -> str:
     return case.id.partition("::")[2]
 
 
-def _variant(case: Found) -> str:
+def _variant(case: SurveyedCase) -> str:
     return case.test.partition("[")[2] + case.id.removeprefix(case.test)
 
 
-def same_work(before: Found, after: Found) -> bool:
+def same_work(before: SurveyedCase, after: SurveyedCase) -> bool:
     return (before.parameter_values, before.inputs.values) == (after.parameter_values, after.inputs.values)
 
 
-def edits_its_own_kernel(before: Found, after: Found) -> bool:
+def edits_its_own_kernel(before: SurveyedCase, after: SurveyedCase) -> bool:
     """Then each version brings its code along, and running it on the other side shows nothing."""
     return after.inputs.self_contained and before.inputs.own_code != after.inputs.own_code
 
 
-def declared_change(before: Found, after: Found) -> str | None:
+def declared_change(before: SurveyedCase, after: SurveyedCase) -> str | None:
     for name in () if after.from_helper else ("bytes", "flops", "items"):
         old, new = getattr(before, name), getattr(after, name)
         if None not in (old, new) and old != new:

@@ -282,6 +282,14 @@ class Result(Record):
         return f"{self.runner} {self.shard.index}/{self.shard.count}" if self.shard else self.runner
 
 
+class Cancelled(KeyboardInterrupt):
+    """A check was interrupted. `result` holds what it had measured, and does not pass."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__()
+        self.result = result
+
+
 def new_result(runner: str) -> Result:
     return Result(format=FORMAT, runner=runner, cases=[])
 

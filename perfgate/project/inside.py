@@ -7,9 +7,9 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from perfgate.common.file_kinds import is_test_file
 from perfgate.host.confinement import leads_outside, make_room
 from perfgate.host.trees import Tree
-from perfgate.layout import is_test_file
 from perfgate.model import case_id
 
 

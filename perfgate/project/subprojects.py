@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePosixPath
 
+from perfgate.common.file_kinds import suite_folder
 from perfgate.host.trees import Tree
-from perfgate.layout import suite_folder
 from perfgate.model import case_id
 
 _MARKS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini")

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from perfgate.common.file_kinds import is_test_file, suite_folder
 from perfgate.host.trees import Tree
-from perfgate.layout import is_test_file, suite_folder
 from perfgate.model import case_id
 from perfgate.model.config import Helper
 from perfgate.project.timing_code import TimingCode

@@ -17,8 +17,8 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from perfgate.common.file_kinds import is_compiled_source, is_library
 from perfgate.host.trees import Tree
-from perfgate.layout import is_compiled_source, is_library
 from perfgate.model import words
 from perfgate.model.config import Config
 

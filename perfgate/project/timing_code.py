@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-from perfgate.layout import HELPER_WORDS, suite_folder
+from perfgate.common.file_kinds import HELPER_WORDS, suite_folder
 from perfgate.model.config import Helper
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)

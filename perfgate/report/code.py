@@ -12,8 +12,8 @@ from rich.text import Text
 from perfgate.judge.status import Status
 from perfgate.model import words
 from perfgate.model.kernels import CodeReport, Compiled, Kernel
+from perfgate.model.redaction import redacted
 from perfgate.model.result import KernelCode
-from perfgate.redaction import redacted
 from perfgate.report import escape, units
 from perfgate.report.kernel_causes import code_changes
 from perfgate.report.markdown import STATUS_ICONS

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from perfgate.abridging import abridged
+from perfgate.common.abridging import abridged
 
 _ACTIVE = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])")
 # Mentions, issue numbers, emoji and bare links are found after parsing, so a backslash does not stop them.

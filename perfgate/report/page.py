@@ -10,7 +10,7 @@ import markupsafe
 
 from perfgate.model.files import encode_json
 from perfgate.model.history import Timeline
-from perfgate.redaction import redacted
+from perfgate.model.redaction import redacted
 from perfgate.report.remarks import remarks_on
 from perfgate.report.rows import Row
 from perfgate.report.summary import Summary, counts, runner_facts

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from perfgate import rounding
 from perfgate.judge.status import failure_of
 from perfgate.judge.verdicts import SEVERITY
 from perfgate.model.metrics import METERS, METRICS
@@ -13,6 +12,7 @@ from perfgate.model.result import Case, Metric, MetricName, Result
 from perfgate.report import names, units
 from perfgate.report.causes import causes
 from perfgate.stats.rule import far_change
+from perfgate.wire import rounding
 
 _NOTABLE_WARM_UP = 0.01  # seconds
 _NOTABLE_ERROR_RATIO, _ONE_ROUNDING = 1.5, 0.5  # the latter in epsilons

@@ -13,8 +13,8 @@ from perfgate.judge.status import Status, emptiness, failure_of, status_of
 from perfgate.judge.verdicts import SEVERITY
 from perfgate.model import words
 from perfgate.model.metrics import METERS
+from perfgate.model.redaction import redacted
 from perfgate.model.result import Case, KernelChange, Result
-from perfgate.redaction import redacted
 from perfgate.report import units
 from perfgate.report.causes import explaining_kernels
 from perfgate.report.means import Means

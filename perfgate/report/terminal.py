@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from perfgate.judge.status import Status
-from perfgate.redaction import redacted
+from perfgate.model.redaction import redacted
 from perfgate.report.remarks import remarks_on
 from perfgate.report.rows import Row
 from perfgate.report.summary import Summary, runner_facts

@@ -65,7 +65,7 @@ def run_accuracy(
     if only is not None:
         (listing := runtime.scratch.fresh("accuracy")).write_text(json.dumps(sorted(only)))
         env["PERFGATE_ACCURACY_ONLY"] = str(listing)
-    command = [runtime.python, "-c", _PYTEST, "-p", "perfgate.worker.plugin", "-p", "perfgate.worker.accuracy"]
+    command = [runtime.python, "-c", _PYTEST, "-p", "perfgate.worker.plugin", "-p", "perfgate.worker.runtime.accuracy"]
     if runtime.has_xdist and not any(argument.endswith("no:xdist") for argument in arguments):
         workers = len(gpus) or min(len(os.sched_getaffinity(0)), _MOST_CPU_WORKERS)
         command += ["-p", "xdist", "-n", str(workers)]  # ahead of the project's arguments, so that those win

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from perfgate.engine.interfaces import Pending, SamplerError
-from perfgate.worker.protocol import Raised, Reply, Request
+from perfgate.wire.protocol import Raised, Reply, Request
 
 
 class CaseError(SamplerError):

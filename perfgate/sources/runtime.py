@@ -22,20 +22,9 @@ from perfgate.host.process import GIT_LOCATION_VARIABLES
 from perfgate.host.scratch import RUN_VARIABLE, Scratch
 from perfgate.host.trees import Tree
 from perfgate.model.files import read_text
-from perfgate.worker.protocol import SIDE_VARIABLE, Side, TuningRecords
+from perfgate.wire.protocol import SIDE_VARIABLE, Side, TuningRecords
 
-_BESIDE_THE_WORKER = (
-    "__init__",
-    "abridging",
-    "examination",
-    "job_memory",
-    "launches",
-    "layout",
-    "percent",
-    "perf_events",
-    "rounding",
-    "tally",
-)
+_OF_THE_WORKER = ("common", "wire", "worker")
 _PACKAGE = Path(__file__).parents[1]
 _TOKEN = re.compile(r"(GITHUB|GH|ACTIONS|INPUT)_.*TOKEN")
 # The action's measuring step is not told the job's token, and knows a copy of it by its form.
@@ -97,11 +86,9 @@ class Runtime:
 
         # A copy of the worker goes first on the path, so the benchmarks' Python needs no perfgate of its own.
         self.worker_home = scratch.root / "worker"
-        shutil.copytree(_PACKAGE / "worker", self.worker_home / "perfgate" / "worker")
-        if (_PACKAGE / "__pycache__").is_dir():
-            shutil.copytree(_PACKAGE / "__pycache__", self.worker_home / "perfgate" / "__pycache__")
-        for module in _BESIDE_THE_WORKER:
-            shutil.copy2(_PACKAGE / f"{module}.py", self.worker_home / "perfgate")
+        for package in _OF_THE_WORKER:
+            shutil.copytree(_PACKAGE / package, self.worker_home / "perfgate" / package)
+        shutil.copy2(_PACKAGE / "__init__.py", self.worker_home / "perfgate")
 
         found = self._probe(after)
         self.has_xdist = "xdist" in found["modules"]
@@ -114,7 +101,7 @@ class Runtime:
             self._lend_pytest(old=int(found["version"][1]) < 11)
 
     def _probe(self, after: Tree) -> dict[str, list[str]]:
-        script = self.worker_home / "perfgate" / "worker" / "probe.py"
+        script = self.worker_home / "perfgate" / "worker" / "runtime" / "describe_python.py"
         command = [self.python, str(script), str(self.repository), *_project_names(after)]
         try:
             done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=120)

@@ -7,19 +7,19 @@ from dataclasses import replace
 import msgspec
 
 from perfgate.engine.interfaces import Contention, Pending, SamplerError, Slice, View, Warmth
-from perfgate.examination import Outline
 from perfgate.model import case_id
-from perfgate.model.evidence import Found
+from perfgate.model.evidence import SurveyedCase
 from perfgate.model.metrics import MeterName
 from perfgate.model.result import Part, Timer
 from perfgate.sources.handles import Handle
-from perfgate.tally import Tally
-from perfgate.worker import protocol
+from perfgate.wire import protocol
+from perfgate.wire.examination import Outline
+from perfgate.wire.samples import AddressSamples
 
 _ENOUGH_OUTLINES = 6
 
 
-def way_to(case: Found, broken: set[str]) -> protocol.Enter:
+def way_to(case: SurveyedCase, broken: set[str]) -> protocol.Enter:
     """`broken` are the ids of cases that must not be called on the way."""
     others = [case_id.name_of(other, case.test) for other in broken if case_id.contains(case.test, other)]
     calls = 0 if case.pace.once else 1 + case.pace.warm_calls
@@ -32,10 +32,10 @@ def way_to(case: Found, broken: set[str]) -> protocol.Enter:
 class WorkerSampler:
     def __init__(self, worker: Handle, timeout: float, broken: set[str], outlines: dict[str, list[Outline]]) -> None:
         self._worker, self._timeout, self._broken, self._outlines = worker, timeout, broken, outlines
-        self._case: Found
+        self._case: SurveyedCase
         self._threaded, self._contention = False, Contention()
 
-    def enter(self, case: Found, patience: float) -> Pending[None]:
+    def enter(self, case: SurveyedCase, patience: float) -> Pending[None]:
         self._case = case
         wanted = case.outlined and len(self._outlines.get(case.id, ())) < _ENOUGH_OUTLINES
         entered = self._tell(replace(way_to(case, self._broken), outlines=wanted), patience)
@@ -92,7 +92,7 @@ class WorkerSampler:
         parts = self._tell(protocol.Profile(view, calls, core))()
         return msgspec.convert(parts, list[Part], from_attributes=True)
 
-    def sample(self, cost: float, least_calls: int, seconds: float, core: int | None) -> Tally | None:
+    def sample(self, cost: float, least_calls: int, seconds: float, core: int | None) -> AddressSamples | None:
         return None
 
     def printed(self) -> int:

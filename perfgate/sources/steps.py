@@ -5,24 +5,24 @@ from __future__ import annotations
 from dataclasses import replace
 
 from perfgate.engine.interfaces import SamplerError
-from perfgate.examination import Flaw, Probed
 from perfgate.model import case_id
-from perfgate.model.evidence import Found, Inputs, Pace
+from perfgate.model.evidence import Inputs, Pace, SurveyedCase
 from perfgate.sources.handles import CaseError, Handle
-from perfgate.worker import protocol
+from perfgate.wire import protocol
+from perfgate.wire.examination import Flaw, Probed
 
 WRONG_LATER = "right on the first call, wrong after many; if the call changes its input, restore that with setup="
 _LEAST_SECONDS, _MOST_CALLS = 60, 200  # before probes count as hung
 
 
 class WorkerLost(Exception):
-    def __init__(self, found: Found) -> None:
+    def __init__(self, found: SurveyedCase) -> None:
         self.found = found
 
 
-def at_first_sight(test: str, case: protocol.AtCase) -> Found:
+def at_first_sight(test: str, case: protocol.AtCase) -> SurveyedCase:
     inputs = case.inputs
-    return Found(
+    return SurveyedCase(
         case_id.join(test, case.name),
         test,
         "ok",
@@ -38,13 +38,13 @@ def at_first_sight(test: str, case: protocol.AtCase) -> Found:
     )
 
 
-def after_first_call(found: Found, first: protocol.FirstCalled, entry_seconds: float) -> Found:
+def after_first_call(found: SurveyedCase, first: protocol.FirstCalled, entry_seconds: float) -> SurveyedCase:
     return replace(
         found, examined=first.examined, first_call=first.seconds, tuned=first.tuned, entry_seconds=entry_seconds
     )
 
 
-def after_inspection(found: Found, seen: protocol.Inspected, free_memory: int) -> Found:
+def after_inspection(found: SurveyedCase, seen: protocol.Inspected, free_memory: int) -> SurveyedCase:
     on_host = seen.host_bytes / free_memory
 
     def of_one_pool(device_share: float) -> float:
@@ -64,7 +64,7 @@ def after_inspection(found: Found, seen: protocol.Inspected, free_memory: int) -
     )
 
 
-def after_rehearsal(found: Found, seen: protocol.Rehearsed) -> Found:
+def after_rehearsal(found: SurveyedCase, seen: protocol.Rehearsed) -> SurveyedCase:
     pace = seen.pace
     return replace(
         found,
@@ -78,11 +78,11 @@ def after_rehearsal(found: Found, seen: protocol.Rehearsed) -> Found:
     )
 
 
-def after_failure(found: Found, error: SamplerError) -> Found:
+def after_failure(found: SurveyedCase, error: SamplerError) -> SurveyedCase:
     return replace(found, outcome=error.outcome if isinstance(error, CaseError) else "error", message=str(error))
 
 
-def probe(worker: Handle, found: Found, timeout: float) -> Found:
+def probe(worker: Handle, found: SurveyedCase, timeout: float) -> SurveyedCase:
     """The last step. A probe may kill the worker, and the case is still timed."""
     seconds = (
         min(timeout, _LEAST_SECONDS)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from perfgate.engine.interfaces import Source
-from perfgate.examination import Outline
 from perfgate.host.trees import Tree
 from perfgate.model import case_id
-from perfgate.model.evidence import Found
+from perfgate.model.evidence import SurveyedCase
 from perfgate.model.trace import Trace
+from perfgate.wire.examination import Outline
 
 
 @dataclass
@@ -23,9 +23,9 @@ class Survey:
     selected: list[str] = field(default_factory=list)
     broken_modules: dict[str, str] = field(default_factory=dict)
     skipped_modules: dict[str, str] = field(default_factory=dict)
-    cases: dict[str, Found] = field(default_factory=dict)
+    cases: dict[str, SurveyedCase] = field(default_factory=dict)
     # Tests that did not run to their end, and so may have more cases than were seen.
-    cut_short: dict[str, Found] = field(default_factory=dict)
+    cut_short: dict[str, SurveyedCase] = field(default_factory=dict)
     own_files: dict[str, str] = field(default_factory=dict)  # each with its top-level module
     data_files: set[str] = field(default_factory=set)  # that its benchmarks opened, relative to the tree
     written_files: set[str] = field(default_factory=set)
@@ -55,20 +55,20 @@ class Survey:
     def source_of(self, test: str) -> Source:
         return next(source for source in self.sources if source.holds(test))
 
-    def find(self, case: str, test: str | None = None) -> Found | None:
+    def find(self, case: str, test: str | None = None) -> SurveyedCase | None:
         """The case; or, if something kept it from being seen, a stand-in that says what; or None if there is none."""
         if case in self.cases:
             return self.cases[case]
         test = test or case
         if self.failure:
-            return Found(case, test, "error", f"the {self.tree.side} side cannot be run")
+            return SurveyedCase(case, test, "error", f"the {self.tree.side} side cannot be run")
         for stopped, why in self.cut_short.items():
             if case == stopped or case.startswith(f"{stopped}::"):
-                return Found(case, stopped, "error" if why.outcome == "wrong" else why.outcome, why.message)
+                return SurveyedCase(case, stopped, "error" if why.outcome == "wrong" else why.outcome, why.message)
         for module, message in self.broken_modules.items():
             if case_id.contains(module or ".", case):
-                return Found(case, test, "error", f"{module} cannot be collected: {message}")
+                return SurveyedCase(case, test, "error", f"{module} cannot be collected: {message}")
         for module, message in self.skipped_modules.items():
             if case_id.contains(module or ".", case):
-                return Found(case, test, "skipped", message)
+                return SurveyedCase(case, test, "skipped", message)
         return None

@@ -10,8 +10,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
-from perfgate.worker import clock, lazy
-from perfgate.worker.protocol import HelperCall
+from perfgate.wire.protocol import HelperCall
+from perfgate.worker.calls import lazy
+from perfgate.worker.process import clock
 
 Context = AbstractContextManager[Any] | Callable[[], AbstractContextManager[Any]]
 

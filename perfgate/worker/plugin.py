@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from perfgate.worker.fixture import Perf
+    from perfgate.worker.frontends.fixture import Perf
     from perfgate.worker.meters import Meter
 
 DRIVER = "perfgate-driver"
@@ -45,7 +45,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 @pytest.fixture
 def perf(request: pytest.FixtureRequest) -> Perf:
     """Measure a callable under `perfgate check`; under plain pytest, call it once and check its result."""
-    from perfgate.worker.fixture import Perf
+    from perfgate.worker.frontends.fixture import Perf
 
     driver = request.config.pluginmanager.get_plugin(DRIVER)
     return Perf(driver.serve) if driver else Perf()

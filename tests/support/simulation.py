@@ -11,7 +11,7 @@ from perfgate.engine.trial import Trial
 from perfgate.engine.waves import run_trials
 from perfgate.host.clock import Clock
 from perfgate.judge.paired import judge_series
-from perfgate.model.evidence import Found, Series
+from perfgate.model.evidence import Series, SurveyedCase
 from perfgate.model.metrics import timed_metrics
 from perfgate.progress import Progress
 
@@ -37,7 +37,7 @@ class Machine:
         sources = tuple(Source(self, {case: pair[side] for case, pair in costs.items()}) for side in (0, 1))
         return [
             Trial(
-                sides=(Found(case, case, "ok", timer=timer, call_seconds=pair[1], **found),) * 2,
+                sides=(SurveyedCase(case, case, "ok", timer=timer, call_seconds=pair[1], **found),) * 2,
                 sources=sources,
                 timer=timer,
                 series={metric.name: Series(metric.threshold, 1e-9) for metric in timed_metrics(timer)},
@@ -45,9 +45,9 @@ class Machine:
             for case, pair in costs.items()
         ]
 
-    def run(self, trials, lanes=None, progress=None, lingering=None):
+    def run(self, trials, lanes=None, progress=None, deferred_shutdown=None):
         lanes = lanes or Lanes(Lane(tuple(os.sched_getaffinity(0))))
-        run_trials(trials, 1, lanes, Clock(None, 300), progress or Progress(), self.draw, lingering)
+        run_trials(trials, 1, lanes, Clock(None, 300), progress or Progress(), self.draw, deferred_shutdown)
 
     def check(self, trials, *arguments, **options):
         self.run(trials, *arguments, **options)

@@ -8,17 +8,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from perfgate.common.job_memory import job_memory
 from perfgate.engine.interfaces import Lane, Pending, Sampler, SamplerError
 from perfgate.errors import PerfgateError
-from perfgate.examination import Outline
-from perfgate.job_memory import job_memory
-from perfgate.model.evidence import Found
+from perfgate.model.evidence import SurveyedCase
 from perfgate.sources import steps
 from perfgate.sources.functions.workers import Fork, Local
 from perfgate.sources.handles import CaseError, Handle
 from perfgate.sources.sampler import WorkerSampler
-from perfgate.worker import protocol
-from perfgate.worker.functions import Function, Held, Pair, cuda_has_started
+from perfgate.wire import protocol
+from perfgate.wire.examination import Outline
+from perfgate.worker.runtime.functions import CallableWorker, Function, Pair, cuda_has_started
 
 _SIDES = ("before", "after")
 _BEFORE, _AFTER = range(len(_SIDES))
@@ -35,7 +35,7 @@ class Functions:
         self.timeout = float(_LEAST_TIMEOUT)
         self.sides = [FunctionSource(self, index) for index in range(len(_SIDES))]
 
-    def survey(self) -> list[Found]:
+    def survey(self) -> list[SurveyedCase]:
         """The first calls are made in this process, so that what they compile and tune serves every worker.
 
         The search of a side's calls takes most of the time, so a fork searches the before side's meanwhile if it can.
@@ -46,14 +46,14 @@ class Functions:
             return [self._finish(old, held), self._finish(*self._first_calls(_AFTER))]
         return self._finish_both(old, held) or [self._finish(*self._first_calls(side)) for side in (_BEFORE, _AFTER)]
 
-    def worker(self, held: Held) -> Handle:
+    def worker(self, held: CallableWorker) -> Handle:
         side = _SIDES[held.side]
         return Local(held, side) if self.unforked else Fork(held, side, self.timeout)
 
     def fresh_worker(self, side: int) -> Handle:
         return self.worker(self._pair.hold(side))
 
-    def _first_calls(self, side: int) -> tuple[Found, Held]:
+    def _first_calls(self, side: int) -> tuple[SurveyedCase, CallableWorker]:
         self._pair.start_afresh()
         held = self._pair.hold(side)
         found = steps.at_first_sight(self._case, held.describe())
@@ -64,7 +64,7 @@ class Functions:
         finally:
             held.tidy()
 
-    def _called(self, found: Found, here: Local) -> Found:
+    def _called(self, found: SurveyedCase, here: Local) -> SurveyedCase:
         first = here.tell(protocol.FirstCall())()
         found = steps.after_first_call(found, first, first.seconds)
         if first.mismatch:
@@ -77,12 +77,12 @@ class Functions:
         self.unforked = self.unforked or _obstacle_to_forking(found, here)
         return found
 
-    def _finish(self, found: Found, held: Held) -> Found:
+    def _finish(self, found: SurveyedCase, held: CallableWorker) -> SurveyedCase:
         if found.outcome == "ok":
             found = self._rehearsed_here(found, held)
         return self._probed(found, self.worker(held)) if found.outcome == "ok" else found
 
-    def _finish_both(self, old: Found, held: Held) -> list[Found] | None:
+    def _finish_both(self, old: SurveyedCase, held: CallableWorker) -> list[SurveyedCase] | None:
         """None if a search has failed beside the other, as it may where both callables use one file or port."""
         fork = self.worker(held)
         try:
@@ -100,10 +100,10 @@ class Functions:
         finally:
             fork.close(gracefully=True)()
 
-    def _rehearsed_here(self, found: Found, held: Held) -> Found:
+    def _rehearsed_here(self, found: SurveyedCase, held: CallableWorker) -> SurveyedCase:
         return self._rehearsed(found, Local(held, _SIDES[held.side]).tell(_rehearsal(found, held)))
 
-    def _rehearsed(self, found: Found, search: Pending[protocol.Rehearsed]) -> Found:
+    def _rehearsed(self, found: SurveyedCase, search: Pending[protocol.Rehearsed]) -> SurveyedCase:
         try:
             rehearsed = search()
         except SamplerError as error:
@@ -114,7 +114,7 @@ class Functions:
             self.unforked = self.unforked or _NEEDS_OTHERS
         return steps.after_rehearsal(found, rehearsed)
 
-    def _probed(self, found: Found, worker: Handle) -> Found:
+    def _probed(self, found: SurveyedCase, worker: Handle) -> SurveyedCase:
         """In a fork if that can be, since a probe may crash."""
         try:
             return steps.probe(worker, found, self.timeout)
@@ -146,11 +146,11 @@ def open_functions(
         yield Functions(pair, case, in_process)
 
 
-def _rehearsal(found: Found, held: Held) -> protocol.Rehearse:
+def _rehearsal(found: SurveyedCase, held: CallableWorker) -> protocol.Rehearse:
     return protocol.Rehearse(found.timer, found.device, checks=held.side == _AFTER, probes=True)
 
 
-def _obstacle_to_forking(found: Found, here: Local) -> str:
+def _obstacle_to_forking(found: SurveyedCase, here: Local) -> str:
     if cuda_has_started():
         return "CUDA has started, and a fork cannot use it"
     if multiprocessing.current_process().daemon:

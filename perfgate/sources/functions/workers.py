@@ -10,8 +10,8 @@ from typing import cast
 from perfgate.engine.interfaces import Pending, SamplerError
 from perfgate.host.process import describe_exit
 from perfgate.sources.handles import CaseError
-from perfgate.worker.functions import Held
-from perfgate.worker.protocol import Raised, Reply, Request
+from perfgate.wire.protocol import Raised, Reply, Request
+from perfgate.worker.runtime.functions import CallableWorker
 
 _REMEDY = "if it needs this process's threads, pass in_process=True"
 
@@ -27,7 +27,7 @@ class _Quiet:
 
 
 class Local(_Quiet):
-    def __init__(self, held: Held, side: str) -> None:
+    def __init__(self, held: CallableWorker, side: str) -> None:
         self._held, self._side = held, side
 
     def tell(self, request: Request[Reply], timeout: float | None = None) -> Pending[Reply]:
@@ -43,7 +43,7 @@ class Local(_Quiet):
 
 
 class Fork(_Quiet):
-    def __init__(self, held: Held, side: str, timeout: float) -> None:
+    def __init__(self, held: CallableWorker, side: str, timeout: float) -> None:
         self._side, self._timeout = side, timeout
         self._connection, theirs = multiprocessing.Pipe()
         self._process = multiprocessing.get_context("fork").Process(target=held.serve, args=(theirs, self._connection))

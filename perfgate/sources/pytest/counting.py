@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from perfgate.engine.interfaces import Pending
-from perfgate.model.evidence import Found
-from perfgate.native import callgrind
+from perfgate.host import callgrind
+from perfgate.model.evidence import SurveyedCase
 from perfgate.sources.pytest.workers import Worker
 from perfgate.sources.sampler import way_to
-from perfgate.worker import protocol
+from perfgate.wire import protocol
 
 
 class Counter:
@@ -23,7 +23,7 @@ class Counter:
         self._folder, self._broken = folder, broken
         self._worker = start(callgrind.command(folder))
 
-    def enter(self, case: Found) -> Pending[object]:
+    def enter(self, case: SurveyedCase) -> Pending[object]:
         return self._worker.tell(replace(way_to(case, self._broken), starts_cupti=False))
 
     def count(self, calls: int) -> Pending[callgrind.Counts]:

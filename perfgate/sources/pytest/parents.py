@@ -13,8 +13,8 @@ from dataclasses import replace
 from perfgate.host import process
 from perfgate.host.trees import Tree
 from perfgate.sources.runtime import Runtime
-from perfgate.worker.channel import Channel
-from perfgate.worker.protocol import Exited, Fork, Preload, Preloaded, Reap
+from perfgate.wire.channel import Channel
+from perfgate.wire.protocol import Exited, Fork, Preload, Preloaded, Reap
 
 _PATIENCE = 300  # seconds: importing torch from a network disk can take minutes
 _ENDING_SECONDS = 20
@@ -33,7 +33,7 @@ class Parent:
         ours.settimeout(_PATIENCE)
         self._channel = Channel(ours)
         with theirs:
-            command = [*under, runtime.python, "-m", "perfgate.worker.parent", str(theirs.fileno())]
+            command = [*under, runtime.python, "-m", "perfgate.worker.runtime.parent", str(theirs.fileno())]
             self._process = process.start(command, runtime.worker_home, env, self._log, [theirs.fileno()])
 
     def preload(self, request: Preload) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from perfgate.model import case_id
-from perfgate.worker.protocol import HelperCall
+from perfgate.wire.protocol import HelperCall
 
 
 class Line(NamedTuple):

@@ -6,15 +6,17 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from perfgate.engine.interfaces import SamplerError
-from perfgate.examination import Flaw
 from perfgate.model import case_id
-from perfgate.model.evidence import Found
+from perfgate.model.evidence import SurveyedCase
 from perfgate.sources.pytest.workers import Worker
 from perfgate.sources.steps import WorkerLost
-from perfgate.worker import protocol
+from perfgate.wire import protocol
+from perfgate.wire.examination import Flaw
 
 
-def assert_on_a_late_result(worker: Worker, found: Found, upto: str | None, broken: Collection[str]) -> Found:
+def assert_on_a_late_result(
+    worker: Worker, found: SurveyedCase, upto: str | None, broken: Collection[str]
+) -> SurveyedCase:
     """Let the test go on, to its end or to the case `upto`."""
     try:
         reply = worker.ask(protocol.Proceed(call=True))

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from perfgate.common.file_kinds import is_library
 from perfgate.engine.interfaces import Pending
-from perfgate.layout import is_library
-from perfgate.model.evidence import Found
+from perfgate.model.evidence import SurveyedCase
 from perfgate.sources.pytest.workers import Worker
 from perfgate.sources.sampler import WorkerSampler
 from perfgate.sources.survey import Survey
-from perfgate.tally import Tally
-from perfgate.worker import protocol
+from perfgate.wire import protocol
+from perfgate.wire.samples import AddressSamples
 
 
 class PytestSampler(WorkerSampler):
@@ -29,9 +29,9 @@ class PytestSampler(WorkerSampler):
         super().__init__(worker, timeout, broken, survey.outlines)
         self._clone, self._survey, self._before_rerun, self._on_close = worker.tree, survey, before_rerun, on_close
         self._original = survey.tree if any(map(is_library, survey.own_files)) else None
-        self._latest: Found | None = None
+        self._latest: SurveyedCase | None = None
 
-    def enter(self, case: Found, patience: float) -> Pending[None]:
+    def enter(self, case: SurveyedCase, patience: float) -> Pending[None]:
         if case.from_helper and self._latest and self._latest.test == case.test:
             order = list(self._survey.cases)
             if order.index(case.id) < order.index(self._latest.id):
@@ -42,11 +42,11 @@ class PytestSampler(WorkerSampler):
     def _note_imports(self, seconds: float) -> None:
         self._survey.imports.setdefault(self._case.id, []).append(seconds)
 
-    def sample(self, cost: float, least_calls: int, seconds: float, core: int | None) -> Tally | None:
+    def sample(self, cost: float, least_calls: int, seconds: float, core: int | None) -> AddressSamples | None:
         if not (original := self._original) or self._case.unit:
             return None
-        tally, clone = self._tell(protocol.Sample(cost, least_calls, seconds, core))(), self._clone
-        return replace(tally, hits=[replace(hit, file=clone.counterpart(hit.file, original)) for hit in tally.hits])
+        sampled, clone = self._tell(protocol.Sample(cost, least_calls, seconds, core))(), self._clone
+        return replace(sampled, hits=[replace(hit, file=clone.counterpart(hit.file, original)) for hit in sampled.hits])
 
     def close(self, gracefully: bool) -> Pending[None]:
         closed = super().close(gracefully)

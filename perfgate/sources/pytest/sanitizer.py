@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from perfgate.engine.interfaces import SamplerError
 from perfgate.errors import PerfgateError
-from perfgate.model.evidence import Found
+from perfgate.model.evidence import SurveyedCase
 from perfgate.sources.pytest.parents import Parent
 from perfgate.sources.pytest.workers import Worker
 from perfgate.sources.sampler import way_to
@@ -38,7 +38,7 @@ def find_command() -> list[str]:
     return [program, *_OPTIONS.split()]
 
 
-def sanitize(cases: Sequence[Found], start: Callable[[], tuple[Parent, Worker]], broken: set[str]) -> Sanitized:
+def sanitize(cases: Sequence[SurveyedCase], start: Callable[[], tuple[Parent, Worker]], broken: set[str]) -> Sanitized:
     """The cases share a process until one fails, since a fault ends its use of the GPU."""
     found, waiting, broken = Sanitized(), list(cases), set(broken)
     while waiting:

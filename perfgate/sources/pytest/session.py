@@ -12,7 +12,7 @@ from perfgate.model import case_id, words
 from perfgate.model.trace import Places, Trace
 from perfgate.sources.pytest.workers import Worker
 from perfgate.sources.survey import Survey
-from perfgate.worker import protocol
+from perfgate.wire import protocol
 
 _VERIFY_SECONDS = 2  # between looks at what is loaded, which take long in a large process; the last comes at the end
 

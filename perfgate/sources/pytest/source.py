@@ -8,16 +8,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from perfgate.common.file_kinds import is_compiled_source, is_library
 from perfgate.engine.interfaces import Lane, Sampler, SamplerError
 from perfgate.host.clock import Clock, OutOfTime
 from perfgate.host.clones import Cloner
 from perfgate.host.forecast import Forecast
 from perfgate.host.leftovers import Pristine
 from perfgate.host.trees import Tree
-from perfgate.layout import is_compiled_source, is_library
 from perfgate.model import case_id
 from perfgate.model.config import Helper
-from perfgate.model.evidence import Found
+from perfgate.model.evidence import SurveyedCase
 from perfgate.model.selection import Selection
 from perfgate.sources.pytest import sanitizer
 from perfgate.sources.pytest.counting import Counter
@@ -29,7 +29,7 @@ from perfgate.sources.pytest.surveying import Surveyor
 from perfgate.sources.pytest.workers import Worker
 from perfgate.sources.runtime import Runtime
 from perfgate.sources.survey import Survey
-from perfgate.worker.protocol import Harness, OwnHelper, Preload
+from perfgate.wire.protocol import Harness, OwnHelper, Preload
 
 _OF_CI = ("CI", "GITHUB_ACTIONS")  # scripts shrink when they see these, and would have other cases there
 
@@ -107,7 +107,7 @@ class PytestSource:
                     self._setting.clock.check()
                     self._surveyor.visit(test, wanted)
             except OutOfTime:
-                self._survey.cut_short[test] = Found(test, test, "unreached")
+                self._survey.cut_short[test] = SurveyedCase(test, test, "unreached")
                 self._session.dismiss(gracefully=False)
             forecast.done(1)
         self._surveyor.add_references()
@@ -175,7 +175,7 @@ class PytestSource:
 
         return Counter(start, runtime.scratch.fresh("counts"), self._broken)
 
-    def sanitize(self, cases: Sequence[Found]) -> sanitizer.Sanitized:
+    def sanitize(self, cases: Sequence[SurveyedCase]) -> sanitizer.Sanitized:
         setting, tree = self._setting, self._survey.tree
         runtime, tests = setting.runtime, list(dict.fromkeys(found.test for found in cases))
 

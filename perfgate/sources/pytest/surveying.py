@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from perfgate.common.job_memory import job_memory
 from perfgate.engine.interfaces import SamplerError
-from perfgate.job_memory import job_memory
 from perfgate.model import case_id
-from perfgate.model.evidence import Found, Outcome, Pace
+from perfgate.model.evidence import Outcome, Pace, SurveyedCase
 from perfgate.sources import steps
 from perfgate.sources.handles import CaseError
 from perfgate.sources.pytest.peers import Peers
@@ -20,7 +20,7 @@ from perfgate.sources.pytest.workers import Worker
 from perfgate.sources.sampler import way_to
 from perfgate.sources.steps import WorkerLost
 from perfgate.sources.survey import Survey
-from perfgate.worker import protocol
+from perfgate.wire import protocol
 
 _NEVER_CALLED = "the test takes the `perf` fixture and never calls it; call it, or skip the test"
 # Where a test asks for one call, and that takes this long and so many times a later one, it has filled a cache.
@@ -115,7 +115,7 @@ class Surveyor:
         """Whether its failure matters is for its test to say."""
         try:
             if self._survey.tree.side == "after":
-                self._peers.seconds[case] = worker.ask(protocol.Glance())
+                self._peers.seconds[case] = worker.ask(protocol.EstimateTime())
         except CaseError as error:
             if error.spoiled:
                 raise
@@ -155,18 +155,18 @@ class Surveyor:
         if self._peers.holds(at.current):
             self._record_ending(test, "error", f"in the reference {at.current.rpartition('::')[2]}: {error}", at)
             return True
-        failed = self._failed(Found(at.current, test, "ok"), error)
+        failed = self._failed(SurveyedCase(at.current, test, "ok"), error)
         if wanted(at.current):
             self._survey.cases[at.current] = failed
         if at.by_helper:  # a script cannot go on without an answer
-            self._survey.cut_short[test] = Found(test, test, "error", str(error))
+            self._survey.cut_short[test] = SurveyedCase(test, test, "error", str(error))
         return at.current == test or at.by_helper
 
-    def _failed(self, found: Found, error: SamplerError) -> Found:
+    def _failed(self, found: SurveyedCase, error: SamplerError) -> SurveyedCase:
         self._broken.add(found.id)
         return steps.after_failure(found, error)
 
-    def _checked(self, worker: Worker, test: str, case: protocol.AtCase, started: float) -> Found:
+    def _checked(self, worker: Worker, test: str, case: protocol.AtCase, started: float) -> SurveyedCase:
         listed = self._session.tests[test]
         found = replace(
             steps.at_first_sight(test, case),
@@ -191,7 +191,7 @@ class Surveyor:
                 raise
             return self._failed(found, error)
 
-    def _rehearsed(self, found: Found) -> Found:
+    def _rehearsed(self, found: SurveyedCase) -> SurveyedCase:
         """Raises only if the worker is of no further use."""
         worker, first_call = self._session.start(), found.first_call or 0.0
         may_be_once = found.id in self._asking_for_one_call and found.timer == "wall"
@@ -214,7 +214,7 @@ class Surveyor:
 
     def _record_ending(self, test: str, outcome: Outcome, message: str, at: _Progress) -> None:
         cases, last = self._survey.cases, at.last
-        ending = self._survey.cut_short[test] = Found(test, test, outcome, message)
+        ending = self._survey.cut_short[test] = SurveyedCase(test, test, outcome, message)
         if (
             outcome == "skipped"
             or (at.current is None and outcome != "wrong")

@@ -21,8 +21,8 @@ from perfgate.model.config import CONFIG_FILE
 from perfgate.sources.handles import CaseError
 from perfgate.sources.pytest.parents import Parent
 from perfgate.sources.runtime import Runtime, session_arguments
-from perfgate.worker.channel import Channel
-from perfgate.worker.protocol import Collected, Fork, Harness, Quit, Raised, Reply, Request, Started
+from perfgate.wire.channel import Channel
+from perfgate.wire.protocol import Collected, Fork, Harness, Quit, Raised, Reply, Request, Started
 
 _FRAME = re.compile(r'File "(.+)", line (\d+) in ')
 _CLEAN_UP_SECONDS = 10

@@ -6,17 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from perfgate.examination import Examined, Flaw, Outline, Sketch
-from perfgate.worker import clock, cuda
+from perfgate.wire.examination import Examined, Flaw, Outline, Sketch
+from perfgate.worker.backends import arrays, cuda
 from perfgate.worker.benchmark import Benchmark
-from perfgate.worker.checks import arrays, reach, values
+from perfgate.worker.calls import reach
+from perfgate.worker.calls.reach import InputArray, IsProject
+from perfgate.worker.calls.state import State
+from perfgate.worker.checks import values
 from perfgate.worker.checks.outlines import outline_of, sketch_of
 from perfgate.worker.checks.own_check import run_check
 from perfgate.worker.checks.poison import poisoned_memory
-from perfgate.worker.checks.reach import Held, IsProject
 from perfgate.worker.checks.reference import compare_with_reference
-from perfgate.worker.checks.state import State
 from perfgate.worker.isolation.memory import peak_host_bytes
+from perfgate.worker.process import clock
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def checked_call(benchmark: Benchmark, is_project: IsProject = lambda file: Fals
         layouts=sorted({layout for one in state.held for layout in arrays.layouts(one.array)}),
     )
     moved = _moved(state, written) if measures else set()
-    spared: Sequence[Held] = []
+    spared: Sequence[InputArray] = []
     if check is not None:
         checked = replace(checked, mismatch=run_check(benchmark, check, result))
     elif reference is not None:
@@ -70,7 +72,7 @@ def _limits(state: State) -> list[str]:
     return [f"it is not probed, and what it overwrites is not put back: {obstacle}"] if obstacle else []
 
 
-def _moved(state: State, written: Sequence[Held]) -> set[str]:
+def _moved(state: State, written: Sequence[InputArray]) -> set[str]:
     """Without an output that held the answer already, but for rounding."""
 
     def sketch(array: Any) -> Sketch:
@@ -80,11 +82,11 @@ def _moved(state: State, written: Sequence[Held]) -> set[str]:
         return {one.name for one in written if sketch(one.array).differs_from(sketch(state.copies[one.name]))}
 
 
-def _overwrite(one: Held) -> Flaw:
+def _overwrite(one: InputArray) -> Flaw:
     return Flaw("overwrites", f"it overwrites its input `{one.name}`", one.name, bool(arrays.epsilon(one.array)))
 
 
-def outline_of_call(result: Any, state: State, written: Sequence[Held]) -> Outline:
+def outline_of_call(result: Any, state: State, written: Sequence[InputArray]) -> Outline:
     """A call that returns no numbers and makes no gradients gives what it writes."""
     outputs = values.numbers_in(result) | state.new_gradients() or {one.name: one.array for one in written}
     read = [

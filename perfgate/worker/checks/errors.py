@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from perfgate import rounding
-from perfgate.examination import AS_GOOD, Error
-from perfgate.rounding import Distance
-from perfgate.worker.checks import arrays, poison, values
+from perfgate.wire import rounding
+from perfgate.wire.examination import AS_GOOD, Error
+from perfgate.wire.rounding import Distance
+from perfgate.worker.backends import arrays
+from perfgate.worker.checks import poison, values
 
 Nudged = Callable[[int], list[Any]]  # by a pattern: the reference's output with its inputs moved each way; or none
 _ANOTHER_ANSWER = 0.25  # a wide run that is so far from the plain one may have gone wrong

@@ -8,10 +8,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from perfgate import rounding
-from perfgate.examination import Outline, Sketch, pack
-from perfgate.worker.checks import arrays, values
-from perfgate.worker.checks.reach import Held
+from perfgate.wire import rounding
+from perfgate.wire.examination import Outline, Sketch, pack
+from perfgate.worker.backends import arrays
+from perfgate.worker.calls.reach import InputArray
+from perfgate.worker.checks import values
 
 Outputs = dict[str, Any]  # by name: arrays, and lists of Python's floats
 _RUNS, _RUN, _BLOCKS = 32, 16, 64
@@ -21,7 +22,7 @@ _EXACT_IN_A_FLOAT = 1 << 52
 _EXACT = frozenset({bool, int, str, bytes, type(None)})
 
 
-def outline_of(result: Any, outputs: Outputs, epsilon: float, whole: bool, read: Sequence[Held] = ()) -> Outline:
+def outline_of(result: Any, outputs: Outputs, epsilon: float, whole: bool, read: Sequence[InputArray] = ()) -> Outline:
     """`epsilon` is the inputs'. Unless `whole`, only a sample of each output is looked at."""
     sketches = [sketch_of(name, output, epsilon, whole) for name, output in list(outputs.items())[:_MOST_OUTPUTS]]
     inputs = [

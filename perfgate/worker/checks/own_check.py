@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from perfgate.worker import cuda
+from perfgate.worker.backends import cuda
 from perfgate.worker.benchmark import Benchmark, BenchmarkError
 from perfgate.worker.checks import values
 

@@ -7,8 +7,7 @@ import ctypes
 from collections.abc import Iterator
 from typing import Any
 
-from perfgate.worker import cuda
-from perfgate.worker.checks import arrays
+from perfgate.worker.backends import arrays, cuda
 
 # NaN as float16; about -1.7e38 as bfloat16 and float32.
 POISON = 0xFE

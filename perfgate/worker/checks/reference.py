@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from perfgate.examination import Error
-from perfgate.worker import cuda, seeds
+from perfgate.wire.examination import Error
+from perfgate.worker.backends import arrays, cuda
 from perfgate.worker.benchmark import Benchmark, BenchmarkError, Target
-from perfgate.worker.checks import arrays, values
+from perfgate.worker.calls import seeds
+from perfgate.worker.calls.reach import InputArray
+from perfgate.worker.calls.state import State, has_room
+from perfgate.worker.checks import values
 from perfgate.worker.checks.errors import error_of
 from perfgate.worker.checks.outlines import Outputs
-from perfgate.worker.checks.reach import Held
-from perfgate.worker.checks.state import State, has_room
 from perfgate.worker.checks.widening import in_float64
 
 _LARGE = 1 << 20  # elements
@@ -24,13 +25,13 @@ _WIDE_ROOM = 4  # times the inputs and outputs in float64
 @dataclass
 class Compared:
     mismatch: str | None
-    written: Sequence[Held]  # the inputs that the reference changes too
+    written: Sequence[InputArray]  # the inputs that the reference changes too
     errors: list[Error] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)
 
 
 def compare_with_reference(
-    benchmark: Benchmark, result: Any, state: State, written: Sequence[Held], measures: bool
+    benchmark: Benchmark, result: Any, state: State, written: Sequence[InputArray], measures: bool
 ) -> Compared:
     """`state` is from before the call. Afterwards the inputs and gradients are as the call left them."""
     assert benchmark.reference

@@ -11,8 +11,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from perfgate.worker.checks import arrays
-from perfgate.worker.checks.arrays import is_numpy, is_tensor
+from perfgate.worker.backends import arrays
+from perfgate.worker.backends.arrays import is_numpy, is_tensor
 
 # (rtol, atol). Other dtypes must match exactly.
 TOLERANCES = {

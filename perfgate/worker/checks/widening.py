@@ -9,13 +9,14 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from perfgate.worker.checks import arrays, reach
-from perfgate.worker.checks.reach import Held
+from perfgate.worker.backends import arrays
+from perfgate.worker.calls import reach
+from perfgate.worker.calls.reach import InputArray
 from perfgate.worker.compat.shadows import shadowing
 
 
 @contextlib.contextmanager
-def in_float64(held: Sequence[Held], nudge: int = 0) -> Iterator[Callable[[Any], Any]]:
+def in_float64(held: Sequence[InputArray], nudge: int = 0) -> Iterator[Callable[[Any], Any]]:
     """Gives a function from an output that was made inside to its value in float64.
 
     NumPy's arrays are replaced by wide copies. Each of torch's operators runs a second time, on such copies.

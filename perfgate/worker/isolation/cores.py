@@ -12,8 +12,8 @@ import resource
 import threading
 from dataclasses import dataclass
 
-from perfgate.worker import clock, tasks
 from perfgate.worker.meters.wall import core_wait_seconds
+from perfgate.worker.process import clock, tasks
 
 _LEAST_SHARE, _LEAST_SECONDS = 0.02, 2e-5  # of the time, from which another thread has had a part in a call
 

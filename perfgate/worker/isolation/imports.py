@@ -12,8 +12,8 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
+from perfgate.wire.protocol import SIDE_VARIABLE, Side
 from perfgate.worker.compat.pytest import is_assertion_rewriter
-from perfgate.worker.protocol import SIDE_VARIABLE, Side
 
 
 def enter_side(on_found: Callable[[ModuleSpec], None] = lambda spec: None) -> Side:

@@ -12,10 +12,10 @@ import resource
 import sys
 from pathlib import Path
 
-from perfgate.job_memory import job_memory
+from perfgate.common.job_memory import job_memory
+from perfgate.wire.protocol import Side
 from perfgate.worker.benchmark import Target
-from perfgate.worker.mappings import regions
-from perfgate.worker.protocol import Side
+from perfgate.worker.process.mappings import regions
 
 _LARGEST_COPY = 64 << 20
 _INT_BLOCK, _LARGER_BLOCKS = 32, range(48, 513, 16)  # the sizes that Python's allocator keeps apart

@@ -10,8 +10,8 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from perfgate.worker.benchmark import Target
+from perfgate.worker.calls.graphs import Captured, Replay
 from perfgate.worker.compat.torch import owns_its_memory
-from perfgate.worker.graphs import Captured, Replay
 
 # For all copies of the inputs, and again for results. Larger tensors span so many pages that their luck evens out.
 _MOST_BYTES = 128 << 20

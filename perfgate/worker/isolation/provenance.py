@@ -9,8 +9,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from perfgate.worker.mappings import regions
-from perfgate.worker.protocol import Side, is_within
+from perfgate.wire.protocol import Side, is_within
+from perfgate.worker.process.mappings import regions
 
 
 def loaded_modules() -> Iterator[tuple[str, str]]:

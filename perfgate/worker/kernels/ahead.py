@@ -13,13 +13,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from perfgate.wire.protocol import Side
 from perfgate.worker.compat import triton_kernels as private
-from perfgate.worker.failures import describe_exception
 from perfgate.worker.isolation.imports import enter_side
 from perfgate.worker.kernels import signatures
 from perfgate.worker.kernels.cache import guard_cache
 from perfgate.worker.kernels.dependencies import Dependencies
-from perfgate.worker.protocol import Side
+from perfgate.worker.process.failures import describe_exception
 
 
 def main(tasks: Path, replies: Path) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from perfgate.worker.compat import triton_kernels as private
 from perfgate.worker.kernels.dependencies import Dependencies
-from perfgate.worker.late import when_imported
+from perfgate.worker.process.import_hooks import when_imported
 
 
 def guard_cache() -> None:

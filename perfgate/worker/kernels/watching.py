@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from types import FunctionType, ModuleType
 from typing import Any
 
-from perfgate.launches import Launch, Launched
-from perfgate.worker import cuda, graphs
+from perfgate.wire.launches import Launch, Launched
+from perfgate.worker.backends import cuda
 from perfgate.worker.benchmark import Target
+from perfgate.worker.calls import graphs
 from perfgate.worker.compat import triton_kernels as private
 from perfgate.worker.kernels import signatures
-from perfgate.worker.late import when_imported
+from perfgate.worker.process.import_hooks import when_imported
 
 _MOST_LAUNCHES = 200
 

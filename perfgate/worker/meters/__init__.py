@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from perfgate.worker import cuda
+from perfgate.wire.protocol import MeterName
+from perfgate.worker.backends import cuda
 from perfgate.worker.benchmark import Target
 from perfgate.worker.meters import neutral
 from perfgate.worker.meters.cupti import CuptiMeter
 from perfgate.worker.meters.events import EventMeter
 from perfgate.worker.meters.wall import WallMeter, flush_cpu_caches
-from perfgate.worker.protocol import MeterName
 
 
 class Meter(Protocol):

@@ -10,9 +10,10 @@ import tempfile
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from perfgate.worker import clock, cuda
+from perfgate.worker.backends import cuda
 from perfgate.worker.benchmark import BenchmarkError, Target
 from perfgate.worker.compat.torch import Trace, heaviside
+from perfgate.worker.process import clock
 
 # Each call is bracketed by a kernel that no real code launches.
 _MARKER = "heaviside_kernel"

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from perfgate.worker import clock, cuda
+from perfgate.worker.backends import cuda
 from perfgate.worker.benchmark import Target
 from perfgate.worker.compat.torch import spin
+from perfgate.worker.process import clock
 
 _LONGEST_HOLD = 0.01  # seconds
 _CYCLES_A_SECOND = 2e9

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from itertools import repeat
 from pathlib import Path
 
-from perfgate.worker import clock as real
-from perfgate.worker import tasks
 from perfgate.worker.benchmark import Target
+from perfgate.worker.process import clock as real
+from perfgate.worker.process import tasks
 
 
 class WallMeter:

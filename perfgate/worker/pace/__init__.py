@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from statistics import median
 
+from perfgate.wire.protocol import Pace
 from perfgate.worker.benchmark import Target
 from perfgate.worker.meters import Meter
 from perfgate.worker.pace import spikes, stalls, warm_up
-from perfgate.worker.protocol import Pace
 
 _LONGEST_CALL = 0.125  # seconds: a longer one is not searched
 _THREADED_SHARE = 0.1  # of random spikes: whatever interrupts any of its cores holds up the whole call

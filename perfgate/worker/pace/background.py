@@ -11,10 +11,11 @@ from collections.abc import Set
 from statistics import median
 from typing import NamedTuple
 
-from perfgate.worker import clock, cuda
+from perfgate.worker.backends import cuda
 from perfgate.worker.benchmark import Target
 from perfgate.worker.pace.pools import pool_threads
-from perfgate.worker.tasks import Task, children_of, threads
+from perfgate.worker.process import clock
+from perfgate.worker.process.tasks import Task, children_of, threads
 
 _LONGEST_WAIT = 5.0  # seconds
 _LEAST_LEFT, _LEAST_LEFT_SHARE = 2e-4, 0.05  # work left running: in seconds of CPU time, and of the calls

@@ -7,12 +7,12 @@ import os
 import threading
 import weakref
 
-from perfgate.worker import clock
+from perfgate.wire.protocol import Ended
 from perfgate.worker.benchmark import Target
 from perfgate.worker.isolation.cores import Team
 from perfgate.worker.meters import Meter
-from perfgate.worker.protocol import Ended
-from perfgate.worker.tasks import Task
+from perfgate.worker.process import clock
+from perfgate.worker.process.tasks import Task
 
 _LEAST_SHARE, _LEAST_SECONDS = 0.05, 5e-5  # of a piece, from which waiting counts
 _TRIES, _LONGEST_RETRIED = 4, 0.025  # seconds

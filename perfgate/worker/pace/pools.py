@@ -9,7 +9,7 @@ import platform
 import re
 from collections.abc import Collection
 
-from perfgate.worker.mappings import Region, regions
+from perfgate.worker.process.mappings import Region, regions
 
 _OF_POOLS = re.compile(r"/lib(gomp|i?omp|\w*openblas|mkl|tbb|blis|cuda|cupti|torch_cpu)[^/]*$")
 _GET_ROBUST_LIST = {"x86_64": 274, "aarch64": 100}  # the system call's number

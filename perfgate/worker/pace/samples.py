@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from perfgate.worker import clock
 from perfgate.worker.benchmark import Target
 from perfgate.worker.meters import Meter
 from perfgate.worker.meters.wall import WallMeter
+from perfgate.worker.process import clock
 
 # A search is long enough to meet a cost that one call in a hundred pays, 95 times in 100, unless that takes too long.
 _SEARCH_SAMPLES, _MOST_SAMPLES = 300, 1000

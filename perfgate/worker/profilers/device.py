@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
+from perfgate.wire.protocol import Part
 from perfgate.worker.benchmark import Target
 from perfgate.worker.compat import triton
 from perfgate.worker.meters.cupti import CuptiMeter, is_marker
-from perfgate.worker.protocol import Part
 
 _KINDS: dict[str, Literal["kernel", "copy"]] = {"kernel": "kernel", "gpu_memcpy": "copy", "gpu_memset": "copy"}
 _OWN_SYNCHRONISATIONS = 2  # the meter's, between a call's two markers

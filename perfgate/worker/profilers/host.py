@@ -12,9 +12,10 @@ from statistics import median
 from types import CodeType
 from typing import Any
 
-from perfgate.worker import clock, cuda
+from perfgate.wire.protocol import Part
+from perfgate.worker.backends import cuda
 from perfgate.worker.benchmark import Target
-from perfgate.worker.protocol import Part
+from perfgate.worker.process import clock
 
 _WORKER = os.path.dirname(os.path.dirname(__file__))
 _TOLL_CALLS = 100

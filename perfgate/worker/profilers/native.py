@@ -13,14 +13,15 @@ from itertools import repeat
 from statistics import median
 from typing import NamedTuple
 
-from perfgate import perf_events
-from perfgate.perf_events import Event, Refused, Sample
-from perfgate.tally import Hit, Tally
-from perfgate.worker import clock, cuda, tasks
+from perfgate.common import perf_events
+from perfgate.common.perf_events import Event, Refused, Sample
+from perfgate.wire.samples import AddressSamples, Hit
+from perfgate.worker.backends import cuda
 from perfgate.worker.benchmark import Target
 from perfgate.worker.isolation.cores import Team
-from perfgate.worker.mappings import regions
 from perfgate.worker.meters.wall import core_wait_seconds
+from perfgate.worker.process import clock, tasks
+from perfgate.worker.process.mappings import regions
 
 _PERIOD = 37e-6  # seconds between samples; not round, so that it keeps step with nothing
 _PIECES = 7
@@ -42,10 +43,10 @@ def run_calls(target: Target, calls: int, switch: Callable[[bool], object]) -> N
             switch(False)
 
 
-def tally(target: Target, cost: float, least_calls: int, seconds: float, team: Team) -> Tally:
+def sample_addresses(target: Target, cost: float, least_calls: int, seconds: float, team: Team) -> AddressSamples:
     """It takes about `seconds`, or `least_calls` calls of `cost` seconds each."""
     set_up = _set_up_seconds(target)
-    unsampled = Tally(alone=team.is_alone, set_up_seconds=set_up)
+    unsampled = AddressSamples(alone=team.is_alone, set_up_seconds=set_up)
     if target.setup and cost < _SHORTEST_APART:
         return replace(unsampled, obstacle="its calls are too short to be sampled apart from their set-up")
     calls = max(least_calls, math.ceil(seconds / _PIECES / (cost + set_up)))
@@ -60,7 +61,7 @@ def tally(target: Target, cost: float, least_calls: int, seconds: float, team: T
     outside = median(piece.outside for piece in sampled)  # time that a hypervisor takes away looks like waiting
     alone = (1 - outside) * own.total() >= _NEARLY_ALL * addresses.total()
     instructions = _instructions(target, calls, team.threads)
-    return Tally(list(_in_files(addresses)), outside, instructions, alone=alone, set_up_seconds=set_up)
+    return AddressSamples(list(_in_files(addresses)), outside, instructions, alone=alone, set_up_seconds=set_up)
 
 
 def _set_up_seconds(target: Target) -> float:

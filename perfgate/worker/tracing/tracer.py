@@ -13,10 +13,10 @@ from typing import Any
 
 import pytest
 
-from perfgate.worker import tasks
-from perfgate.worker.helpers.processes import COMMAND_IN
+from perfgate.wire.protocol import Side, Traced
+from perfgate.worker.frontends.helpers.processes import COMMAND_IN
 from perfgate.worker.isolation.provenance import loaded_modules
-from perfgate.worker.protocol import Side, Traced
+from perfgate.worker.process import tasks
 from perfgate.worker.tracing.calls import Calls, listen, paused
 
 _ALL = ""  # in place of a test

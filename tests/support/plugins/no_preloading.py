@@ -1,5 +1,5 @@
 """Workers that load this offer no library to their parent, so each imports everything for itself."""
 
-from perfgate.worker import preloading
+from perfgate.worker.runtime import preloading
 
 preloading._SHAREABLE, preloading._LIBRARIES = (), frozenset()

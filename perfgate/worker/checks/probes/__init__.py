@@ -5,9 +5,9 @@ from __future__ import annotations
 import warnings
 from dataclasses import replace
 
-from perfgate.examination import Probed
-from perfgate.worker import seeds
-from perfgate.worker.checks import arrays
+from perfgate.wire.examination import Probed
+from perfgate.worker.backends import arrays
+from perfgate.worker.calls import seeds
 from perfgate.worker.checks.probes.caller import Caller
 from perfgate.worker.checks.probes.guarded import call_with_guards
 from perfgate.worker.checks.probes.other_inputs import call_with_other_inputs

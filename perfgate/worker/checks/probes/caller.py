@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from perfgate.examination import Outline
-from perfgate.worker import seeds
+from perfgate.wire.examination import Outline
+from perfgate.worker.backends import arrays
 from perfgate.worker.benchmark import Benchmark, Target
-from perfgate.worker.checks import arrays, reach, values
+from perfgate.worker.calls import reach, seeds
+from perfgate.worker.calls.reach import IsProject
+from perfgate.worker.calls.state import State
+from perfgate.worker.checks import values
 from perfgate.worker.checks.outlines import Outputs, outline_of
-from perfgate.worker.checks.reach import IsProject
-from perfgate.worker.checks.state import State
 from perfgate.worker.pace import background
 
 

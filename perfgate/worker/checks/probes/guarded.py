@@ -6,11 +6,12 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from perfgate.examination import Flaw
-from perfgate.worker import cuda, graphs
-from perfgate.worker.checks import arrays, poison, values
+from perfgate.wire.examination import Flaw
+from perfgate.worker.backends import arrays, cuda
+from perfgate.worker.calls import graphs, variations
+from perfgate.worker.checks import poison, values
 from perfgate.worker.checks.outlines import Outputs
-from perfgate.worker.checks.probes import streams, variations
+from perfgate.worker.checks.probes import streams
 from perfgate.worker.checks.probes.caller import Caller
 from perfgate.worker.checks.probes.guards import Guards
 from perfgate.worker.pace import background

@@ -12,9 +12,10 @@ from typing import Any
 
 import pytest
 
-from perfgate.worker.checks import arrays, reach
+from perfgate.worker.backends import arrays
+from perfgate.worker.calls import reach
+from perfgate.worker.calls.reach import InputArray
 from perfgate.worker.checks.poison import POISON
-from perfgate.worker.checks.reach import Held
 
 _MARGIN = 4096  # bytes, which keep any alignment
 _MOST_BYTES = 2 << 30  # that are kept alive to be looked at
@@ -28,7 +29,7 @@ class Guards:
         self._thread: int | None = None  # whose allocations are guarded
 
     @contextlib.contextmanager
-    def around(self, held: Sequence[Held]) -> Iterator[dict[str, Any]]:
+    def around(self, held: Sequence[InputArray]) -> Iterator[dict[str, Any]]:
         """Guard these inputs, and what is allocated inside. Gives the inputs' stand-ins, by name."""
         pairs = [(one, self._copy(one)) for one in held if one.places and self._can_guard(one.array)]
         with reach.replaced(pairs), pytest.MonkeyPatch.context() as patches:
@@ -48,7 +49,7 @@ class Guards:
                     return f"it writes {side} of {name}"
         return ""
 
-    def _copy(self, one: Held) -> Any:
+    def _copy(self, one: InputArray) -> Any:
         other = self._guarded(f"`{one.name}`", one.array, poisoned=False)
         arrays.assign(other, one.array)
         return other

@@ -6,14 +6,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from perfgate import rounding
-from perfgate.examination import Flaw, Outline, Probed, Variation, VariationKind
-from perfgate.worker import cuda
+from perfgate.wire import rounding
+from perfgate.wire.examination import Flaw, Outline, Probed, Variation, VariationKind
+from perfgate.worker.backends import cuda
 from perfgate.worker.benchmark import Target
-from perfgate.worker.checks import reach
-from perfgate.worker.checks.probes import variations
+from perfgate.worker.calls import reach, variations
 from perfgate.worker.checks.probes.caller import Caller
-from perfgate.worker.failures import describe_exception
+from perfgate.worker.process.failures import describe_exception
 
 _MOST_VARIED = 4
 

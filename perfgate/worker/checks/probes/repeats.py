@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from perfgate.examination import Flaw
-from perfgate.worker import clock
-from perfgate.worker.checks import arrays, values
+from perfgate.wire.examination import Flaw
+from perfgate.worker.backends import arrays
+from perfgate.worker.checks import values
 from perfgate.worker.checks.call import checked_call
 from perfgate.worker.checks.outlines import Outputs, rest_of, sketch_of
 from perfgate.worker.checks.probes.caller import Caller
+from perfgate.worker.process import clock
 
 _FEWEST, _MOST = 8, 100
 _SECONDS, _SECONDS_FOR_FEWEST = 0.004, 0.1

@@ -1,0 +1,1 @@
+"""Finding out why a case has changed, after all timing is done."""

@@ -1,0 +1,1 @@
+"""Which code differs between two trees, and which tests that concerns."""

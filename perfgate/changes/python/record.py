@@ -1,0 +1,127 @@
+"""What each test of one tree ran, with enough of that tree to tell what another has changed."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Iterable, Iterator
+
+import msgspec
+
+from perfgate.changes.python.effects import may_keep_results
+from perfgate.changes.python.files import CODE, GENERATED, Files
+from perfgate.changes.python.modules import EFFECTS
+from perfgate.changes.python.program import Part, module_of
+from perfgate.common.file_kinds import is_library, suite_folder
+from perfgate.host.trees import Tree
+from perfgate.model import case_id
+from perfgate.model.trace import ALL_TESTS, Places, Trace
+
+_MOST_SOURCE_BYTES = 32 << 20  # more is a side's own copy of torch, and takes too long to follow
+
+
+class Record(msgspec.Struct, kw_only=True, dict=True):
+    """Files are named as in `Files`."""
+
+    snapshot: dict[str, bytes]  # as `Tree.files`
+    sources: dict[str, bytes]  # the Python files that were loaded
+    others: dict[str, bytes]  # a digest of each library that was loaded, and of each file that was read
+    made: frozenset[str]  # as `Tree.made`
+    compiles: bool  # libraries were made as the tests ran
+    modules: dict[str, str]
+    packages: set[str]
+    inspected: set[Part]
+    shared: set[Part]  # what ran for all tests
+    tests: dict[str, set[Part]]
+    kept_by: list[tuple[Part, set[Part]]]  # each function that may keep results, with all that ran under it
+    unseen: set[str]  # tests that may have run more
+    listed: list[str] = []  # all the tests that `selection` selects
+    selection: str | None = None
+
+    @functools.cached_property
+    def test_files(self) -> set[str]:
+        return {CODE + case_id.module_of(test) for test in [*self.tests, *self.listed]}
+
+
+def record_of(tree: Tree, trace: Trace, tests: Collection[str], loaded: Iterable[str]) -> Record | None:
+    """`tests` ran to their ends, and `loaded` are the tree's files that they loaded. None if it cannot be followed."""
+    files = Files(tree)
+
+    def names_of(paths: Iterable[str]) -> set[str]:
+        return {name for name in map(files.name_of, paths) if name and files.path_of(name).is_file()}
+
+    places = set().union(trace.inspected, *trace.called.values())
+    code = names_of({*loaded, *trace.modules.values(), *(path for path, _ in places)})
+    code |= names_of(str(tree.root / case_id.module_of(test)) for test in tests)
+    sources = {name: files.read(name) or b"" for name in code if name.endswith(".py")}
+    if sum(map(len, sources.values())) > _MOST_SOURCE_BYTES:
+        return None
+
+    @functools.cache
+    def parts_at(path: str, line: int) -> list[Part]:
+        name = files.name_of(path)
+        return [(name, part) for part in module_of(sources[name]).parts_at(line)] if name in sources else []
+
+    def parts(found: Places) -> set[Part]:
+        return {part for place in found for part in parts_at(*place)}
+
+    def keepers_at(path: str, line: int) -> Iterator[Part]:
+        for name, part in parts_at(path, line):
+            is_a_harness = name.startswith(CODE) and suite_folder(name.removeprefix(CODE)) is not None
+            if any(may_keep_results(function, is_a_harness) for function in module_of(sources[name]).parts[part]):
+                yield name, part
+
+    others = (code | names_of(trace.read)) - sources.keys()
+    traced = [test for test in tests if test in trace.called and test not in trace.lost]
+    try:
+        return Record(
+            snapshot=tree.files,
+            sources=sources,
+            others={name: files.digest(name) for name in others if not name.startswith(GENERATED)},
+            made=tree.made,
+            compiles=any(name.startswith(GENERATED) and is_library(name) for name in others),
+            modules={module: name for module, path in trace.modules.items() if (name := files.name_of(path))},
+            packages=trace.packages,
+            inspected=parts(trace.inspected),
+            shared=parts(trace.called.get(ALL_TESTS, set())),
+            tests={test: parts(trace.called[test]) | _own_parts(test, sources) for test in traced},
+            kept_by=[(part, parts(under)) for place, under in trace.beneath.items() for part in keepers_at(*place)],
+            unseen=set(traced) if ALL_TESTS in trace.unseen else trace.unseen.intersection(traced),
+        )
+    except SyntaxError:  # the benchmarks' Python may be newer than this one
+        return None
+
+
+def _own_parts(test: str, sources: Collection[str]) -> set[Part]:
+    """One that is skipped is never called."""
+    file, _, name = test.partition("[")[0].partition("::")
+    return {(CODE + file, part) for part in (EFFECTS, f"{name.replace('::', '.')}()") if CODE + file in sources}
+
+
+def with_earlier(record: Record, earlier: Record, tests: Collection[str], tree: Tree) -> Record:
+    """With those of the earlier record's `tests` that it lacks. They must run the same code in `tree`, which is its."""
+    kept = {test: earlier.tests[test] for test in tests if test not in record.tests}
+    if not kept:
+        return record
+    files, used = Files(tree), {file for parts in kept.values() for file, _ in parts}
+    generated = {
+        name: source for name, source in earlier.sources.items() if name.startswith(GENERATED) and name in used
+    }
+    current = {name: files.read(name) for name in earlier.sources if not name.startswith(GENERATED)}
+    sources = generated | {name: source for name, source in current.items() if source is not None} | record.sources
+    kept_by: dict[Part, set[Part]] = {}
+    for keeper, beneath in [*earlier.kept_by, *record.kept_by]:
+        kept_by.setdefault(keeper, set()).update(part for part in beneath if part[0] in sources)
+    return msgspec.structs.replace(
+        record,
+        sources=sources,
+        others=earlier.others | record.others,
+        compiles=earlier.compiles or record.compiles,
+        modules={module: name for module, name in earlier.modules.items() if not name.startswith(GENERATED)}
+        | record.modules,
+        packages=earlier.packages | record.packages,
+        inspected={part for part in earlier.inspected if part[0] in sources} | record.inspected,
+        shared={part for part in earlier.shared if part[0] in sources} | record.shared,
+        tests=kept | record.tests,
+        kept_by=list(kept_by.items()),
+        unseen=earlier.unseen.intersection(kept) | record.unseen,
+    )

@@ -1,0 +1,1 @@
+"""Small helpers that the coordinator and its workers both use. This needs only the standard library."""

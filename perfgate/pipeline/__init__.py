@@ -1,0 +1,1 @@
+"""What every command that measures does with its sides: collect, plan, measure and judge."""

@@ -1,0 +1,164 @@
+"""Problems and warnings that concern a run as a whole."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+
+from perfgate.common.file_kinds import is_compiled_source
+from perfgate.engine.trial import Trial
+from perfgate.errors import PerfgateError
+from perfgate.host.trees import differing_files
+from perfgate.model import case_id, words
+from perfgate.model.config import CONFIG_FILE
+from perfgate.model.result import Case, Mode
+from perfgate.pipeline.comparison import Comparison
+from perfgate.pipeline.options import Options
+from perfgate.pipeline.sides import Sides
+from perfgate.project import asv
+from perfgate.project.cmake import find_programs
+from perfgate.project.export import is_lfs_pointer
+from perfgate.project.harnesses import asv_files
+from perfgate.sources.survey import Survey
+
+_MOST_NAMED = 20
+_PLACE = re.compile(r" \(at [^()]*\)$")
+_ONLY_SHOWN_BY = {
+    "strided": ("that is strided", "assumed strides"),
+    "huge": ("that has 2³¹ elements", "32-bit offsets"),
+}
+_LOCK_FILE = re.compile(
+    r"(.*/)?((uv|poetry|pdm|pixi|Pipfile)\.lock|pylock[^/]*\.toml|(conda-lock|environment)[^/]*\.ya?ml)"
+    r"|(?!docs?/).*(requirements|constraints).*\.(txt|in|lock)"
+)
+
+
+def survey_problems(after: Survey, comparisons: Sequence[Comparison], mode: Mode) -> Iterator[str]:
+    if after.failure:
+        yield f"The after side {after.failure}"
+    by_cause: dict[str, list[str]] = {}
+    for module, message in after.broken_modules.items():
+        by_cause.setdefault(_PLACE.sub("", message), []).append(module)
+    for modules in by_cause.values():
+        remedy = "fix it, or take it out of" if len(modules) == 1 else "fix the cause, or take them out of"
+        message = after.broken_modules[modules[0]]
+        yield f"{words.listed(modules, _MOST_NAMED)} cannot be collected; {remedy} `benchmarks`:\n{message}"
+    for before in (comparison.before for comparison in comparisons if comparison.before.failure):
+        remedy = "\nJudge by the committed numbers with --stored, or renew them with `perfgate update-baselines`."
+        yield f"The before side ({before.tree.commit[:7]}) {before.failure}{remedy if mode == 'baselines' else ''}"
+
+
+def nothing_selected(after: Survey, options: Options) -> str:
+    if after.skipped_modules and not after.tests:
+        return f"Every benchmark file was skipped: {'; '.join(sorted(set(after.skipped_modules.values())))}"
+    if not after.tests:
+        return (
+            "No test that uses the `perf` fixture was found, nor one that uses `benchmark` or a timing helper. "
+            f"Write one (see docs/benchmarks.md), or list its folder under `benchmarks` in {CONFIG_FILE}, "
+            "or a script under `scripts`; files that git ignores are not seen."
+        )
+    if after.lone_references:
+        return f"Every case is a reference, so none is gated; narrow `references` in {CONFIG_FILE}."
+    return (
+        f"None of the {len(after.tests)} tests that use `perf` was selected, nor any of their cases; "
+        f"check the paths, -k, -m and --level (now {options.level})."
+    )
+
+
+def left_out(sides: Sides) -> Iterator[str]:
+    """The benchmarks that the gate has seen and does not gate."""
+    after, tree = sides.after, sides.after.tree
+    for why in dict.fromkeys(after.untimed.values()):
+        tests = [test for test in after.untimed if after.untimed[test] == why]
+        remedy = f" A helper of your own goes under `helpers` in {CONFIG_FILE}." * ("knows" in why)
+        yield f"Not timed, because {why}: {words.listed(tests, _MOST_NAMED)}.{remedy}"
+    if scripts := sides.harnesses.unlisted_scripts(tree, sides.selectors):
+        yield f"Not run, because `scripts` in {CONFIG_FILE} does not list it: {words.listed(scripts, _MOST_NAMED)}."
+    yield from _lfs_pointers(after)
+    if after.lone_references:
+        yield f"Not gated, as a reference that stands beside no case: {words.listed(after.lone_references, 3)}."
+    if sides.is_whole:
+        yield from _left_out_by_configuration(sides)
+
+
+def _lfs_pointers(after: Survey) -> Iterator[str]:
+    """Native code opens files unseen, so after an error any of them may be the cause."""
+    failed = after.broken_modules or any(
+        f.outcome == "error" for f in [*after.cases.values(), *after.cut_short.values()]
+    )
+    names = after.tree.files if failed else after.data_files
+    if pointers := sorted(name for name in names if is_lfs_pointer(after.tree.root / name)):
+        yield (
+            f"The checkout has only LFS pointers for {words.listed(pointers, 3)}. If a benchmark needs the contents, "
+            "give actions/checkout `lfs: true`, or run `git lfs pull`."
+        )
+
+
+def _left_out_by_configuration(sides: Sides) -> Iterator[str]:
+    after, tree = sides.after, sides.after.tree
+    if unseen := [helper.function for helper in tree.config.helpers if helper.function not in after.own_helpers]:
+        yield f"No benchmark loaded {words.listed(unseen)}; check its spelling under `helpers`."
+    runs = " ".join(command.run for command in tree.config.commands)
+    programs = find_programs(tree.root, list(tree.files)).commands if runs else []
+    if unlisted := [command.name for command in programs if command.name not in runs.replace(".", "_")]:
+        yield f"Not run, because `commands` in {CONFIG_FILE} does not list it: CMake's {words.listed(unlisted)}."
+    for file in asv_files(tree):
+        try:
+            folder = asv.read_suite(tree.root, file).folder
+        except PerfgateError as error:
+            yield f"Its asv suite was not run: {error}."
+            continue
+        if not any(case_id.contains(folder, path) or case_id.contains(path, folder) for path in sides.selectors):
+            yield f"The asv suite in {folder} was not run; set `asv: {file}` in {CONFIG_FILE}, or `asv: false`."
+
+
+def untried_layouts(surveys: Sequence[Survey], cases: Sequence[Case]) -> Iterator[str]:
+    """No probe can show these defects. They come with a kernel that is new, or has been made faster."""
+    layouts = {found.id: found.examined.layouts for survey in surveys for found in survey.cases.values()}
+    if not any(layouts.get(case.id) for case in cases if case.verdict in ("faster", "new")):
+        return
+    tried = {layout for its_own in layouts.values() for layout in its_own}
+    if untried := [texts for layout, texts in _ONLY_SHOWN_BY.items() if layout not in tried]:
+        inputs, defects = zip(*untried, strict=True)
+        yield f"No case has an input {' or '.join(inputs)}, so {' and '.join(defects)} would go unseen."
+
+
+def overload(trials: Sequence[Trial]) -> Iterator[str]:
+    if held_up := [trial for trial in trials if trial.others_busy]:
+        busy, cores = max(trial.others_busy for trial in held_up), len(os.sched_getaffinity(0))
+        yield (
+            f"The host was overloaded: other programs kept {busy:.1f} of {cores} cores busy, and held up "
+            f"{words.count(len(held_up), 'case')}. What they disturbed was timed again, corrected or discarded."
+        )
+
+
+def scratch_warnings() -> Iterator[str]:
+    """For a run in which something failed."""
+    if os.statvfs(folder := tempfile.gettempdir()).f_flag & os.ST_NOEXEC:
+        yield f"{folder} is mounted noexec, so compiled code cannot run there; point TMPDIR at another folder."
+
+
+def comparison_warnings(comparison: Comparison) -> Iterator[str]:
+    before, after = comparison.before, comparison.after
+    if not after.tree.config.build and not after.tree.built_elsewhere:
+        compiled = [file for file in differing_files(before.tree, after.tree) if is_compiled_source(file)]
+        built_by_tests = any(".so" in file for file in after.own_files)
+        if compiled and not built_by_tests:
+            yield (
+                f"{compiled[0]} changed, and no side loaded a library of its own. If that file is part of the code "
+                f"under test, its change was not measured: set `build` in {CONFIG_FILE}."
+            )
+    if pins := [file for file in differing_files(before.tree, after.tree) if _LOCK_FILE.fullmatch(file)]:
+        yield (
+            f"{words.listed(pins, 3)} changed, but both sides ran in one environment, so other versions of "
+            "dependencies were not measured unless `build` installs them into $PERFGATE_SITE."
+        )
+    differences = [
+        f"{name} {version} → {after.versions[name]}"
+        for name, version in before.versions.items()
+        if after.versions.get(name, version) != version
+    ]
+    if differences:
+        yield f"The sides differ in more than their code: {'; '.join(differences)}."

@@ -1,0 +1,126 @@
+"""What every command that measures does with its sides: collect, plan, measure and judge."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+from collections.abc import Callable, Iterable, Sequence
+
+from perfgate.causes import search
+from perfgate.engine.lanes import open_lanes
+from perfgate.engine.trial import Trial
+from perfgate.engine.waves import run_trials
+from perfgate.host.trees import Tree
+from perfgate.judge.baselines import BaselineContext
+from perfgate.judge.case import judge_case
+from perfgate.model.result import Case, Mode
+from perfgate.pipeline import findings
+from perfgate.pipeline.comparison import Comparison
+from perfgate.pipeline.context import RunContext
+from perfgate.pipeline.plan import CasePlan, case_ids, plan_case
+from perfgate.pipeline.settings import Settings
+from perfgate.pipeline.sides import Sides, Surveyed
+from perfgate.progress import Progress
+
+
+class Pipeline:
+    def __init__(self, context: RunContext, sides: Sides, settings: Settings) -> None:
+        self._context, self._settings = context, settings
+        self.sides = sides
+        self.comparisons: list[Comparison] = []
+        self.plans: list[CasePlan] = []
+
+    @classmethod
+    def between(
+        cls,
+        context: RunContext,
+        before: Tree,
+        after: Tree,
+        before_failure: str | None = None,
+        earlier: Surveyed | None = None,
+        head_start: bool = False,
+    ) -> Pipeline:
+        """Of two built trees, collected, under the after side's settings alone. The rest is as for `Sides`."""
+        settings = Settings(after, None, context.runner, context.options.threshold)
+        sides = Sides(context, after, before, before_failure, earlier=earlier, head_start=head_start)
+        pipeline = cls(context, sides, settings)
+        pipeline.collect()
+        return pipeline
+
+    def collect(self) -> None:
+        self.comparisons = self.sides.survey()
+
+    @property
+    def ids(self) -> list[str]:
+        earlier = (survey for c in self.comparisons for survey in (c.before, c.as_it_was) if survey)
+        return case_ids([self.sides.after, *earlier])
+
+    def problems(self, mode: Mode) -> list[str]:
+        return list(findings.survey_problems(self.sides.after, self.comparisons, mode))
+
+    def obstacles(self) -> list[str]:
+        """For a command that has only this pipeline: its problems, of which finding no case is one."""
+        problems = self.problems("base")
+        return (
+            problems if problems or self.ids else [findings.nothing_selected(self.sides.after, self._context.options)]
+        )
+
+    def plan(self, ids: Iterable[str]) -> list[Trial]:
+        """Begin afresh with these cases. The trials may be adjusted before they are measured."""
+        self.plans = [plan_case(case, self.sides.after, self.comparisons, self._settings) for case in ids]
+        return self._trials
+
+    def measure(
+        self,
+        progress: Progress,
+        passes: int = 1,
+        explain: bool = False,
+        deferred_shutdown: contextlib.ExitStack | None = None,
+    ) -> None:
+        """`passes` is how many pipelines share this job's error budget. `deferred_shutdown` is as for `run_trials`."""
+        context, trials = self._context, self._trials
+        if not trials:
+            return
+        self.sides.share_libraries()
+        most = len(context.gpus.ids) if context.options.gpus == "all" else context.options.gpus
+        with open_lanes(trials, context.gpus, most, context.clock, progress) as lanes:
+            jobs = context.options.all_jobs * passes
+            run_trials(trials, jobs, lanes, context.clock, progress, random.Random(), deferred_shutdown)
+            context.warnings += findings.overload(trials)
+            if explain:
+                fully, architecture = context.options.explain, context.gpus.architecture
+                search.explain(trials, self._excusable(), fully, architecture, lanes.main, context.clock, progress)
+
+    def judge(
+        self,
+        baseline_context: Callable[[str], BaselineContext] | None = None,
+        commit: str | None = None,
+        cancelled: bool = False,
+    ) -> list[Case]:
+        """One record for each plan. `commit` is the result's before side, which a case need not repeat."""
+        context = self._context
+        return [
+            judge_case(
+                plan.evidence(commit, context.gpus, cancelled),
+                plan.limits,
+                baseline_context(plan.id) if baseline_context else BaselineContext(context.machine),
+            )
+            for plan in self.plans
+        ]
+
+    def run(self, ids: Sequence[str], progress: Progress, adjust: Callable[[Trial], None] | None = None) -> list[Case]:
+        """Plan, measure and judge, with no baselines."""
+        for trial in self.plan(ids):
+            if adjust:
+                adjust(trial)
+        self.measure(progress)
+        return self.judge()
+
+    def _excusable(self) -> set[Trial]:
+        """Slowdowns that pass if their code has only moved."""
+        lenient = (trial for plan in self.plans if plan.limits.moved_code == "warn" for trial in plan.trials)
+        return {trial for trial in lenient if trial.timer == "wall" and trial.changes().get("time") == "slower"}
+
+    @property
+    def _trials(self) -> list[Trial]:
+        return [trial for plan in self.plans for trial in plan.trials]

@@ -1,0 +1,96 @@
+"""From a check's finished pipelines, and the baselines, to its result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from perfgate.errors import PerfgateError
+from perfgate.judge.baselines import BaselineContext, baseline_warnings
+from perfgate.judge.costs import LEAST_WORKERS, cost_rise, judge_import_time
+from perfgate.judge.policy import Limits
+from perfgate.judge.status import ONE_SIDED
+from perfgate.judge.verdicts import one_shot_slowdown
+from perfgate.model.baseline import Baselines, read_baselines
+from perfgate.model.result import Metric, Problem, Result
+from perfgate.pipeline import findings
+from perfgate.pipeline.context import RunContext
+from perfgate.pipeline.pipeline import Pipeline
+from perfgate.project.baselines import MachineBaselines, baselines_at
+
+
+@dataclass
+class Recorder:
+    context: RunContext
+    result: Result
+    baselines: MachineBaselines
+    limits: Limits  # of the run as a whole
+
+    def record(self, pipelines: Sequence[Pipeline], cancelled: bool) -> None:
+        if not pipelines:
+            return
+        result, own, earlier = self.result, self.baselines.own, self._earlier_baselines()
+        all_earlier = [entry for entries in earlier.values() for entry in entries.values()]
+
+        def baseline_context(case: str) -> BaselineContext:
+            changed = self.baselines.changed_since(earlier, case)
+            times = {entry.measured.at for entry in changed}
+            related = [e for e in all_earlier if e.id == case or e.measured.at in times] if changed else []
+            return BaselineContext(self.context.machine, result.mode, own.get(case), changed, related)
+
+        for pipeline in pipelines:
+            self._record_sides(pipeline)
+            cases = pipeline.judge(baseline_context, result.before_commit, cancelled)
+            for plan, case in zip(pipeline.plans, cases, strict=True):
+                first_calls = case.first_call_before, case.first_call_after
+                what = f"The first call of {case.id}"
+                self._gate(one_shot_slowdown(what, *first_calls, plan.limits.first_call_threshold), plan.limits)
+            result.import_time = result.import_time or self._import_time(pipeline)
+            result.cases += cases
+        if not result.build_cached:
+            builds = result.build_before, result.build_after
+            self._gate(one_shot_slowdown("Build time", *builds, self.limits.build_time_threshold), self.limits)
+        if self.limits.import_time_threshold:
+            self._gate(cost_rise("Import time", result.import_time), self.limits)
+        result.warnings += baseline_warnings(result, own)
+        result.warnings += findings.untried_layouts([pipeline.sides.after for pipeline in pipelines], result.cases)
+        compared = own if result.mode == "stored" else pipelines[0].comparisons
+        if result.mode != "base" and not compared and result.cases:
+            result.warnings.append(
+                f"No baseline of these cases applies to {self.context.machine.name}. "
+                "Compare with a commit by --base REF, or record them with `perfgate update-baselines`."
+            )
+        if any(case.verdict not in ONE_SIDED for case in result.cases):
+            result.idle = ""
+
+    def _record_sides(self, pipeline: Pipeline) -> None:
+        result, after, comparisons = self.result, pipeline.sides.after, pipeline.comparisons
+        result.environment |= after.versions
+        result.own_files = max(result.own_files, len(after.own_files))
+        result.build_after = after.tree.build_seconds
+        if len(comparisons) == 1:
+            before = comparisons[0].before.tree
+            result.before_commit, result.build_before = before.commit, before.build_seconds
+            result.build_cached = before.build_cached
+        for comparison in comparisons:
+            result.warnings += [w for w in findings.comparison_warnings(comparison) if w not in result.warnings]
+
+    def _import_time(self, pipeline: Pipeline) -> Metric | None:
+        """At the case by which the first wave had imported most. Later waves collect fewer tests."""
+        pairs = [pair for plan in pipeline.plans for pair in plan.surveyed_sides.values() if len(pair) == 2]
+        times = [[survey.imports.get(found.id, [])[:LEAST_WORKERS] for survey, found in pair] for pair in pairs]
+        before, after = max(times, key=lambda sides: sum(map(sum, sides)), default=([], []))
+        return judge_import_time(before, after, self.limits.import_time_threshold)
+
+    def _gate(self, rise: str | None, limits: Limits) -> None:
+        if rise:
+            self.result.problems.append(Problem(rise, "slower", "slower" not in limits.fail_on))
+
+    def _earlier_baselines(self) -> Baselines:
+        """The baselines as they were before this change. What differs from them can accept a slowdown."""
+        repository = self.context.repository
+        try:
+            return baselines_at(repository, self.result.before_commit or self.context.head)
+        except PerfgateError as error:
+            self.result.warnings.append(f"No slowdown can be accepted in this change, because {error}.")
+            return read_baselines(repository.root)

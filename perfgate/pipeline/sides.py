@@ -1,0 +1,274 @@
+"""Collecting: surveying each tree for the cases that the run selects."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Container, Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from perfgate.changes.python.effects import do_the_same_on_import
+from perfgate.errors import PerfgateError
+from perfgate.host.forecast import Forecast
+from perfgate.host.reads import Reads
+from perfgate.host.trees import Tree
+from perfgate.model import case_id
+from perfgate.model.baseline import read_baselines
+from perfgate.pipeline.comparison import Comparison
+from perfgate.pipeline.context import RunContext
+from perfgate.pipeline.keyword import keyword_filter
+from perfgate.project.caches import share_inductors_choices
+from perfgate.project.configuration import benchmark_paths
+from perfgate.project.harnesses import Harnesses
+from perfgate.project.shards import Sharding
+from perfgate.sources.programs.source import ProgramSource, versions_for
+from perfgate.sources.pytest.source import PytestSource, Setting, share_libraries
+from perfgate.sources.survey import Survey
+
+_WAVE_SECONDS_A_TEST = 0.15  # a first guess, for the progress display
+
+Surveyed = dict[Hashable, Survey]  # of the before side's code, by all that each depends on
+
+
+class Sides:
+    def __init__(
+        self,
+        context: RunContext,
+        after: Tree,
+        base: Tree | None,
+        base_failure: str | None = None,
+        only: Sequence[str] = (),
+        but: Sequence[str] = (),
+        earlier: Surveyed | None = None,
+        traces: bool = False,
+        unaffected: Container[str] = (),
+        head_start: bool = False,
+        tries_old_env: bool = False,
+    ) -> None:
+        """Both trees begin collecting in the background. `only` and `but` narrow the configured benchmarks.
+
+        `earlier` is what other sides with this base have `surveyed`. Those tests do not run again.
+        Tests that are `unaffected` are shared out among shards, and then left out.
+        With `head_start`, the surveys begin with the libraries that earlier sides shared already imported.
+        With `tries_old_env`, a change to `env` is also compared under the base's.
+        """
+        self._earlier, self.surveyed = earlier or {}, Surveyed()
+        self._context, self._options, self._trees = context, context.options, (after, base)
+        self.harnesses = harnesses = Harnesses.of([tree for tree in self._trees if tree])
+        self._setting = Setting(
+            context.runtime,
+            context.parents,
+            context.clock,
+            context.options.filters,
+            after.config.gpu_timer,
+            harnesses.helpers,
+            harnesses.references,
+            harnesses.unprobed,
+            traces,
+            head_start,
+        )
+        self._programs = (
+            [] if context.options.marker else list(versions_for(after, after, base))
+        )  # they have no markers
+        self.narrowed, self._but = bool(context.selectors or only), but
+        configured = [*(path for tree in (after, base) if tree for path in benchmark_paths(tree)), *self._programs]
+        self.selectors = context.selectors or only or configured
+        self.sharding: Sharding | None = None
+        self._unaffected = unaffected
+        self.taken: list[str] = []  # the tests that are surveyed
+        self.left_out: list[str] = []  # as unaffected
+        self._surveys: list[Survey] = []
+        self._restored: set[Path] = set()
+        self._reads: dict[int, Reads] = {}  # by the id of a survey that traces
+        self._tries_old_env = tries_old_env
+        context.lock_gpus()
+        self.after = self._open(after)
+        self.base = self._open(base, base_failure) if base else None
+        self._as_it_was: Survey | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all that is configured runs here."""
+        options = self._options
+        return not (self.narrowed or self._but or self.left_out or options.keyword or options.marker or options.shard)
+
+    def unmatched(self) -> list[str]:
+        """The selectors that name no test on either side."""
+        known = []
+        for survey in self._surveys:
+            known += [*self._collect(survey), *survey.tests, *survey.skipped_modules]
+        return [selector for selector in self.selectors if not any(case_id.overlaps([selector], t) for t in known)]
+
+    def close(self) -> None:
+        for survey in self._surveys:
+            for source in survey.sources:
+                source.close()
+
+    def survey(self) -> list[Comparison]:
+        """Of the after side, and of the base if there is one."""
+        self._context.progress.stage("Collecting the benchmarks")
+        self._collect_apart_if_need_be()
+        after, base = self.after, self.base
+        if self._tries_old_env and base and not base.failure and base.tree.config.env != after.tree.config.env:
+            self._as_it_was = self._alone(*self._context.built_under(base.tree.config.env, base.tree))
+        # A test that either side selects runs on both, so that a new marker or option cannot hide it.
+        tests = list(dict.fromkeys(test for survey in self._surveys for test in self._collect(survey)))
+        tests = [test for test in tests if not case_id.selected(self._but, test)]
+        if self._options.shard is not None:
+            baselines = read_baselines(self._context.repository.root)
+            self.sharding = Sharding(*self._options.part, tests, baselines, together=self._maybe_renamed(tests))
+        self.left_out = [test for test in tests if test in self._unaffected and self._is_in_share(test)]
+        self.taken = tests = [test for test in tests if self.owns(test)]
+        self.share_libraries()
+        # The base goes first, so that what it has compiled and tuned, now or in an earlier check, serves the change.
+        if base and not after.failure:
+            self._run_before(base, tests, self.wanted, afterwards=1)
+            share_inductors_choices(base.tree, after.tree)
+        self._run(after, tests, self.wanted, "Checking results on the after side")
+        if base and self._as_it_was and not after.failure:
+            self._run(self._as_it_was, tests, self.wanted, "Trying the before side with its own `env`")
+        self.close()
+        return [self._crossed(Comparison(base, after, None, self._as_it_was))] if base and not after.failure else []
+
+    def _collect_apart_if_need_be(self) -> None:
+        """The sides collect at once, which fails where importing takes a port or a lock."""
+        for survey in self._surveys:
+            self._collect(survey)
+        troubled = [s for s in self._surveys if s.broken_modules or s.collection_failed]
+        if not troubled or self.base is None or self._context.clock.overdue():
+            return
+        self.close()
+        for survey in troubled:
+            self._surveys.remove(survey)
+            if survey is self.after:
+                self.after = self._alone(survey.tree)
+            else:
+                self.base = self._alone(survey.tree)
+        self._surveys.sort(key=lambda survey: survey is not self.after)
+
+    def _alone(self, tree: Tree, failure: str | None = None) -> Survey:
+        """Collected, with no worker left alive."""
+        survey = self._open(tree, failure)
+        self._collect(survey)
+        for source in survey.sources:
+            source.close()
+        return survey
+
+    def _maybe_renamed(self, tests: Sequence[str]) -> list[str]:
+        """The tests that only one side has, if each has some."""
+        old, new = self.base.tests if self.base else {}, self.after.tests
+        gone, come = [t for t in tests if t in old and t not in new], [t for t in tests if t in new and t not in old]
+        return [*gone, *come] if gone and come else []
+
+    def compare_with(self, tree: Tree, failure: str | None, cases: set[str]) -> Comparison:
+        """After `survey`: another commit, for these cases alone."""
+        tests = list(dict.fromkeys(found.test for case in sorted(cases) if (found := self.after.find(case))))
+        before = self._open(tree, failure, paths=tests)
+        share_inductors_choices(self.after.tree, tree)
+        self._collect(before)
+        self._run_before(before, tests, lambda case: self.wanted(case) and case in cases)
+        return self._crossed(Comparison(before, self.after, cases))
+
+    def share_libraries(self) -> None:
+        surveys = [survey for survey in self._surveys if not survey.tree.own_env]
+        loaded = {os.path.basename(file) for survey in surveys for file in survey.own_files}
+        alike = all(do_the_same_on_import(survey.tree, self.after.tree, loaded) for survey in surveys)
+        share_libraries(self._context.parents, surveys, alike)
+
+    def owns(self, case: str) -> bool:
+        return self._is_in_share(case) and not case_id.test_of(case, self._unaffected)
+
+    def _is_in_share(self, case: str) -> bool:
+        return not case_id.selected(self._but, case) and (self.sharding is None or self.sharding.owns(case))
+
+    def wanted(self, case: str) -> bool:
+        return case_id.selected(self.selectors, case) and not case_id.selected(self._but, case)
+
+    def _open(self, tree: Tree, failure: str | None = None, paths: Sequence[str] | None = None) -> Survey:
+        """Start collecting the tree in the background, unless it has failed already."""
+        context, survey = self._context, Survey(tree, failure=failure)
+        if paths is None:
+            paths = [*self.selectors, *([] if self.narrowed else benchmark_paths(tree))]
+        if tree.side == "before":
+            key = frozenset(tree.files.items()), tree.own_env, frozenset(paths), tuple(self._programs)
+            survey = self.surveyed[key] = self._earlier.get(key, survey)
+        if survey.sources:
+            self._surveys.append(survey)
+            return survey
+        if not failure and tree.folder == tree.built_in and tree.folder not in self._restored:
+            self._restored.add(tree.folder)
+            context.restore_compiled(tree)
+        if self._setting.traces and not failure:
+            self._reads[id(survey)] = Reads(tree)
+        files = [path for path in paths if case_id.module_of(path) not in self._programs]
+        for selection in self.harnesses.select(tree, files):
+            survey.sources.append(PytestSource(self._setting, survey, selection))
+        if self._programs:
+            versions, selects = versions_for(tree, *self._trees), keyword_filter(self._options.keyword)
+            survey.sources.append(ProgramSource(context.runtime, context.clock, survey, versions, selects))
+        for source in survey.sources:
+            context.cleanup.callback(source.close)
+        self._surveys.append(survey)
+        return survey
+
+    def _collect(self, survey: Survey) -> list[str]:
+        """The tests that this tree selects."""
+        tests = [test for source in survey.sources for test in source.collect()]
+        failure = survey.failure or ""
+        if "Wrong expression passed to" in failure and (self._options.keyword or self._options.marker):
+            raise PerfgateError(failure[failure.index("Wrong expression") :] + "; see pytest's -k and -m")
+        return [test for test in tests if case_id.overlaps(self.selectors, test)]
+
+    def _run(
+        self, survey: Survey, tests: Sequence[str], wanted: Callable[[str], bool], title: str, afterwards: int = 0
+    ) -> None:
+        """`afterwards` is how many more surveys of these tests are sure to follow."""
+        done = {found.test for found in survey.cases.values()} | survey.cut_short.keys()
+        own = [[test for test in tests if source.holds(test) and test not in done] for source in survey.sources]
+        if (count := sum(map(len, own))) and not survey.failure:
+            self._context.progress.stage(title, count)
+            forecast = Forecast(
+                self._context.progress, count * (1 + afterwards), count * _WAVE_SECONDS_A_TEST, pace=None
+            )
+            for source, its_tests in zip(survey.sources, own, strict=True):
+                if not survey.failure:
+                    source.survey(its_tests, wanted, forecast)
+        for source in survey.sources:
+            source.close()
+        if reads := self._reads.pop(id(survey), None):
+            written = {str(survey.tree.root / name) for name in survey.written_files}
+            survey.trace.read.update(set(reads.files()) - written)
+
+    def _run_before(self, survey: Survey, tests: list[str], wanted: Callable[[str], bool], afterwards: int = 0) -> None:
+        self._run(survey, tests, wanted, f"Checking results on the before side ({survey.tree.commit[:7]})", afterwards)
+        if survey.has_finished and not self._context.clock.overdue():
+            self._context.keep_compiled(survey.tree)
+        self._drop_first_calls(survey)
+
+    def _drop_first_calls(self, before: Survey) -> None:
+        """They compare with the after side's only if each side compiled for itself, from nothing."""
+        compiles = "triton" in before.versions or any(before.tree.cache.iterdir())
+        if compiles and not self._context.caches.cold:
+            before.cases = {case: replace(found, first_call=None) for case, found in before.cases.items()}
+
+    def _crossed(self, comparison: Comparison) -> Comparison:
+        new_code, old = comparison.after.tree, comparison.as_it_was
+        if old and not old.failure:
+            new_code, failure = self._context.built_under(old.tree.config.env, new_code)
+            if failure:
+                self._context.warnings.append(f"Under the base's `env` the after side {failure}")
+                new_code = comparison.after.tree
+        comparison.cross_benchmarks(self._context.scratch, self._survey_mix, self.narrowed, new_code)
+        return comparison
+
+    def _survey_mix(self, tree: Tree, tests: list[str], wanted: Callable[[str], bool]) -> Survey:
+        survey = self._open(tree, paths=tests)
+        if survey.tree is not tree:
+            shutil.rmtree(tree.folder)
+        self._collect(survey)
+        trying = "the old benchmarks on the new code" if tree.side == "after" else "new cases on the old code"
+        self._run(survey, tests, wanted, f"Trying {trying}")
+        if tree.side == "before":
+            self._drop_first_calls(survey)
+        return survey

@@ -1,0 +1,1 @@
+"""Benchmark programs in any language."""

@@ -1,0 +1,1 @@
+"""The records that the coordinator and its workers both use. This needs only the standard library."""

@@ -1,0 +1,477 @@
+"""Everything that the coordinator and its processes say to each other. A request names the type of its reply."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeVar
+
+from perfgate.wire.examination import Examined, Outline, Probed
+from perfgate.wire.launches import Launched
+from perfgate.wire.samples import AddressSamples
+
+SIDE_VARIABLE = "PERFGATE_SIDE_SPEC"  # holds a Side, as JSON
+
+Reply = TypeVar("Reply")
+TimerName = Literal["wall", "cupti", "events", "neutral"]
+MeterName = TimerName | Literal["call"]
+View = Literal["functions", "operators", "device"]
+
+
+class Request(Generic[Reply]):
+    """A worker may answer any of them with Raised."""
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+@dataclass(frozen=True)
+class Side:
+    root: str
+    import_path: list[str]
+    folders: list[str]  # where this side's code may come from
+    repository: str  # the user's working tree, from which nothing may come
+    scratch: str
+    packages: dict[str, list[str]]  # top-level packages anywhere in the tree, with their parent folders
+    installed: list[str]  # top-level modules that the environment installed from this project
+    environments: list[str]  # Python installations and the kernels' cache, which may lie inside the working tree
+    external: list[str]  # top-level modules that are meant to come from the environment
+
+    def owns(self, path: str) -> bool:
+        return any(is_within(path, folder) for folder in self.folders)
+
+    def in_working_tree(self, path: str) -> bool:
+        if not is_within(path, self.repository) or is_within(path, self.scratch):
+            return False
+        environments = set(self.environments) - {self.repository}
+        if any(is_within(path, folder) and is_within(folder, self.repository) for folder in environments):
+            return False
+        return "site-packages" not in os.path.relpath(path, self.repository).split(os.sep)
+
+    def translate(self, path: str) -> str:
+        """This side's counterpart of a path in the working tree; any other path as it is."""
+        real = os.path.realpath(path)
+        if not self.in_working_tree(real):
+            return path
+        return os.path.normpath(os.path.join(self.root, os.path.relpath(real, self.repository)))
+
+
+# To a parent.
+
+
+@dataclass(frozen=True)
+class Preloaded:
+    usable: bool  # False if that failed, loaded the project's code, or started what a fork cannot inherit
+
+
+@dataclass(frozen=True)
+class Preload(Request[Preloaded]):
+    modules: list[str]
+    parts: list[str]  # one that does not import is passed over
+    project_modules: list[str]
+
+
+@dataclass(frozen=True)
+class Exited:
+    status: int
+
+
+@dataclass(frozen=True)
+class Reap(Request[Exited]):
+    pid: int
+
+
+@dataclass(frozen=True)
+class TuningRecords:
+    this_check: str  # folders
+    kept: str | None
+    always_tune: bool  # pay for tuning even where a record decides its outcome
+
+
+@dataclass(frozen=True)
+class OwnHelper:
+    """As in the configuration, where these fields are described."""
+
+    function: str
+    unit: str | None
+    returns: str
+
+
+@dataclass(frozen=True)
+class Harness:
+    """How a worker's files become tests, and which of those time through a helper."""
+
+    kind: Literal["pytest", "scripts", "asv"]
+    answers: str  # the file in which a survey keeps what helpers returned
+    gpu_timer: str
+    timing_tests: list[str] = field(default_factory=list)  # each a file's function or class, as `file::name`
+    helpers: list[OwnHelper] = field(default_factory=list)
+    scripts: dict[str, list[str]] = field(default_factory=dict)  # by test, the file and its arguments
+    withheld: list[str] = field(default_factory=list)  # variables that scripts do not see
+    asv_folders: list[str] = field(default_factory=list)
+    asv_variables: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Fork:
+    """It comes with two descriptors, the worker's socket and its log. The worker sends Started, then Collected."""
+
+    seed: int
+    env: dict[str, str]
+    args: list[str]
+    tuning: TuningRecords
+    cores: list[int]
+    timed: bool  # or else it surveys
+    traces: bool
+    copy_libraries: bool  # into memory of the worker's own
+    harness: Harness
+
+
+@dataclass(frozen=True)
+class Started:
+    pid: int
+
+
+@dataclass(frozen=True)
+class Collected:
+    usable: bool
+
+
+# To a worker. One that is held at a case leaves its test first, unless it can get where it is told by going on.
+
+
+@dataclass(frozen=True)
+class Raised:
+    message: str
+    spoiled: bool = False  # the worker's GPU context is of no further use
+    out_of_memory: bool = False
+    outcome: Literal["error", "wrong", "skipped"] = "error"
+
+
+@dataclass(frozen=True)
+class ListedTest:
+    id: str
+    selected: bool
+    parameters: str
+    parameter_values: list[str]
+    line: int | None
+
+
+@dataclass(frozen=True)
+class Listing:
+    tests: list[ListedTest]
+    broken_modules: dict[str, str]  # each with its message
+    skipped_modules: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ListTests(Request[Listing]):
+    pass
+
+
+@dataclass(frozen=True)
+class Traced:
+    """As in a survey's trace, where these fields are described. Functions are given by file, and then by line."""
+
+    called: dict[str, dict[str, list[int]]] = field(default_factory=dict)
+    beneath: list[tuple[str, int, str, int]] = field(default_factory=list)  # the outer function, and the inner
+    inspected: dict[str, list[int]] = field(default_factory=dict)
+    unseen: list[str] = field(default_factory=list)
+    read: list[str] = field(default_factory=list)
+    modules: dict[str, str] = field(default_factory=dict)
+    packages: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    foreign: str | None  # what shows that this is not the side's own code
+    own_files: dict[str, str]  # new since the last time, each with its top-level module
+    data_files: list[str]  # of its tree, that the benchmarks have read
+    written_files: list[str]
+    versions: dict[str, str]
+    shareable: dict[str, str]  # modules that a parent may import for it, each with its file
+    library_parts: list[str]  # more such modules, which matter only for the time that they take
+    imported_late: list[str]  # libraries' modules for which it may have set a variable
+    own_helpers: list[str]  # that it has found
+    traced: Traced  # since the last time
+
+
+@dataclass(frozen=True)
+class Verify(Request[Loaded]):
+    pass
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """As in a case's evidence, where these fields are described."""
+
+    values: list[str]
+    operations: str
+    self_contained: bool
+    own_code: str
+    data: str = ""
+
+
+@dataclass(frozen=True)
+class HelperCall:
+    """What a call of a timing helper says of its case."""
+
+    row: str  # the same for all lines that are given the same work
+    line: str  # whose code it times, as the script names that
+    peer: bool  # that names torch or another library
+    selected: bool  # by -k
+    way_share: float  # of the GPU's memory, the most that the test has needed so far
+
+
+@dataclass(frozen=True)
+class AtCase:
+    """The test has called `perf`, and is held there."""
+
+    name: str | None
+    checked: bool
+    threshold: float | None
+    bytes: float | None
+    flops: float | None
+    items: float | None
+    inputs: Inputs
+    asks_for_one_call: bool
+    at_least: float | None
+    helper_call: HelperCall | None
+    figure_unit: str | None  # its call returns a figure in this unit, which is judged in place of its time
+    isolated: bool  # it needs a process that runs no other test
+
+
+@dataclass(frozen=True)
+class Labels:
+    group: str
+    extra: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Work:
+    """Of one call, as a script counts it."""
+
+    name: str
+    bytes: float | None = None
+    flops: float | None = None
+
+
+@dataclass(frozen=True)
+class Done:
+    outcome: Literal["passed", "skipped", "wrong", "error"]
+    message: str = ""
+    labels: Labels | None = None
+    spoiled: bool = False
+    work: list[Work] = field(default_factory=list)
+    untimed: str = ""  # why the gate cannot time all that this test measures
+    raised: list[str] = field(default_factory=list)  # the cases whose helper has raised their call's error
+
+
+@dataclass(frozen=True)
+class Run(Request[AtCase | Done]):
+    test: str
+
+
+@dataclass(frozen=True)
+class Enter(Request[Outline | None]):
+    """Go to a case, and call it."""
+
+    test: str
+    name: str | None
+    broken: list[str | None]  # the test's cases that must be passed over uncalled
+    calls: int = 1  # before it is timed; with none, its first call is left for a slice
+    leaves_work: bool = False  # each call must wait for the threads and processes that it has set going
+    starts_cupti: bool = False
+    outlines: bool = False  # the reply is its first result's outline
+
+
+@dataclass(frozen=True)
+class Quit:
+    """The worker ends, after its fixtures have cleaned up."""
+
+
+# To a worker that is held at a case.
+
+
+class AtCaseRequest(Request[Reply]):
+    pass
+
+
+@dataclass(frozen=True)
+class Proceed(Request[AtCase | Done]):
+    call: bool  # False: `perf` returns None, so that a broken case does not keep the test from its next
+
+
+@dataclass(frozen=True)
+class FirstCalled:
+    mismatch: str | None
+    seconds: float
+    tuned: dict[str, str]
+    examined: Examined
+
+
+@dataclass(frozen=True)
+class FirstCall(AtCaseRequest[FirstCalled]):
+    pass
+
+
+@dataclass(frozen=True)
+class EstimateTime(AtCaseRequest[float]):
+    """The reply is its seconds a call, from a few calls."""
+
+
+@dataclass(frozen=True)
+class Inspected:
+    timer: TimerName
+    host_bytes: int  # the most that the worker has held in this test
+    device: str | None = None
+    device_seconds: float | None = None  # of one call, if that is known
+    memory: int | None = None
+    device_share: float = 0.0  # of the GPU's memory, that one worker needs
+    shared_with_host: int = 0  # the bytes of the GPU's memory, if that is the host's
+    result_on_gpu: bool = False
+    activities: int | None = None  # kernels and copies on the GPU in one call
+    launched: Launched = field(default_factory=Launched)
+
+
+@dataclass(frozen=True)
+class Inspect(AtCaseRequest[Inspected]):
+    pass
+
+
+@dataclass(frozen=True)
+class Pace:
+    """As in a case's evidence, where these fields are described."""
+
+    cost: float
+    span: int = 1
+    stall_calls: int = 0
+    least_stall: float = 0.0
+    warm_calls: int = 0
+    warm_seconds: float = 0.0
+    leaves_work: bool = False
+    setup_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Rehearsed:
+    pace: Pace
+    mismatch: str | None = None
+    reference_ratio: float | None = None
+    highest_ratio: float | None = None  # that its turns leave possible
+    host_memory: int | None = None  # the most that one call adds to the process's resident bytes
+
+
+@dataclass(frozen=True)
+class Rehearse(AtCaseRequest[Rehearsed]):
+    """Call it many times, to see what it costs and how evenly."""
+
+    timer: TimerName
+    device: str | None
+    checks: bool  # also see whether its result stays right, and time its reference
+    probes: bool = False  # a Probe follows
+    weighs: bool = False  # also see how much of the host's memory a call takes
+
+
+@dataclass(frozen=True)
+class Probe(AtCaseRequest[Probed]):
+    """Afterwards the test is given the result of one more call."""
+
+
+@dataclass(frozen=True)
+class Warmed:
+    cost: float
+    threaded: bool
+    roams: bool
+    cold_penalty: float
+    overlaps: bool  # it can be timed while others share its core
+    setup_seconds: float = 0.0  # before each call
+    import_seconds: float = 0.0  # that this worker has spent on the project's code so far
+
+
+@dataclass(frozen=True)
+class Warm(AtCaseRequest[Warmed]):
+    timer: TimerName
+    device: str | None
+    expected: float
+
+
+@dataclass(frozen=True)
+class Begin(AtCaseRequest[None]):
+    meter: MeterName
+    device: str | None
+    core: int | None
+    placements: int
+
+
+@dataclass(frozen=True)
+class Slice(AtCaseRequest[float | None]):
+    """The reply is the median of its pieces' seconds a call, unless those are known only at the end."""
+
+    calls: int
+    pieces: int
+    lead_in: bool
+    overlapped: bool
+
+
+@dataclass(frozen=True)
+class CountStalls(AtCaseRequest[float]):
+    """The reply is the time in stalls over the rest of the time."""
+
+    meter: MeterName
+    device: str | None
+    expected: float
+    calls: int
+    least: float
+
+
+@dataclass(frozen=True)
+class Ended:
+    times: list[float]  # of each piece, in seconds a call
+    held_up: float = 0.0  # the share of them in which the call waited for a core
+    spoiled: float = 0.0  # the share whose time that has falsified
+    roams: bool = False
+
+
+@dataclass(frozen=True)
+class End(AtCaseRequest[Ended]):
+    pass
+
+
+@dataclass(frozen=True)
+class Part:
+    """As in a result, where these fields are described."""
+
+    kind: Literal["kernel", "copy", "wait", "operator", "function"]
+    name: str
+    count: float
+    seconds: float
+    grid: list[int] | None = None
+    threads: int | None = None
+    registers: int | None = None
+    spills: int | None = None
+    shared_bytes: int | None = None
+    occupancy: float | None = None
+
+
+@dataclass(frozen=True)
+class Profile(AtCaseRequest[list[Part]]):
+    view: View
+    calls: int
+    core: int | None
+
+
+@dataclass(frozen=True)
+class Sample(AtCaseRequest[AddressSamples]):
+    cost: float  # seconds a call
+    least_calls: int
+    seconds: float
+    core: int | None
+
+
+@dataclass(frozen=True)
+class CountCalls(AtCaseRequest[None]):
+    """Under Callgrind, which writes the counts to a file."""
+
+    calls: int

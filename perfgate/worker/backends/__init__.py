@@ -1,0 +1,1 @@
+"""The array libraries and devices that a call may use."""

@@ -1,0 +1,1 @@
+"""A benchmark's call: finding, copying and varying its inputs, and finishing its work."""

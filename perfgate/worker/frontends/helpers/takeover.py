@@ -1,0 +1,193 @@
+"""The body of every helper that has been taken over."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import os
+import re
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from types import FrameType
+from typing import Any
+
+import pytest
+
+from perfgate.wire.protocol import Harness, HelperCall, Work
+from perfgate.worker.backends import cuda
+from perfgate.worker.benchmark import Benchmark
+from perfgate.worker.calls import seeds
+from perfgate.worker.compat.torch import keep_own_kernels
+from perfgate.worker.frontends.helpers import projects
+from perfgate.worker.frontends.helpers.answers import Answer, Answers, as_literal
+from perfgate.worker.frontends.helpers.calls import Request
+from perfgate.worker.frontends.helpers.libraries import take_over_libraries
+from perfgate.worker.frontends.helpers.names import name_from_callers
+from perfgate.worker.frontends.helpers.own import OwnHelpers
+from perfgate.worker.frontends.helpers.processes import on_other_pythons
+from perfgate.worker.frontends.helpers.reports import Reports
+from perfgate.worker.frontends.helpers.timers import take_over_timers
+from perfgate.worker.frontends.helpers.words import Name, names_a_peer, words_in
+from perfgate.worker.isolation.suite import Suite, without_tree
+from perfgate.worker.process.import_hooks import when_imported
+from perfgate.worker.runtime.driver import Driver, Visit
+
+_TUNING = re.compile(r"(auto|lib|\b|_)tun(e|ing)|/torch/_(inductor|dynamo)/", re.IGNORECASE)
+_RUNS_A_SCRIPTS_BENCHMARK = "/torch/_inductor/wrapper_benchmark.py"
+_SLOW_FIRST_CALL = 0.2  # seconds
+
+
+@dataclass
+class Running:
+    """A test whose helpers are taken over."""
+
+    test: str
+    selects: Callable[[str], bool]  # its cases, by name
+    names: Counter[str] = field(default_factory=Counter)
+    work: list[Work] = field(default_factory=list)
+    raised: list[str] = field(default_factory=list)
+    untimed: str = ""
+    way_share: float = 0.0
+
+
+class Takeover:
+    def __init__(self, driver: Driver, harness: Harness, suite: Suite) -> None:
+        self.own = OwnHelpers(harness.helpers, self._take)
+        self._driver, self._suite = driver, suite
+        self._answers = Answers(harness.answers)
+        self._reports = Reports(self._count)
+        self._own_words = words_in(" ".join([*suite.side.packages, *suite.side.installed]))
+        self._thread = os.getpid(), threading.get_ident()
+        self._running: Running | None = None
+        self._inside = False
+
+    def install(self, watches_processes: bool) -> None:
+        if watches_processes:
+            on_other_pythons(self._note_process)
+        when_imported("torch", keep_own_kernels)
+        take_over_libraries(self._take)
+        take_over_timers(self._take, self._pass_over)
+        self._reports.take_over()
+        self.own.watch_imports()
+
+    @contextlib.contextmanager
+    def during(self, running: Running) -> Iterator[None]:
+        """At other times the helpers are themselves."""
+        cuda.forget_peak()
+        self._running = running
+        try:
+            yield
+        finally:
+            self._running = None
+
+    def _count(self, work: Work) -> None:
+        if self._running:
+            self._running.work.append(work)
+
+    def _pass_over(self, why: str) -> None:
+        if self._running:
+            self._running.untimed = why
+
+    def _note_process(self) -> None:
+        """One that a timed call or a compiler starts times nothing."""
+        if self._running and not self._inside and not any(map(self._is_tuning, _callers())):
+            self._running.untimed = "it starts another Python process, where the gate cannot reach a timing call"
+
+    def _take(self, read: Callable[[], Request | None], real: Callable[[], Any]) -> Any:
+        __tracebackhide__ = True
+        running = self._running
+        if running is None or self._inside or any(map(self._is_tuning, _callers())):
+            return real()
+        if self._thread != (os.getpid(), threading.get_ident()):
+            self._pass_over("it calls a timing helper in another thread")
+            return real()
+        self._inside = True
+        try:
+            request = read()
+            if request is None:
+                return real()
+            with seeds.undisturbed():  # workers make different numbers of calls, and must draw the same next inputs
+                return self._serve(running, request, real)
+        finally:
+            self._inside = False
+
+    def _is_tuning(self, frame: FrameType) -> bool:
+        file = frame.f_code.co_filename
+        if self._suite.holds(file) or file.endswith(_RUNS_A_SCRIPTS_BENCHMARK):
+            return False
+        return bool(_TUNING.search("/".join(["", *PurePath(file).parts[-3:], frame.f_code.co_name])))
+
+    def _serve(self, running: Running, request: Request, real: Callable[[], Any]) -> Any:
+        __tracebackhide__ = True
+        frames = [frame for frame in reversed(list(_callers())) if self._suite.side.owns(frame.f_code.co_filename)]
+        name = self._name(running.test, request, frames)
+        text = self._unique(running, name)
+        peer = names_a_peer(name.line, self._own_words) if name.peer is None else name.peer
+        _note_memory(running)
+        call = HelperCall(name.row, name.line, peer, running.selects(text), running.way_share)
+        visit = self._driver.hold(Benchmark(request.target(), name=text, cache=request.cache, helper_call=call))
+        if visit.leaving:
+            pytest.skip("the gate needs no more of this test")
+
+        case = f"{running.test}::{text}"
+        answer = self._answers.get(case)
+        if answer is None:
+            try:
+                answer = _first_answer(visit, request, peer, real)
+            except BaseException:
+                running.raised.append(text)
+                raise
+            self._answers.keep(case, answer)
+            if amount := projects.bytes_in_flaggems(frames):
+                running.work.append(Work(text, bytes=amount))
+        elif visit.may_call and not answer.dispensable:
+            visit.case.result()  # the script may go on to look at what the call has written
+        _note_memory(running)
+        if self._reports.point:
+            self._reports.point.timed.append((text, answer.seconds))
+        if request.answer:
+            return request.answer(answer.seconds, visit.case.result() if request.needs_result else None)
+        return real() if answer.literal is None else ast.literal_eval(answer.literal)
+
+    def _name(self, test: str, request: Request, frames: list[FrameType]) -> Name:
+        point = self._reports.point
+        name = point.name if point else projects.name_in_flaggems(frames) or projects.name_in_liger(frames)
+        if name is None:
+            name = name_from_callers(frames, request.fn)
+            if request.line:
+                name = Name(name.head, request.line, name.values)
+        script = re.sub(r"^bench(mark)?_(?=.)|_bench(mark)?$", "", PurePath(test.partition("::")[0]).stem)
+        return replace(name, head=request.head or name.head or script * ("::main" in test))
+
+    def _unique(self, running: Running, name: Name) -> str:
+        said = words_in(name.head) <= words_in(running.test.partition("::")[2]) and "::main" not in running.test
+        text = without_tree(name.text(with_head=not said), self._suite.side)
+        running.names[text] += 1
+        return text if running.names[text] == 1 else f"{text}#{running.names[text]}"
+
+
+def _callers() -> Iterator[FrameType]:
+    """Innermost first, as far as the test."""
+    frame: FrameType | None = sys._getframe()
+    while frame and f"{os.sep}_pytest{os.sep}" not in frame.f_code.co_filename:
+        yield frame
+        frame = frame.f_back
+
+
+def _note_memory(running: Running) -> None:
+    if torch := cuda.active_torch():
+        running.way_share = max(running.way_share, cuda.share_of_memory(torch))
+        cuda.release_surplus()
+
+
+def _first_answer(visit: Visit, request: Request, peer: bool, real: Callable[[], Any]) -> Answer:
+    """A call that fails raises here, as it would have in the helper."""
+    case = visit.case
+    seconds = max(case.rough_seconds(), 1e-9)
+    only_returns = case.result() is not None and not case.writes_inputs
+    dispensable = peer and only_returns and case.first_seconds > _SLOW_FIRST_CALL
+    return Answer(seconds, dispensable, None if request.answer else as_literal(real()))

@@ -1,0 +1,104 @@
+"""Benchmark scripts. Each is one test, which runs it as `python FILE ARGUMENTS` would."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import itertools
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pytest
+
+from perfgate.wire.protocol import Harness
+from perfgate.worker.benchmark import BenchmarkError
+from perfgate.worker.frontends.helpers.own import OwnHelpers
+from perfgate.worker.frontends.loaders import Loader
+
+_ADOPT = "__perfgate_adopt__"
+
+
+class Scripts(Loader):
+    def __init__(self, harness: Harness, own: OwnHelpers) -> None:
+        self.commands, self.own = harness.scripts, own
+        for name in harness.withheld:
+            os.environ.pop(name, None)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> pytest.File:
+        return ScriptFile.from_parent(parent, path=module_path, loader=self)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """The first script's imports show what a parent can import for all, and both sides do them at once."""
+        if session.items and isinstance(first := session.items[0], Script):
+            with contextlib.suppress(Exception, SystemExit):  # running it will meet that again
+                first.import_libraries()
+
+
+class ScriptFile(pytest.File):
+    def __init__(self, *, loader: Scripts, **node: Any) -> None:
+        super().__init__(**node)
+        self._loader = loader
+
+    def collect(self) -> Iterator[pytest.Item]:
+        for test, (file, *arguments) in self._loader.commands.items():
+            if self.config.rootpath / file == self.path:
+                name = test.partition("::")[2]
+                yield Script.from_parent(self, name=name, arguments=arguments, own=self._loader.own)
+
+
+class Script(pytest.Item):
+    def __init__(self, *, arguments: list[str], own: OwnHelpers, **node: Any) -> None:
+        super().__init__(**node)
+        self._arguments, self._own = arguments, own
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+    def import_libraries(self) -> None:
+        """Only the imports with which it begins: later ones may depend on what it has set."""
+        source = self._parse()
+        source.body = list(itertools.takewhile(_is_preamble, source.body))
+        self._execute(source)
+
+    def runtest(self) -> None:
+        source = self._parse()
+        source.body = [step for statement in source.body for step in self._with_adoption(statement)]
+        try:
+            self._execute(source)
+        except SystemExit as stop:
+            if stop.code:
+                remedy = "; give it its arguments under `scripts`" * (stop.code == 2)
+                raise BenchmarkError(f"the script exited with {stop.code!r}{remedy}") from None
+
+    def _parse(self) -> ast.Module:
+        return ast.parse(self.path.read_bytes(), str(self.path))
+
+    def _with_adoption(self, statement: ast.stmt) -> list[ast.stmt]:
+        """A helper that the script defines is taken over before its next line can call it."""
+        if getattr(statement, "name", None) not in self._own.names:
+            return [statement]
+        call = ast.copy_location(ast.Expr(ast.Call(ast.Name(_ADOPT, ast.Load()), [], [])), statement)
+        return [statement, ast.fix_missing_locations(call)]
+
+    def _execute(self, source: ast.Module) -> None:
+        module, home = ModuleType("__main__"), self.path.parent
+        package: list[str] = []
+        if any(isinstance(node, ast.ImportFrom) and node.level for node in source.body):  # it is run with -m
+            while (home / "__init__.py").exists() or not package:
+                home, package = home.parent, [home.name, *package]
+        vars(module).update(__file__=str(self.path), __package__=".".join(package) or None)
+        vars(module)[_ADOPT] = lambda: self._own.adopt(module)
+        sys.modules["__main__"], sys.argv = module, [str(self.path), *self._arguments]
+        sys.path[:] = dict.fromkeys([sys.path[0], str(home), *sys.path])  # the worker's own folder stays in front
+        os.chdir(self.config.rootpath)
+        exec(compile(source, self.path, "exec", dont_inherit=True), vars(module))
+
+
+def _is_preamble(statement: ast.stmt) -> bool:
+    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return is_docstring or isinstance(statement, ast.Import | ast.ImportFrom)

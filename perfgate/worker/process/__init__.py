@@ -1,0 +1,1 @@
+"""This process's clocks, threads, memory map, imports and failures."""

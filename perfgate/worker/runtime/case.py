@@ -1,0 +1,377 @@
+"""What a worker can do with the case at which it is held."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from statistics import median
+from typing import Any
+
+from perfgate.wire import protocol
+from perfgate.wire.examination import Outline, Probed
+from perfgate.wire.samples import AddressSamples
+from perfgate.worker.backends import cuda
+from perfgate.worker.benchmark import Benchmark, Target
+from perfgate.worker.calls import seeds
+from perfgate.worker.calls.reach import IsProject, arrays_of
+from perfgate.worker.calls.state import State
+from perfgate.worker.checks.call import checked_call, outline_of_call
+from perfgate.worker.checks.probes import probe
+from perfgate.worker.checks.probes.caller import Caller
+from perfgate.worker.compat import triton
+from perfgate.worker.isolation import memory
+from perfgate.worker.isolation.cores import Cores, Team
+from perfgate.worker.isolation.placements import Placements
+from perfgate.worker.kernels.watching import Watcher
+from perfgate.worker.meters import Meter, open_meter
+from perfgate.worker.meters.cupti import cupti_works
+from perfgate.worker.meters.figures import FigureMeter
+from perfgate.worker.meters.wall import WallMeter, core_wait_seconds
+from perfgate.worker.pace import background, stalls
+from perfgate.worker.pace.contention import Contention
+from perfgate.worker.process import clock
+from perfgate.worker.profilers.callgrind import count_calls
+from perfgate.worker.profilers.device import profile_device
+from perfgate.worker.profilers.host import profile_functions, profile_operators
+from perfgate.worker.profilers.native import sample_addresses
+from perfgate.worker.runtime import survey
+from perfgate.worker.tracing.calls import can_be_paused, paused
+
+_WARM_UP_SECONDS = 0.0005
+_WARM_UP_CALLS, _DOUBTFUL_CALLS = 30, 7
+_WARM_AFTER_ONE_CALL = 0.1  # seconds
+_STAYS_WARM = 0.001  # seconds: such a call needs no second warm-up, for the next metric of its case
+_TRACED_CALLS, _TRACED_SECONDS = 300, 0.005
+_NOT_CALLED = object()
+
+
+class OpenCase:
+    def __init__(
+        self,
+        benchmark: Benchmark,
+        own_meter: Callable[[str], Meter | None] = lambda name: None,
+        gpu_timer: str = "auto",
+        is_project: IsProject = lambda file: False,
+        cores: Cores | None = None,
+        watcher: Watcher | None = None,
+    ) -> None:
+        """`own_meter` gives the meter that a plugin has for a name, if any has. Cases open at once share `cores`."""
+        self._benchmark, self._own_meter, self._gpu_timer = benchmark, own_meter, gpu_timer
+        self._is_project, self._watcher = is_project, watcher
+        self._caller: Caller | None = None  # for the probes
+        self._host_bytes = 0
+        self._result: Any = _NOT_CALLED
+        self._inspected: protocol.Inspected | None = None
+        self._estimated_seconds: float | None = None
+        self._warmed: protocol.Warmed | None = None
+        self._waits_for_work = False
+        self.first_seconds = 0.0
+        self.writes_inputs = False  # known only of a case that was glanced at, and not examined
+        self._team = Team()
+        self._cores = cores or Cores()
+        self._warm_calls = 0  # still to be made
+        self._meter: Meter
+        self._contention: Contention | None = None
+        self._placements: Placements | None = None
+
+    def describe(self, inputs: protocol.Inputs) -> protocol.AtCase:
+        b = self._benchmark
+        return protocol.AtCase(
+            b.name,
+            checked=b.is_checked,
+            threshold=b.threshold,
+            bytes=b.bytes,
+            flops=b.flops,
+            items=b.items,
+            inputs=inputs,
+            asks_for_one_call=b.asks_for_one_call,
+            at_least=b.at_least,
+            helper_call=b.helper_call,
+            figure_unit=b.figure_unit,
+            isolated=b.isolated,
+        )
+
+    def enter(self, request: protocol.Enter) -> Outline | None:
+        outline = None
+        if request.outlines and request.calls and not self.has_result:
+            outline = self._outlined_first_call()
+        if request.calls:
+            self.result()
+            self._warm_calls = max(request.calls, self._benchmark.warmup) - 1
+        if request.starts_cupti:
+            cupti_works(cuda.start())
+        if request.leaves_work and not self._waits_for_work:
+            self._waits_for_work = True
+            background.find_spinners(self._benchmark.subject, self.first_seconds)
+            self._benchmark.subject.follow_with(background.wait_for_work)
+        return outline
+
+    @property
+    def has_result(self) -> bool:
+        return self._result is not _NOT_CALLED
+
+    def result(self) -> Any:
+        """What `perf` returns to the test."""
+        if not self.has_result:
+            self._benchmark.subject.prepare()
+            self._call_first()
+        return self._result
+
+    def _call_first(self) -> None:
+        watch, started = self._cores.watch(), clock.now()
+        with self._benchmark.subject.entered():
+            self._result = self._benchmark.subject.run()
+        cuda.synchronize()
+        self.first_seconds, self._team = clock.now() - started, watch.team()
+
+    def _outlined_first_call(self) -> Outline:
+        self._benchmark.subject.prepare()
+        state = self._copy_inputs()
+        self._call_first()
+        return outline_of_call(self._result, state, state.written())
+
+    def _copy_inputs(self) -> State:
+        subject = self._benchmark.subject
+        return State(arrays_of([subject.fn, subject.setup], self._is_project))
+
+    def rough_seconds(self) -> float:
+        """Of one call, with as few more calls as will do."""
+        with self._as_one_call():
+            return self._estimated_seconds or self._inspect().device_seconds or self._estimate_time()
+
+    @contextlib.contextmanager
+    def _as_one_call(self) -> Iterator[None]:
+        """Leave the inputs as a worker does that passes this case with one call, since the next case may share them."""
+        if self.has_result:
+            yield
+            return
+        state = self._copy_inputs()
+        with seeds.undisturbed():
+            yield
+        written = state.written()
+        self.writes_inputs = bool(written)
+        state.restore(written)
+        del state
+        self._call_as_timed_workers_do()
+
+    def _call_as_timed_workers_do(self) -> None:
+        """They make no copies of the inputs, so the memory that copies took here is not counted."""
+        cuda.forget_peak()
+        self._result = self._benchmark.subject.call()
+        cuda.synchronize()
+
+    def answer(self, request: protocol.AtCaseRequest[Any]) -> object:
+        if isinstance(request, protocol.FirstCall):
+            with triton.watching_choices() as tuned:
+                checked = checked_call(self._benchmark, self._is_project)
+            self._result, self.first_seconds, self._host_bytes = checked.result, checked.seconds, checked.host_bytes
+            return protocol.FirstCalled(checked.mismatch, checked.seconds, tuned, checked.examined)
+        with cuda.backward_on_this_thread():
+            return self._measure(request)
+
+    def _measure(self, request: protocol.AtCaseRequest[Any]) -> object:
+        match request:
+            case protocol.Slice():
+                return self._slice(request)
+            case protocol.Warm():
+                if not self._warmed or self._warmed.cost < _STAYS_WARM:
+                    self._warmed = self._warm(request)
+                return self._warmed
+            case protocol.Begin():
+                self._begin(request)
+                return None
+            case protocol.End():
+                self.tidy()
+                times = self._meter.finish()
+                return self._contention.outcome(times) if self._contention else protocol.Ended(times)
+            case protocol.CountStalls():
+                meter = self._open(request.meter, request.device)
+                return stalls.share(meter, self._benchmark.subject, request.expected, request.calls, request.least)
+            case protocol.Inspect():
+                return self._inspect()
+            case protocol.EstimateTime():
+                with self._as_one_call():
+                    return self._estimate_time()
+            case protocol.Rehearse():
+                seen = self._rehearse(request)
+                self._trace_later_calls(seen.pace)
+                return seen
+            case protocol.Probe():
+                return self._probe()
+            case protocol.Profile():
+                return self._profile(request)
+            case protocol.Sample():
+                return self._sample(request)
+            case protocol.CountCalls():
+                self._get_going(self._open("wall", None), self.first_seconds)
+                count_calls(self._benchmark.subject, request.calls)
+                return None
+        raise NotImplementedError(request)
+
+    def tidy(self) -> None:
+        """Undo what timing did to the process and to the test's tensors."""
+        self._pin(None)
+        if self._placements:
+            self._placements.restore()
+            self._placements = None
+
+    def _inspect(self) -> protocol.Inspected:
+        if self._inspected is None:
+            result = self.result()
+            with cuda.backward_on_this_thread():
+                seen = survey.inspect(self._benchmark, result, self._gpu_timer, self._host_bytes)
+                if self._watcher and not self._benchmark.asks_for_one_call:
+                    seen = replace(seen, launched=self._watcher.launched_by(self._benchmark.subject, seen.activities))
+            self._inspected = seen
+        return self._inspected
+
+    @paused()
+    def _estimate_time(self) -> float:
+        seen = self._inspect()
+        self._estimated_seconds = survey.estimate_time(
+            self._benchmark.subject, seen, lambda name: self._open(name, seen.device)
+        )
+        return self._estimated_seconds
+
+    def _open(self, name: protocol.MeterName, device: str | None) -> Meter:
+        if self._benchmark.figure_unit is not None:
+            return FigureMeter()
+        return self._own_meter(name) or open_meter(name, self._benchmark.cache, device)
+
+    def keep_for_probes(self) -> None:
+        """The inputs and the first result, before many calls change them."""
+        self._caller = self._caller or Caller(self._benchmark, self.result(), self._is_project)
+
+    @paused()
+    def _rehearse(self, request: protocol.Rehearse) -> protocol.Rehearsed:
+        if request.probes:
+            self.keep_for_probes()
+        cost = self._get_going(self._open(survey.host_meter(request.timer), request.device), self.first_seconds)
+        try:
+            seen = survey.rehearse(
+                self._benchmark,
+                request,
+                lambda name: self._open(name, request.device),
+                self._cores,
+                self._team,
+                cost,
+            )
+        finally:
+            self._cores.release()
+        if request.weighs and not seen.mismatch:
+            return replace(seen, host_memory=memory.peak_of_call(self._benchmark.subject))
+        return seen
+
+    def _trace_later_calls(self, pace: protocol.Pace) -> None:
+        """Some functions run only on every so many calls."""
+        deadline = clock.now() + _TRACED_SECONDS - pace.cost - pace.setup_seconds
+        for _ in range(_TRACED_CALLS if can_be_paused() else 0):
+            if clock.now() > deadline:
+                break
+            self._benchmark.subject.call()
+        cuda.synchronize()
+
+    def _probe(self) -> Probed:
+        assert self._caller
+        try:
+            with paused():
+                probed = probe(self._caller)
+        finally:
+            self._caller = None
+        self._call_as_timed_workers_do()
+        return probed
+
+    def _get_going(self, meter: Meter, expected: float) -> float:
+        """Get past the warm-up, and give the call's threads their cores. Returns the cost of a call after a pause."""
+        subject, cost = self._benchmark.subject, expected
+        if self._warm_calls:
+            meter.slice(subject, self._warm_calls, lead_in=False)
+            self._warm_calls = 0
+        if expected < _WARM_AFTER_ONE_CALL:
+            watch = self._cores.watch()
+            cost = meter.slice(subject, 1, lead_in=False) or 0.0
+            self._team = watch.team()
+        if self._team.threads and not self._team.roams:
+            self._cores.pin(0, self._team)
+        return cost
+
+    def _warm(self, request: protocol.Warm) -> protocol.Warmed:
+        meter = self._open(survey.host_meter(request.timer), request.device)
+        subject, costs = self._benchmark.subject, [self._get_going(meter, request.expected)]
+        if costs[0] + subject.setup_seconds < _WARM_AFTER_ONE_CALL:
+            watch = self._cores.watch()
+            while not _show_the_cost(costs[1:], request.expected, subject.setup_seconds):
+                costs.append(meter.slice(subject, 1, lead_in=False) or 0.0)
+            self._team |= watch.team()
+        cost = median(costs[1:] or costs)
+        can_overlap = request.timer == "wall" and self._benchmark.cache != "cold" and isinstance(meter, WallMeter)
+        return protocol.Warmed(
+            cost,
+            threaded=not self._team.is_alone,
+            roams=self._team.roams,
+            cold_penalty=costs[0] / cost if cost else 1.0,
+            overlaps=can_overlap and core_wait_seconds() is not None,
+            setup_seconds=subject.setup_seconds,
+        )
+
+    def _begin(self, request: protocol.Begin) -> None:
+        if request.placements > 1 and not request.device and (torch := cuda.active_torch()):
+            self._placements = Placements(torch, self._benchmark.subject, request.placements)
+        self._meter = self._open(request.meter, request.device)
+        is_watched = request.meter == "wall" and isinstance(self._meter, WallMeter) and self._meter.is_real
+        self._contention = Contention(self._team) if is_watched else None
+        self._pin(request.core)
+        memory.shift_small_blocks()
+
+    def _slice(self, request: protocol.Slice) -> float | None:
+        subject = self._benchmark.subject
+        if not self.has_result or self._benchmark.figure_unit is not None:
+            return self._meter.slice(Target(self._keep_result, None, subject.context), 1, lead_in=False)
+        if request.overlapped:
+            assert isinstance(self._meter, WallMeter)
+            return self._meter.overlapped_call(subject)
+        if self._placements:
+            self._placements.advance()
+        take = functools.partial(self._contention.slice, self._meter) if self._contention else self._meter.slice
+        times = [take(subject, request.calls, request.lead_in and not n) for n in range(request.pieces)]
+        known = [seconds for seconds in times if seconds is not None]
+        return median(known) if known else None
+
+    def _keep_result(self) -> Any:
+        self._result = self._benchmark.subject.run()
+        return self._result
+
+    def _profile(self, request: protocol.Profile) -> list[protocol.Part]:
+        subject = self._benchmark.subject
+        if request.view == "device":
+            return profile_device(cuda.start(), subject, request.calls, cold=self._benchmark.cache != "warm")
+        self._pin(request.core)
+        try:
+            return (profile_functions if request.view == "functions" else profile_operators)(subject, request.calls)
+        finally:
+            self._pin(None)
+
+    def _sample(self, request: protocol.Sample) -> AddressSamples:
+        self._pin(request.core)
+        try:
+            return sample_addresses(
+                self._benchmark.subject, request.cost, request.least_calls, request.seconds, self._team
+            )
+        finally:
+            self._pin(None)
+
+    def _pin(self, core: int | None) -> None:
+        if core is None:
+            self._cores.release()
+        else:
+            self._cores.pin(core, self._team)
+
+
+def _show_the_cost(costs: list[float], expected: float, setup_seconds: float) -> bool:
+    """One call is enough if it is as the survey found it. One that took far longer may have been disturbed."""
+    spent = sum(costs) + len(costs) * setup_seconds
+    if len(costs) >= _WARM_UP_CALLS or spent >= _WARM_AFTER_ONE_CALL:
+        return True
+    return spent >= _WARM_UP_SECONDS and (len(costs) >= _DOUBTFUL_CALLS or median(costs) < 2 * expected)

@@ -1,0 +1,170 @@
+"""The worker's part in comparing two callables. It runs in the caller's process, or in a fork of that."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import os
+import random
+import signal
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from typing import Any
+
+from perfgate.wire import protocol
+from perfgate.worker.backends import cuda
+from perfgate.worker.benchmark import Benchmark, BenchmarkError
+from perfgate.worker.calls import reach, seeds
+from perfgate.worker.calls.state import State
+from perfgate.worker.frontends.fixture import Perf
+from perfgate.worker.isolation import memory
+from perfgate.worker.isolation.cores import Cores
+from perfgate.worker.isolation.provenance import loaded_modules
+from perfgate.worker.meters import Meter, open_meter
+from perfgate.worker.meters.shared import SharedMeter
+from perfgate.worker.pace import background
+from perfgate.worker.process import tasks
+from perfgate.worker.runtime.case import OpenCase
+from perfgate.worker.runtime.driver import attempt
+
+Function = Callable[[], object]
+_AGAINST_A_REFERENCE = ("rtol", "atol", "at_least")
+_WAITING_CALLS = 3
+
+
+class Pair:
+    """The before side's callable and the after side's, and what they share in this process."""
+
+    def __init__(self, before: Function, after: Function, keywords: Mapping[str, Any]) -> None:
+        """Raises ValueError for a keyword that `perf` would refuse."""
+        own = {name: value for name, value in keywords.items() if value is not None}
+        if "reference" not in own and not own.keys().isdisjoint(_AGAINST_A_REFERENCE):
+            plain = {name: value for name, value in own.items() if name not in _AGAINST_A_REFERENCE}
+            self.benchmarks = _benchmark(before, plain), _benchmark(after, own | {"reference": before})
+        else:
+            self.benchmarks = _benchmark(before, own), _benchmark(after, own)
+        self.host_bytes = memory.peak_host_bytes()  # which every fork shares
+        self._imported = {file for name, file in loaded_modules() if name != "__main__"}
+        self._imported -= {fn.__code__.co_filename for fn in (before, after) if hasattr(fn, "__code__")}
+        self._cores = Cores()
+        self._cupti = SharedMeter(functools.partial(open_meter, "cupti", self.benchmarks[0].cache, None))
+        self._inputs: State
+
+    @property
+    def has_a_check(self) -> bool:
+        return any(benchmark.is_checked for benchmark in self.benchmarks)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[None]:
+        """Afterwards their common inputs, the random generators and the threads' cores are as they were."""
+        old, new = (reach.arrays_of([b.subject.fn, b.subject.setup], self._is_project) for b in self.benchmarks)
+        self._inputs = State([one for one in old if any(one.array is other.array for other in new)])
+        with seeds.undisturbed(), _older_objects_frozen():
+            try:
+                yield
+            finally:
+                self._cores.release()
+                if not cuda.is_spoiled():
+                    self._cupti.abandon()
+                    self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self._inputs.restore()
+        seeds.seed_for_a_call()
+
+    def hold(self, side: int) -> CallableWorker:
+        return CallableWorker(
+            self, side, OpenCase(self.benchmarks[side], self._meter, "auto", self._is_project, self._cores)
+        )
+
+    def _is_project(self, file: str) -> bool:
+        """An imported module's arrays are its own state, and no inputs."""
+        return file in self._imported
+
+    def _meter(self, name: str) -> Meter | None:
+        return self._cupti.view() if name == "cupti" else None
+
+
+class CallableWorker:
+    """One worker's view of one side."""
+
+    def __init__(self, pair: Pair, side: int, case: OpenCase) -> None:
+        self.side = side
+        self._pair, self._benchmark, self._case = pair, pair.benchmarks[side], case
+
+    def describe(self) -> protocol.AtCase:
+        return replace(self._case.describe(protocol.Inputs([], "", False, "")), name=None)
+
+    def answer(self, request: protocol.Request[Any]) -> object:
+        """The reply, which may be Raised."""
+        if isinstance(request, protocol.Enter):
+            if request.outlines:
+                self._pair.start_afresh()
+            return attempt(functools.partial(self._case.enter, request))
+        assert isinstance(request, protocol.AtCaseRequest)
+        return attempt(functools.partial(self._case.answer, request))
+
+    def tidy(self) -> None:
+        self._case.tidy()
+
+    def needs_others(self) -> object:
+        """Whether a call on the CPU uses other threads or processes. The reply may be Raised."""
+        return attempt(self._needs_others)
+
+    def _needs_others(self) -> bool:
+        self._case.keep_for_probes()
+        # Only a call that is made shows its threads, and one that is expected to be long would not be made.
+        warmed = self._case.answer(protocol.Warm("wall", None, expected=0.0))
+        assert isinstance(warmed, protocol.Warmed)
+        subject = self._benchmark.subject
+        return warmed.threaded or background.leaves_work_running(subject, warmed.cost) or self._waits_for_a_thread()
+
+    def _waits_for_a_thread(self) -> bool:
+        """Whether it may: every call blocks, in a process that has other threads."""
+
+        def blocks() -> bool:
+            earlier = tasks.times_blocked()
+            self._benchmark.subject.call()
+            return tasks.times_blocked() > earlier
+
+        return len(tasks.threads()) > 1 and all(blocks() for _ in range(_WAITING_CALLS))
+
+    def serve(self, connection: Connection, other_end: Connection) -> None:
+        """The life of a fork."""
+        other_end.close()
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller gets Ctrl-C too, and ends its forks
+        memory.shift_heap(random.SystemRandom().getrandbits(32))
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(1)  # or checking a result would wait for OpenMP's threads, which a fork lacks
+        with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere), contextlib.suppress(EOFError):
+            while True:
+                connection.send(self.answer(connection.recv()))
+
+
+def cuda_has_started() -> bool:
+    return cuda.has_context()
+
+
+def _benchmark(fn: Function, keywords: Mapping[str, Any]) -> Benchmark:
+    made: list[Benchmark] = []
+    try:
+        Perf(made.append)(fn, **keywords)
+    except (BenchmarkError, TypeError) as error:
+        raise ValueError(str(error).replace("Perf.__call__()", "compare_functions()")) from None
+    return made[0]
+
+
+@contextlib.contextmanager
+def _older_objects_frozen() -> Iterator[None]:
+    """Or a collection would go through the caller's whole heap, and in a fork copy it."""
+    if gc.get_freeze_count():
+        yield
+        return
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
