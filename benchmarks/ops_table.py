@@ -28,6 +28,7 @@ import torch
 import ops
 from perfgate.host.machine import describe_machine, find_gpus
 from perfgate.report.units import seconds
+from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Target
 from perfgate.worker.meters.cupti import CuptiMeter
 from perfgate.worker.meters.wall import WallMeter
@@ -49,7 +50,9 @@ def take_turns(functions: Sequence[Callable[[], object]], timer: str) -> list[li
             function()
             synchronize()
         costs.append(time.perf_counter() - start)
-    meter = CuptiMeter(torch, cold=True) if timer == "cupti" else WallMeter(synchronize if timer == "call" else None)
+    meter = (
+        CuptiMeter(gpu.start(), cold=True) if timer == "cupti" else WallMeter(synchronize if timer == "call" else None)
+    )
     for _ in range(TURNS if max(costs) < 0.2 else 3):
         for function, cost in zip(functions, costs, strict=True):
             calls = 1 if timer == "cupti" else math.ceil(0.002 / cost)

@@ -16,14 +16,22 @@ from pathlib import Path
 import torch
 
 import perfgate
-from gallery import in_c, in_numpy, in_torch, in_triton
+from gallery import in_c, in_jax, in_numpy, in_torch, in_triton
 from gallery.change import Change
 
 ON_A_GPU = torch.cuda.is_available()
 NUMPY = "import itertools, threading, time\n\nimport numpy as np\n"
 TORCH = "import torch\nimport torch.nn.functional as F\nfrom torch.utils.benchmark import Timer\n"
 TRITON = f"import torch\nimport triton\nimport triton.language as tl\n\nDEVICE = {'cuda' if ON_A_GPU else 'cpu'!r}\n"
+JAX = f"""{NUMPY}import jax
+import jax.numpy as jnp
+from jax.experimental import pallas as pl
+
+normal = lambda *shape: jnp.asarray(np.random.default_rng(0).standard_normal(shape, "float32"))
+uniform = lambda *shape: jnp.asarray(np.random.default_rng(0).random(shape, "float32"))
+"""
 FAMILIES = {
+    "jax": (JAX, in_jax.CHANGES),
     "numpy": (NUMPY, in_numpy.CHANGES),
     "torch": (TORCH, in_torch.CHANGES),
     "c": (NUMPY, in_c.CHANGES),

@@ -14,7 +14,11 @@ from perfgate.model.config import Helper
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORT = re.compile(r"^[ \t]*(?:from +([\w.]+) +)?import +(\([^)]*|.*)", re.MULTILINE)
-_TORCH_TIMER = re.compile(r"torch\.utils(\.| +import .*)benchmark")
+# Helpers whose names are too common to count without their modules.
+_BY_MODULE = {
+    "Timer": re.compile(r"torch\.utils(\.| +import .*)benchmark"),
+    "benchmark": re.compile(r"cupyx(\.| +import .*)profiler"),
+}
 _BY_NAME = re.compile(r"""getfixturevalue\(\s*["'](perf|(codspeed_)?benchmark)["']""")
 # Outside the benchmarks' folders, only such modules are followed. The rest is the code under test.
 _HARNESS, _TUNER = re.compile(r"bench|perf|test|profil|tim(e|ing)|util"), re.compile(r"tun(e|ing)", re.IGNORECASE)
@@ -63,7 +67,7 @@ class TimingCode:
             self._names[file] = frozenset()  # for files that import each other
             text = self._text(file)
             names = {match[0] for match in HELPER_WORDS.finditer(text)} | {n for n in self._own_names if n in text}
-            names |= {"Timer"} if _TORCH_TIMER.search(text) else set()
+            names |= {name for name, module in _BY_MODULE.items() if module.search(text)}
             names |= {"getfixturevalue"} if _BY_NAME.search(text) else set()
             for other in self._sources_of(file, text):
                 names |= {name for name in self._timing_names(other) if name in text or other.endswith("conftest.py")}

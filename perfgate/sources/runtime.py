@@ -45,6 +45,7 @@ _CACHES = {
     "TORCH_EXTENSIONS_DIR": "extensions",
     "CUPY_CACHE_DIR": "cupy",
     "NUMBA_CACHE_DIR": "numba",
+    "JAX_COMPILATION_CACHE_DIR": "jax",
     "FLAGGEMS_CACHE_DIR": "flaggems",
     "FLASHINFER_WORKSPACE_BASE": "flashinfer",
     "TILELANG_CACHE_DIR": "tilelang",
@@ -136,6 +137,8 @@ class Runtime:
             and not (_JOBS_TOKEN.search(value) or any(token in value for token in tokens))
         }
         env["TRITON_CACHE_AUTOTUNING"] = "1"  # so that a program tunes once, and not in every run
+        env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or the first worker would take most of the card
+        env["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
         env["MPLBACKEND"] = "agg"  # or a script would wait for its plot to be closed
         env[RUN_VARIABLE] = str(self.scratch.root)
         env["TMPDIR"] = str(self.scratch.root / "tmp")  # a worker ends without removing its temporary files
@@ -151,6 +154,8 @@ class Runtime:
         env |= {name: str((cache or tree.cache) / folder) for name, folder in _CACHES.items()}
         if self._compiled:
             env["TRITON_CACHE_DIR"] = str(self._compiled)
+            # XLA files a program under a digest of all of it, so an unchanged one gets one tuning for both sides.
+            env["JAX_COMPILATION_CACHE_DIR"] = str(self.scratch.root / "jax")
         env |= {"PERFGATE_ROOT": str(tree.root), "PERFGATE_SITE": str(tree.site), "PERFGATE_PYTHON": self.python}
         env |= {"PERFGATE_CACHE": str(cache or tree.cache), "PWD": str(tree.root)}
         env = dict.fromkeys(_VERSIONS, tree.version) | env

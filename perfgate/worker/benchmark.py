@@ -58,6 +58,10 @@ class Target:
     _finishes: bool = False
     setup_seconds: float = 0.0  # that its last set-up took, which limits how many calls can be afforded
     idle_seconds: float = 0.0  # in all, that its calls have spent in making sure that their work had ended
+    given: Callable[[], Any] | None = None  # `fn` before anything was wrapped around it
+
+    def __post_init__(self) -> None:
+        self.given = self.given or self.fn
 
     def entered(self) -> AbstractContextManager[Any]:
         """A context manager that is fresh, or at least safe to enter again."""

@@ -24,7 +24,9 @@ def test_each_pull_request_changes_todays_ops(tmp_path, monkeypatch, name):
     assert sides[0] != sides[1]
 
 
-@pytest.mark.parametrize(("families", "defects", "honest"), [(["numpy", "c"], 24, 13), (["torch", "triton"], 13, 14)])
+@pytest.mark.parametrize(
+    ("families", "defects", "honest"), [(["numpy", "c"], 24, 13), (["jax"], 21, 17), (["torch", "triton"], 13, 14)]
+)
 def test_the_gallerys_defects_are_named_and_its_honest_changes_pass(empty, families, defects, honest):
     command = [sys.executable, ROOT / "examples/accuracy.py", *families]
     done = subprocess.run(command, env=empty.env | {"CUDA_VISIBLE_DEVICES": ""}, capture_output=True, text=True)

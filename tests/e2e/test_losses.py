@@ -19,7 +19,8 @@ from perfgate.model.redaction import redacted
 from perfgate.model.result import Problem, new_result
 from perfgate.project.git import Repository
 from perfgate.project.measured import keep_timelines, read_timelines
-from perfgate.worker.calls.backing import Backing, backing_of
+from perfgate.worker.backends import arrays
+from perfgate.worker.backends.library import Backing
 
 SECRET = "hf_madeUpValue0123456789aBcDeF"
 
@@ -45,7 +46,7 @@ ARRAYS = {
 @pytest.mark.parametrize(("make", "backing"), ARRAYS.values(), ids=list(ARRAYS))
 def test_the_backing_of_an_array_is_known(tmp_path, make, backing):
     np.ones(9, np.float32).tofile(tmp_path / "data")
-    assert backing_of(make(tmp_path / "data")) is backing
+    assert arrays.backing(make(tmp_path / "data")) is backing
 
 
 def test_no_call_ever_sees_other_values_in_a_mapped_file(project, tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from perfgate import compare_functions
+from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Target
 from perfgate.worker.compat import torch as private
 from perfgate.worker.frontends.fixture import Perf
@@ -26,7 +27,7 @@ def torch():
 
 def device_time(torch, fn, setup=None, kind=CuptiMeter):
     fn()
-    meter = kind(torch, cold=True)
+    meter = kind(gpu.start(), cold=True)
     for _ in range(3):
         meter.slice(Target(fn, setup, None), 2, lead_in=True)
     return min(meter.finish())

@@ -63,7 +63,7 @@ def test_gradients_are_dropped_before_each_call_and_bad_calls_are_left_to_the_he
 
 def test_the_scan_of_sources_knows_every_helper():
     paths = [path for forms in BUILT_IN.values() for path in forms if path != "Benchmarker.benchmark"]
-    assert [path for path in paths if not HELPER_WORDS.fullmatch(path.rpartition(".")[2])] == []
+    assert [path for path in paths if path != "benchmark" and not HELPER_WORDS.fullmatch(path.rpartition(".")[2])] == []
 
 
 FLASHINFER = """

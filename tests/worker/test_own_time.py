@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from perfgate.engine.interfaces import Contention as Seen
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends.cuda.through_torch import TorchDevice
 from perfgate.worker.benchmark import Target
 from perfgate.worker.isolation.cores import Team
 from perfgate.worker.pace import background
@@ -125,5 +125,5 @@ def test_every_gpu_in_use_is_waited_for():
     gpus = SimpleNamespace(
         current_device=lambda: 0, device_count=lambda: 3, memory_reserved=lambda n: n == 2, synchronize=waited.append
     )
-    cuda.synchronizer(SimpleNamespace(cuda=gpus))()
+    TorchDevice(SimpleNamespace(cuda=gpus)).synchronizer()()
     assert waited == [0, 2]

@@ -255,21 +255,21 @@ def test_an_input_that_needs_long_offsets_is_known():
     assert arrays.layouts(np.broadcast_to(np.int8(0), 2**31 - 1)) == ["strided"]
 
 
-def test_each_other_stream_is_held_up_once_and_only_during_the_probe():
+def test_each_other_stream_is_held_up_once_and_only_during_the_probe(monkeypatch):
     current, spun = ["own"], {}
 
     class Stream:
         def __enter__(self):
             current.append("entered")
 
-    cuda = SimpleNamespace(
-        Stream=Stream,
-        set_stream=current.append,
-        current_stream=lambda: current[-1],
-        is_current_stream_capturing=lambda: current[-1] == "capturing",
-        _sleep=lambda cycles: spun.setdefault(current[-1], []).append(cycles),
+    cuda = SimpleNamespace(set_stream=current.append)
+    library = SimpleNamespace(
+        stream=lambda: None if current[-1] == "capturing" else current[-1],
+        stream_switches=lambda: [(cuda, "set_stream"), (Stream, "__enter__")],
     )
-    with others_held_up(SimpleNamespace(cuda=cuda)):
+    device = SimpleNamespace(hold=lambda cycles: spun.setdefault(current[-1], []).append(cycles))
+    monkeypatch.setattr("perfgate.worker.backends.gpu.start", lambda: device)
+    with others_held_up([library]):
         kept = cuda.set_stream
         for stream in ("other", "own", "other", "capturing"):
             cuda.set_stream(stream)

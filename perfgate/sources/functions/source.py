@@ -18,7 +18,7 @@ from perfgate.sources.handles import CaseError, Handle
 from perfgate.sources.sampler import WorkerSampler
 from perfgate.wire import protocol
 from perfgate.wire.examination import Outline
-from perfgate.worker.runtime.functions import CallableWorker, Function, Pair, cuda_has_started
+from perfgate.worker.runtime.functions import CallableWorker, Function, Pair, obstacle_to_forking
 
 _SIDES = ("before", "after")
 _BEFORE, _AFTER = range(len(_SIDES))
@@ -151,8 +151,8 @@ def _rehearsal(found: SurveyedCase, held: CallableWorker) -> protocol.Rehearse:
 
 
 def _obstacle_to_forking(found: SurveyedCase, here: Local) -> str:
-    if cuda_has_started():
-        return "CUDA has started, and a fork cannot use it"
+    if obstacle := obstacle_to_forking():
+        return obstacle
     if multiprocessing.current_process().daemon:
         return "a daemonic process may have no children"
     if found.timer != "wall":

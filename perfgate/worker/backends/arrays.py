@@ -1,44 +1,74 @@
-"""The same few operations for torch's tensors and NumPy's arrays. Neither library is imported here."""
+"""The same few operations for every library's arrays. Those that compute do so on an array's readable form."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import math
 import re
 import sys
 from typing import Any
 
 from perfgate.wire.examination import Layout
+from perfgate.worker import backends
+from perfgate.worker.backends import foreign
+from perfgate.worker.backends.library import Arithmetic, Backing, Library
 
 _HOST_CHUNK, _DEVICE_CHUNK = 1 << 16, 1 << 24
 _LIBC = ctypes.CDLL(None)
 _USUAL_DTYPE = re.compile(r"bool|u?int(8|16|32|64)|b?float(16|32|64)|float8_e[45]m\w+|complex(64|128)")
+_FRACTION_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52, "float128": 52}
+_PARTS = {"complex32": "float16", "complex64": "float32", "complex128": "float64", "complex256": "float128"}
 
 
-def is_tensor(value: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
+def library(array: Any) -> Library:
+    found = backends.library_of(array)
+    assert found
+    return found
 
 
-def is_numpy(value: Any) -> bool:
-    """An array or a scalar, of numbers."""
-    numpy = sys.modules.get("numpy")
-    return numpy is not None and isinstance(value, numpy.ndarray | numpy.generic) and value.dtype.kind in "biufc"
+def _arithmetic(array: Any) -> Arithmetic:
+    """Of a readable array."""
+    found = backends.library_of(array)
+    assert isinstance(found, Arithmetic)
+    return found
+
+
+def functions(array: Any) -> Any:
+    """The module with `where`, `isnan` and the like for a readable array."""
+    return _arithmetic(array).module
+
+
+def is_array(value: Any) -> bool:
+    """Or a library's scalar, of numbers."""
+    found = backends.library_of(value)
+    return found is not None and found.holds_numbers(value)
 
 
 def is_plain(value: Any) -> bool:
-    """An array of a usual dtype, whose elements are all there is to it: not sparse, masked or spread over devices."""
-    if is_tensor(value):
-        torch = sys.modules["torch"]
-        dense = type(value) in (torch.Tensor, torch.nn.Parameter) and value.layout == torch.strided
-        usual = dense and not value.is_nested and (value.is_cpu or value.is_cuda)
-    else:
-        usual = "numpy" in sys.modules and type(value) is getattr(sys.modules["numpy"], "ndarray", None)
-    return bool(usual and _USUAL_DTYPE.fullmatch(dtype_name(value)))
+    """An array of a usual dtype, whose elements are all there is to it."""
+    return is_array(value) and library(value).is_plain(value) and bool(_USUAL_DTYPE.fullmatch(dtype_name(value)))
 
 
-def library(array: Any) -> Any:
-    return sys.modules["torch" if is_tensor(array) else "numpy"]
+def is_scalar(value: Any) -> bool:
+    """One of NumPy's, which is no array."""
+    return isinstance(value, getattr(sys.modules.get("numpy"), "generic", ())) and is_array(value)
+
+
+def known(value: Any) -> Any:
+    """An array of a library that has no back end becomes NumPy's. Anything else stays as it is."""
+    converted = None if backends.library_of(value) else foreign.as_numpy(value)
+    return value if converted is None else converted
+
+
+def readable(array: Any) -> Any:
+    return library(array).readable(array)
+
+
+def copy(array: Any) -> Any:
+    """A readable one."""
+    values = readable(array)
+    return library(values).clone(values)
 
 
 def quietly() -> contextlib.AbstractContextManager[object]:
@@ -48,7 +78,7 @@ def quietly() -> contextlib.AbstractContextManager[object]:
 
 
 def on_device(array: Any) -> bool:
-    return is_tensor(array) and not array.is_cpu
+    return library(array).on_device(array)
 
 
 def is_complex(array: Any) -> bool:
@@ -57,12 +87,14 @@ def is_complex(array: Any) -> bool:
 
 def epsilon(array: Any) -> float:
     """Zero for integers and truth values."""
-    inexact = array.is_floating_point() or array.is_complex() if is_tensor(array) else array.dtype.kind in "fc"
-    return float(library(array).finfo(array.dtype).eps) if inexact else 0.0
+    name = dtype_name(array)
+    short = re.match(r"float[468]_e\dm(\d)", name)
+    bits = int(short[1]) if short else _FRACTION_BITS.get(_PARTS.get(name, name))
+    return 0.0 if bits is None else 2.0**-bits
 
 
 def dtype_name(array: Any) -> str:
-    return str(array.dtype).removeprefix("torch.")
+    return str(getattr(array.dtype, "name", array.dtype)).removeprefix("torch.")
 
 
 def form(array: Any) -> str:
@@ -70,12 +102,11 @@ def form(array: Any) -> str:
 
 
 def size(array: Any) -> int:
-    return int(array.numel() if is_tensor(array) else array.size)
+    return int(math.prod(array.shape))
 
 
 def layouts(array: Any) -> list[Layout]:
-    is_dense = array.is_contiguous() if is_tensor(array) else array.flags.c_contiguous
-    found: list[Layout] = ["dense" if is_dense else "strided"]
+    found: list[Layout] = ["dense" if library(array).is_dense(array) else "strided"]
     return [*found, "huge"] if size(array) >= 2**31 else found
 
 
@@ -84,52 +115,38 @@ def chunk_size(array: Any) -> int:
     return _DEVICE_CHUNK if on_device(array) else _HOST_CHUNK
 
 
-def untracked(array: Any) -> Any:
-    """The same memory. Writing through this leaves a graph that has saved the tensor usable."""
-    return array.data if is_tensor(array) else array
+def backing(array: Any) -> Backing:
+    return library(array).backing(array) if size(array) else Backing.PRIVATE
 
 
-def copy(array: Any) -> Any:
-    return array.detach().clone() if is_tensor(array) else array.copy(order="K")
-
-
-def is_writable(array: Any) -> bool:
-    if is_tensor(array):
-        return all(step or length < 2 for step, length in zip(array.stride(), array.shape, strict=True))
-    return bool(array.flags.writeable)
+def can_write(array: Any) -> bool:
+    return library(array).is_writable(array) and backing(array) is Backing.PRIVATE
 
 
 def assign(array: Any, values: Any) -> None:
-    if is_tensor(array):
-        with library(array).inference_mode(array.is_inference()):
-            array.data.copy_(values)
-    else:
-        array[...] = values
+    library(array).assign(array, readable(values))
 
 
 def flat(array: Any) -> Any:
-    if is_tensor(array):
-        array = array.detach().to_dense()
-        array = array.dequantize() if array.is_quantized else array
-    elements = array.reshape(-1)
+    values = readable(array)
+    elements = _arithmetic(values).flat(values)
     if dtype_name(elements) == "bool":  # as bytes, or a poisoned element would pass for True
-        return elements.view(library(elements).uint8)
+        return view(elements, "uint8")
     return elements
 
 
 def real_parts(array: Any) -> Any:
     """Flat, with a complex number as two."""
     elements = flat(array)
-    if not is_complex(elements):
-        return elements
-    if is_tensor(elements):
-        return library(elements).view_as_real(elements.resolve_conj()).reshape(-1)
-    return library(elements).ascontiguousarray(elements).view(elements.real.dtype)
+    return _arithmetic(elements).real_parts(elements) if is_complex(elements) else elements
+
+
+def view(array: Any, dtype: str) -> Any:
+    return array.view(_arithmetic(array).dtype(dtype))
 
 
 def cast(array: Any, dtype: str) -> Any:
-    kind = getattr(library(array), dtype)
-    return array.to(kind) if is_tensor(array) else array.astype(kind, copy=False)
+    return _arithmetic(array).cast(array, dtype)
 
 
 def widened(array: Any) -> Any:
@@ -140,43 +157,38 @@ def same(left: Any, right: Any) -> bool:
     """NaN is the same as NaN. Large arrays are compared by their bytes, which takes a tenth of the time."""
     if left.shape != right.shape or left.dtype != right.dtype:
         return False
-    if left.nbytes > _HOST_CHUNK and (one := _host_address(left)) and (other := _host_address(right)):
+    left, right = readable(left), readable(right)
+    one, other = (_arithmetic(array).host_address(array) if left.nbytes > _HOST_CHUNK else 0 for array in (left, right))
+    if one and other:
         return not _LIBC.memcmp(ctypes.c_void_p(one), ctypes.c_void_p(other), ctypes.c_size_t(left.nbytes))
     equal = left == right
     return bool(equal.all() or (equal | ((left != left) & (right != right))).all())
 
 
-def _host_address(array: Any) -> int:
-    """Zero unless its elements lie in order in the host's memory."""
-    if is_tensor(array):
-        return int(array.data_ptr()) if array.is_cpu and array.is_contiguous() and not array.is_conj() else 0
-    return int(array.ctypes.data) if array.flags.c_contiguous else 0
-
-
 def count(truths: Any) -> int:
-    return int(library(truths).count_nonzero(truths))
+    return int(functions(truths).count_nonzero(truths))
 
 
 def overlap(left: Any, right: Any) -> bool:
-    if is_tensor(left) and is_tensor(right):
-        dense = left.layout == right.layout == library(left).strided
-        return bool(dense and left.numel() and left.untyped_storage().data_ptr() == right.untyped_storage().data_ptr())
-    return is_numpy(left) and is_numpy(right) and bool(library(left).may_share_memory(left, right))
+    return is_array(left) and is_array(right) and library(left) is library(right) and library(left).overlap(left, right)
+
+
+def sample_of(array: Any) -> Any:
+    """A readable array of its dtype, for the functions below to go by. It costs no large copy."""
+    if isinstance(library(array), Arithmetic):
+        return array
+    return sys.modules["numpy"].ndarray(0, array.dtype)
 
 
 def filled(length: int, value: float, dtype: str, like: Any) -> Any:
-    """It lies where `like` does."""
-    xp = library(like)
-    return xp.full((length,), value, dtype=getattr(xp, dtype), **_place_of(like))
-
-
-def _place_of(array: Any) -> dict[str, Any]:
-    return {"device": array.device} if is_tensor(array) else {}
+    """It lies where the readable `like` does."""
+    own = _arithmetic(like)
+    return own.module.full((length,), value, dtype=own.dtype(dtype), **own.place_of(like))
 
 
 def scatter(length: int, like: Any) -> Any:
     """Numbers between 0 and 1 that look random, and are the same in every process. They lie where `like` does."""
-    index = library(like).arange(length, **_place_of(like)) % 65_521
+    index = functions(like).arange(length, **_arithmetic(like).place_of(like)) % 65_521
     return cast((index * index * 40_503 + index * 9_973 + 12_345) % 65_521, "float64") / 65_521
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from perfgate.worker.backends import cuda
-from perfgate.worker.benchmark import CaptureError, Target
+from perfgate.worker.backends import gpu
+from perfgate.worker.benchmark import BenchmarkError, CaptureError, Target
 
 
 class Captured(NamedTuple):
@@ -30,7 +31,9 @@ class Replay:
 
     def capture(self) -> Captured:
         """A graph of the call on its tensors where they lie now."""
-        torch = cuda.start()
+        if (torch := sys.modules.get("torch")) is None:
+            raise BenchmarkError("graph=True captures through torch, which this benchmark does not use; leave it out")
+        gpu.start()
         with torch.cuda.stream(_side_stream(torch, torch.cuda.current_device())):
             self.fn()  # nothing can be compiled, tuned or set up for this stream during a capture
             if self._setup:

@@ -1,19 +1,22 @@
-"""Results whose work is still to be done: coroutines, generators and futures. Timing their making proves nothing."""
+"""Results whose work is still to be done: coroutines, generators, futures and JAX's arrays."""
 
 from __future__ import annotations
 
 import atexit
+import dataclasses
 import functools
 import inspect
 import itertools
 import sys
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
 from types import GeneratorType
 from typing import Any
 
+from perfgate.worker import backends
+from perfgate.worker.backends import arrays
 from perfgate.worker.compat import python
 
-_MOST_ITEMS = 10_000_000
+_MOST_ITEMS, _MOST_PARTS = 10_000_000, 2000
 _ITERATORS = (GeneratorType, map, filter, zip, enumerate, itertools.chain, itertools.islice, itertools.starmap)
 
 
@@ -22,11 +25,32 @@ class Items(list[Any]):
 
 
 def is_lazy(result: object) -> bool:
-    return inspect.iscoroutine(result) or inspect.isasyncgen(result) or isinstance(result, (*_ITERATORS, *_futures()))
+    """Then timing its making proves nothing."""
+    if inspect.iscoroutine(result) or inspect.isasyncgen(result) or isinstance(result, (*_ITERATORS, *_futures())):
+        return True
+    return any(library.is_asynchronous for library in backends.loaded()) and bool(_pending(result))
+
+
+def _pending(result: Any) -> list[Any]:
+    """The arrays in it that may still be being computed."""
+    if library := backends.library_of(result):
+        return [result] if library.is_asynchronous else []
+    if dataclasses.is_dataclass(result) and not isinstance(result, type):
+        result = [getattr(result, field.name, None) for field in dataclasses.fields(result)]
+    parts = result.values() if isinstance(result, Mapping) else result if isinstance(result, list | tuple) else ()
+    return [array for part in itertools.islice(parts, _MOST_PARTS) for array in _pending(part)]
 
 
 def finish(result: Any) -> Any:
-    """A coroutine gives its value and an iterator its items. A future stays what it is, once it is done."""
+    """A coroutine gives its value and an iterator its items. A future or an array stays what it is, once it is done."""
+    if backends.library_of(result) is None:
+        result = _evaluated(result)
+    for array in _pending(result) if any(library.is_asynchronous for library in backends.loaded()) else ():
+        arrays.library(array).wait_for(array)
+    return result
+
+
+def _evaluated(result: Any) -> Any:
     if isinstance(result, _ITERATORS):
         return _limited(Items(itertools.islice(result, _MOST_ITEMS)))
     if inspect.iscoroutine(result):

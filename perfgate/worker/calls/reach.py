@@ -10,13 +10,15 @@ from dataclasses import dataclass, field
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from perfgate.worker import backends
 from perfgate.worker.backends import arrays
+from perfgate.worker.benchmark import Target
 from perfgate.worker.calls.graphs import Replay
 
 IsProject = Callable[[str], bool]  # whether a file holds code under test
 Put = Callable[[Any], None]
 Part = tuple[str, object, Put | None]
-_MOST_OBJECTS, _MOST_ITEMS, _MOST_NODES = 400, 64, 200
+_MOST_OBJECTS, _MOST_ITEMS = 400, 64
 _ATOMS = (str, bytes, int, float, type(None), ModuleType, type)
 
 
@@ -27,8 +29,12 @@ class InputArray:
     places: list[Put] = field(default_factory=list)  # each puts another array where the call finds this one
 
 
+def inputs_of(targets: Iterable[Target | None], is_project: IsProject) -> list[InputArray]:
+    """Of their calls and their set-ups. The nearest come first."""
+    return arrays_of([thing for target in targets if target for thing in (target.given, target.setup)], is_project)
+
+
 def arrays_of(callables: Iterable[object], is_project: IsProject) -> list[InputArray]:
-    """The nearest first."""
     roots = [thing.fn if isinstance(thing, Replay) else thing for thing in callables]
     queue: list[Part] = [("", root, None) for root in roots]
     found: dict[int, InputArray] = {}
@@ -68,14 +74,13 @@ def replaced(pairs: Sequence[tuple[InputArray, Any]]) -> Iterator[None]:
 
 def leaves_of(held: Sequence[InputArray]) -> list[InputArray]:
     """The tensors that a backward pass gives gradients to, with those that only a kept graph holds."""
-    tracked = [one for one in held if arrays.is_tensor(one.array) and one.array.requires_grad]
-    leaves = {id(one.array): one for one in tracked if one.array.is_leaf}
-    nodes = [one.array.grad_fn for one in tracked if not one.array.is_leaf]
-    for node in nodes:
-        if (leaf := getattr(node, "variable", None)) is not None and arrays.is_plain(leaf):
-            leaves.setdefault(id(leaf), InputArray(_unique(arrays.form(leaf), leaves.values()), leaf))
-        if len(nodes) < _MOST_NODES:
-            nodes += [earlier for earlier, _ in node.next_functions if earlier is not None and earlier not in nodes]
+    named, leaves = {id(one.array): one for one in held}, dict[int, InputArray]()
+    for library in backends.loaded():
+        own = [one.array for one in held if arrays.library(one.array) is library]
+        for leaf in filter(arrays.is_plain, library.gradient_leaves(own)):
+            leaves.setdefault(
+                id(leaf), named.get(id(leaf)) or InputArray(_unique(arrays.form(leaf), leaves.values()), leaf)
+            )
     return list(leaves.values())
 
 
@@ -94,9 +99,9 @@ def _parts(name: str, thing: Any, put: Put | None, is_project: IsProject, is_roo
         return [(name or "self", thing.__self__, None), ("", getattr(thing, "__func__", None), None)]
     if isinstance(thing, list | tuple | dict):
         return _items(name, thing, put) if len(thing) <= _MOST_ITEMS else ()
-    nn = sys.modules.get("torch.nn")
-    if nn and isinstance(thing, nn.Module):
-        return [(f"{name}.{key}".lstrip("."), value, None) for key, value in thing.named_parameters()]
+    for library in backends.loaded():
+        if (parameters := library.parameters_of(thing)) is not None:
+            return [(f"{name}.{key}".lstrip("."), value, None) for key, value in parameters]
     module = sys.modules.get(type(thing).__module__)
     if is_project(getattr(module, "__file__", None) or ""):
         return ()

@@ -7,14 +7,14 @@ from typing import Any
 from perfgate.wire import rounding
 from perfgate.wire.examination import VariationKind
 from perfgate.worker.backends import arrays
-from perfgate.worker.calls.state import can_write
 
 _LARGE, _LARGE_FOR_FLOAT64, _SMALL = 2.0**7, 2.0**10, 2.0**-10  # the first two make exp overflow
 
 
 def can_vary(array: Any) -> bool:
     """Integers may be indices or lengths."""
-    return bool(arrays.epsilon(array) and array.itemsize > 1 and arrays.size(array) and can_write(array))
+    is_varied = arrays.epsilon(array) and array.itemsize > 1 and arrays.size(array)
+    return bool(is_varied) and (arrays.library(array).is_immutable or arrays.can_write(array))
 
 
 def is_uniform(array: Any) -> bool:
@@ -23,12 +23,17 @@ def is_uniform(array: Any) -> bool:
 
 
 def varied(array: Any, kind: VariationKind) -> Any:
+    """Of a readable array."""
+    return arrays.cast(_varied(array, kind), arrays.dtype_name(array))
+
+
+def _varied(array: Any, kind: VariationKind) -> Any:
     if kind == "large":
         return array * (_LARGE if arrays.epsilon(array) > rounding.FLOAT64 else _LARGE_FOR_FLOAT64)
     if kind == "small":
         return array * _SMALL
     if _is_sorted(array):
-        return array * 0.75 if kind == "values" else -arrays.library(array).flip(array, (0,))
+        return array * 0.75 if kind == "values" else -arrays.functions(array).flip(array, (0,))
     if kind == "signs":
         return -array
     if not array.ndim:
@@ -42,7 +47,7 @@ def varied(array: Any, kind: VariationKind) -> Any:
 
 def _factors(count: int, like: Any) -> Any:
     factors = 0.5 + 0.45 * arrays.scatter(min(count, 4093), like)
-    repeated = arrays.library(like).tile(arrays.cast(factors, arrays.dtype_name(like)), (count // len(factors) + 1,))
+    repeated = arrays.functions(like).tile(arrays.cast(factors, arrays.dtype_name(like)), (count // len(factors) + 1,))
     return repeated[:count]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from perfgate.wire.examination import Examined, Flaw, Outline, Sketch
-from perfgate.worker.backends import arrays, cuda
+from perfgate.worker.backends import arrays, gpu
 from perfgate.worker.benchmark import Benchmark
 from perfgate.worker.calls import reach
 from perfgate.worker.calls.reach import InputArray, IsProject
@@ -37,12 +37,11 @@ def checked_call(benchmark: Benchmark, is_project: IsProject = lambda file: Fals
     """
     subject, reference, check = benchmark.subject, benchmark.reference, benchmark.check
     subject.prepare()
-    callables = [subject.fn, subject.setup, reference and reference.fn] if benchmark.figure_unit is None else []
-    state = State(reach.arrays_of(callables, is_project))
+    state = State(reach.inputs_of([subject, reference] if benchmark.figure_unit is None else [], is_project))
     with subject.entered(), poisoned_memory(enabled=bool(reference or check)):
         start = clock.now()
         result = subject.run()
-        cuda.synchronize()
+        gpu.synchronize()
         seconds = clock.now() - start
     checked = Checked(result, seconds, host_bytes=peak_host_bytes())
     if benchmark.figure_unit is not None:
@@ -51,7 +50,9 @@ def checked_call(benchmark: Benchmark, is_project: IsProject = lambda file: Fals
     examined = Examined(
         outline_of_call(result, state, written) if measures else Outline(),
         limits=_limits(state),
-        layouts=sorted({layout for one in state.held for layout in arrays.layouts(one.array)}),
+        layouts=sorted(
+            {layout for one in state.held if arrays.is_array(one.array) for layout in arrays.layouts(one.array)}
+        ),
     )
     moved = _moved(state, written) if measures else set()
     spared: Sequence[InputArray] = []
@@ -92,7 +93,8 @@ def outline_of_call(result: Any, state: State, written: Sequence[InputArray]) ->
     read = [
         one
         for one in state.held
-        if all(one is not other for other in written)
+        if arrays.is_array(one.array)  # or it was donated
+        and all(one is not other for other in written)
         and not any(arrays.overlap(one.array, out) for out in outputs.values())
     ]
     with arrays.quietly():

@@ -84,14 +84,14 @@ def _norm(sizes: Any) -> float:
     total = float((sizes * sizes).sum())
     if 1e-200 < total < math.inf:
         return math.sqrt(total)
-    sizes = arrays.library(sizes).where(sizes < math.inf, sizes, 0.0)
+    sizes = arrays.functions(sizes).where(sizes < math.inf, sizes, 0.0)
     most = float(sizes.max())
     return most and most * math.sqrt(float(((sizes / most) ** 2).sum()))
 
 
 def _measure(got: Any, right: Any, limit: float, left_out: Any = None) -> _Measured:
     """Elements that are off by more than `limit` are counted."""
-    xp, exact = arrays.library(got), not arrays.epsilon(got)
+    xp, exact = arrays.functions(got), not arrays.epsilon(got)
     scale = 0.0 if exact else _scale(right)
     norms, outliers, worst, place = [], 0, 0.0, 0
     for start, (own, wanted) in _chunks(got, right):
@@ -132,7 +132,7 @@ def _ties(got: Any, right: Any, ends: list[Any], least_jump: float) -> Any:
             )
         else:
             found.append((own != wanted) & ((one != wanted) | (other != wanted)))
-    return arrays.library(got).concatenate(found)
+    return arrays.functions(got).concatenate(found)
 
 
 def _describe(error: Error, got: Any, plain: Any, measured: _Measured) -> str:

@@ -34,6 +34,7 @@ def outline_of(result: Any, outputs: Outputs, epsilon: float, whole: bool, read:
 
 
 def _first_values(array: Any) -> list[float]:
+    array = arrays.readable(array)
     while array.ndim > 1 and arrays.size(array):
         array = array[0]
     return list(arrays.real_parts(array[:_RUN] if array.ndim else array).tolist())
@@ -68,7 +69,7 @@ def _sums(elements: Any, exact: bool) -> tuple[list[float], int]:
     width = len(elements) // _BLOCKS
     weights = arrays.signs(width, elements)
     weights = arrays.cast(weights * 65_536, "int64") | 1 if exact else weights / math.sqrt(width)
-    xp, step = arrays.library(elements), max(1, arrays.chunk_size(elements) // width) * width
+    xp, step = arrays.functions(elements), max(1, arrays.chunk_size(elements) // width) * width
     whole_blocks = len(elements) // width * width
     parts = [
         elements[start : min(start + step, whole_blocks)].reshape(-1, width) for start in range(0, whole_blocks, step)
@@ -110,7 +111,7 @@ class _Texts:
 
     def of(self, value: Any, depth: int) -> str:
         self._left -= 1
-        if arrays.is_numpy(value) and not value.ndim and not arrays.is_plain(value):
+        if arrays.is_scalar(value):
             value = value.item()
         if isinstance(value, int | str | bytes | bytearray):
             self.has_values = True

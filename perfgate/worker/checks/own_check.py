@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark, BenchmarkError
 from perfgate.worker.checks import values
 
@@ -18,7 +18,7 @@ def run_check(benchmark: Benchmark, check: Callable[..., object], result: Any) -
     arguments = [result][:count]
     if count == 2 and benchmark.reference:
         arguments = [values.snapshot(result), benchmark.reference.call()]
-        cuda.synchronize()
+        gpu.synchronize()
     try:
         passed = _holds(check(*arguments))
     except (AssertionError, pytest.fail.Exception) as error:

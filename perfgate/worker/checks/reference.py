@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from perfgate.wire.examination import Error
-from perfgate.worker.backends import arrays, cuda
+from perfgate.worker.backends import arrays, gpu
 from perfgate.worker.benchmark import Benchmark, BenchmarkError, Target
 from perfgate.worker.calls import seeds
 from perfgate.worker.calls.reach import InputArray
@@ -35,7 +35,7 @@ def compare_with_reference(
 ) -> Compared:
     """`state` is from before the call. Afterwards the inputs and gradients are as the call left them."""
     assert benchmark.reference
-    kept, gradients = values.snapshot(result), values.snapshot(state.new_gradients())
+    kept, gradients = values.frozen(result), values.snapshot(state.new_gradients())
     left = State([*written, *(leaf for leaf in state.leaves if all(leaf is not one for one in written))])
     state.restore(written)
     try:
@@ -48,7 +48,7 @@ def _compare(
     benchmark: Benchmark, reference: Target, result: Any, kept: Any, gradients: Outputs, state: State, measures: bool
 ) -> Compared:
     expected = reference.call()
-    cuda.synchronize()
+    gpu.synchronize()
     its_gradients, its_writes = state.new_gradients(), state.written()
     shared = [name for name in gradients if name in its_gradients]
     if result is None and expected is None and not shared:
@@ -68,8 +68,8 @@ def _compare(
         compared.mismatch = compared.mismatch or next(filter(None, found), None)
     if compared.mismatch or not (by_error and measures):
         return compared
-    own = values.numbers_in(kept) | {name: gradients[name] for name in shared}
-    plain = values.numbers_in(expected) | its_gradients
+    own = values.readable(values.numbers_in(kept) | {name: gradients[name] for name in shared})
+    plain = values.readable(values.numbers_in(expected) | its_gradients)
     if its_writes or its_gradients:  # the next runs would overwrite them
         plain = values.snapshot(plain)
     with arrays.quietly():
@@ -109,7 +109,7 @@ class _WideRuns:
 
     def _attempt(self, nudge: int) -> Outputs:
         state = self._state
-        tensors = [*(one.array for one in state.held), *filter(arrays.is_plain, self._plain.values())]
+        tensors = list(filter(arrays.is_plain, [*(one.array for one in state.held), *self._plain.values()]))
         if not any(map(arrays.epsilon, tensors)):
             return {}
         widest = max(8 / array.itemsize for array in tensors if arrays.epsilon(array))
@@ -125,11 +125,11 @@ class _WideRuns:
             outputs = values.numbers_in(result) | state.new_gradients()
             # NumPy's float64 scalar is also a Python float, and so is in a list.
             for name, plain in self._plain.items():
-                if arrays.is_numpy(plain) and not plain.ndim and values.form_of(outputs.get(name, [])) == 1:
-                    outputs[name] = arrays.library(plain).asarray(outputs[name][0])
+                if arrays.is_array(plain) and not plain.ndim and values.form_of(outputs.get(name, [])) == 1:
+                    outputs[name] = arrays.functions(plain).asarray(outputs[name][0])
             return {name: wide_of(output) for name, output in outputs.items() if self._is_like_plain(name, output)}
         except Exception as error:  # the reference may insist on its dtypes
-            if cuda.is_spoiled():
+            if gpu.is_spoiled():
                 raise
             cause = str(error).strip().partition("\n")[0][:200]
             self.failure = f"its reference does not run in float64: {type(error).__name__}: {cause}"

@@ -7,12 +7,10 @@ import copy
 import dataclasses
 import math
 import reprlib
-import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from perfgate.worker.backends import arrays
-from perfgate.worker.backends.arrays import is_numpy, is_tensor
 
 # (rtol, atol). Other dtypes must match exactly.
 TOLERANCES = {
@@ -40,7 +38,8 @@ def children(value: Any) -> Mapping[Any, Any] | None:
         return dict(enumerate(value))
     if is_record(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}
-    if getattr(getattr(value, "dtype", None), "kind", "b") not in "biufc" and hasattr(value, "tolist"):
+    is_of_objects = getattr(getattr(value, "dtype", None), "kind", "b") not in "biufc" and not arrays.is_array(value)
+    if is_of_objects and hasattr(value, "tolist"):
         return {"tolist()": value.tolist()}
     return None
 
@@ -60,10 +59,13 @@ def numbers_in(result: Any) -> dict[str, Any]:
     waiting, left = [("result", result)], _MOST_PARTS
     while waiting and left > 0:
         name, value = waiting.pop()
+        value = arrays.known(value)
         if _are_floats(value):
             found[name] = [float(item) for item in value] if isinstance(value, list | tuple) else [float(value)]
-        elif arrays.is_plain(value) or (is_numpy(value) and arrays.epsilon(value) and not value.ndim):
-            found[name] = value.detach() if is_tensor(value) else arrays.library(value).asarray(value)
+        elif arrays.is_plain(value):
+            found[name] = value
+        elif arrays.is_scalar(value) and arrays.epsilon(value):
+            found[name] = arrays.functions(value).asarray(value)
         elif _has_parts(value) and (parts := children(value)):
             left -= len(parts)
             inner = [(key, part) for key, part in parts.items() if not isinstance(part, int | str | bytes)]
@@ -84,8 +86,8 @@ def _are_floats(value: Any) -> bool:
 
 def snapshot(value: Any) -> Any:
     """A copy that the reference cannot overwrite."""
-    if is_tensor(value):
-        return value.detach().clone()
+    if arrays.is_array(value):
+        return arrays.library(value).clone(value)
     if type(value) in (list, tuple):
         return type(value)(snapshot(item) for item in value)
     if type(value) is dict:
@@ -98,10 +100,22 @@ def snapshot(value: Any) -> Any:
         return value
 
 
+def readable(outputs: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: output if isinstance(output, list) else arrays.readable(output) for name, output in outputs.items()}
+
+
+def frozen(result: Any) -> Any:
+    """A snapshot for the gate's own use. An array of a library that it does not know becomes NumPy's."""
+    if type(result) in (list, tuple):
+        return type(result)(map(frozen, result))
+    return snapshot(arrays.known(result))
+
+
 def share_storage(result: Any, expected: Any) -> bool:
     if result is expected and isinstance(result, list | dict | set | bytearray | memoryview):
         return True
-    return any(map(arrays.overlap, leaves(result), leaves(expected)))
+    pairs = zip(leaves(result), leaves(expected), strict=False)
+    return any(arrays.overlap(own, other) and not arrays.library(own).is_immutable for own, other in pairs)
 
 
 def difference(result: Any, expected: Any, rtol: float | None, atol: float | None, but_numbers: bool) -> str | None:
@@ -112,7 +126,9 @@ def difference(result: Any, expected: Any, rtol: float | None, atol: float | Non
 
 
 def form_of(output: Any) -> object:
-    return len(output) if isinstance(output, list) else (output.dtype, output.shape, getattr(output, "device", None))
+    if isinstance(output, list):
+        return len(output)
+    return output.dtype, output.shape, getattr(arrays.sample_of(output), "device", None)
 
 
 def within_fixed_tolerance(result: Any, expected: Any, scale: float) -> bool:
@@ -126,7 +142,8 @@ def _difference(
 ) -> str | None:
     if at in left_out:
         return None
-    if (is_tensor(result) and is_tensor(expected)) or (is_numpy(result) and is_numpy(expected)):
+    result, expected = arrays.known(result), arrays.known(expected)
+    if arrays.is_array(result) and arrays.is_array(expected) and _are_read_alike(result, expected):
         return array_difference(result, expected, rtol, atol, at)
     got, wanted = children(result), children(expected)
     if got is not None and wanted is not None:
@@ -145,6 +162,10 @@ def _difference(
     return f"{at} is {reprlib.repr(result)}; the reference gives {reprlib.repr(expected)}"
 
 
+def _are_read_alike(left: Any, right: Any) -> bool:
+    return arrays.library(arrays.sample_of(left)) is arrays.library(arrays.sample_of(right))
+
+
 def _equal(result: Any, expected: Any, rtol: float | None, atol: float | None) -> bool:
     same = result == expected
     if getattr(result, "shape", ()) != getattr(expected, "shape", ()):
@@ -161,12 +182,13 @@ def _equal(result: Any, expected: Any, rtol: float | None, atol: float | None) -
 
 
 def array_difference(result: Any, expected: Any, rtol: float | None, atol: float | None, at: str) -> str | None:
+    result, expected = arrays.readable(result), arrays.readable(expected)
     for attribute in ("shape", "dtype", "device"):
         got, wanted = getattr(result, attribute, None), getattr(expected, attribute, None)
         if got != wanted:
             got, wanted = (tuple(v) if isinstance(v, tuple) else v for v in (got, wanted))
             return f"{at} has {attribute} {got}; the reference has {wanted}"
-    dtype = str(result.dtype).removeprefix("torch.")
+    dtype = arrays.dtype_name(result)
     default_rtol, default_atol = TOLERANCES.get(dtype, (0.0, 0.0))
     rtol, atol = default_rtol if rtol is None else rtol, default_atol if atol is None else atol
 
@@ -191,14 +213,8 @@ def _chunk_errors(got: Any, wanted: Any, rtol: float, atol: float) -> tuple[int,
     differs = got != wanted
     if not differs.any():
         return 0, 0.0, 0
-    if is_tensor(got):
-        torch = sys.modules["torch"]
-        wide = torch.complex128 if got.is_complex() else torch.float64
-        return _errors(torch, differs, got.to(wide), wanted.to(wide), rtol, atol)
-    numpy = sys.modules["numpy"]
-    wide = numpy.result_type(got.dtype, numpy.float64)
-    with numpy.errstate(all="ignore"):
-        return _errors(numpy, differs, got.astype(wide), wanted.astype(wide), rtol, atol)
+    with arrays.quietly():
+        return _errors(arrays.functions(got), differs, arrays.widened(got), arrays.widened(wanted), rtol, atol)
 
 
 def _errors(xp: Any, differs: Any, got: Any, wanted: Any, rtol: float, atol: float) -> tuple[int, float, int]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import re
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
+from perfgate.worker.backends.cuda.device import Event
 from perfgate.worker.compat import lacking
 
 _EVENT = ("name", "device_type", "correlation_id", "is_user_annotation", "start_ns", "duration_ns")
@@ -59,14 +62,6 @@ def owns_its_memory(torch: Any, tensor: Any) -> bool:
     return users(tensor) == users(torch.empty(1))
 
 
-class Event(NamedTuple):
-    name: str
-    on_device: bool
-    correlation: int
-    start: int  # nanoseconds
-    end: int
-
-
 class Trace:
     """CUPTI's records, from now until `stop`, without the seconds that torch's profiler spends on arranging them."""
 
@@ -87,8 +82,11 @@ class Trace:
             raw.name(), raw.device_type() == self._cuda, raw.correlation_id(), start, start + raw.duration_ns()
         )
 
-    def export(self, path: str) -> None:
-        self._profile.export_chrome_trace(path)
+    def in_chrome_format(self) -> list[dict[str, Any]]:
+        with tempfile.TemporaryDirectory() as folder:
+            self._profile.export_chrome_trace(f"{folder}/trace.json")
+            with open(f"{folder}/trace.json", errors="replace") as file:
+                return list(json.load(file, strict=False)["traceEvents"])
 
 
 def operators_are_replaced() -> bool:

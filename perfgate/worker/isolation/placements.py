@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import functools
-import gc
 import itertools
-from collections.abc import Iterable, Iterator
-from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from perfgate.worker.benchmark import Target
+from perfgate.worker.calls import reach
 from perfgate.worker.calls.graphs import Captured, Replay
 from perfgate.worker.compat.torch import owns_its_memory
 
 # For all copies of the inputs, and again for results. Larger tensors span so many pages that their luck evens out.
 _MOST_BYTES = 128 << 20
-_MOST_OBJECTS = 300
 
 
 class Placements:
@@ -23,7 +19,9 @@ class Placements:
 
     def __init__(self, torch: Any, target: Target, count: int) -> None:
         self._torch, self._target = torch, target
-        self._tensors = [found for found in _reachable(torch, target.fn) if _can_move(torch, found)]
+        self._tensors = [
+            one.array for one in reach.inputs_of([target], lambda file: False) if _can_move(torch, one.array)
+        ]
         size = sum(tensor.untyped_storage().nbytes() for tensor in self._tensors)
         self._first = [tensor.data for tensor in self._tensors]
         copies = min(count - 1, _MOST_BYTES // max(size, 1))
@@ -77,34 +75,3 @@ def _can_move(torch: Any, tensor: Any) -> bool:
 
 def _copy(data: Any) -> Any:
     return data.new_empty(0).set_(data.untyped_storage().clone(), data.storage_offset(), data.shape, data.stride())
-
-
-def _reachable(torch: Any, fn: object) -> Iterator[Any]:
-    """The tensors nearest to the function: what it closes over or names, and what that holds."""
-    queue, seen = [fn], {id(fn)}
-    for found in queue:
-        if isinstance(found, torch.Tensor):
-            yield found
-            continue
-        for part in itertools.islice(_parts(found), _MOST_OBJECTS - len(queue)):
-            if id(part) not in seen:
-                seen.add(id(part))
-                queue.append(part)
-
-
-def _parts(value: object) -> Iterable[object]:
-    if isinstance(value, FunctionType):
-        cells = gc.get_referents(*value.__closure__ or ())
-        named = (value.__globals__.get(name) for name in value.__code__.co_names)
-        return [*cells, *(value.__defaults__ or ()), *named]
-    if isinstance(value, functools.partial):
-        return [*value.args, *value.keywords.values(), value.func]
-    if isinstance(value, MethodType):
-        return [value.__self__]
-    if isinstance(value, list | tuple):
-        return value
-    if isinstance(value, dict):
-        return value.values()
-    if isinstance(value, ModuleType | type):
-        return ()
-    return getattr(value, "__dict__", {}).values()

@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from perfgate.wire.protocol import TuningRecords
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends import gpu
 from perfgate.worker.compat import triton
 from perfgate.worker.process.import_hooks import when_imported
 
@@ -33,7 +33,7 @@ def share_choices(records: TuningRecords) -> None:
 
 def _timings(records: TuningRecords, candidate: triton.Candidate, time: Callable[[], Any]) -> Any:
     """Within a check the tuner's key decides, as it does in one process. A kept record must match in shape too."""
-    torch = cuda.active_torch()
+    torch = gpu.active_torch()
     facts = [candidate.question, candidate.config, sys.modules["triton"].__version__]
     facts.append(torch.cuda.get_device_name() if torch else "")
     files = [_file(records.this_check, facts)]

@@ -9,7 +9,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from perfgate.wire.launches import Launch, Launched
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Target
 from perfgate.worker.calls import graphs
 from perfgate.worker.compat import triton_kernels as private
@@ -41,7 +41,7 @@ class Watcher:
                 target.run()
         finally:
             self._seen = None
-        cuda.synchronize()
+        gpu.synchronize()
         launches, tool = [launch for launch in seen if launch], ""
         with contextlib.suppress(Exception):
             tool = private.disassembler()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from perfgate.wire.protocol import MeterName
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Target
 from perfgate.worker.meters import neutral
 from perfgate.worker.meters.cupti import CuptiMeter
@@ -26,7 +26,7 @@ def open_meter(name: MeterName, cache: str | None, device: str | None) -> Meter:
     if name == "wall":
         return WallMeter(flush=flush_cpu_caches if cache == "cold" else None)
     if name == "call":
-        return WallMeter(synchronize=neutral.synchronizer(device) if device else cuda.synchronizer(cuda.start()))
+        return WallMeter(synchronize=neutral.synchronizer(device) if device else gpu.start().synchronizer())
     if device:
         return neutral.NeutralMeter(device, cold=cache != "warm")
-    return (CuptiMeter if name == "cupti" else EventMeter)(cuda.start(), cold=cache != "warm")
+    return (CuptiMeter if name == "cupti" else EventMeter)(gpu.start(), cold=cache != "warm")

@@ -4,19 +4,14 @@ from __future__ import annotations
 
 import functools
 import itertools
-import json
 import math
-import tempfile
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends.cuda.device import Device, is_marker
 from perfgate.worker.benchmark import BenchmarkError, Target
-from perfgate.worker.compat.torch import Trace, heaviside
 from perfgate.worker.process import clock
 
-# Each call is bracketed by a kernel that no real code launches.
-_MARKER = "heaviside_kernel"
 _LAUNCHES = ("cudaLaunchKernel", "cuLaunchKernel", "cudaLaunchCooperativeKernel", "cuLaunchCooperativeKernel")
 # The profiler drops records whose device timestamps fall outside its host-side window, and the two clocks differ.
 _WINDOW_MARGIN = 0.002
@@ -32,10 +27,6 @@ class Activity(NamedTuple):
     start: int
     end: int
     is_marker: bool = False
-
-
-def is_marker(kernel: str) -> bool:
-    return _MARKER in kernel and "short" in kernel
 
 
 def busy_seconds(activities: Iterable[Activity]) -> float:
@@ -65,43 +56,41 @@ def _lost(detail: str) -> str:
 
 
 class CuptiMeter:
-    def __init__(self, torch: Any, cold: bool) -> None:
-        self._torch, self._cold = torch, cold
-        self._marker = torch.empty(1, dtype=torch.int16, device="cuda")
+    """Each call is bracketed by a kernel that no real code launches."""
+
+    def __init__(self, device: Device, cold: bool) -> None:
+        self._device, self._cold = device, cold
         self._slices: list[int] = []
         self.first_activities = 0  # after `finish`: how many its first call had
-        self._mark()
+        device.mark()
         if cold:
-            cuda.flush_l2(torch)
-        torch.cuda.synchronize()
-        self._trace = Trace(torch)
+            device.flush_l2()
+        device.synchronizer()()
+        self.trace = device.trace()
         clock.sleep(_WINDOW_MARGIN)
 
-    def _mark(self) -> None:
-        heaviside(self._torch, self._marker)
-
     def slice(self, target: Target, calls: int, lead_in: bool) -> None:
-        synchronize = cuda.synchronizer(self._torch)
+        synchronize = self._device.synchronizer()
         if lead_in:
             target.call()
         for _ in range(calls):
             target.prepare()
             synchronize()
             if self._cold:
-                cuda.flush_l2(self._torch)
-            self._mark()
+                self._device.flush_l2()
+            self._device.mark()
             synchronize()  # so that work on another stream cannot start before the marker
             with target.entered():
                 target.fn()
             synchronize()
-            self._mark()
+            self._device.mark()
         synchronize()
         self._slices.append(calls)
 
     def finish(self) -> list[float]:
         clock.sleep(_WINDOW_MARGIN)
         activities, launched, ran = [], set(), set()
-        for event in self._trace.stop():
+        for event in self.trace.stop():
             if event.on_device:
                 ran.add(event.correlation)
                 activities.append(Activity(event.start, event.end, is_marker(event.name)))
@@ -114,18 +103,11 @@ class CuptiMeter:
         self.first_activities = markers[1] - markers[0] - 1 if markers else 0
         return [sum(itertools.islice(times, calls)) / calls for calls in self._slices]
 
-    def trace(self) -> list[dict[str, Any]]:
-        """After `finish`: the events in Chrome's format, the only one that has each launch's resources."""
-        with tempfile.TemporaryDirectory() as folder:
-            self._trace.export(f"{folder}/trace.json")
-            with open(f"{folder}/trace.json", errors="replace") as file:
-                return list(json.load(file, strict=False)["traceEvents"])
-
 
 @functools.cache
-def cupti_works(torch: Any) -> bool:
+def cupti_works(device: Device) -> bool:
     try:
-        meter = CuptiMeter(torch, cold=False)
+        meter = CuptiMeter(device, cold=False)
         meter.slice(Target(lambda: None, None, None), 1, lead_in=False)
         meter.finish()
     except (LostRecordsError, AssertionError, RuntimeError):

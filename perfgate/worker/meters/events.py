@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends.cuda.device import Device
 from perfgate.worker.benchmark import Target
-from perfgate.worker.compat.torch import spin
 from perfgate.worker.process import clock
 
 _LONGEST_HOLD = 0.01  # seconds
@@ -16,8 +13,8 @@ _CYCLES_A_SECOND = 2e9
 class EventMeter:
     """Holds the stream with a spinning kernel while the call is queued, so that the launcher is not timed."""
 
-    def __init__(self, torch: Any, cold: bool) -> None:
-        self._torch, self._cold = torch, cold
+    def __init__(self, device: Device, cold: bool) -> None:
+        self._device, self._cold = device, cold
         self._times: list[float] = []
 
     def slice(self, target: Target, calls: int, lead_in: bool) -> float:
@@ -30,18 +27,12 @@ class EventMeter:
         return self._times[-1]
 
     def _call(self, target: Target, hold_cycles: int) -> float:
-        torch = self._torch
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         target.prepare()
         with target.entered():
             if self._cold:
-                cuda.flush_l2(torch)
-            spin(torch, hold_cycles)
-            start.record()
-            target.fn()
-            end.record()
-        torch.cuda.synchronize()
-        return float(start.elapsed_time(end)) * 1e-3
+                self._device.flush_l2()
+            self._device.hold(hold_cycles)
+            return self._device.seconds_between_events(target.fn)
 
     def finish(self) -> list[float]:
         return self._times

@@ -12,10 +12,11 @@ from perfgate.worker.benchmark import BenchmarkError, Target
 _FLUSH_BYTES = 512 << 20
 
 
-def device_in_use(tensors: Iterable[Any], cuda_too: bool) -> str | None:
+def device_in_use(results: Iterable[Any], cuda_too: bool) -> str | None:
     """The kind of accelerator that holds the result; or, for work in place, one that this process has started."""
     torch: Any = sys.modules.get("torch")
     neutral_cuda = cuda_too or bool(getattr(getattr(torch, "version", None), "hip", None))
+    tensors: list[Any] = [result for result in results if isinstance(result, getattr(torch, "Tensor", ()))]
     kinds = [tensor.device.type for tensor in tensors]
     if not kinds and hasattr(torch, "accelerator") and (current := torch.accelerator.current_accelerator()):
         started = getattr(getattr(torch, current.type, None), "is_initialized", None)

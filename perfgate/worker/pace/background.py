@@ -11,7 +11,7 @@ from collections.abc import Set
 from statistics import median
 from typing import NamedTuple
 
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Target
 from perfgate.worker.pace.pools import pool_threads
 from perfgate.worker.process import clock
@@ -133,7 +133,7 @@ def finish_work() -> None:
             _lasting.add(thread)
     if has_helpers():
         wait_for_work(native=False)
-    cuda.synchronize()
+    gpu.synchronize()
 
 
 def _helpers(native: bool = False) -> list[Task]:

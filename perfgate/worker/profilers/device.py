@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from perfgate.wire.protocol import Part
+from perfgate.worker.backends.cuda import driver
+from perfgate.worker.backends.cuda.device import Device, is_marker
 from perfgate.worker.benchmark import Target
 from perfgate.worker.compat import triton
-from perfgate.worker.meters.cupti import CuptiMeter, is_marker
+from perfgate.worker.meters.cupti import CuptiMeter
 
 _KINDS: dict[str, Literal["kernel", "copy"]] = {"kernel": "kernel", "gpu_memcpy": "copy", "gpu_memset": "copy"}
 _OWN_SYNCHRONISATIONS = 2  # the meter's, between a call's two markers
@@ -42,17 +43,13 @@ class Multiprocessor(NamedTuple):
         return max(blocks, 1) * warps * _WARP / self.threads
 
 
-def profile_device(torch: Any, target: Target, calls: int, cold: bool) -> list[Part]:
-    meter = CuptiMeter(torch, cold)
+def profile_device(device: Device, target: Target, calls: int, cold: bool) -> list[Part]:
+    meter = CuptiMeter(device, cold)
     meter.slice(target, calls, lead_in=False)
     meter.finish()
-    device = torch.cuda.get_device_properties(torch.cuda.current_device())
-    multiprocessor = Multiprocessor(
-        device.max_threads_per_multi_processor,
-        device.regs_per_multiprocessor,
-        getattr(device, "shared_memory_per_multiprocessor", sys.maxsize),
-    )
-    return parts_of(meter.trace(), calls, multiprocessor, triton.spills())
+    card = driver.properties()
+    multiprocessor = Multiprocessor(card.threads, card.registers, card.shared_bytes)
+    return parts_of(meter.trace.in_chrome_format(), calls, multiprocessor, triton.spills())
 
 
 def parts_of(trace: Iterable[Event], calls: int, multiprocessor: Multiprocessor, spills: Spills) -> list[Part]:

@@ -13,7 +13,7 @@ from types import CodeType
 from typing import Any
 
 from perfgate.wire.protocol import Part
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Target
 from perfgate.worker.process import clock
 
@@ -64,7 +64,7 @@ def _entries(target: Target, calls: int, builtins: bool) -> list[Any]:
         for _ in range(calls):
             target.prepare()
             _watched(profiler, target.fn, builtins)
-            cuda.synchronize()
+            gpu.synchronize()
     return profiler.getstats()
 
 
@@ -99,7 +99,7 @@ def profile_operators(target: Target, calls: int) -> list[Part]:
         with torch.autograd.profiler.profile() as profiler:
             for _ in range(calls):
                 target.fn()
-    cuda.synchronize()
+    gpu.synchronize()
     return [
         Part("operator", row.key, row.count / calls, spent * 1e-6 / calls)
         for row in profiler.key_averages()

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from perfgate.common import perf_events
 from perfgate.common.perf_events import Event, Refused, Sample
 from perfgate.wire.samples import AddressSamples, Hit
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Target
 from perfgate.worker.isolation.cores import Team
 from perfgate.worker.meters.wall import core_wait_seconds
@@ -39,7 +39,7 @@ def run_calls(target: Target, calls: int, switch: Callable[[bool], object]) -> N
             switch(True)
             for _ in repeat(None, count):
                 fn()
-            cuda.synchronize()
+            gpu.synchronize()
             switch(False)
 
 

@@ -12,10 +12,10 @@ from typing import Any
 from perfgate.wire import protocol
 from perfgate.wire.examination import Outline, Probed
 from perfgate.wire.samples import AddressSamples
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark, Target
 from perfgate.worker.calls import seeds
-from perfgate.worker.calls.reach import IsProject, arrays_of
+from perfgate.worker.calls.reach import IsProject, inputs_of
 from perfgate.worker.calls.state import State
 from perfgate.worker.checks.call import checked_call, outline_of_call
 from perfgate.worker.checks.probes import probe
@@ -101,7 +101,7 @@ class OpenCase:
             self.result()
             self._warm_calls = max(request.calls, self._benchmark.warmup) - 1
         if request.starts_cupti:
-            cupti_works(cuda.start())
+            cupti_works(gpu.start())
         if request.leaves_work and not self._waits_for_work:
             self._waits_for_work = True
             background.find_spinners(self._benchmark.subject, self.first_seconds)
@@ -123,7 +123,7 @@ class OpenCase:
         watch, started = self._cores.watch(), clock.now()
         with self._benchmark.subject.entered():
             self._result = self._benchmark.subject.run()
-        cuda.synchronize()
+        gpu.synchronize()
         self.first_seconds, self._team = clock.now() - started, watch.team()
 
     def _outlined_first_call(self) -> Outline:
@@ -133,8 +133,7 @@ class OpenCase:
         return outline_of_call(self._result, state, state.written())
 
     def _copy_inputs(self) -> State:
-        subject = self._benchmark.subject
-        return State(arrays_of([subject.fn, subject.setup], self._is_project))
+        return State(inputs_of([self._benchmark.subject], self._is_project))
 
     def rough_seconds(self) -> float:
         """Of one call, with as few more calls as will do."""
@@ -158,9 +157,9 @@ class OpenCase:
 
     def _call_as_timed_workers_do(self) -> None:
         """They make no copies of the inputs, so the memory that copies took here is not counted."""
-        cuda.forget_peak()
+        gpu.forget_peak()
         self._result = self._benchmark.subject.call()
-        cuda.synchronize()
+        gpu.synchronize()
 
     def answer(self, request: protocol.AtCaseRequest[Any]) -> object:
         if isinstance(request, protocol.FirstCall):
@@ -168,7 +167,7 @@ class OpenCase:
                 checked = checked_call(self._benchmark, self._is_project)
             self._result, self.first_seconds, self._host_bytes = checked.result, checked.seconds, checked.host_bytes
             return protocol.FirstCalled(checked.mismatch, checked.seconds, tuned, checked.examined)
-        with cuda.backward_on_this_thread():
+        with gpu.while_timing():
             return self._measure(request)
 
     def _measure(self, request: protocol.AtCaseRequest[Any]) -> object:
@@ -220,7 +219,7 @@ class OpenCase:
     def _inspect(self) -> protocol.Inspected:
         if self._inspected is None:
             result = self.result()
-            with cuda.backward_on_this_thread():
+            with gpu.while_timing():
                 seen = survey.inspect(self._benchmark, result, self._gpu_timer, self._host_bytes)
                 if self._watcher and not self._benchmark.asks_for_one_call:
                     seen = replace(seen, launched=self._watcher.launched_by(self._benchmark.subject, seen.activities))
@@ -271,7 +270,7 @@ class OpenCase:
             if clock.now() > deadline:
                 break
             self._benchmark.subject.call()
-        cuda.synchronize()
+        gpu.synchronize()
 
     def _probe(self) -> Probed:
         assert self._caller
@@ -317,7 +316,7 @@ class OpenCase:
         )
 
     def _begin(self, request: protocol.Begin) -> None:
-        if request.placements > 1 and not request.device and (torch := cuda.active_torch()):
+        if request.placements > 1 and not request.device and (torch := gpu.active_torch()):
             self._placements = Placements(torch, self._benchmark.subject, request.placements)
         self._meter = self._open(request.meter, request.device)
         is_watched = request.meter == "wall" and isinstance(self._meter, WallMeter) and self._meter.is_real
@@ -346,7 +345,7 @@ class OpenCase:
     def _profile(self, request: protocol.Profile) -> list[protocol.Part]:
         subject = self._benchmark.subject
         if request.view == "device":
-            return profile_device(cuda.start(), subject, request.calls, cold=self._benchmark.cache != "warm")
+            return profile_device(gpu.start(), subject, request.calls, cold=self._benchmark.cache != "warm")
         self._pin(request.core)
         try:
             return (profile_functions if request.view == "functions" else profile_operators)(subject, request.calls)

@@ -16,7 +16,7 @@ from perfgate.wire import protocol
 from perfgate.wire.channel import Channel
 from perfgate.wire.examination import Outline
 from perfgate.worker import plugin
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark, CaptureError
 from perfgate.worker.kernels.watching import Watcher
 from perfgate.worker.meters import Meter
@@ -178,4 +178,4 @@ def attempt(action: Callable[[], object]) -> object:
 
 
 def _raised(message: str) -> protocol.Raised:
-    return protocol.Raised(message, cuda.is_spoiled(), "MemoryError" in message or "out of memory" in message)
+    return protocol.Raised(message, gpu.is_spoiled(), "MemoryError" in message or "out of memory" in message)

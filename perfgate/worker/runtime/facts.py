@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterable
 
 from perfgate.wire.protocol import Side
+from perfgate.worker import backends
 
 
 def cache_bytecode(side: Side, files: Iterable[str]) -> None:
@@ -21,7 +22,7 @@ def cache_bytecode(side: Side, files: Iterable[str]) -> None:
 
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
-    for name in ("numpy", "torch", "triton"):
+    for name in (*(library.name for library in backends.LIBRARIES), "triton"):
         if module := sys.modules.get(name):
             found[name] = str(getattr(module, "__version__", "?"))
     if hasattr(torch := sys.modules.get("torch"), "get_num_threads") and torch:

@@ -15,7 +15,8 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from perfgate.wire import protocol
-from perfgate.worker.backends import cuda
+from perfgate.worker import backends
+from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark, BenchmarkError
 from perfgate.worker.calls import reach, seeds
 from perfgate.worker.calls.state import State
@@ -60,14 +61,14 @@ class Pair:
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
         """Afterwards their common inputs, the random generators and the threads' cores are as they were."""
-        old, new = (reach.arrays_of([b.subject.fn, b.subject.setup], self._is_project) for b in self.benchmarks)
+        old, new = (reach.inputs_of([b.subject], self._is_project) for b in self.benchmarks)
         self._inputs = State([one for one in old if any(one.array is other.array for other in new)])
         with seeds.undisturbed(), _older_objects_frozen():
             try:
                 yield
             finally:
                 self._cores.release()
-                if not cuda.is_spoiled():
+                if not gpu.is_spoiled():
                     self._cupti.abandon()
                     self.start_afresh()
 
@@ -144,8 +145,11 @@ class CallableWorker:
                 connection.send(self.answer(connection.recv()))
 
 
-def cuda_has_started() -> bool:
-    return cuda.has_context()
+def obstacle_to_forking() -> str:
+    """That this process's libraries put up, if any does."""
+    if gpu.is_in_use():
+        return "CUDA has started, and a fork cannot use it"
+    return next(filter(None, (library.obstacle_to_forking() for library in backends.loaded())), "")
 
 
 def _benchmark(fn: Function, keywords: Mapping[str, Any]) -> Benchmark:

@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from perfgate.wire.channel import Channel
 from perfgate.wire.protocol import Exited, Fork, Preload, Preloaded, Reap, Started
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends.cuda import driver
 from perfgate.worker.compat import pytest, python, triton
 from perfgate.worker.process.failures import describe_exception
 from perfgate.worker.runtime import session
@@ -66,7 +66,7 @@ def _preload(request: Preload) -> Preloaded:
     triton.hash_installation()
     # A library may have imported the installed copy of the project, which no side may run.
     clean = sys.modules.keys().isdisjoint(request.project_modules)
-    return Preloaded(usable=clean and threading.active_count() == 1 and not cuda.driver_has_started())
+    return Preloaded(usable=clean and threading.active_count() == 1 and driver.current_context() is None)
 
 
 def _fork(channel: Channel, request: Fork) -> int:

@@ -20,7 +20,7 @@ import pytest
 from perfgate.wire.channel import Channel
 from perfgate.wire.protocol import Collected, Done, Fork, Inputs, ListedTest, Listing, Loaded, Side, Traced, is_within
 from perfgate.worker import plugin
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark
 from perfgate.worker.calls import bulk, seeds
 from perfgate.worker.calls.description import inputs_of
@@ -34,7 +34,7 @@ from perfgate.worker.isolation import memory
 from perfgate.worker.isolation.imports import enter_side
 from perfgate.worker.isolation.provenance import Provenance
 from perfgate.worker.isolation.suite import Suite, without_tree
-from perfgate.worker.kernels import tuning
+from perfgate.worker.kernels import numba, tuning
 from perfgate.worker.kernels.cache import guard_cache
 from perfgate.worker.kernels.watching import Watcher
 from perfgate.worker.meters import Meter
@@ -69,6 +69,7 @@ def run(channel: Channel, request: Fork) -> None:
     side = enter_side(import_time.watch)
     tuning.share_choices(request.tuning)
     guard_cache()
+    numba.keep_compiled(side)
     seeds.seed_on_import()
     session = Session(channel, side, request, import_time)
     arguments = [*_OWN_BENCHMARK_FIXTURE, *request.args]
@@ -308,7 +309,7 @@ class Session:
         sys.last_type = sys.last_value = sys.last_traceback = None  # they would keep a failed test's tensors
         vars(sys).pop("last_exc", None)
         done = replace(
-            self._done, spoiled=cuda.is_spoiled(), work=running.work, untimed=running.untimed, raised=running.raised
+            self._done, spoiled=gpu.is_spoiled(), work=running.work, untimed=running.untimed, raised=running.raised
         )
         if done.outcome == "passed" and not (self.driver.met_a_case or "perf" in getattr(item, "fixturenames", ())):
             why = running.untimed or (_NO_CALL if self._times_by_helper(item) else "its body cannot be called alone")
@@ -319,7 +320,7 @@ class Session:
             if done.outcome == "passed" and not used.called:
                 done = replace(done, outcome="skipped", message="it takes `benchmark` and never calls it")
         if not done.spoiled:
-            cuda.release()
+            gpu.release()
         return done
 
     def own_meter(self, name: str) -> Meter | None:

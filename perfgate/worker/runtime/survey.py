@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any
 
 from perfgate.wire.protocol import Inspected, MeterName, Pace, Rehearse, Rehearsed, TimerName
-from perfgate.worker.backends import arrays, cuda
+from perfgate.worker.backends import arrays, gpu
 from perfgate.worker.benchmark import Benchmark, Target
 from perfgate.worker.calls import graphs
 from perfgate.worker.checks import values
@@ -34,22 +34,23 @@ def host_meter(timer: TimerName) -> MeterName:
 def inspect(benchmark: Benchmark, result: Any, gpu_timer: str, host_bytes: int) -> Inspected:
     """Find out whether the call launches GPU work, which timer can see it, and how much memory it takes."""
     subject = benchmark.subject
-    tensors = [leaf for leaf in values.leaves(result) if arrays.is_tensor(leaf)]
-    if device := neutral.device_in_use(tensors, cuda_too=gpu_timer == "neutral"):
+    results = [leaf for leaf in values.leaves(result) if arrays.is_array(leaf)]
+    if device := neutral.device_in_use(results, cuda_too=gpu_timer == "neutral"):
         neutral.NeutralMeter(device, cold=False).slice(subject, 1, lead_in=False)
         return Inspected("neutral", host_bytes, device=device)
-    if not cuda.has_context():
+    if not gpu.is_in_use():
         return Inspected("wall", host_bytes)
-    torch = cuda.start()
-    memory = cuda.peak_memory(torch, graphs.uncaptured(subject))
-    share, shared = cuda.share_of_memory(torch), cuda.bytes_shared_with_host(torch)
-    if gpu_timer != "auto" or not cupti_works(torch):
+    card = gpu.start()
+    memory = gpu.peak_memory(graphs.uncaptured(subject))
+    share, shared = gpu.share_of_memory(), gpu.bytes_shared_with_host()
+    if gpu_timer != "auto" or not cupti_works(card):
         # Events cannot see whether anything was launched: only a result that is all on the host says no.
-        on_host = bool(tensors) and not memory and not any(tensor.is_cuda for tensor in tensors)
+        wholes = [array for array in results if not arrays.is_scalar(array)]
+        on_host = bool(wholes) and not memory and not any(map(arrays.on_device, wholes))
         return Inspected(
             "wall" if on_host else "events", host_bytes, memory=memory, device_share=share, shared_with_host=shared
         )
-    meter = CuptiMeter(torch, cold=False)
+    meter = CuptiMeter(card, cold=False)
     meter.slice(subject, 1, lead_in=False)
     [busy] = meter.finish()
     return Inspected(
@@ -59,7 +60,7 @@ def inspect(benchmark: Benchmark, result: Any, gpu_timer: str, host_bytes: int) 
         memory=memory,
         device_share=share,
         shared_with_host=shared,
-        result_on_gpu=any(tensor.is_cuda and tensor.numel() for tensor in tensors),
+        result_on_gpu=any(arrays.on_device(array) and arrays.size(array) for array in results),
         activities=meter.first_activities,
     )
 

@@ -52,17 +52,17 @@ class Caller:
     def run(self, target: Target, given: Mapping[str, Any]) -> tuple[Any, Outputs]:
         """Inside `prepared`. `given` has other values for some of the inputs."""
         state = self.state
-        for one in state.held:
+        for one in state.mutable:
             if one.name in given:
                 arrays.assign(one.array, given[one.name])
-        with target.entered():
+        with reach.replaced(self._stand_ins(target, given)), target.entered():
             result = target.run()
         background.finish_work()
         if not (values.numbers_in(result) or state.new_gradients()):
             were = {**state.copies, **given}
-            self.written |= {o.name for o in state.held if not arrays.same(arrays.untracked(o.array), were[o.name])}
+            self.written |= {o.name for o in state.mutable if not arrays.same(o.array, were[o.name])}
         outputs = self.outputs_of(result)
-        self.outputs |= {o.name for o in state.held if any(arrays.overlap(o.array, out) for out in outputs.values())}
+        self.outputs |= {o.name for o in state.mutable if any(arrays.overlap(o.array, out) for out in outputs.values())}
         return result, outputs
 
     def outputs_of(self, result: Any) -> Outputs:
@@ -70,5 +70,13 @@ class Caller:
         outputs = values.numbers_in(result) | self.state.new_gradients()
         return outputs or {one.name: one.array for one in self.state.held if one.name in self.written}
 
+    def _stand_ins(self, target: Target, given: Mapping[str, Any]) -> list[tuple[reach.InputArray, Any]]:
+        """For the immutable inputs, wherever this target finds them."""
+        immutable = (one for one in self.state.held if arrays.library(one.array).is_immutable)
+        wanted = {id(one.array): given[one.name] for one in immutable if one.name in given}
+        found = reach.inputs_of([target], self.is_project) if wanted else []
+        own = (one for one in found if id(one.array) in wanted)
+        return [(one, arrays.library(one.array).adopt(wanted[id(one.array)], one.array)) for one in own]
+
     def _find_state(self) -> State:
-        return State(reach.arrays_of([self.subject.fn, self.subject.setup], self.is_project))
+        return State(reach.inputs_of([self.subject], self.is_project))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from perfgate.wire.examination import Flaw
-from perfgate.worker.backends import arrays, cuda
+from perfgate.worker import backends
+from perfgate.worker.backends import arrays, gpu
 from perfgate.worker.calls import graphs, variations
 from perfgate.worker.checks import poison, values
 from perfgate.worker.checks.outlines import Outputs
@@ -39,7 +39,7 @@ def call_with_guards(caller: Caller, followed: Sequence[str]) -> Iterator[Flaw]:
             in_place = [array for name, array in filled.items() if name in followed]
             spoilt = {name: found for name, output in outputs.items() if (found := _spoilt(output, in_place))}
     except Exception:  # it may need the very arrays that it was given
-        if cuda.is_spoiled():
+        if gpu.is_spoiled():
             raise
         return
     if breach := guards.breach():
@@ -56,11 +56,11 @@ def call_with_guards(caller: Caller, followed: Sequence[str]) -> Iterator[Flaw]:
 
 def _call_and_wait(caller: Caller, filled: Outputs) -> tuple[Outputs, str]:
     """Also gives the name of an output that changed after the call had returned, if one did."""
-    target, torch = graphs.uncaptured(caller.subject), cuda.active_torch()
-    with target.entered(), streams.others_held_up(torch) if torch else contextlib.nullcontext():
+    target, on_the_gpu = graphs.uncaptured(caller.subject), backends.on_the_gpu()
+    with target.entered(), streams.others_held_up(on_the_gpu):
         result = target.run()
     outputs = _arrays_of(values.numbers_in(result))
-    early = values.snapshot(outputs or filled) if torch or background.has_helpers() else {}
+    early = values.snapshot(outputs or filled) if on_the_gpu or background.has_helpers() else {}
     background.finish_work()
     outputs = outputs | caller.state.new_gradients() or filled
     late = (name for name in early if name in outputs and not arrays.same(early[name], outputs[name]))
@@ -69,6 +69,7 @@ def _call_and_wait(caller: Caller, filled: Outputs) -> tuple[Outputs, str]:
 
 def _flaw_of(name: str, spoilt: _Spoilt, usual: Any) -> Flaw | None:
     """`usual` is that output of a plain call."""
+    usual = arrays.readable(usual)
     if spoilt.poison > (0 if arrays.epsilon(usual) else poison.count_in(usual)):  # an integer may rightly be that
         return Flaw("unwritten", f"{name} is never written in {spoilt.poison:,} of {arrays.size(usual):,} elements")
     if spoilt.nan > arrays.count(usual != usual):
@@ -84,10 +85,11 @@ def _spoilt(output: Any, in_place: Sequence[Any]) -> _Spoilt | None:
     """None also if the poison was the input of a kernel that works in place."""
     if not arrays.size(output):
         return None
+    elements = arrays.readable(output)
     is_real = arrays.epsilon(output) and output.itemsize > 1 and not arrays.is_complex(output)
-    if is_real and float(output.min()) > _ABOVE_POISON:  # which is quicker than counting, and false of NaN
+    if is_real and float(elements.min()) > _ABOVE_POISON:  # which is quicker than counting, and false of NaN
         return None
-    spoilt = _Spoilt(poison.count_in(output), arrays.count(output != output))
+    spoilt = _Spoilt(poison.count_in(elements), arrays.count(elements != elements))
     if spoilt.poison in (0, arrays.size(output)) and any(arrays.overlap(array, output) for array in in_place):
         return None
     return spoilt if any(spoilt) else None

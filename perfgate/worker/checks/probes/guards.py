@@ -12,6 +12,7 @@ from typing import Any
 
 import pytest
 
+from perfgate.worker import backends
 from perfgate.worker.backends import arrays
 from perfgate.worker.calls import reach
 from perfgate.worker.calls.reach import InputArray
@@ -19,7 +20,6 @@ from perfgate.worker.checks.poison import POISON
 
 _MARGIN = 4096  # bytes, which keep any alignment
 _MOST_BYTES = 2 << 30  # that are kept alive to be looked at
-_ALLOCATORS = ("empty", "empty_like", "zeros", "zeros_like")
 
 
 class Guards:
@@ -33,9 +33,11 @@ class Guards:
         """Guard these inputs, and what is allocated inside. Gives the inputs' stand-ins, by name."""
         pairs = [(one, self._copy(one)) for one in held if one.places and self._can_guard(one.array)]
         with reach.replaced(pairs), pytest.MonkeyPatch.context() as patches:
-            for library in filter(None, map(sys.modules.get, ("numpy", "torch"))):
-                for name in _ALLOCATORS:
-                    patches.setattr(library, name, self._guarding(getattr(library, name), "empty" in name))
+            for library in backends.loaded():
+                for name in library.allocators:
+                    patches.setattr(
+                        library.module, name, self._guarding(getattr(library.module, name), "empty" in name)
+                    )
             self._thread = threading.get_ident()
             try:
                 yield {one.name: other for one, other in pairs}
@@ -45,7 +47,7 @@ class Guards:
     def breach(self) -> str:
         for name, data, mark in self._margins:
             for side, margin in (("past the end", data[-_MARGIN:]), ("before the start", data[:_MARGIN])):
-                if (margin != mark).any():
+                if (arrays.readable(margin) != mark).any():
                     return f"it writes {side} of {name}"
         return ""
 
@@ -70,19 +72,17 @@ class Guards:
     def _can_guard(self, array: Any) -> bool:
         if not arrays.is_plain(array) or not 0 < array.nbytes < _MOST_BYTES - self._bytes:
             return False
-        if arrays.is_tensor(array):
-            return array.is_contiguous() and not (array.requires_grad or (array.is_cpu and array.is_pinned()))
-        return bool(array.flags.c_contiguous)
+        return arrays.library(array).can_guard(array)
 
     def _guarded(self, name: str, like: Any, poisoned: bool) -> Any:
-        mark, length = _mark(like, number=len(self._margins)), like.nbytes
-        data = arrays.filled(length + 2 * _MARGIN, POISON if poisoned else 0, "uint8", like)
+        library, sample = arrays.library(like), arrays.sample_of(like)
+        mark = _mark(sample, number=len(self._margins))
+        data = arrays.filled(like.nbytes + 2 * _MARGIN, POISON if poisoned else 0, "uint8", sample)
         data[:_MARGIN] = data[-_MARGIN:] = mark
+        data = library.adopt(data, like)
         self._margins.append((name, data, mark))
-        self._bytes += length
-        if arrays.is_tensor(like):  # not a view, which autograd would not let a function change in place
-            return like.new_empty(0).set_(data.untyped_storage(), _MARGIN // like.itemsize, like.shape, like.stride())
-        return data[_MARGIN:-_MARGIN].view(like.dtype).reshape(like.shape)
+        self._bytes += like.nbytes
+        return library.view_inside(data, _MARGIN, like)
 
 
 def _mark(like: Any, number: int) -> Any:
@@ -90,8 +90,7 @@ def _mark(like: Any, number: int) -> Any:
 
     Beside floats they are signalling NaNs, which any arithmetic alters. Integers may be indices, so theirs are small.
     """
-    xp, count = arrays.library(like), _MARGIN // like.itemsize
     if not arrays.epsilon(like) or like.itemsize == 1 or arrays.is_complex(like):
-        return arrays.filled(_MARGIN // 8, 1 + number % 7, "int64", like).view(xp.uint8)
-    infinities = arrays.filled(count, math.inf, arrays.dtype_name(like), like)
-    return (infinities.view(getattr(xp, f"int{8 * like.itemsize}")) + (1 + number % 60)).view(xp.uint8)
+        return arrays.view(arrays.filled(_MARGIN // 8, 1 + number % 7, "int64", like), "uint8")
+    infinities = arrays.filled(_MARGIN // like.itemsize, math.inf, arrays.dtype_name(like), like)
+    return arrays.view(arrays.view(infinities, f"int{8 * like.itemsize}") + (1 + number % 60), "uint8")

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from perfgate.wire import rounding
 from perfgate.wire.examination import Flaw, Outline, Probed, Variation, VariationKind
-from perfgate.worker.backends import cuda
+from perfgate.worker.backends import arrays, gpu
 from perfgate.worker.benchmark import Target
 from perfgate.worker.calls import reach, variations
 from perfgate.worker.checks.probes.caller import Caller
@@ -44,11 +44,15 @@ def call_with_other_inputs(caller: Caller) -> Probed:
 
 def _candidates(caller: Caller) -> tuple[list[str], bool]:
     """The inputs to vary, and whether the reference is given them too."""
-    held = [one for one in caller.state.held if variations.can_vary(one.array)]
+    held = [
+        one
+        for one in caller.state.held
+        if variations.can_vary(one.array) and (one.places or not arrays.library(one.array).is_immutable)
+    ]
     if any(getattr(one.array, "grad_fn", None) for one in held):  # what a kept graph has saved must stay in step
         held = [one for one in held if not getattr(one.array, "requires_grad", False)]
     reference = caller.benchmark.reference
-    its_own = reach.arrays_of([reference.fn], caller.is_project) if reference else []
+    its_own = reach.arrays_of([reference.given], caller.is_project) if reference else []
     shared = [one for one in held if any(one.array is other.array for other in its_own)]
     return [one.name for one in shared or held][:_MOST_VARIED], bool(shared)
 
@@ -63,7 +67,7 @@ def _vary(caller: Caller, kind: VariationKind, names: Sequence[str]) -> Variatio
     try:
         return Variation(kind, _call(caller, caller.subject, kind, names))
     except Exception as error:
-        if cuda.is_spoiled():
+        if gpu.is_spoiled():
             raise
         return Variation(kind, mismatch=f"it raises {describe_exception(error)}")
 

@@ -4,39 +4,44 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pytest
 
-from perfgate.worker.compat import torch as private
+from perfgate.worker.backends import gpu
+from perfgate.worker.backends.library import Library
 
 _OWN_CYCLES = 10_000_000  # so that all of a call is launched before any of it runs
 _OTHER_CYCLES = 100_000_000  # about 50 ms, in which the caller's stream can copy the outputs
 
 
 @contextlib.contextmanager
-def others_held_up(torch: Any) -> Iterator[None]:
+def others_held_up(libraries: Sequence[Library]) -> Iterator[None]:
     """Each stream that Python switches to spins first. A copy that merely races a kernel is queued behind it."""
-    seen = {torch.cuda.current_stream()}
+    switching = [library for library in libraries if library.stream_switches()]
+    if not switching:
+        yield
+        return
+    device, seen = gpu.start(), {None, *(library.stream() for library in switching)}
 
-    def holding_up(switch: Callable[..., Any]) -> Callable[..., Any]:
+    def holding_up(library: Library, switch: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(switch)
-        def switching(*args: Any, **kwargs: Any) -> Any:
+        def switched(*args: Any, **kwargs: Any) -> Any:
             result = switch(*args, **kwargs)
-            stream = torch.cuda.current_stream()
-            if seen and stream not in seen and not torch.cuda.is_current_stream_capturing():
+            if seen and (stream := library.stream()) not in seen:
                 seen.add(stream)
-                private.spin(torch, _OTHER_CYCLES)
+                device.hold(_OTHER_CYCLES)
             return result
 
-        return switching
+        return switched
 
-    private.spin(torch, _OWN_CYCLES)
+    device.hold(_OWN_CYCLES)
     with pytest.MonkeyPatch.context() as patches:
-        for owner, name in ((torch.cuda, "set_stream"), (torch.cuda.Stream, "__enter__")):
-            if hasattr(owner, name):
-                patches.setattr(owner, name, holding_up(getattr(owner, name)))
+        for library in switching:
+            for owner, name in library.stream_switches():
+                if hasattr(owner, name):
+                    patches.setattr(owner, name, holding_up(library, getattr(owner, name)))
         try:
             yield
         finally:

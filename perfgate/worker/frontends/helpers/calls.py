@@ -27,6 +27,7 @@ class Form:
     graph: bool = False
     cache: str | None = None
     gives_quantiles: bool = True  # or else only the first that it is asked for
+    wrap: Callable[[float, Mapping[str, Any]], Any] | None = None  # makes its own record of a time and its options
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,8 @@ def _drop_gradients(grad_to_none: list[Any]) -> None:
 
 def _answer(form: Form, options: Mapping[str, Any], seconds: float, result: Any) -> Any:
     time = seconds / _SECONDS[form.unit or "s"]
+    if form.wrap:
+        return form.wrap(time, options)
     if form.returns == "time_and_result":
         return time, result
     if (quantiles := options.get("quantiles")) is not None:

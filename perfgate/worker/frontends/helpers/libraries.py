@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from perfgate.worker.backends import cupy
 from perfgate.worker.frontends.helpers.calls import Form, Request, read_call
 from perfgate.worker.process.import_hooks import when_imported
 
@@ -41,6 +42,7 @@ BUILT_IN: dict[str, dict[str, Form]] = {
         "bench_gpu_time_with_cupti": _LIST,
         "bench_gpu_time_with_cudagraph": Form(returns="times", graph=True),
     },
+    "cupyx.profiler": {"benchmark": Form("s", cache="warm", wrap=cupy.benchmark_result)},
     "tilelang.profiler.bench": {"do_bench": _MS},
     "tilelang.profiler": {"do_bench": _MS},
 }

@@ -18,7 +18,8 @@ from typing import Any
 import pytest
 
 from perfgate.wire.protocol import Harness, HelperCall, Work
-from perfgate.worker.backends import cuda
+from perfgate.worker import backends
+from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark
 from perfgate.worker.calls import seeds
 from perfgate.worker.compat.torch import keep_own_kernels
@@ -77,7 +78,7 @@ class Takeover:
     @contextlib.contextmanager
     def during(self, running: Running) -> Iterator[None]:
         """At other times the helpers are themselves."""
-        cuda.forget_peak()
+        gpu.forget_peak()
         self._running = running
         try:
             yield
@@ -179,9 +180,9 @@ def _callers() -> Iterator[FrameType]:
 
 
 def _note_memory(running: Running) -> None:
-    if torch := cuda.active_torch():
-        running.way_share = max(running.way_share, cuda.share_of_memory(torch))
-        cuda.release_surplus()
+    if backends.on_the_gpu():
+        running.way_share = max(running.way_share, gpu.share_of_memory())
+        gpu.release_surplus()
 
 
 def _first_answer(visit: Visit, request: Request, peer: bool, real: Callable[[], Any]) -> Answer:

@@ -1,0 +1,121 @@
+"""JAX, Numba and the libraries that only speak a protocol, on the CPU."""
+
+import ctypes
+import struct
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+
+from perfgate import compare_functions
+from perfgate.worker.backends import arrays, library_of
+from perfgate.worker.backends.cuda.cupti import read_record
+from perfgate.worker.benchmark import Target
+from perfgate.worker.compat import jax as private
+from perfgate.worker.frontends.fixture import Perf
+
+
+class Interface:
+    def __init__(self, values):
+        self._values = np.asarray(values)
+
+    @property
+    def __array_interface__(self):
+        return self._values.__array_interface__
+
+
+MAKERS = {"JAX": jnp.asarray, "Arrow": pa.array, "an array interface": Interface}
+X = np.linspace(1, 2, 600, dtype="float32")
+
+
+@pytest.mark.parametrize("make", MAKERS.values(), ids=list(MAKERS))
+def test_a_result_may_be_one_ulp_from_its_reference_and_no_more(make):
+    Perf()(lambda: make(np.nextafter(X, np.float32(9))), reference=lambda: make(X.copy()))
+    with pytest.raises(AssertionError, match="600 of 600 elements differ"):
+        Perf()(lambda: make(X * 1.01), reference=lambda: X.copy())
+
+
+@pytest.mark.parametrize("make", MAKERS.values(), ids=list(MAKERS))
+def test_a_result_is_held_against_the_before_sides(make):
+    [case] = compare_functions(lambda: make(X), lambda: make(X + 1), threshold="9000%").cases
+    assert "result differs from the before side's" in case.changed
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16", "float32", "float8_e4m3fn", "float8_e5m2", "complex64"])
+def test_each_library_has_the_same_epsilons(name):
+    tensor = torch.zeros(1, dtype=getattr(torch, name))
+    assert arrays.epsilon(jnp.zeros(1, name)) == arrays.epsilon(tensor) == torch.finfo(tensor.dtype).eps
+
+
+def test_a_call_is_not_over_until_its_arrays_are_ready():
+    x, power = jnp.ones((700, 700)), jax.jit(lambda x: x @ x @ x)
+    target = Target(lambda: {"deep": [power(x)]}, None, None)
+    assert [call()["deep"][0].is_ready() for call in (target.call, target.call, lambda: target.fn())] == [True] * 3
+
+
+def test_an_input_may_be_donated():
+    step, state = jax.jit(lambda x: x * 2, donate_argnums=0), {}
+    result = Perf()(lambda: step(state["x"]), setup=lambda: state.update(x=jnp.ones(9)), check=lambda y: y[0] == 2)
+    assert result.tolist() == [2] * 9
+
+
+def test_jaxs_peak_memory_counts_a_programs_temporaries():
+    x, library = jnp.ones(1 << 18), library_of(jnp.ones(1))
+    lean, wasteful = jax.jit(lambda x: x * 2), jax.jit(lambda x: jnp.sort(jnp.tile(x, 8))[: len(x)])
+    lean(x), wasteful(x)
+    assert private.missing() == []
+    assert library.peak_of(lambda: lean(x)) == x.nbytes
+    assert library.peak_of(lambda: wasteful(x)) >= 9 * x.nbytes
+
+
+def test_a_kernels_record_is_read_as_cupti_lays_it_out():
+    name = ctypes.create_string_buffer(b"_Z4copyPf")
+    fields = [10, 0, 0, 32, 0, 0, 1000, 3500, 0, 0, 0, 7, 8, 1, 1, 128, 2, 1, 64, 1024, 0, 0, 99, 0]
+    event = read_record(struct.pack("IBBHIIQQQIII8iIIIqP", *fields, ctypes.addressof(name)), 0)
+    assert (event["name"], event["dur"]) == ("copy(float*)", 2.5)
+    launch = {"grid": [8, 1, 1], "block": [128, 2, 1], "registers per thread": 32, "shared memory": 1088}
+    assert event["args"] == {"correlation": 99, **launch}
+
+
+def test_jax_and_numba_compile_once_a_side(project, tmp_path):
+    kernels = f"""
+        import jax, numba
+        from numba.core import event
+        from clock import spend
+
+        def compiled(name):
+            open({str(tmp_path / "compiled")!r}, "a").write(name + " ")
+
+        class Listener(event.Listener):
+            on_start = lambda self, seen: compiled(seen.data["dispatcher"].py_func.__name__)
+            on_end = lambda self, seen: None
+
+        event.register("numba:compile", Listener())
+        jax.monitoring.register_event_listener(lambda name, **_: name.endswith("cache_misses") and compiled("jax"))
+
+        @numba.njit
+        def doubled(n):
+            return 2 * n
+
+        @numba.njit
+        def factorial(n):
+            return 1 if n < 2 else n * factorial(n - 1)
+
+        @numba.njit
+        def both(n):
+            return doubled(n) + factorial(n)
+
+        tripled = jax.jit(lambda n: 3 * n)
+
+        def run():
+            spend(1e-4)
+            return doubled(3), both(3), tripled(3)
+        """
+    project.write({"kernels.py": kernels, "tests/test_work.py": "import kernels\ndef test_it(perf): perf(kernels.run)"})
+    project.commit()
+    assert project.check().verdicts == {"test_it": "unchanged"}
+    names = (tmp_path / "compiled").read_text().split()
+    assert (names.count("doubled"), names.count("jax")) == (2, 1)
