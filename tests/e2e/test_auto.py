@@ -187,3 +187,27 @@ def test_a_generated_file_that_only_native_code_reads_counts(library):
     library.git("checkout", ".")
     library.edit("make.py", "1e-4", "3e-4")
     assert library.check().verdicts["test_a"] == "slower"
+
+
+def test_a_result_that_came_through_two_caches_still_leads_to_its_function(library):
+    costs = """
+        import functools
+
+        def cost():
+            return 1e-4 * 1
+
+        @functools.cache
+        def first():
+            return TABLE[0]()
+
+        @functools.cache
+        def second():
+            return TABLE[1]()
+
+        TABLE = [cost, first]
+        """
+    test = "import costs\nfrom clock import spend\ndef test_{}(perf): perf(lambda: spend(costs.{}()))"
+    library.write({f"bench/test_{name}.py": test.format(name, "first" if name == "a" else "second") for name in "abc"})
+    library.write({"costs.py": costs}).commit()
+    library.edit("costs.py", "* 1", "* 2")
+    assert [len(library.check().cases) for _ in range(2)] == [3, 3]

@@ -7,12 +7,14 @@ import pytest
 
 from support.hiding_places import Library
 
+IN_A_THREAD = (293, 332)  # seeds at which a cached function has another thread do its work
+
 
 def slower(run):
     return {name for name, verdict in run.verdicts.items() if verdict == "slower"}
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PERFGATE_TEST_SEEDS", 8))))
+@pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("PERFGATE_TEST_SEEDS", 6))), *IN_A_THREAD}))
 def test_no_shortcut_hides_a_slowdown(empty, tmp_path, seed):
     draw = random.Random(seed)
     library = Library(empty, draw)

@@ -58,8 +58,9 @@ class Changes:
     def _reach_of(self, called: frozenset[Part]) -> set[Part]:
         """With all that ran, in any test, under a function that may have kept its result for this one."""
         parts = self._program.reach(called, with_callees=True)
-        kept = set().union(*(beneath for keeper, beneath in self._record.kept_by if keeper in parts))
-        return parts if kept <= parts else self._program.reach(parts | kept, with_callees=True)
+        while kept := set().union(*(beneath for keeper, beneath in self._record.kept_by if keeper in parts)) - parts:
+            parts = self._program.reach(parts | kept, with_callees=True)
+        return parts
 
     def _of_other_files(self, has_only_moved: Callable[[str], bool]) -> str:
         for name, digest in sorted(self._record.others.items()):

@@ -7,6 +7,7 @@ import inspect
 import os
 import re
 import sys
+import threading
 from collections.abc import Generator, Iterator
 from types import CodeType, FrameType, FunctionType
 from typing import Any
@@ -100,7 +101,10 @@ class Tracer:
 
     def _note_callers(self, code: CodeType) -> None:
         """A callback that a caller has made for this call, as a launch's grid, is that caller's own affair."""
-        callers = [frame.f_code for frame in _stack(sys._getframe()) if self._is_own_function(frame.f_code)]
+        frames = [sys._getframe()]
+        if threading.current_thread() is not threading.main_thread():  # then any other may be waiting for this call
+            frames += (frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident())
+        callers = [frame.f_code for top in frames for frame in _stack(top) if self._is_own_function(frame.f_code)]
         maker = next((at for at, caller in enumerate(callers) if code in caller.co_consts), 0)
         for outer in callers[maker:]:
             pair = outer.co_filename, outer.co_firstlineno, code.co_filename, code.co_firstlineno
