@@ -17,7 +17,8 @@ from playwright.sync_api import sync_playwright
 from perfgate.judge.paired import judge_series
 from perfgate.judge.verdicts import combine, judge_memory
 from perfgate.model.evidence import Series
-from perfgate.model.result import Case, MetricName, Result, Shard, write_result
+from perfgate.model.metrics import MetricName
+from perfgate.model.result import Case, Result, Shard, write_result
 from perfgate.stats.rule import Proof
 
 

@@ -13,10 +13,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from perfgate.causes.interface import Search, in_python
 from perfgate.changes.cpu.library import Unreadable
 from perfgate.changes.gpu import cubins
 from perfgate.changes.gpu.cubins import Disassembled
 from perfgate.engine.trial import Trial
+from perfgate.model.metrics import TIME
 from perfgate.model.result import KernelChange, Profile
 from perfgate.wire.launches import Launched
 
@@ -30,27 +32,26 @@ class _Place(NamedTuple):
     options: tuple[str, ...] = ()  # that pick a kernel from a library
 
 
-class KernelCauses:
+class GpuCode:
     """It reads in the background, and keeps what it has read for all the cases of a check."""
 
-    def __init__(self, architecture: int) -> None:
-        self._architecture = architecture
+    def __init__(self, search: Search) -> None:
+        self._architecture = search.architecture
         self._code: dict[_Place, Disassembled] = {}
         self._locks: defaultdict[_Place, threading.Lock] = defaultdict(threading.Lock)
         self._kernels_in = functools.cache(cubins.kernels_in)
         self._pool = ThreadPoolExecutor(_CASES_AT_ONCE)
         self._reading: deque[tuple[Trial, Future[list[KernelChange]]]] = deque()
 
-    def __enter__(self) -> KernelCauses:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def finish(self) -> None:
         with self._pool:
-            while self._reading and kind is None:
+            while self._reading:
                 self._finish_oldest()
 
-    def describe(self, trial: Trial, libraries: Sequence[Sequence[str]]) -> None:
-        """Its profile has its kernels' changes by the end of the `with` block. `libraries` are each side's own."""
+    def describe(self, trial: Trial) -> None:
+        libraries = [source.libraries for source in in_python(trial)]
+        if not libraries or TIME.name not in trial.changes():
+            return
         if len(self._reading) == _CASES_AT_ONCE:
             self._finish_oldest()
         self._reading.append((trial, self._pool.submit(self._changes, trial, libraries)))

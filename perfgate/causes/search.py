@@ -2,159 +2,45 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
-from msgspec.structs import replace
-
-from perfgate.causes.gpu_code import KernelCauses
-from perfgate.causes.native_account import account
-from perfgate.changes.cpu.builds import Builds
-from perfgate.engine.interfaces import Lane, SamplerError, gather
+from perfgate.causes.cpu_code import CpuCode
+from perfgate.causes.gpu_code import GpuCode
+from perfgate.causes.interface import Cause, Search
+from perfgate.engine.interfaces import Lane
 from perfgate.engine.profiles import profiling_order, run_profiles
-from perfgate.engine.trial import Trial, WorkerGroupKey
-from perfgate.host import callgrind
-from perfgate.host.callgrind import Counts
-from perfgate.host.clock import Clock, OutOfTime
-from perfgate.model import words
-from perfgate.model.result import Native, Profile
+from perfgate.engine.trial import Trial
+from perfgate.host.clock import Clock
 from perfgate.progress import Progress
-from perfgate.sources.programs.source import ProgramSource
-from perfgate.sources.pytest.source import PytestSource
+
+KINDS: tuple[type[Cause], ...] = (GpuCode, CpuCode)
 
 _SHARE = 1 / 4  # of the time so far, which is a fifth of the whole
 _LEAST_SECONDS = 2.0
-_VALGRIND_START = 12  # times as long as Python takes to start and collect
-_VALGRIND_CALL = 100  # times as long as a call takes
-_COUNTED_SECONDS = 0.001  # of calls, at their usual speed
-_MOST_CALLS = 2000
 
 
 def explain(
     trials: Sequence[Trial],
     excusable: Collection[Trial],
-    fully: bool,
+    is_thorough: bool,
     architecture: int,
     lane: Lane,
     clock: Clock,
     progress: Progress,
 ) -> None:
-    """Give changed trials their profiles, the worst first.
-
-    Only the budget limits the time under --explain, and for the `excusable`, which pass if they have only moved.
-    """
+    """Give changed trials their profiles, the worst first. The arguments are as in `Search`."""
     until = clock.elapsed() + max(_LEAST_SECONDS, _SHARE * clock.elapsed())
     changed = sorted((trial for trial in trials if trial.changes()), key=lambda trial: trial.rank)
-    kernels, explainer = KernelCauses(architecture), _Explainer()
+    search = Search(changed, excusable, is_thorough, until, architecture, clock, progress)
+    causes = [kind(search) for kind in KINDS]
 
     def is_due(trial: Trial) -> bool:
-        return fully or trial in excusable or trial is changed[0] or clock.elapsed() < until
+        return is_thorough or trial in excusable or trial is changed[0] or search.seconds_left > 0
 
     def describe(trial: Trial) -> None:
-        if _sources(trial) and "time" in trial.changes():
-            kernels.describe(trial, [source.libraries for source in _sources(trial)])
-        explainer.describe(trial)
+        for cause in causes:
+            cause.describe(trial)
 
-    with kernels:
-        run_profiles(profiling_order(changed, trials), lane, clock, progress, is_due, describe)
-    uncounted = [trial for trial in changed if _awaits_valgrind(trial)] if callgrind.is_installed() else []
-    needed = [trial for trial in uncounted if fully or (trial in excusable and _may_have_moved(_native(trial)))]
-    if needed or (uncounted and _guess_seconds(uncounted[0]) < until - clock.elapsed()):
-        progress.stage(f"Counting instructions under Valgrind: {words.count(len(needed or uncounted), 'case')}")
-        explainer.count(needed or uncounted, clock.portion(math.inf if needed else until - clock.elapsed()))
-
-
-class _Explainer:
-    def __init__(self) -> None:
-        self._builds = functools.cache(Builds)
-        self._same_files = functools.cache(_have_the_same_files)
-
-    def describe(self, trial: Trial, counts: Sequence[Counts] = ()) -> None:
-        """Add what its machine code for the CPU shows to a trial's profile."""
-        in_python = _sources(trial)
-        if not trial.address_samples:
-            return
-        sources = [source for source in trial.sources if isinstance(source, PytestSource | ProgramSource)]
-        builds = self._builds(*(tuple(source.libraries) for source in sources))
-        if in_python:
-            same_python = self._same_files(*in_python) and trial.sides[0].inputs == trial.sides[1].inputs
-            native = account(builds, trial.address_samples, counts, trial.ratio, same_python)
-        else:
-            native = replace(account(builds, trial.address_samples, counts, 1.0, same_python=False), of_program=True)
-        trial.profile = replace(trial.profile or Profile(), native=native)
-
-    def count(self, trials: Sequence[Trial], clock: Clock) -> None:
-        groups: dict[WorkerGroupKey, list[Trial]] = {}
-        for trial in trials:
-            groups.setdefault(trial.group_key, []).append(trial)
-        with contextlib.suppress(OutOfTime):
-            for waiting in groups.values():
-                while waiting:
-                    clock.check()
-                    for trial, counts in _count_until_one_fails(waiting, clock):
-                        self.describe(trial, counts)
-
-
-def _count_until_one_fails(waiting: list[Trial], clock: Clock) -> Iterator[tuple[Trial, list[Counts]]]:
-    """It takes the trials off the list. If the first one fails, Valgrind cannot run these tests at all."""
-    tests = [side.test for trial in waiting for side in trial.sides]
-    counters = [source.open_counter(tests, clock) for source in _sources(waiting[0])]
-    first, gracefully = waiting[0], False
-    try:
-        while waiting:
-            trial = waiting.pop(0)
-            gather(counter.enter(case) for counter, case in zip(counters, trial.sides, strict=True))
-            counts = gather(counter.count(_calls(trial)) for counter in counters)
-            yield trial, counts if all(counts) else []
-        gracefully = True
-    except SamplerError as error:
-        for failed in [trial, *waiting] if trial is first else [trial]:
-            _native(failed).obstacle = f"it does not run under Valgrind: {str(error).splitlines()[0][:200]}"
-        if trial is first:
-            waiting.clear()
-    finally:
-        gather(counter.close(gracefully) for counter in counters)
-
-
-def _sources(trial: Trial) -> tuple[PytestSource, ...]:
-    return tuple(source for source in trial.sources if isinstance(source, PytestSource))
-
-
-def _native(trial: Trial) -> Native:
-    native = trial.profile and trial.profile.native
-    assert native
-    return native
-
-
-def _have_the_same_files(*sources: PytestSource) -> bool:
-    before, after = (
-        {name: file.is_file() and file.read_bytes() for name, file in s.other_files.items()} for s in sources
-    )
-    return before == after
-
-
-def _awaits_valgrind(trial: Trial) -> bool:
-    """Valgrind runs one thread at a time, so it would count how long the others spin; and it sees no other process."""
-    if not (trial.address_samples and _sources(trial) and all(sampled.alone for sampled in trial.address_samples)):
-        return False
-    return _native(trial).counter is None or _may_have_moved(_native(trial))
-
-
-def _may_have_moved(native: Native) -> bool:
-    return native.same_python and native.code != "changed"
-
-
-def _call_seconds(trial: Trial) -> float:
-    """With its set-up."""
-    return max(trial.case.call_seconds, 1e-9) + max(sampled.set_up_seconds for sampled in trial.address_samples)
-
-
-def _calls(trial: Trial) -> int:
-    return max(trial.case.pace.span, min(_MOST_CALLS, int(_COUNTED_SECONDS / _call_seconds(trial))))
-
-
-def _guess_seconds(trial: Trial) -> float:
-    start = max(source.start_seconds for source in _sources(trial)) + trial.case.entry_seconds
-    return _VALGRIND_START * start + _VALGRIND_CALL * _calls(trial) * _call_seconds(trial)
+    run_profiles(profiling_order(changed, trials), lane, clock, progress, is_due, describe)
+    for cause in causes:
+        cause.finish()

@@ -13,7 +13,7 @@ from perfgate.host.trees import Tree, differing_files
 from perfgate.model import baseline, case_id, words
 from perfgate.model.config import CONFIG_FILE, Affects
 from perfgate.project.configuration import benchmark_paths
-from perfgate.project.suite import imported_by_another
+from perfgate.project.discovery.suite import imported_by_another
 
 _HARMLESS = re.compile(r"(.*/)?(.*\.(md|rst)|LICEN[CS]E[^/]*)|docs?/.*")
 _WILDCARDS = re.compile(r"\*\*/|\*\*|\*|\?|\{\w+\}")

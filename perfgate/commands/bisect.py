@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from perfgate.engine.trial import Trial
 from perfgate.errors import PerfgateError
 from perfgate.host.trees import Tree
-from perfgate.model.result import Case, Metric, MetricName
+from perfgate.model.metrics import MetricName
+from perfgate.model.result import Case, Metric
 from perfgate.pipeline.commit_builder import CommitBuilder, Unbuilt, discard
 from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.options import Options

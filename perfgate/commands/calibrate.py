@@ -12,8 +12,8 @@ from perfgate.host.conditions import Watch
 from perfgate.host.trees import Tree
 from perfgate.model.calibration import Calibration, Catches, Resolution
 from perfgate.model.files import FORMAT
-from perfgate.model.metrics import TIME
-from perfgate.model.result import Case, Metric, MetricName
+from perfgate.model.metrics import TIME, MetricName
+from perfgate.model.result import Case, Metric
 from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.options import Options
 from perfgate.pipeline.pipeline import Pipeline

@@ -65,7 +65,7 @@ def compare(
         result.warnings.append(f"The columns that you named were not used: the figures are read as {files.format}.")
 
     paths = [Path(file) for file in (before, after) if file is not None]
-    result.compare_arguments = []
+    result.origin = "files"
     if all(path.is_file() and not path.is_relative_to("/dev") for path in paths):
         options = _options(given, threshold=threshold, runner=runner, require_all=require_all, labels=labels)
         names = [f"./{path}" if str(path).startswith("-") else str(path) for path in paths]

@@ -56,7 +56,7 @@ def judge_functions(
     evidence = Evidence(id=case, before=old, after=new, before_side="surveyed", timing=timing)
     result = new_result(here.name)
     result.cases = [judge_case(evidence, limits, BaselineContext(here))]
-    result.machine, result.seconds, result.compare_arguments = here, clock.elapsed(), []
+    result.machine, result.seconds, result.origin = here, clock.elapsed(), "callables"
     if functions.unforked and timing:
         result.warnings.append(_WEAKER.format(functions.unforked))
     if functions.clash and old.outcome == new.outcome == "ok":

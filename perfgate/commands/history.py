@@ -78,4 +78,4 @@ def _step(timeline: Timeline, entry: Entry) -> tuple[float | None, bool]:
     if paired := entry.accepted.get("time") or entry.gained:
         return paired, True
     change = entry.time / timeline.points[-1].time - 1
-    return change if abs(change) > Limits.threshold else None, False
+    return change if abs(change) > Limits().threshold else None, False

@@ -16,8 +16,8 @@ from perfgate.errors import PerfgateError
 from perfgate.model import words
 from perfgate.model.config import CONFIG_FILE, MACHINE_NAME
 from perfgate.model.files import require_inside, write_text
+from perfgate.project.discovery.inventory import Inventory, take_inventory
 from perfgate.project.git import GitError, Repository
-from perfgate.project.inventory import Inventory, take_inventory
 from perfgate.project.packaging import Packaging
 
 WORKFLOW_FILE = ".github/workflows/perfgate.yml"

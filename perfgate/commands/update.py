@@ -17,6 +17,7 @@ from perfgate.model import case_id
 from perfgate.model.baseline import Entries, Entry, Measured, read_baselines, write_entries
 from perfgate.model.config import MACHINE_NAME, read_config
 from perfgate.model.kernels import Signatures, read_signatures, write_signatures
+from perfgate.model.metrics import METRICS
 from perfgate.model.result import Case, Machine, Result
 from perfgate.pipeline.options import Options
 from perfgate.progress import Progress
@@ -120,10 +121,11 @@ def _update_entry(update: Update, entries: Entries, case: Case, result: Result, 
 
 def _entry(case: Case, result: Result, machine: Machine) -> Entry:
     metrics = case.own_metrics or case.metrics
+    figures = {name: m.after if METRICS[name].unit == "B" else _rounded(m.after) for name, m in metrics.items()}
     fields: dict[str, object] = {
         "id": case.id,
-        **{str(name): _rounded(metric.after) for name, metric in metrics.items() if name != "memory"},
-        "memory": metrics["memory"].after if "memory" in metrics else None,
+        **figures,
+        "others": {name: figure for name, figure in figures.items() if name not in Entry.__struct_fields__},
         "spread": {name: round(metric.spread, 4) for name, metric in metrics.items() if metric.spread is not None},
         "reference_ratio": None if case.own_metrics else _rounded(case.reference_ratio),
         "accepted": {

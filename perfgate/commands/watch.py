@@ -69,7 +69,7 @@ class Watch:
                 problems = self._compare(result)
         result.problems = [Problem(words.printable(message), "incomplete") for message in problems]
         result.warnings = list(map(words.printable, [*context.warnings, *result.warnings]))
-        result.machine, result.seconds, result.compare_arguments = context.machine, context.clock.elapsed(), []
+        result.machine, result.seconds, result.origin = context.machine, context.clock.elapsed(), "saves"
         context.warnings.clear()
         return result
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from perfgate.host.forecast import Forecast
 from perfgate.model.evidence import SurveyedCase
-from perfgate.model.metrics import MeterName
-from perfgate.model.result import Part, Timer
+from perfgate.model.result import Part
+from perfgate.wire.cases import MeterName, Timer
+from perfgate.wire.protocol import View
 from perfgate.wire.samples import AddressSamples
 
 T = TypeVar("T")
 Pending = Callable[[], T]  # the work has begun; call this to wait for its outcome
-View = Literal["functions", "operators", "device"]
 
 
 def gather(pending: Iterable[Pending[T]]) -> list[T]:
@@ -25,9 +25,12 @@ def gather(pending: Iterable[Pending[T]]) -> list[T]:
 class SamplerError(Exception):
     """The case raised, crashed or hung. The sampler is of no further use."""
 
-    def __init__(self, side: str, message: str, out_of_memory: bool = False) -> None:
-        super().__init__(message)
+    def __init__(
+        self, side: str, message: str, out_of_memory: bool = False, remedy: str = "", output: str = ""
+    ) -> None:
+        super().__init__("\n".join(filter(None, ["; ".join(filter(None, [message, remedy])), output])))
         self.side, self.out_of_memory = side, out_of_memory
+        self.cause = message.partition("\n")[0]  # for a sentence that gives no advice
 
 
 @dataclass(frozen=True)

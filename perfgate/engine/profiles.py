@@ -10,13 +10,14 @@ from statistics import fmean, median
 import msgspec
 
 from perfgate.engine.crew import Crew
-from perfgate.engine.interfaces import Lane, Sampler, SamplerError, View
+from perfgate.engine.interfaces import Lane, Sampler, SamplerError
 from perfgate.engine.trial import Trial, WorkerGroupKey
 from perfgate.engine.wave import room_for
 from perfgate.host.clock import Clock, OutOfTime
 from perfgate.model import words
 from perfgate.model.result import Part, Profile
 from perfgate.progress import Progress
+from perfgate.wire.protocol import View
 from perfgate.wire.samples import AddressSamples
 
 _TURNS = 15

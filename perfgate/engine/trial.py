@@ -8,9 +8,10 @@ from statistics import median
 
 from perfgate.engine.interfaces import Opener
 from perfgate.model.evidence import Series, SurveyedCase, Timing
-from perfgate.model.metrics import METRICS, MeterSpec
-from perfgate.model.result import MetricName, Profile, Timer
+from perfgate.model.metrics import METRICS, MeterSpec, MetricName
+from perfgate.model.result import Profile
 from perfgate.stats.rule import Decision, decide
+from perfgate.wire.cases import Timer
 from perfgate.wire.samples import AddressSamples
 
 WorkerGroupKey = tuple[tuple[Opener, ...], str]  # trials with the same one can share workers

@@ -17,8 +17,7 @@ from perfgate.engine.interfaces import Sampler, Slice, Warmth, gather
 from perfgate.engine.trial import Trial
 from perfgate.host.process import confined_to
 from perfgate.model.evidence import Series, SurveyedCase
-from perfgate.model.metrics import MeterSpec
-from perfgate.model.result import MetricName
+from perfgate.model.metrics import MeterSpec, MetricName
 from perfgate.stats.estimates import middle_mean, pulled_in, robust_spread
 from perfgate.stats.levels import Levels
 

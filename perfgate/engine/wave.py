@@ -17,7 +17,7 @@ from perfgate.engine.turns import guess_seconds, take_turns
 from perfgate.host.clock import Clock
 from perfgate.host.forecast import Forecast
 from perfgate.host.load import NOTICED_CORES, Load
-from perfgate.model.result import MetricName
+from perfgate.model.metrics import MetricName
 
 _SMALL_CREWS = (6, 4, 3, 2, 1)
 _CROWDED_IN_A_ROW = 3  # tests, after which the cause is taken to be the whole suite's
@@ -137,7 +137,7 @@ class Wave:
         except SamplerError as error:
             crew.dismiss(gracefully=True)  # the others may hold what the next try needs
             if len(seats) > 1 and (error.out_of_memory or not entered):
-                return str(error).partition("; ")[0].splitlines()[0]
+                return error.cause
             trial.failure = f"{error.side} side: {error}"
             return ""
         if self._is_spoiled(trial, [sampler.contention() for sampler in samplers]):

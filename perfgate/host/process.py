@@ -13,6 +13,7 @@ from pathlib import Path
 
 # Set by git for hooks. Left in place they would send commands in other folders to the user's repository and index.
 GIT_LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+_ENDED = ("zombie", "dead")
 _STOP_SECONDS = 0.01
 POLL_SECONDS = 0.1
 _KEPT_BYTES = 16 << 10
@@ -71,20 +72,22 @@ def confined_to(cores: Iterable[int] | None) -> Iterator[None]:
 def await_stop(pid: int) -> None:
     """For a moment, until a process that has been sent SIGSTOP has taken it, and so stopped its other threads."""
     deadline = time.monotonic() + _STOP_SECONDS
-    while _state(pid) not in b"TZX" and time.monotonic() < deadline:
+    while _state(pid) not in ("stopped", *_ENDED) and time.monotonic() < deadline:
         time.sleep(1e-5)
 
 
 def has_ended(pid: int) -> bool:
     """Also of a process that is not this one's child."""
-    return _state(pid) in b"ZX"
+    return _state(pid) in _ENDED
 
 
-def _state(pid: int) -> bytes:
+def _state(pid: int) -> str:
+    import psutil  # late: only a call with several threads, or a lost worker, needs it
+
     try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1]
-    except OSError:
-        return b"X"
+        return str(psutil.Process(pid).status())
+    except psutil.Error:
+        return "dead"
 
 
 def start(

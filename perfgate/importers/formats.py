@@ -78,6 +78,7 @@ PRINTED: list[tuple[str, PrintedFormat]] = [
 TABLES = ["perf-report", "csv"]  # their columns must be named
 NAMES = list(dict.fromkeys([*OBJECTS, *LISTS, *(name for name, _ in PRINTED), *TABLES]))
 
+_LINE_END = re.compile(r"\r*\n|\r")  # a log that has passed through two terminals has two returns
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _ADDRESS = re.compile(r" ?at ?0x[0-9a-fA-F]{6,}(?=>)")  # in the repr of a Python object
 _JSON_START = re.compile(r'^[ \t]*(?=(\[\s*)?\{\s*("|\Z)|\[\s*\Z)', re.MULTILINE)
@@ -120,7 +121,7 @@ def _reading(text: str, name: str) -> Iterator[tuple[str, list[str]]]:
     """Gives the text without colours and its signs of failure, and puts the file's name to any error."""
     with within_memory(name):
         require_few_values(text, name)
-        plain = _COLOURS.sub("", text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n"))
+        plain = _COLOURS.sub("", _LINE_END.sub("\n", text))
         failures = crashes.first_sign(plain)
         try:
             yield plain, failures

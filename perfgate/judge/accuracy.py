@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from perfgate.judge.baselines import BaselineContext
 from perfgate.judge.errors import in_epsilons, judge_errors, was_gross
-from perfgate.judge.findings import Finding
+from perfgate.judge.findings import Finding, FindingKind
 from perfgate.judge.probes import judge_probes
 from perfgate.judge.witness import judge_results
 from perfgate.model.evidence import Evidence, SurveyedCase, Timing
-from perfgate.model.result import Case
+from perfgate.model.metrics import TIME
+from perfgate.model.result import Case, Metric
 from perfgate.wire.examination import Outline
 
 BY_OLD_BENCHMARK = "by the benchmark as it was before this change"
@@ -30,7 +31,9 @@ def with_accuracy(case: Case, evidence: Evidence, baseline_context: BaselineCont
     # Against a baseline's commit, the old benchmark may be far older than this change, and rightly outdated.
     if evidence.old_timing and baseline_context.mode == "base" and not _texts(findings, "wrong", "changed"):
         held = (found for found in _findings(evidence.old_timing) if found.kind in ("wrong", "changed"))
-        findings += [found._replace(text=f"{BY_OLD_BENCHMARK}: {found.text}") for found in held]
+        findings += [
+            found._replace(text=f"{BY_OLD_BENCHMARK}: {found.text}", is_a_loss_of_precision=False) for found in held
+        ]
 
     error_before, error_after = in_epsilons(before.examined.errors if before else [], after.examined.errors)
     unproven = any(found.kind == "unproven" for found in findings)
@@ -39,12 +42,13 @@ def with_accuracy(case: Case, evidence: Evidence, baseline_context: BaselineCont
         checked=not unproven and (after.checked or before is not None),
         error_before=error_before,
         error_after=error_after,
-        old_mismatch=_said(findings, "old"),
+        old_mismatch=_said(findings, "old", None),
         cautions=_texts(findings, "caution")[:_MOST_SAID],
         notes=[*case.notes, *_texts(findings, "note", "unproven")],
     )
-    if wrong := _said(findings, "wrong"):
-        return replace(case, verdict="wrong", message=_with_speed(wrong, case), incomplete=False)
+    time = case.metrics.get(TIME.name)
+    if wrong := _said(findings, "wrong", time):
+        return replace(case, verdict="wrong", message=wrong, incomplete=False)
     if case.verdict == "slower" and (mistake := mended(evidence)):
         return replace(
             case,
@@ -52,10 +56,10 @@ def with_accuracy(case: Case, evidence: Evidence, baseline_context: BaselineCont
             message=f"the before side's result was wrong: {mistake}",
             metrics={name: replace(metric, verdict="new") for name, metric in case.metrics.items()},
         )
-    if changed := _said(findings, "changed"):
+    if changed := _said(findings, "changed", time):
         size = max(found.size for found in findings if found.kind == "changed")
         accepted = baseline_context.accepts_result(size / _ACCEPTED_TIMES)
-        return replace(case, changed=_with_speed(changed, case), result_change=size, change_accepted=accepted)
+        return replace(case, changed=changed, result_change=size, change_accepted=accepted)
     return case
 
 
@@ -99,16 +103,12 @@ def _texts(findings: Sequence[Finding], *kinds: str) -> list[str]:
     return list(dict.fromkeys(found.text for found in findings if found.kind in kinds and found.text))
 
 
-def _said(findings: Sequence[Finding], kind: str) -> str:
-    """Of what other inputs show, the first is enough."""
-    texts = _texts(findings, kind)
-    own = [text for text in texts if not text.startswith("with ")]
-    return "; ".join(own[:_MOST_SAID] or texts[:1])
-
-
-def _with_speed(text: str, case: Case) -> str:
-    """So that a reviewer sees the trade."""
-    time = case.metrics.get("time")
-    if text.startswith("error ") and time and time.verdict == "faster" and time.change and time.change > -1:
+def _said(findings: Sequence[Finding], kind: FindingKind, time: Metric | None) -> str:
+    """Of what other inputs show, the first is enough. A gain in `time` shows a reviewer what precision has bought."""
+    all_of_them = list({found.text: found for found in findings if found.kind == kind and found.text}.values())
+    chosen = [found for found in all_of_them if not found.on_other_inputs][:_MOST_SAID] or all_of_them[:1]
+    text = "; ".join(found.text for found in chosen)
+    is_faster = time and time.verdict == "faster"
+    if chosen and chosen[0].is_a_loss_of_precision and is_faster and time and time.change and time.change > -1:
         return f"{1 / (1 + time.change):.1f}× faster, {text}"
     return text

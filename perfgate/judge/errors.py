@@ -24,13 +24,12 @@ def judge_errors(before: Sequence[Error], after: Sequence[Error]) -> Iterator[Fi
             if error.is_mismatch:
                 yield Finding("wrong", error.description)
         elif _is_worse(old, error):
-            yield Finding("wrong", f"{_trade(old, error)}{error.description}")
+            yield _as_a_trade(old, error, Finding("wrong", error.description))
         elif error.is_mismatch:
             yield Finding("old", error.description)
         elif error.size >= rounding.FEW and error.whole > max(rounding.floor(error.epsilon).whole, AS_GOOD * old.whole):
-            yield Finding(
-                "changed", f"{_trade(old, error)}{error.name} is now no better than its reference's", error.whole
-            )
+            text = f"{error.name} is now no better than its reference's"
+            yield _as_a_trade(old, error, Finding("changed", text, error.whole))
 
 
 def was_gross(errors: Sequence[Error]) -> Error | None:
@@ -58,8 +57,9 @@ def _epsilons(error: Error) -> float:
     return min(error.whole / error.epsilon, 1e30)
 
 
-def _trade(old: Error, error: Error) -> str:
-    """Nothing where the figure would only distract from what is wrong."""
+def _as_a_trade(old: Error, error: Error, finding: Finding) -> Finding:
+    """With both sides' errors, unless those figures would only distract from what is wrong."""
     if not (error.epsilon and old.epsilon) or error.worst > 10 * _GROSS or error.whole <= AS_GOOD * old.whole:
-        return ""
-    return f"error {rounding.epsilons(_epsilons(old))} → {rounding.epsilons(_epsilons(error))} epsilons: "
+        return finding
+    trade = f"error {rounding.epsilons(_epsilons(old))} → {rounding.epsilons(_epsilons(error))} epsilons"
+    return finding._replace(text=f"{trade}: {finding.text}", is_a_loss_of_precision=True)

@@ -2,39 +2,35 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from perfgate.model import case_id
 from perfgate.model.config import Config, MovedCode, Rules
-from perfgate.model.metrics import CALL_TIME, MEMORY, TIME, MetricSpec
+from perfgate.model.metrics import ALL_METRICS, HOST_MEMORY, TIME, MetricSpec
 from perfgate.model.result import Failure
+
+
+def _defaults() -> dict[MetricSpec, float]:
+    return {metric: metric.threshold for metric in ALL_METRICS if metric.threshold}
 
 
 @dataclass(frozen=True)
 class Limits:
-    threshold: float = TIME.threshold
-    call_time_threshold: float = CALL_TIME.threshold
-    memory_threshold: float = MEMORY.threshold
-    first_call_threshold: float | None = None  # None: shown, never failed
-    build_time_threshold: float | None = None
-    host_memory_threshold: float | None = None
+    thresholds: Mapping[MetricSpec, float] = field(default_factory=_defaults)  # one with none is shown, never failed
     gates_doubled_memory: bool = True  # which holds until a threshold takes its place
-    import_time_threshold: float | None = None
     fail_on: frozenset[Failure] = frozenset({"slower", "wrong", "incomplete"})
     moved_code: MovedCode = "fail"
 
-    def of(self, metric: MetricSpec) -> float:
-        return float(getattr(self, metric.setting))
-
-
-_THRESHOLDS = [field.name for field in fields(Limits) if field.name.endswith("threshold")]
+    @property
+    def threshold(self) -> float:
+        return self.thresholds[TIME]
 
 
 def _apply(limits: Limits, rules: Rules) -> Limits:
-    limits = replace(limits, **{name: getattr(rules, name) for name in _THRESHOLDS if getattr(rules, name)})
-    limits = replace(limits, moved_code=rules.moved_code or limits.moved_code)
-    limits = replace(limits, gates_doubled_memory=limits.host_memory_threshold is None)
-    return limits if rules.fail_on is None else replace(limits, fail_on=frozenset(rules.fail_on))
+    thresholds = {**limits.thresholds, **{metric: own for metric in ALL_METRICS if (own := rules.threshold_of(metric))}}
+    fail_on = limits.fail_on if rules.fail_on is None else frozenset(rules.fail_on)
+    return Limits(thresholds, HOST_MEMORY not in thresholds, fail_on, rules.moved_code or limits.moved_code)
 
 
 def limits_for(config: Config, runner: str, case: str | None = None, own_threshold: float | None = None) -> Limits:
@@ -46,29 +42,31 @@ def limits_for(config: Config, runner: str, case: str | None = None, own_thresho
             limits = _apply(limits, override)
     if own_threshold is None:
         return limits
-    return replace(limits, threshold=own_threshold, call_time_threshold=max(own_threshold, limits.call_time_threshold))
+    timed = {
+        metric: max(own_threshold, usual) for metric, usual in limits.thresholds.items() if metric.taken == "turns"
+    }
+    return replace(limits, thresholds={**limits.thresholds, **timed, TIME: own_threshold})
 
 
 def stricter(before: Limits, after: Limits) -> Limits:
-    tightest = {
-        name: min((value for side in (before, after) if (value := getattr(side, name)) is not None), default=None)
-        for name in _THRESHOLDS
-    }
-    moved_code: MovedCode = "warn" if before.moved_code == after.moved_code == "warn" else "fail"
-    doubled, fail_on = before.gates_doubled_memory or after.gates_doubled_memory, before.fail_on | after.fail_on
-    limits = Limits(gates_doubled_memory=doubled, fail_on=fail_on, moved_code=moved_code)
-    return replace(limits, **tightest)  # type: ignore[arg-type]
+    tightest = {metric: min(old, after.thresholds.get(metric, old)) for metric, old in before.thresholds.items()}
+    return Limits(
+        {**after.thresholds, **tightest},
+        before.gates_doubled_memory or after.gates_doubled_memory,
+        before.fail_on | after.fail_on,
+        "warn" if before.moved_code == after.moved_code == "warn" else "fail",
+    )
 
 
 def loosenings(before: Limits, after: Limits) -> list[str]:
     """The ways in which `after` is laxer, in words."""
     found = []
-    for name in _THRESHOLDS:
-        old, new = getattr(before, name), getattr(after, name)
+    for metric in ALL_METRICS:
+        old, new = before.thresholds.get(metric), after.thresholds.get(metric)
         if old is not None and (new is None or new > old):
-            found.append(f"{name} {old * 100:g}% → {'none' if new is None else f'{new * 100:g}%'}")
-    if before.gates_doubled_memory and (after.host_memory_threshold or 0) > 1:
-        found.append(f"host_memory_threshold 100% → {(after.host_memory_threshold or 0) * 100:g}%")
+            found.append(f"{metric.setting} {old * 100:g}% → {'none' if new is None else f'{new * 100:g}%'}")
+    if before.gates_doubled_memory and (laxer := after.thresholds.get(HOST_MEMORY, 0.0)) > 1:
+        found.append(f"{HOST_MEMORY.setting} 100% → {laxer * 100:g}%")
     if dropped := sorted(before.fail_on - after.fail_on):
         found.append(f"fail_on drops {', '.join(dropped)}")
     if (before.moved_code, after.moved_code) == ("fail", "warn"):

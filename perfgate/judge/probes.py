@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from perfgate.judge.findings import Finding
+from perfgate.judge.findings import Finding, FindingKind
 from perfgate.model import words
 from perfgate.model.evidence import SurveyedCase
 from perfgate.wire import rounding
@@ -34,9 +34,13 @@ def judge_probes(before: SurveyedCase | None, after: SurveyedCase) -> Iterator[F
     for variation in new.variations[1:]:
         earlier = next((other for other in old.variations if other.kind == variation.kind), None) if old else None
         if variation.mismatch and not (earlier and earlier.mismatch):
-            yield Finding("wrong" if earlier else "caution", f"{_WITH[variation.kind]}, {variation.mismatch}")
+            yield _with_other_inputs("wrong" if earlier else "caution", variation, variation.mismatch)
         elif old and earlier and not variation.has_reference and _are_comparable(old, new):
             yield from _against_before(earlier, variation, after.checked)
+
+
+def _with_other_inputs(kind: FindingKind, variation: Variation, text: str) -> Finding:
+    return Finding(kind, f"{_WITH[variation.kind]}, {text}", on_other_inputs=True)
 
 
 def _has(flaws: Sequence[Flaw], kind: str, subject: str = "") -> bool:
@@ -60,7 +64,8 @@ def _judge_flaw(flaw: Flaw, before: SurveyedCase | None, old: Probed | None, che
     elif flaw.kind == "overwrites" and flaw.of_floats and flaw.subject not in old.followed:
         return  # the before side's result owed nothing to it, so it is room to write in
     elif flaw.kind != "cached" or not old.followed:  # or else `_lost_inputs` names them
-        yield Finding("changed" if flaw.kind in _OFTEN_MEANT and not checked else "wrong", text)
+        kind: FindingKind = "changed" if flaw.kind in _OFTEN_MEANT and not checked else "wrong"
+        yield Finding(kind, text, on_other_inputs=flaw.kind == "crash")
 
 
 def _lost_inputs(old: Probed, new: Probed) -> Iterator[Finding]:
@@ -87,8 +92,8 @@ def _are_comparable(old: Probed, new: Probed) -> bool:
 def _against_before(old: Variation, new: Variation, checked: bool) -> Iterator[Finding]:
     for own, earlier in new.outline.pairs(old.outline):
         if own.not_finite and not earlier.not_finite:
-            yield Finding("wrong", f"{_WITH[new.kind]}, {own.far_from(earlier, new.kind)}")
+            yield _with_other_inputs("wrong", new, own.far_from(earlier, new.kind))
         elif checked or (new.kind == "large" and own.epsilon > rounding.FLOAT32 and not own.is_blank):
             continue  # in a short type, it may be the before side that has overflowed or run out of digits
         elif how := own.far_from(earlier, new.kind):
-            yield Finding("changed", f"{_WITH[new.kind]}, {how} from the before side's")
+            yield _with_other_inputs("changed", new, f"{how} from the before side's")

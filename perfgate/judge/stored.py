@@ -6,8 +6,8 @@ import math
 
 from perfgate.judge.verdicts import judge_memory
 from perfgate.model.baseline import Entry
-from perfgate.model.metrics import MEMORY, METRICS, TIME
-from perfgate.model.result import Case, Metric, MetricName, Verdict
+from perfgate.model.metrics import MEMORY, METRICS, TIME, MetricName
+from perfgate.model.result import Case, Metric, Verdict
 
 
 def tolerance(entry: Entry, name: MetricName, metric: Metric) -> float:

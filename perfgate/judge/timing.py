@@ -14,8 +14,8 @@ from perfgate.judge.paired import judge_series
 from perfgate.judge.policy import Limits
 from perfgate.judge.verdicts import combine, judge_memory
 from perfgate.model.evidence import Evidence, SurveyedCase, Timing
-from perfgate.model.metrics import MEMORY, METERS, TIME
-from perfgate.model.result import Case, Metric, MetricName, Signature
+from perfgate.model.metrics import MEMORY, METERS, TIME, MetricName
+from perfgate.model.result import Case, Metric, Signature
 from perfgate.stats import stragglers
 from perfgate.stats.rule import decide
 
@@ -42,10 +42,10 @@ def judge_timing(evidence: Evidence, timing: Timing, limits: Limits) -> Case:
         return replace(case, message=_OVERLOADED) if timing.overloaded else case
 
     if METERS[timing.timer].sees_memory:
-        threshold = limits.of(MEMORY)
+        threshold = limits.thresholds[MEMORY]
         alone = Metric("new", after=last.memory or 0, threshold=threshold)
         metrics[MEMORY.name] = judge_memory(first.memory or 0, last.memory or 0, threshold) if paired else alone
-    host_memory = judge_host_memory(first.host_memory, last.host_memory, limits.host_memory_threshold)
+    host_memory = judge_host_memory(first.host_memory, last.host_memory, limits)
     # Identical code cannot have come to need more. An allocator's pool may have been in another state.
     if evidence.code != "same" and (rise := host_memory_rise(first.host_memory, last.host_memory, limits)):
         metrics[MEMORY.name], host_memory = rise, None

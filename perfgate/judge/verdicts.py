@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from perfgate.model.metrics import MEMORY
-from perfgate.model.result import Metric, MetricName, Verdict
+from perfgate.model.metrics import MEMORY, MetricName
+from perfgate.model.result import Metric, Verdict
 from perfgate.stats.rule import far_change
 
 # Build and first-call times are taken once, so a difference must also be this many seconds.
-_ONE_SHOT_FLOOR = 0.5
 ALL_SKIPPED = "Every accuracy test was skipped, so nothing checked the results; let them run on this runner."
 # Worst first: the order of reports, and of "the worse verdict counts".
 SEVERITY: tuple[Verdict, ...] = (
@@ -34,12 +33,6 @@ def judge_memory(before: float, after: float, threshold: float) -> Metric:
         verdict = "slower" if after > before else "faster"
     change = after / before - 1 if before else None
     return Metric(verdict, before=before, after=after, change=change, threshold=threshold)
-
-
-def one_shot_slowdown(what: str, before: float | None, after: float | None, threshold: float | None) -> str | None:
-    if before and after and threshold and after - before > max(_ONE_SHOT_FLOOR, threshold * before):
-        return f"{what} rose from {before:.1f} s to {after:.1f} s, past its threshold of {threshold * 100:g}%."
-    return None
 
 
 def skipped_now(reason: str) -> str:

@@ -7,12 +7,15 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated
 
 import msgspec
+import webencodings
 
 from perfgate.errors import PerfgateError
 from perfgate.model.case_id import module_of
 from perfgate.model.config import BASELINES, read_config
 from perfgate.model.files import FORMAT, decode_json, encode_json, read_text, require_inside, write_text
-from perfgate.model.result import Amount, Change, MetricName, Record, Timer
+from perfgate.model.metrics import MetricName
+from perfgate.model.result import Amount, Change, Record
+from perfgate.wire.cases import Timer
 
 FOLDER = BASELINES
 SIGNATURES = "signatures"  # a folder in a machine's
@@ -35,6 +38,7 @@ class Entry(Record, kw_only=True):
     time: Annotated[float, msgspec.Meta(gt=0, le=1e30)]
     call_time: Amount | None = None
     memory: Amount | None = None
+    others: dict[MetricName, Amount] = {}  # the metrics that have no field above
     spread: dict[MetricName, Amount] = {}
     reference_ratio: Amount | None = None
     accepted: dict[MetricName, Change] = {}  # the paired slowdown that committing this entry accepts
@@ -45,7 +49,7 @@ class Entry(Record, kw_only=True):
     measured: Measured
 
     def value(self, metric: MetricName) -> float | None:
-        return {"time": self.time, "call_time": self.call_time, "memory": self.memory}[metric]
+        return {"time": self.time, "call_time": self.call_time, "memory": self.memory, **self.others}.get(metric)
 
 
 class BaselineFile(Record):
@@ -74,9 +78,8 @@ def without_the_projects_own(contents: Mapping[PurePosixPath, bytes]) -> list[Pu
     """Projects keep other things in such a folder. One of its folders is a machine's if any file begins as ours do."""
 
     def seems_ours(start: bytes) -> bool:
-        start = start.replace(b"\0", b"")  # as UTF-16 has
-        is_cut_short = _HEADER.encode().startswith(start)
-        return is_cut_short or (b'"cases"' in start and (b'"format"' in start or b'"measured"' in start))
+        text = webencodings.decode(start, "utf-8")[0]
+        return _HEADER.startswith(text) or ('"cases"' in text and ('"format"' in text or '"measured"' in text))
 
     machines = {path.parent for path, data in contents.items() if seems_ours(data[:_START_BYTES])}
     return sorted(path for path in contents if path.parent in machines)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from perfgate.model.result import Machine, MetricName, Record
+from perfgate.model.metrics import MetricName
+from perfgate.model.result import Machine, Record
 
 
 class Resolution(Record):

@@ -7,7 +7,7 @@ import posixpath
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 import yaml
@@ -15,6 +15,7 @@ import yaml
 from perfgate.common.percent import parse_percent
 from perfgate.errors import PerfgateError
 from perfgate.model.files import read_text
+from perfgate.model.metrics import ALL_METRICS, MetricSpec
 from perfgate.model.result import Failure
 
 CONFIG_FILE = ".github/perfgate.yml"
@@ -27,18 +28,25 @@ MovedCode = Literal["fail", "warn"]
 Better = Literal["smaller", "bigger"]
 
 
-class Rules(msgspec.Struct, kw_only=True):
-    """The settings that decide verdicts and failure. None means: not set here."""
+if TYPE_CHECKING:
 
-    threshold: float | None = None
-    call_time_threshold: float | None = None
-    memory_threshold: float | None = None
-    first_call_threshold: float | None = None
-    build_time_threshold: float | None = None
-    host_memory_threshold: float | None = None
-    import_time_threshold: float | None = None
+    class _Thresholds(msgspec.Struct, kw_only=True):
+        threshold: float | None = None
+else:
+    _Thresholds = msgspec.defstruct(
+        "_Thresholds", [(metric.setting, float | None, None) for metric in ALL_METRICS], kw_only=True
+    )
+
+
+class Rules(_Thresholds, kw_only=True):
+    """The settings that decide verdicts and failure, with a threshold for each metric. None means: not set here."""
+
     fail_on: list[Failure] | None = None
     moved_code: MovedCode | None = None
+
+    def threshold_of(self, metric: MetricSpec) -> float | None:
+        threshold: float | None = getattr(self, metric.setting)
+        return threshold
 
 
 class Override(Rules, kw_only=True):

@@ -8,45 +8,13 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Literal
 
-from perfgate.model.result import Bound, MetricName, Profile, Sameness, Timer
+from perfgate.model.metrics import MetricName
+from perfgate.model.result import Bound, Profile, Sameness
+from perfgate.wire.cases import Inputs, Pace, Timer
 from perfgate.wire.examination import Examined, Outline, Probed
 from perfgate.wire.launches import Launched
 
 Outcome = Literal["ok", "wrong", "error", "skipped", "unreached"]
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """What a benchmark gives to the code under test."""
-
-    values: tuple[str, ...] = ()  # numbers, texts, lengths and shapes, sorted
-    operations: str = ""  # what its own code does to them
-    self_contained: bool = False  # it uses none of the project's code, so the benchmarks' files hold what it times
-    own_code: str = ""  # a digest of those files' functions that are code under test
-    data: str = ""  # a digest of the long texts and lists that its callable and its fixtures hold
-
-
-@dataclass(frozen=True)
-class Pace:
-    """What must be done to see a case's true mean in its steady state."""
-
-    span: int = 1  # if some calls cost more than others: how many it takes to include those
-    stall_calls: int = 0  # if a few cost far more, at random: how many it takes to count those apart
-    least_stall: float = 0.0  # the seconds from which they count
-    warm_calls: int = 0  # that come before the steady state
-    leaves_work: bool = False  # other threads or processes are still at it when the call returns
-    once: bool = False  # only a worker's first call does the work
-
-    def covering(self, other: Pace) -> Pace:
-        """One that serves both."""
-        return Pace(
-            span=max(self.span, other.span),
-            stall_calls=max(self.stall_calls, other.stall_calls),
-            least_stall=min(filter(None, [self.least_stall, other.least_stall]), default=0.0),
-            warm_calls=max(self.warm_calls, other.warm_calls),
-            leaves_work=self.leaves_work or other.leaves_work,
-            once=self.once or other.once,
-        )
 
 
 @dataclass(frozen=True)
@@ -59,7 +27,7 @@ class SurveyedCase:
     message: str = ""
     parameters: str = ""
     parameter_values: tuple[str, ...] = ()
-    inputs: Inputs = Inputs()
+    inputs: Inputs = field(default_factory=Inputs)
     in_tree: bool = True  # its benchmark is a file of the tree, which a change can edit
     checked: bool = True
     threshold: float | None = None
@@ -84,7 +52,7 @@ class SurveyedCase:
     call_seconds: float = 0.0  # roughly
     setup_seconds: float = 0.0  # before each call
     entry_seconds: float = 0.0  # to reach the case and call it once
-    pace: Pace = Pace()
+    pace: Pace = field(default_factory=Pace)
     warm_up: float = 0.0  # seconds that the calls before the steady state cost extra, without the first
     footprint: float = 0.0  # the share of the device's or the host's memory that one worker needs for it
     way_footprint: float = 0.0  # the same on the way there, through its test's earlier cases

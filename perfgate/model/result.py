@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from perfgate.model.files import FORMAT, decode_json, read_text, write_json
+from perfgate.model.metrics import MetricName
+from perfgate.wire.cases import Timer
 
 Verdict = Literal[
     "slower",
@@ -22,8 +24,7 @@ Verdict = Literal[
     "skipped",
     "incomparable",
 ]
-MetricName = Literal["time", "call_time", "memory"]
-Timer = Literal["wall", "cupti", "events", "neutral"]
+Origin = Literal["commits", "files", "callables", "saves"]
 Mode = Literal["base", "baselines", "stored"]
 Failure = Literal["slower", "wrong", "incomplete", "changed"]
 Reason = Literal["new", "skipped", "removed", "fixed", "accepted"]
@@ -274,8 +275,13 @@ class Result(Record):
     shard: Shard | None = None
     attempt: Count = 0  # of the workflow's run, if it is part of one
     pull_request: Count | None = None  # as the job claims
-    compare_arguments: list[str] | None = None  # if it compares no commits; empty if no command can repeat it
+    compare_arguments: list[str] | None = None  # of `perfgate compare`, if that can repeat it
+    origin: Origin = "commits"  # of what it compares
     import_time: Metric | None = None  # of the code under test, if it has changed
+
+    def __post_init__(self) -> None:
+        if self.compare_arguments is not None and self.origin == "commits":  # a file from before there was an `origin`
+            self.origin = "files"
 
     @property
     def job_name(self) -> str:

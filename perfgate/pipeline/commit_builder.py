@@ -14,10 +14,10 @@ from perfgate.host.trees import Tree, differing_files
 from perfgate.model import case_id
 from perfgate.pipeline.context import RunContext
 from perfgate.project.configuration import benchmark_paths
-from perfgate.project.harnesses import asv_files, asv_folders
+from perfgate.project.discovery.harnesses import asv_files, asv_folders
+from perfgate.project.discovery.suite import find_edits
 from perfgate.project.inside import join_build_to_tests
 from perfgate.project.snapshots import mix
-from perfgate.project.suite import find_edits
 
 # Old code meets today's libraries, and their warnings say nothing of its speed.
 _NO_WARNINGS = ["-W", "ignore"]

@@ -11,8 +11,8 @@ from perfgate.host.trees import Tree, differing_files
 from perfgate.model import case_id
 from perfgate.model.evidence import SurveyedCase
 from perfgate.model.likeness import edits_its_own_kernel, find_predecessors, same_work
+from perfgate.project.discovery.suite import Edits, discover_in, find_edits
 from perfgate.project.snapshots import mix
-from perfgate.project.suite import Edits, discover_in, find_edits
 from perfgate.sources.survey import Survey
 
 SurveyTree = Callable[[Tree, list[str], Callable[[str], bool]], Survey]

@@ -17,11 +17,12 @@ from perfgate.model.result import Case, Mode
 from perfgate.pipeline.comparison import Comparison
 from perfgate.pipeline.options import Options
 from perfgate.pipeline.sides import Sides
-from perfgate.project import asv
-from perfgate.project.cmake import find_programs
+from perfgate.project.discovery import asv
+from perfgate.project.discovery.cmake import find_programs
+from perfgate.project.discovery.harnesses import asv_files
 from perfgate.project.export import is_lfs_pointer
-from perfgate.project.harnesses import asv_files
 from perfgate.sources.survey import Survey
+from perfgate.wire.cases import WHY_UNTIMED
 
 _MOST_NAMED = 20
 _PLACE = re.compile(r" \(at [^()]*\)$")
@@ -72,8 +73,8 @@ def left_out(sides: Sides) -> Iterator[str]:
     after, tree = sides.after, sides.after.tree
     for why in dict.fromkeys(after.untimed.values()):
         tests = [test for test in after.untimed if after.untimed[test] == why]
-        remedy = f" A helper of your own goes under `helpers` in {CONFIG_FILE}." * ("knows" in why)
-        yield f"Not timed, because {why}: {words.listed(tests, _MOST_NAMED)}.{remedy}"
+        remedy = f" A helper of your own goes under `helpers` in {CONFIG_FILE}." * (why == "no helper")
+        yield f"Not timed, because {WHY_UNTIMED[why]}: {words.listed(tests, _MOST_NAMED)}.{remedy}"
     if scripts := sides.harnesses.unlisted_scripts(tree, sides.selectors):
         yield f"Not run, because `scripts` in {CONFIG_FILE} does not list it: {words.listed(scripts, _MOST_NAMED)}."
     yield from _lfs_pointers(after)

@@ -13,8 +13,8 @@ from perfgate.common.file_kinds import is_document
 from perfgate.host.leftovers import Listing
 from perfgate.host.trees import Tree
 from perfgate.pipeline.context import RunContext
+from perfgate.project.discovery.suite import is_source
 from perfgate.project.snapshots import refresh
-from perfgate.project.suite import is_source
 
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs")  # each by itself, unless another includes it
 _DROPPING = re.compile(r".*(~|\.(sw[a-p]|log|tmp|bak|orig))")  # of an editor or a shell

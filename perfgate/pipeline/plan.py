@@ -12,11 +12,12 @@ from perfgate.judge.policy import Limits
 from perfgate.model.evidence import Evidence, Series, SurveyedCase, Timing
 from perfgate.model.likeness import edits_its_own_kernel, same_work, unlikeness
 from perfgate.model.metrics import METERS, timed_metrics
-from perfgate.model.result import Sameness, Timer
+from perfgate.model.result import Sameness
 from perfgate.pipeline.comparison import Comparison, working
 from perfgate.pipeline.roofline import with_limits
 from perfgate.pipeline.settings import Settings
 from perfgate.sources.survey import Survey
+from perfgate.wire.cases import Timer
 
 SurveyedSide = tuple[Survey, SurveyedCase]
 _FAR_SLOWER = 10  # times
@@ -188,7 +189,7 @@ def trial_of(cases: Sequence[SurveyedCase], sources: Sequence[Opener], limits: L
     timer: Timer = next((found.timer for found in sides if METERS[found.timer].on_device), "wall")
     own = sides[-1].resolution
     series = {
-        metric.name: Series(limits.of(metric), metric.meter_for(timer).resolution if own is None else own)
+        metric.name: Series(limits.thresholds[metric], metric.meter_for(timer).resolution if own is None else own)
         for metric in timed_metrics(timer)
     }
     return Trial(sides=sides, sources=tuple(sources), timer=timer, series=series)

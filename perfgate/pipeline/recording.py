@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perfgate.errors import PerfgateError
+from perfgate.judge import costs
 from perfgate.judge.baselines import BaselineContext, baseline_warnings
-from perfgate.judge.costs import LEAST_WORKERS, cost_rise, judge_import_time
+from perfgate.judge.costs import LEAST_WORKERS, judge_import_time
 from perfgate.judge.policy import Limits
 from perfgate.judge.status import ONE_SIDED
-from perfgate.judge.verdicts import one_shot_slowdown
 from perfgate.model.baseline import Baselines, read_baselines
-from perfgate.model.result import Metric, Problem, Result
+from perfgate.model.result import Metric, Result
 from perfgate.pipeline import findings
 from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.pipeline import Pipeline
@@ -42,16 +42,10 @@ class Recorder:
             self._record_sides(pipeline)
             cases = pipeline.judge(baseline_context, result.before_commit, cancelled)
             for plan, case in zip(pipeline.plans, cases, strict=True):
-                first_calls = case.first_call_before, case.first_call_after
-                what = f"The first call of {case.id}"
-                self._gate(one_shot_slowdown(what, *first_calls, plan.limits.first_call_threshold), plan.limits)
+                result.problems += costs.problems_of_case(case, plan.limits)
             result.import_time = result.import_time or self._import_time(pipeline)
             result.cases += cases
-        if not result.build_cached:
-            builds = result.build_before, result.build_after
-            self._gate(one_shot_slowdown("Build time", *builds, self.limits.build_time_threshold), self.limits)
-        if self.limits.import_time_threshold:
-            self._gate(cost_rise("Import time", result.import_time), self.limits)
+        result.problems += costs.problems_of_run(result, self.limits)
         result.warnings += baseline_warnings(result, own)
         result.warnings += findings.untried_layouts([pipeline.sides.after for pipeline in pipelines], result.cases)
         compared = own if result.mode == "stored" else pipelines[0].comparisons
@@ -80,11 +74,7 @@ class Recorder:
         pairs = [pair for plan in pipeline.plans for pair in plan.surveyed_sides.values() if len(pair) == 2]
         times = [[survey.imports.get(found.id, [])[:LEAST_WORKERS] for survey, found in pair] for pair in pairs]
         before, after = max(times, key=lambda sides: sum(map(sum, sides)), default=([], []))
-        return judge_import_time(before, after, self.limits.import_time_threshold)
-
-    def _gate(self, rise: str | None, limits: Limits) -> None:
-        if rise:
-            self.result.problems.append(Problem(rise, "slower", "slower" not in limits.fail_on))
+        return judge_import_time(before, after, self.limits)
 
     def _earlier_baselines(self) -> Baselines:
         """The baselines as they were before this change. What differs from them can accept a slowdown."""

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Protocol, runtime_checkable
 
 from perfgate.host.clock import OutOfTime
 from perfgate.model import words
 from perfgate.model.evidence import SurveyedCase
 from perfgate.pipeline.comparison import Comparison
-from perfgate.sources.pytest.source import PytestSource
+from perfgate.sources.pytest.sanitizer import Sanitized
 from perfgate.sources.survey import Survey
+
+
+@runtime_checkable
+class _CanSanitize(Protocol):
+    def sanitize(self, cases: Sequence[SurveyedCase]) -> Sanitized: ...
 
 
 def sanitize(after: Survey, comparisons: Sequence[Comparison]) -> list[str]:
@@ -32,7 +38,7 @@ def _is_on_cuda(found: SurveyedCase) -> bool:
 def _sanitize(survey: Survey, cases: Sequence[SurveyedCase]) -> Iterator[str]:
     for source in survey.sources:
         own = [found for found in cases if source.holds(found.test)]
-        if own and isinstance(source, PytestSource):
+        if own and isinstance(source, _CanSanitize):
             try:
                 sanitized = source.sanitize(own)
             except OutOfTime:

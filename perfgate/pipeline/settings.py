@@ -12,8 +12,8 @@ from perfgate.judge.policy import Limits
 from perfgate.model import case_id
 from perfgate.model.evidence import SurveyedCase
 from perfgate.project.configuration import benchmark_paths
-from perfgate.project.harnesses import asv_folders, listed_scripts
-from perfgate.project.subprojects import project_of
+from perfgate.project.discovery.harnesses import asv_folders, listed_scripts
+from perfgate.project.discovery.subprojects import project_of
 
 
 class Settings:

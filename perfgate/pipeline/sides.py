@@ -20,7 +20,7 @@ from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.keyword import keyword_filter
 from perfgate.project.caches import share_inductors_choices
 from perfgate.project.configuration import benchmark_paths
-from perfgate.project.harnesses import Harnesses
+from perfgate.project.discovery.harnesses import Harnesses
 from perfgate.project.shards import Sharding
 from perfgate.sources.programs.source import ProgramSource, versions_for
 from perfgate.sources.pytest.source import PytestSource, Setting, share_libraries

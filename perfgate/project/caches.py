@@ -17,6 +17,7 @@ from perfgate.host.confinement import make_private, make_room
 from perfgate.host.trees import Tree, differing_names
 from perfgate.model.config import Config
 from perfgate.model.event import Event
+from perfgate.model.metrics import BUILD_TIME, FIRST_CALL
 from perfgate.project.build_cache import KeptFolder, Unusable
 from perfgate.project.surroundings import Facts, Surroundings, as_cause, digest_of
 
@@ -36,8 +37,8 @@ class Caches:
         self._month = f"{datetime.date.today():%Y-%m}"
         rules = [rule for config in configs for rule in (config, *config.overrides)]
         # A time that is gated must be measured afresh on both sides, unless the project has asked for the cache.
-        self.cold = any(rule.first_call_threshold for rule in rules)
-        self._keeps_builds = bool(self._config.build_cache) or not any(rule.build_time_threshold for rule in rules)
+        self.cold = any(rule.threshold_of(FIRST_CALL) for rule in rules)
+        self._keeps_builds = bool(self._config.build_cache) or not any(rule.threshold_of(BUILD_TIME) for rule in rules)
         self._within_reach = {_usual_folder(), *filter(None, map(self._folder_of, configs))}
         self._fork = _this_event().may_run_a_forks_code
         self._folder = None if self._fork else self._usable(self._folder_of(self._config))

@@ -11,10 +11,10 @@ from perfgate.host.trees import Tree
 from perfgate.model import case_id
 from perfgate.model.config import CONFIG_FILE, Config, Override, Rules, parse_config
 from perfgate.model.files import decode_text
-from perfgate.project import asv
+from perfgate.project.discovery import asv
+from perfgate.project.discovery.harnesses import asv_folders, listed_scripts, named_entries, scripts_of
+from perfgate.project.discovery.suite import discover, is_written_for_the_gate
 from perfgate.project.git import Repository
-from perfgate.project.harnesses import asv_folders, listed_scripts, named_entries, scripts_of
-from perfgate.project.suite import discover, is_written_for_the_gate
 
 _WORKFLOWS = ".github/workflows"
 _SELECTING = ("-k", "-m", "--deselect", "--ignore", "--ignore-glob")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import configparser
+import contextlib
 import re
 import shlex
 from collections.abc import Sequence
@@ -62,9 +64,15 @@ class Packaging:
         return [" ".join(arguments) for arguments in (first, wanted) if arguments]
 
     def _extras_of_setup(self) -> list[str]:
-        script, settings = (self._texts[name].partition("extras_require")[2] for name in ("setup.py", "setup.cfg"))
-        in_script = re.findall(r"""["'](\w+)["']\s*:""", script.partition("}")[0])
-        return [*in_script, *re.findall(r"^(\w+) *=", settings.partition("\n[")[0], re.MULTILINE)]
+        script = self._texts["setup.py"].partition("extras_require")[2]
+        extras, settings = (
+            re.findall(r"""["'](\w+)["']\s*:""", script.partition("}")[0]),
+            configparser.RawConfigParser(),
+        )
+        with contextlib.suppress(configparser.Error):
+            settings.read_string(self._texts["setup.cfg"])
+            extras += settings.options("options.extras_require")
+        return extras
 
 
 def _chosen(names: Sequence[str]) -> list[str]:
@@ -73,4 +81,4 @@ def _chosen(names: Sequence[str]) -> list[str]:
 
 
 def _text(path: Path) -> str:
-    return path.read_text(errors="replace") if path.is_file() else ""
+    return path.read_text("utf-8-sig", errors="replace") if path.is_file() else ""

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from perfgate.model.config import CONFIG_FILE
+from perfgate.project.discovery.suite import is_source
 from perfgate.project.git import Repository
-from perfgate.project.suite import is_source
 
 _LISTING_SECONDS = 1.0  # between asking git for new files
 _SETTLING_SECONDS = 0.02  # an editor may empty or move a file, and then write it

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 import jinja2
 
 from perfgate.judge.status import Status, status_of
+from perfgate.model.metrics import METRICS, TIME
 from perfgate.model.result import Result, Verdict
 from perfgate.report import escape, units
 from perfgate.report.remarks import remarks_on
@@ -177,8 +178,11 @@ def _full_table(rows: Sequence[Row], several: bool) -> str:
             *_leading_columns(several),
             ("change", True, lambda row: row.change_of(row.time)),
             ("throughput", True, lambda row: row.throughput),
-            ("call time", True, lambda row: secondary(row, "call_time")),
-            ("peak memory", True, lambda row: secondary(row, "memory")),
+            *(
+                (METRICS[name].label, True, functools.partial(secondary, name=name))
+                for name in METRICS
+                if name != TIME.name
+            ),
             ("error", True, lambda row: row.error),
             ("first call", True, first_call),
             ("reference", True, lambda row: escape.text(row.peers, 200) or reference(row)),

@@ -7,8 +7,8 @@ from functools import cached_property
 
 from perfgate.judge.status import failure_of
 from perfgate.judge.verdicts import SEVERITY
-from perfgate.model.metrics import METERS, METRICS
-from perfgate.model.result import Case, Metric, MetricName, Result
+from perfgate.model.metrics import METERS, METRICS, MetricName
+from perfgate.model.result import Case, Metric, Result
 from perfgate.report import names, units
 from perfgate.report.causes import causes
 from perfgate.stats.rule import far_change

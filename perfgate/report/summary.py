@@ -99,7 +99,7 @@ class Summary:
         found = []
         for result in self.results:
             lost = [case for case in result.cases if case.verdict == "removed"]
-            if lost and result.compare_arguments is not None:
+            if lost and result.origin == "files":
                 names = words.listed([case.id for case in lost])
                 text = f"The after side lacks {words.count(len(lost), 'case')}: {names}. A crash looks just like this"
                 remedy = "" if lost[0].incomplete else "; `--require-all` makes such a run incomplete"
@@ -198,11 +198,11 @@ class Summary:
             return {}
         commands = {}
         worst = failing[0].result
-        if worst.compare_arguments is None:
+        if worst.origin == "commits":
             commands["Reproduce"] = _command("check", worst, [failing[0].case.id])
         elif worst.compare_arguments:
             commands["Compare again"] = shlex.join(["perfgate", "compare", *worst.compare_arguments])
-        measured = [row for row in failing if row.result.compare_arguments is None]  # files have no baselines
+        measured = [row for row in failing if row.result.origin == "commits"]  # only those have baselines
         if slower := [row for row in measured if row.case.verdict == "slower" or row.case.changed]:
             same_runner = [row.case.id for row in slower if row.result is slower[0].result]
             modules = sorted({case.partition("::")[0] for case in same_runner})

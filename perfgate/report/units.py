@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from perfgate.model.metrics import METRICS
-from perfgate.model.result import Case, MetricName
+from perfgate.model.metrics import METRICS, MetricName
+from perfgate.model.result import Case
 
 
 def _three_digits(value: float) -> str:

@@ -19,6 +19,9 @@ class CaseError(SamplerError):
 class Handle(Protocol):
     def tell(self, request: Request[Reply], timeout: float | None = None) -> Pending[Reply]: ...
 
+    def readable(self, text: str) -> str:
+        """Without the paths of the scratch folder."""
+
     def await_stop(self) -> None:
         """Until its idle threads are off the cores."""
 

@@ -6,14 +6,15 @@ from dataclasses import replace
 
 import msgspec
 
-from perfgate.engine.interfaces import Contention, Pending, SamplerError, Slice, View, Warmth
+from perfgate.engine.interfaces import Contention, Pending, SamplerError, Slice, Warmth
 from perfgate.model import case_id
 from perfgate.model.evidence import SurveyedCase
-from perfgate.model.metrics import MeterName
-from perfgate.model.result import Part, Timer
+from perfgate.model.result import Part
 from perfgate.sources.handles import Handle
 from perfgate.wire import protocol
+from perfgate.wire.cases import MeterName, Timer
 from perfgate.wire.examination import Outline
+from perfgate.wire.protocol import View
 from perfgate.wire.samples import AddressSamples
 
 _ENOUGH_OUTLINES = 6

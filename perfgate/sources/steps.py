@@ -1,17 +1,20 @@
-"""The steps of a case's survey: what each of a worker's replies adds to what is known of the case."""
+"""A case's survey, which is the same for every source with Python workers: first calls, rehearsal and probes."""
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 
 from perfgate.engine.interfaces import SamplerError
 from perfgate.model import case_id
-from perfgate.model.evidence import Inputs, Pace, SurveyedCase
+from perfgate.model.evidence import SurveyedCase
 from perfgate.sources.handles import CaseError, Handle
 from perfgate.wire import protocol
+from perfgate.wire.cases import Pace
 from perfgate.wire.examination import Flaw, Probed
 
-WRONG_LATER = "right on the first call, wrong after many; if the call changes its input, restore that with setup="
+_FIGURE_RESOLUTION = 1e-9
+_WRONG_LATER = "right on the first call, wrong after many; if the call changes its input, restore that with setup="
 _LEAST_SECONDS, _MOST_CALLS = 60, 200  # before probes count as hung
 
 
@@ -21,12 +24,11 @@ class WorkerLost(Exception):
 
 
 def at_first_sight(test: str, case: protocol.AtCase) -> SurveyedCase:
-    inputs = case.inputs
     return SurveyedCase(
         case_id.join(test, case.name),
         test,
         "ok",
-        inputs=Inputs(tuple(inputs.values), inputs.operations, inputs.self_contained, inputs.own_code, inputs.data),
+        inputs=case.inputs,
         checked=case.checked,
         threshold=case.threshold,
         bytes=case.bytes,
@@ -38,10 +40,30 @@ def at_first_sight(test: str, case: protocol.AtCase) -> SurveyedCase:
     )
 
 
-def after_first_call(found: SurveyedCase, first: protocol.FirstCalled, entry_seconds: float) -> SurveyedCase:
-    return replace(
-        found, examined=first.examined, first_call=first.seconds, tuned=first.tuned, entry_seconds=entry_seconds
-    )
+def first_calls(
+    worker: Handle, found: SurveyedCase, case: protocol.AtCase, started: float, free_memory: int
+) -> SurveyedCase:
+    """Check its result, and find its timer and its size. `started` is when the worker set out for it.
+
+    Raises only if the worker is of no further use.
+    """
+    try:
+        first = worker.tell(protocol.FirstCall())()
+        found = replace(found, examined=first.examined, first_call=first.seconds, tuned=first.tuned)
+        found = replace(found, entry_seconds=time.monotonic() - started)
+        if first.mismatch:
+            return replace(found, outcome="wrong", message=worker.readable(first.mismatch))
+        if case.figure_unit is not None:
+            return replace(timed_once(found), unit=case.figure_unit, resolution=_FIGURE_RESOLUTION)
+        return after_inspection(found, worker.tell(protocol.Inspect())(), free_memory)
+    except CaseError as error:
+        if error.spoiled:
+            raise
+        return after_failure(found, error)
+
+
+def timed_once(found: SurveyedCase) -> SurveyedCase:
+    return replace(found, call_seconds=found.first_call or 0.0, pace=Pace(once=True))
 
 
 def after_inspection(found: SurveyedCase, seen: protocol.Inspected, free_memory: int) -> SurveyedCase:
@@ -64,14 +86,15 @@ def after_inspection(found: SurveyedCase, seen: protocol.Inspected, free_memory:
     )
 
 
-def after_rehearsal(found: SurveyedCase, seen: protocol.Rehearsed) -> SurveyedCase:
-    pace = seen.pace
+def after_rehearsal(worker: Handle, found: SurveyedCase, seen: protocol.Rehearsed) -> SurveyedCase:
+    if seen.mismatch:
+        return replace(found, outcome="wrong", message=f"{worker.readable(seen.mismatch)} ({_WRONG_LATER})")
     return replace(
         found,
-        call_seconds=pace.cost,
-        setup_seconds=pace.setup_seconds,
-        pace=Pace(pace.span, pace.stall_calls, pace.least_stall, pace.warm_calls, pace.leaves_work),
-        warm_up=pace.warm_seconds,
+        call_seconds=seen.cost,
+        setup_seconds=seen.setup_seconds,
+        pace=seen.pace,
+        warm_up=seen.warm_seconds,
         reference_ratio=seen.reference_ratio,
         highest_ratio=seen.highest_ratio,
         host_memory=seen.host_memory,
@@ -92,7 +115,7 @@ def probe(worker: Handle, found: SurveyedCase, timeout: float) -> SurveyedCase:
     try:
         return replace(found, probed=worker.tell(protocol.Probe(), seconds)())
     except SamplerError as error:
-        cause = str(error).partition("; ")[0].splitlines()[0]
+        cause = error.cause
         is_alive = isinstance(error, CaseError) and not error.spoiled
         if is_alive or error.out_of_memory:
             limits = [*found.examined.limits, f"it could not be probed: {cause}"]

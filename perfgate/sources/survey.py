@@ -9,6 +9,7 @@ from perfgate.host.trees import Tree
 from perfgate.model import case_id
 from perfgate.model.evidence import SurveyedCase
 from perfgate.model.trace import Trace
+from perfgate.wire.cases import Untimed
 from perfgate.wire.examination import Outline
 
 
@@ -29,7 +30,7 @@ class Survey:
     own_files: dict[str, str] = field(default_factory=dict)  # each with its top-level module
     data_files: set[str] = field(default_factory=set)  # that its benchmarks opened, relative to the tree
     written_files: set[str] = field(default_factory=set)
-    untimed: dict[str, str] = field(default_factory=dict)  # tests that measure what the gate cannot, each with why
+    untimed: dict[str, Untimed] = field(default_factory=dict)  # tests that measure what the gate cannot, each with why
     lone_references: list[str] = field(default_factory=list)  # that stand beside no case
     outlines: dict[str, list[Outline]] = field(default_factory=dict)  # by case, which timed workers add to
     # By case, each timed worker's seconds in the project's imports, as far as that case.

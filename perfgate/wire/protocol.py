@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
+from perfgate.wire.cases import Inputs, MeterName, Pace, Timer, Untimed
 from perfgate.wire.examination import Examined, Outline, Probed
 from perfgate.wire.launches import Launched
 from perfgate.wire.samples import AddressSamples
@@ -13,8 +14,6 @@ from perfgate.wire.samples import AddressSamples
 SIDE_VARIABLE = "PERFGATE_SIDE_SPEC"  # holds a Side, as JSON
 
 Reply = TypeVar("Reply")
-TimerName = Literal["wall", "cupti", "events", "neutral"]
-MeterName = TimerName | Literal["call"]
 View = Literal["functions", "operators", "device"]
 
 
@@ -203,17 +202,6 @@ class Verify(Request[Loaded]):
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """As in a case's evidence, where these fields are described."""
-
-    values: list[str]
-    operations: str
-    self_contained: bool
-    own_code: str
-    data: str = ""
-
-
-@dataclass(frozen=True)
 class HelperCall:
     """What a call of a timing helper says of its case."""
 
@@ -264,7 +252,7 @@ class Done:
     labels: Labels | None = None
     spoiled: bool = False
     work: list[Work] = field(default_factory=list)
-    untimed: str = ""  # why the gate cannot time all that this test measures
+    untimed: Untimed | None = None  # why the gate cannot time all that this test measures
     raised: list[str] = field(default_factory=list)  # the cases whose helper has raised their call's error
 
 
@@ -323,7 +311,7 @@ class EstimateTime(AtCaseRequest[float]):
 
 @dataclass(frozen=True)
 class Inspected:
-    timer: TimerName
+    timer: Timer
     host_bytes: int  # the most that the worker has held in this test
     device: str | None = None
     device_seconds: float | None = None  # of one call, if that is known
@@ -341,22 +329,11 @@ class Inspect(AtCaseRequest[Inspected]):
 
 
 @dataclass(frozen=True)
-class Pace:
-    """As in a case's evidence, where these fields are described."""
-
-    cost: float
-    span: int = 1
-    stall_calls: int = 0
-    least_stall: float = 0.0
-    warm_calls: int = 0
-    warm_seconds: float = 0.0
-    leaves_work: bool = False
-    setup_seconds: float = 0.0
-
-
-@dataclass(frozen=True)
 class Rehearsed:
     pace: Pace
+    cost: float  # seconds a call
+    warm_seconds: float = 0.0  # that the calls before the steady state cost extra
+    setup_seconds: float = 0.0  # before each call
     mismatch: str | None = None
     reference_ratio: float | None = None
     highest_ratio: float | None = None  # that its turns leave possible
@@ -367,7 +344,7 @@ class Rehearsed:
 class Rehearse(AtCaseRequest[Rehearsed]):
     """Call it many times, to see what it costs and how evenly."""
 
-    timer: TimerName
+    timer: Timer
     device: str | None
     checks: bool  # also see whether its result stays right, and time its reference
     probes: bool = False  # a Probe follows
@@ -392,7 +369,7 @@ class Warmed:
 
 @dataclass(frozen=True)
 class Warm(AtCaseRequest[Warmed]):
-    timer: TimerName
+    timer: Timer
     device: str | None
     expected: float
 

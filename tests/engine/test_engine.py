@@ -12,9 +12,10 @@ from perfgate.engine.profiles import profiling_order
 from perfgate.engine.turns import schedule
 from perfgate.host.clock import Clock
 from perfgate.host.machine import Gpus
-from perfgate.model.evidence import Pace, SurveyedCase
+from perfgate.model.evidence import SurveyedCase
 from perfgate.model.metrics import METERS
 from perfgate.progress import Progress
+from perfgate.wire.cases import Pace
 from support.simulation import Machine
 
 

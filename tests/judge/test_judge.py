@@ -16,10 +16,11 @@ from perfgate.judge.policy import Limits
 from perfgate.judge.reasons import REASONS
 from perfgate.judge.status import COMPARED, Status, failure_of, status_of
 from perfgate.model.baseline import Entry, Measured
-from perfgate.model.evidence import Evidence, Inputs, Series, SurveyedCase, Timing
+from perfgate.model.evidence import Evidence, Series, SurveyedCase, Timing
 from perfgate.model.likeness import find_predecessors, unlikeness
 from perfgate.model.result import Accuracy, Case, Machine, Native, Profile, Result, Shard
 from perfgate.project.shards import Sharding
+from perfgate.wire.cases import Inputs
 
 MACHINE = Machine("m", "cpu", "gpu")
 OK = SurveyedCase("it", "it", "ok")
@@ -164,7 +165,7 @@ def test_tests_that_may_be_one_under_two_names_go_to_one_shard():
 
 
 def asking(case, *values, **more):
-    return SurveyedCase(case, case, "ok", inputs=Inputs(values), **more)
+    return SurveyedCase(case, case, "ok", inputs=Inputs(list(values)), **more)
 
 
 def test_declared_work_may_change_only_where_the_inputs_vouch_for_the_call():

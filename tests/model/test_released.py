@@ -61,7 +61,8 @@ def facts(comment):
 def test_a_result_opens_whole_and_its_comment_says_the_same(file, tmp_path):
     result = perfgate.read_result(file)
     write_result(result, tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(file.read_text())
+    added = {"origin": "files"} if file.stem == "files" else {}
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(file.read_text()) | added
     assert perfgate.status_of(result) == RESULTS[file]
     assert facts(perfgate.render_markdown(result)) == facts(file.with_suffix(".md").read_text())
 

@@ -50,7 +50,7 @@ def test_by_default_memory_must_double_and_rise_by_32_mib(before, after, fails):
     [(0, 3, None), (0, 5, "slower"), (100, 115, None), (100, 125, "slower"), (100, 50, "faster")],
 )
 def test_host_memory_must_pass_its_floor_and_its_threshold(before, after, verdict):
-    assert getattr(judge_host_memory(before * MIB, after * MIB, None), "verdict", None) == verdict
+    assert getattr(judge_host_memory(before * MIB, after * MIB, Limits()), "verdict", None) == verdict
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_host_memory_must_pass_its_floor_and_its_threshold(before, after, verdic
     ],
 )
 def test_import_time_must_differ_in_every_worker(before, after, verdict):
-    assert getattr(judge_import_time(before, after, None), "verdict", None) == verdict
+    assert getattr(judge_import_time(before, after, Limits()), "verdict", None) == verdict
 
 
 def test_a_case_shows_its_share_of_the_nearer_limit(project):

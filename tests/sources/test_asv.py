@@ -3,7 +3,7 @@
 import pytest
 
 from perfgate.errors import PerfgateError
-from perfgate.project import asv
+from perfgate.project.discovery import asv
 
 CONFIGURATION = """{
     // As asv's own template has them: comments, and trailing commas.

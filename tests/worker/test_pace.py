@@ -10,8 +10,8 @@ import time
 
 import pytest
 
-from perfgate.model.evidence import Pace
 from perfgate.stats import stragglers
+from perfgate.wire.cases import Pace
 from perfgate.worker.benchmark import Target
 from perfgate.worker.isolation.cores import Cores, Team
 from perfgate.worker.meters.wall import WallMeter
@@ -32,8 +32,11 @@ class Kernel:
         self.calls += 1
         self.now += COST * (1 + self.extra(self.calls, self.draw) + self.noise * self.draw.expovariate(1))
 
-    def pace(self):
+    def search(self):
         return find_pace(self.meter, self.target, 0.01)
+
+    def pace(self):
+        return self.search().pace
 
 
 @pytest.mark.parametrize(
@@ -79,10 +82,10 @@ def test_a_stall_in_one_call_of_a_hundred_is_found_and_counted_in_full():
     ids=["a plateau", "two tiers", "a slope"],
 )
 def test_warm_up_lasts_until_the_time_has_settled(extra, cold):
-    pace = Kernel(extra).pace()
-    assert cold <= pace.warm_calls <= 1.5 * cold
-    assert pace.cost == pytest.approx(COST, rel=0.03)
-    assert pace.warm_seconds == pytest.approx(COST * sum(extra(call, None) for call in range(1, cold)), rel=0.1)
+    seen = Kernel(extra).search()
+    assert cold <= seen.pace.warm_calls <= 1.5 * cold
+    assert seen.cost == pytest.approx(COST, rel=0.03)
+    assert seen.warm_seconds == pytest.approx(COST * sum(extra(call, None) for call in range(1, cold)), rel=0.1)
 
 
 def test_a_slow_start_that_the_machine_shares_is_no_warm_up():
@@ -92,7 +95,7 @@ def test_a_slow_start_that_the_machine_shares_is_no_warm_up():
             return COST * (2 if len(made) < 200 else 1)
 
     made = []
-    assert find_pace(Meter(), Target(print, None, None), 0.01).warm_calls == 0
+    assert find_pace(Meter(), Target(print, None, None), 0.01).pace.warm_calls == 0
 
 
 def verdicts(runs, before, after, **found):

@@ -1,20 +1,20 @@
-"""A shared library or a program, as binutils read it."""
+"""A shared library or a program. Its long tables are read by binutils, which take a tenth of pyelftools' time."""
 
 from __future__ import annotations
 
 import bisect
 import functools
+import io
 import os
 import re
 import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-_SECTION = re.compile(r"^ *\d+ (\S+) +(\w+) +(\w+) +\w+ +(\w+) +\S+ +(.*ALLOC.*)$", re.MULTILINE)
 _SYMBOL = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) (\w) (.+)$", re.MULTILINE)
 _RELOCATION = re.compile(r"^([0-9a-f]+) R_\w+ +(.+)$", re.MULTILINE)
-_NEEDED = re.compile(r"^ *NEEDED +(.+)$", re.MULTILINE)
+_IS_LOADED, _IS_CODE, _IS_THREAD_LOCAL = 0x2, 0x4, 0x400  # a section's flags
 # Compilers split and specialise a function, and number the parts as they come. A symbol may also bear a version.
 _SUFFIX = re.compile(r"( \[clone [^]]+\]|\.(cold|part|isra|constprop|lto_priv|localalias|llvm|\d+)\b)+$|@.*")
 _PATIENCE = 120  # seconds
@@ -89,12 +89,27 @@ class Library:
             raise Unreadable(f"{self.name} cannot be read: {error.strerror}") from None
 
     @functools.cached_property
+    def all_sections(self) -> list[Any]:
+        """As pyelftools gives them."""
+        from elftools.common.exceptions import ELFError
+        from elftools.elf.elffile import ELFFile  # late: most checks read no library
+
+        try:
+            return list(ELFFile(io.BytesIO(self.content)).iter_sections())
+        except ELFError:
+            raise Unreadable(f"{self.name} is no library or program") from None
+
+    @functools.cached_property
     def sections(self) -> list[Section]:
+        """Those that are loaded. A thread's own overlap their neighbours, and are left out."""
         sections = []
-        for name, size, start, offset, flags in _SECTION.findall(self.read_with("objdump", "--headers", "--wide")):
-            if "THREAD_LOCAL" not in flags:  # these overlap their neighbours
-                in_file = int(offset, 16) if "CONTENTS" in flags else None
-                sections.append(Section(name, int(start, 16), int(start, 16) + int(size, 16), in_file, "CODE" in flags))
+        for section in self.all_sections:
+            start, flags = section["sh_addr"], section["sh_flags"]
+            if flags & _IS_LOADED and not flags & _IS_THREAD_LOCAL:
+                offset = None if section["sh_type"] == "SHT_NOBITS" else section["sh_offset"]
+                sections.append(
+                    Section(section.name, start, start + section["sh_size"], offset, bool(flags & _IS_CODE))
+                )
         return sections
 
     @functools.cached_property
@@ -125,12 +140,13 @@ class Library:
     @functools.cached_property
     def names_everything(self) -> bool:
         """It is not stripped."""
-        return bool(self.read_with("nm", "--defined-only"))
+        return any(section["sh_type"] == "SHT_SYMTAB" for section in self.all_sections)
 
     @functools.cached_property
     def needs(self) -> list[str]:
         """The libraries that the loader brings with it."""
-        return _NEEDED.findall(self.read_with("objdump", "--private-headers"))
+        tables = (section for section in self.all_sections if section["sh_type"] == "SHT_DYNAMIC")
+        return [tag.needed for table in tables for tag in table.iter_tags("DT_NEEDED")]
 
     @property
     def code_bytes(self) -> int:

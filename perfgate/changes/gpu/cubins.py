@@ -11,7 +11,7 @@ from typing import NamedTuple
 from perfgate.changes.cpu.library import Library, Unreadable, output_of
 from perfgate.model.result import KernelChange, KernelCode
 
-_SECTION = re.compile(r"\] \.(?:text|nv\.constant\d+|nv\.global\.init)\S* +\S+ +\w+ (\w+) (\w+) ")
+_OF_THE_KERNEL = re.compile(r"\.(text|nv\.constant\d+|nv\.global\.init)")
 _RESOURCES = re.compile(r"Function (\S+):\n +REG:(\d+) STACK:(\d+) SHARED:(\d+)")
 _ARCHITECTURE = re.compile(r"^arch = sm_(\d+)(\w?)$", re.MULTILINE)
 _INSTRUCTION = re.compile(r"^ +/\*[0-9a-f]+\*/ +(.*?) *;", re.MULTILINE)
@@ -32,10 +32,9 @@ class Disassembled(NamedTuple):
 def digest_of(cubin: str) -> str:
     """Of its instructions and constants, without its name and its lines. Raises Unreadable."""
     library = Library(cubin)
-    places = _SECTION.findall(library.read_with("readelf", "--section-headers", "--wide"))
-    if not places:
+    parts = [section.data() for section in library.all_sections if _OF_THE_KERNEL.match(section.name)]
+    if not parts:
         raise Unreadable(f"{library.name} has no machine code")
-    parts = [library.content[int(offset, 16) :][: int(size, 16)] for offset, size in places]
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import multiprocessing
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from perfgate.common.job_memory import job_memory
@@ -56,26 +57,18 @@ class Functions:
     def _first_calls(self, side: int) -> tuple[SurveyedCase, CallableWorker]:
         self._pair.start_afresh()
         held = self._pair.hold(side)
-        found = steps.at_first_sight(self._case, held.describe())
+        case, here = held.describe(), Local(held, _SIDES[side])
+        found = steps.at_first_sight(self._case, case)
         try:
-            return self._called(found, Local(held, _SIDES[side])), held
+            found = steps.first_calls(here, found, case, time.monotonic(), job_memory().free)
+            if found.outcome == "ok":
+                self.timeout = max(self.timeout, _TIMEOUT_CALLS * (found.first_call or 0.0))
+                self.unforked = self.unforked or _obstacle_to_forking(found, here)
+            return found, held
         except CaseError as error:
             return steps.after_failure(found, error), held
         finally:
             held.tidy()
-
-    def _called(self, found: SurveyedCase, here: Local) -> SurveyedCase:
-        first = here.tell(protocol.FirstCall())()
-        found = steps.after_first_call(found, first, first.seconds)
-        if first.mismatch:
-            return replace(found, outcome="wrong", message=first.mismatch)
-        self.timeout = max(self.timeout, _TIMEOUT_CALLS * first.seconds)
-        seen = here.tell(protocol.Inspect())()
-        # The workers share the device's context, and what this process held before.
-        own = replace(seen, host_bytes=max(0, seen.host_bytes - self._pair.host_bytes), device_share=0.0)
-        found = steps.after_inspection(found, own, job_memory().free)
-        self.unforked = self.unforked or _obstacle_to_forking(found, here)
-        return found
 
     def _finish(self, found: SurveyedCase, held: CallableWorker) -> SurveyedCase:
         if found.outcome == "ok":
@@ -89,10 +82,10 @@ class Functions:
             new, its_held = self._first_calls(_AFTER)
             search = fork.tell(_rehearsal(old, held), self.timeout + _LONGEST_SEARCH)
             if new.outcome != "ok" or self.unforked:
-                old = self._rehearsed(old, search)
+                old = self._rehearsed(fork, old, search)
                 return [self._probed(old, fork) if old.outcome == "ok" else old, self._finish(new, its_held)]
             new = self._rehearsed_here(new, its_held)
-            old = self._rehearsed(old, search)
+            old = self._rehearsed(fork, old, search)
             if failed := next((found for found in (old, new) if found.outcome != "ok"), None):
                 self.clash = failed.message
                 return None
@@ -101,18 +94,17 @@ class Functions:
             fork.close(gracefully=True)()
 
     def _rehearsed_here(self, found: SurveyedCase, held: CallableWorker) -> SurveyedCase:
-        return self._rehearsed(found, Local(held, _SIDES[held.side]).tell(_rehearsal(found, held)))
+        here = Local(held, _SIDES[held.side])
+        return self._rehearsed(here, found, here.tell(_rehearsal(found, held)))
 
-    def _rehearsed(self, found: SurveyedCase, search: Pending[protocol.Rehearsed]) -> SurveyedCase:
+    def _rehearsed(self, worker: Handle, found: SurveyedCase, search: Pending[protocol.Rehearsed]) -> SurveyedCase:
         try:
             rehearsed = search()
         except SamplerError as error:
             return steps.after_failure(found, error)
-        if rehearsed.mismatch:
-            return replace(found, outcome="wrong", message=f"{rehearsed.mismatch} ({steps.WRONG_LATER})")
         if rehearsed.pace.leaves_work:
             self.unforked = self.unforked or _NEEDS_OTHERS
-        return steps.after_rehearsal(found, rehearsed)
+        return steps.after_rehearsal(worker, found, rehearsed)
 
     def _probed(self, found: SurveyedCase, worker: Handle) -> SurveyedCase:
         """In a fork if that can be, since a probe may crash."""

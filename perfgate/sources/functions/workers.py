@@ -19,6 +19,9 @@ _REMEDY = "if it needs this process's threads, pass in_process=True"
 class _Quiet:
     """It has no idle threads to stop, and its output is not counted."""
 
+    def readable(self, text: str) -> str:
+        return text
+
     def await_stop(self) -> None:
         pass
 
@@ -63,7 +66,7 @@ class Fork(_Quiet):
 
     def _receive(self, timeout: float) -> object:
         if not self._connection.poll(timeout):
-            raise SamplerError(self._side, f"it timed out after {timeout:.0f} s in a forked process; {_REMEDY}")
+            raise SamplerError(self._side, f"it timed out after {timeout:.0f} s in a forked process", remedy=_REMEDY)
         try:
             return self._connection.recv()
         except (EOFError, ConnectionError):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from perfgate.engine.interfaces import Contention, Lane, Pending, Sampler, SamplerError, Slice, View, Warmth
+from perfgate.engine.interfaces import Contention, Lane, Pending, Sampler, SamplerError, Slice, Warmth
 from perfgate.errors import PerfgateError
 from perfgate.host import process
 from perfgate.host.clock import Clock, OutOfTime
@@ -24,11 +24,12 @@ from perfgate.model import case_id
 from perfgate.model.config import CONFIG_FILE, Command
 from perfgate.model.evidence import SurveyedCase
 from perfgate.model.files import read_text
-from perfgate.model.metrics import MeterName
 from perfgate.model.reading import Reading
-from perfgate.model.result import Part, Timer
+from perfgate.model.result import Part
 from perfgate.sources.runtime import Runtime
 from perfgate.sources.survey import Survey
+from perfgate.wire.cases import MeterName, Timer
+from perfgate.wire.protocol import View
 from perfgate.wire.samples import AddressSamples
 
 
@@ -202,7 +203,7 @@ class _Runs:
         reading = self._readings[program].get(self._case.id)
         if reading is None:
             raise SamplerError(
-                self._side, "the program printed it once and not again; give cases names that never vary"
+                self._side, "the program printed it once and not again", remedy="give cases names that never vary"
             )
         if fault := _fault(reading):
             raise SamplerError(self._side, fault)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from perfgate.common.job_memory import job_memory
 from perfgate.engine.interfaces import SamplerError
 from perfgate.model import case_id
-from perfgate.model.evidence import Outcome, Pace, SurveyedCase
+from perfgate.model.evidence import Outcome, SurveyedCase
 from perfgate.sources import steps
 from perfgate.sources.handles import CaseError
 from perfgate.sources.pytest.peers import Peers
@@ -25,7 +25,6 @@ from perfgate.wire import protocol
 _NEVER_CALLED = "the test takes the `perf` fixture and never calls it; call it, or skip the test"
 # Where a test asks for one call, and that takes this long and so many times a later one, it has filled a cache.
 _LEAST_FIRST_CALL, _FIRST_CALL_TIMES = 0.001, 20
-_FIGURE_RESOLUTION = 1e-9
 
 
 @dataclass
@@ -176,26 +175,16 @@ class Surveyor:
         )
         if case.asks_for_one_call:
             self._asking_for_one_call.add(found.id)
-        try:
-            first = worker.ask(protocol.FirstCall())
-            found = steps.after_first_call(found, first, time.monotonic() - started)
-            if first.mismatch:
-                return replace(found, outcome="wrong", message=self._readable(first.mismatch))
-            if case.figure_unit is not None:
-                found = replace(found, unit=case.figure_unit, resolution=_FIGURE_RESOLUTION, pace=Pace(once=True))
-                return replace(found, call_seconds=first.seconds)
-            found = steps.after_inspection(found, worker.ask(protocol.Inspect()), self._free_memory)
-            return self._rehearsed(found) if found.from_helper else found
-        except CaseError as error:
-            if error.spoiled:
-                raise
-            return self._failed(found, error)
+        found = steps.first_calls(worker, found, case, started, self._free_memory)
+        if found.first_call is None or found.outcome in ("error", "skipped"):  # a call has raised
+            self._broken.add(found.id)
+        return self._rehearsed(found) if found.outcome == "ok" and found.from_helper and not found.pace.once else found
 
     def _rehearsed(self, found: SurveyedCase) -> SurveyedCase:
         """Raises only if the worker is of no further use."""
         worker, first_call = self._session.start(), found.first_call or 0.0
         may_be_once = found.id in self._asking_for_one_call and found.timer == "wall"
-        once = replace(found, call_seconds=first_call, pace=Pace(once=True))
+        once = steps.timed_once(found)
         probes = not any(case_id.matches(pattern, found.id) for pattern in self._unprobed)
         try:
             worker.ask(way_to(found, self._broken))
@@ -205,12 +194,10 @@ class Surveyor:
             if error.spoiled:
                 raise
             return once if may_be_once else replace(self._failed(found, error), outcome="error")
-        if seen.mismatch:
-            return replace(found, outcome="wrong", message=f"{self._readable(seen.mismatch)} ({steps.WRONG_LATER})")
-        if may_be_once and first_call > max(_LEAST_FIRST_CALL, _FIRST_CALL_TIMES * seen.pace.cost):
+        if may_be_once and not seen.mismatch and first_call > max(_LEAST_FIRST_CALL, _FIRST_CALL_TIMES * seen.cost):
             return once
-        found = steps.after_rehearsal(found, seen)
-        return steps.probe(worker, found, self._timeout) if probes else found
+        found = steps.after_rehearsal(worker, found, seen)
+        return steps.probe(worker, found, self._timeout) if probes and found.outcome == "ok" else found
 
     def _record_ending(self, test: str, outcome: Outcome, message: str, at: _Progress) -> None:
         cases, last = self._survey.cases, at.last

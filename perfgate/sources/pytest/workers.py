@@ -166,8 +166,10 @@ class Worker:
             return self._failure(self._parent.obituary())
         what = process.describe_exit(status) if ended else "closed its connection to the gate"
         output = self.log.text().partition("Fatal Python error")[0].strip().splitlines()[-5:]
-        lines = [f"the process {what}{self._place()}; run the test under pytest to debug it", *output]
-        return self._failure("\n".join(line[:500] for line in lines), out_of_memory=status == -signal.SIGKILL)
+        remedy, lines = "run the test under pytest to debug it", "\n".join(line[:500] for line in output)
+        return self._failure(
+            f"the process {what}{self._place()}", remedy, lines, out_of_memory=status == -signal.SIGKILL
+        )
 
     def _hang(self, timeout: float) -> SamplerError:
         self.log.forget()
@@ -176,16 +178,16 @@ class Worker:
                 os.kill(self._pid, signal.SIGUSR2)  # makes it write its stack
         time.sleep(0.2)
         remedy = f"fix the hang, or raise --timeout or `timeout` in {CONFIG_FILE}"
-        return self._failure(f"it timed out after {timeout:.4g} s{self._place()}; {remedy}")
+        return self._failure(f"it timed out after {timeout:.4g} s{self._place()}", remedy)
 
     def _place(self) -> str:
         """The innermost frame of the project's, in the stack that the process wrote last."""
         frames = (match for match in _FRAME.finditer(self.log.text()) if match[1].startswith(str(self.tree.folder)))
         return next((f" (at {match[1]}:{match[2]})" for match in frames), "")
 
-    def _failure(self, message: str, out_of_memory: bool = False) -> SamplerError:
+    def _failure(self, message: str, remedy: str = "", output: str = "", out_of_memory: bool = False) -> SamplerError:
         self._kill()
-        return SamplerError(self.tree.side, self.readable(message), out_of_memory)
+        return SamplerError(self.tree.side, self.readable(message), out_of_memory, remedy, self.readable(output))
 
     def _kill(self) -> int | None:
         if self._ended:

@@ -18,7 +18,7 @@ from pathlib import PurePath
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from perfgate.wire.protocol import Inputs
+from perfgate.wire.cases import Inputs
 from perfgate.worker.isolation.suite import Suite, without_tree
 
 _DEEPEST, _MOST_OBJECTS, _MOST_ITEMS = 8, 400, 12

@@ -1,16 +1,12 @@
-"""The ways of timing a slice. A new one is a module here, a line in `open_meter` and a `MeterSpec` in the model."""
+"""The ways of timing a slice. A new one is a module here that has an `open_meter`, and a `MeterSpec` of its name."""
 
 from __future__ import annotations
 
+import importlib
 from typing import Protocol
 
-from perfgate.wire.protocol import MeterName
-from perfgate.worker.backends import gpu
+from perfgate.wire.cases import MeterName
 from perfgate.worker.benchmark import Target
-from perfgate.worker.meters import neutral
-from perfgate.worker.meters.cupti import CuptiMeter
-from perfgate.worker.meters.events import EventMeter
-from perfgate.worker.meters.wall import WallMeter, flush_cpu_caches
 
 
 class Meter(Protocol):
@@ -23,10 +19,5 @@ class Meter(Protocol):
 
 def open_meter(name: MeterName, cache: str | None, device: str | None) -> Meter:
     """`cache` is the benchmark's choice. Without one, the host's caches are warm and the device's are cold."""
-    if name == "wall":
-        return WallMeter(flush=flush_cpu_caches if cache == "cold" else None)
-    if name == "call":
-        return WallMeter(synchronize=neutral.synchronizer(device) if device else gpu.start().synchronizer())
-    if device:
-        return neutral.NeutralMeter(device, cold=cache != "warm")
-    return (CuptiMeter if name == "cupti" else EventMeter)(gpu.start(), cold=cache != "warm")
+    meter: Meter = importlib.import_module(f"{__name__}.{name}").open_meter(cache, device)
+    return meter

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from perfgate.worker.backends import gpu
 from perfgate.worker.backends.cuda.device import Device, is_marker
 from perfgate.worker.benchmark import BenchmarkError, Target
 from perfgate.worker.process import clock
@@ -113,3 +114,7 @@ def cupti_works(device: Device) -> bool:
     except (LostRecordsError, AssertionError, RuntimeError):
         return False
     return True
+
+
+def open_meter(cache: str | None, device: str | None) -> CuptiMeter:
+    return CuptiMeter(gpu.start(), cold=cache != "warm")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from perfgate.worker.backends import gpu
 from perfgate.worker.backends.cuda.device import Device
 from perfgate.worker.benchmark import Target
 from perfgate.worker.process import clock
@@ -36,3 +37,7 @@ class EventMeter:
 
     def finish(self) -> list[float]:
         return self._times
+
+
+def open_meter(cache: str | None, device: str | None) -> EventMeter:
+    return EventMeter(gpu.start(), cold=cache != "warm")

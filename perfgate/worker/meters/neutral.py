@@ -72,3 +72,8 @@ class NeutralMeter:
 
     def finish(self) -> list[float]:
         return self._times
+
+
+def open_meter(cache: str | None, device: str | None) -> NeutralMeter:
+    assert device
+    return NeutralMeter(device, cold=cache != "warm")

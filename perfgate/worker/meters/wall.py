@@ -100,3 +100,7 @@ def _flush_buffers() -> tuple[ctypes.Array[ctypes.c_char], ctypes.Array[ctypes.c
     largest_kib = max((int(file.read_text().strip().rstrip("K")) for file in files), default=32 << 10)
     size = -(-largest_kib // 64) << 16
     return ctypes.create_string_buffer(b"x" * size, size), ctypes.create_string_buffer(size)
+
+
+def open_meter(cache: str | None, device: str | None) -> WallMeter:
+    return WallMeter(flush=flush_cpu_caches if cache == "cold" else None)

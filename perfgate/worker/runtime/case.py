@@ -10,6 +10,7 @@ from statistics import median
 from typing import Any
 
 from perfgate.wire import protocol
+from perfgate.wire.cases import Inputs, MeterName
 from perfgate.wire.examination import Outline, Probed
 from perfgate.wire.samples import AddressSamples
 from perfgate.worker.backends import gpu
@@ -76,7 +77,7 @@ class OpenCase:
         self._contention: Contention | None = None
         self._placements: Placements | None = None
 
-    def describe(self, inputs: protocol.Inputs) -> protocol.AtCase:
+    def describe(self, inputs: Inputs) -> protocol.AtCase:
         b = self._benchmark
         return protocol.AtCase(
             b.name,
@@ -195,7 +196,7 @@ class OpenCase:
                     return self._estimate_time()
             case protocol.Rehearse():
                 seen = self._rehearse(request)
-                self._trace_later_calls(seen.pace)
+                self._trace_later_calls(seen)
                 return seen
             case protocol.Probe():
                 return self._probe()
@@ -234,7 +235,7 @@ class OpenCase:
         )
         return self._estimated_seconds
 
-    def _open(self, name: protocol.MeterName, device: str | None) -> Meter:
+    def _open(self, name: MeterName, device: str | None) -> Meter:
         if self._benchmark.figure_unit is not None:
             return FigureMeter()
         return self._own_meter(name) or open_meter(name, self._benchmark.cache, device)
@@ -263,9 +264,9 @@ class OpenCase:
             return replace(seen, host_memory=memory.peak_of_call(self._benchmark.subject))
         return seen
 
-    def _trace_later_calls(self, pace: protocol.Pace) -> None:
+    def _trace_later_calls(self, seen: protocol.Rehearsed) -> None:
         """Some functions run only on every so many calls."""
-        deadline = clock.now() + _TRACED_SECONDS - pace.cost - pace.setup_seconds
+        deadline = clock.now() + _TRACED_SECONDS - seen.cost - seen.setup_seconds
         for _ in range(_TRACED_CALLS if can_be_paused() else 0):
             if clock.now() > deadline:
                 break

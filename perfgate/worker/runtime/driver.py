@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 import pytest
 
 from perfgate.wire import protocol
+from perfgate.wire.cases import Inputs
 from perfgate.wire.channel import Channel
 from perfgate.wire.examination import Outline
 from perfgate.worker import plugin
@@ -39,7 +40,7 @@ class Tests(Protocol):
     def name(self, benchmark: Benchmark) -> str | None:
         """As every worker knows it."""
 
-    def inputs(self, test: str, benchmark: Benchmark) -> protocol.Inputs:
+    def inputs(self, test: str, benchmark: Benchmark) -> Inputs:
         """Of a case of the running test."""
 
     def is_project(self, file: str) -> bool:

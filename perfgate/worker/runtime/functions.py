@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from perfgate.wire import protocol
+from perfgate.wire.cases import Inputs
 from perfgate.worker import backends
 from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark, BenchmarkError
@@ -97,7 +98,7 @@ class CallableWorker:
         self._pair, self._benchmark, self._case = pair, pair.benchmarks[side], case
 
     def describe(self) -> protocol.AtCase:
-        return replace(self._case.describe(protocol.Inputs([], "", False, "")), name=None)
+        return replace(self._case.describe(Inputs()), name=None)
 
     def answer(self, request: protocol.Request[Any]) -> object:
         """The reply, which may be Raised."""
@@ -106,7 +107,10 @@ class CallableWorker:
                 self._pair.start_afresh()
             return attempt(functools.partial(self._case.enter, request))
         assert isinstance(request, protocol.AtCaseRequest)
-        return attempt(functools.partial(self._case.answer, request))
+        reply = attempt(functools.partial(self._case.answer, request))
+        if isinstance(reply, protocol.Inspected):  # workers share the device's context, and what this process held
+            return replace(reply, host_bytes=max(0, reply.host_bytes - self._pair.host_bytes), device_share=0.0)
+        return reply
 
     def tidy(self) -> None:
         self._case.tidy()

@@ -17,8 +17,9 @@ from typing import Any
 
 import pytest
 
+from perfgate.wire.cases import WHY_UNTIMED, Inputs, Untimed
 from perfgate.wire.channel import Channel
-from perfgate.wire.protocol import Collected, Done, Fork, Inputs, ListedTest, Listing, Loaded, Side, Traced, is_within
+from perfgate.wire.protocol import Collected, Done, Fork, ListedTest, Listing, Loaded, Side, Traced, is_within
 from perfgate.worker import plugin
 from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark
@@ -55,7 +56,6 @@ _OWN_BENCHMARK_FIXTURE = ("-p", "no:benchmark", "-p", "no:codspeed", "--override
 _STANDALONE = ("-c", os.devnull, "--noconftest", "-p", "no:warnings", "-p", "no:logging", "--assert=plain", "-qq")
 _OF_ASSERTIONS = re.compile(r"/(testing|unittest|_pytest)\b")  # as torch.testing
 _GIVEN_A_FIXTURE = pytest.StashKey[bool]()
-_NO_CALL = "it calls no timing helper that the gate knows"
 
 
 def run(channel: Channel, request: Fork) -> None:
@@ -312,8 +312,8 @@ class Session:
             self._done, spoiled=gpu.is_spoiled(), work=running.work, untimed=running.untimed, raised=running.raised
         )
         if done.outcome == "passed" and not (self.driver.met_a_case or "perf" in getattr(item, "fixturenames", ())):
-            why = running.untimed or (_NO_CALL if self._times_by_helper(item) else "its body cannot be called alone")
-            done = replace(done, outcome="skipped", message=why, untimed=why)
+            why: Untimed = running.untimed or ("no helper" if self._times_by_helper(item) else "no body")
+            done = replace(done, outcome="skipped", message=WHY_UNTIMED[why], untimed=why)
         if used := item.stash.get(benchmark_fixture.USED, None):
             del item.stash[benchmark_fixture.USED]
             done = replace(done, labels=used.labels())

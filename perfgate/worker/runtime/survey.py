@@ -8,7 +8,8 @@ from dataclasses import replace
 from statistics import median
 from typing import Any
 
-from perfgate.wire.protocol import Inspected, MeterName, Pace, Rehearse, Rehearsed, TimerName
+from perfgate.wire.cases import MeterName, Pace, Timer
+from perfgate.wire.protocol import Inspected, Rehearse, Rehearsed
 from perfgate.worker.backends import arrays, gpu
 from perfgate.worker.benchmark import Benchmark, Target
 from perfgate.worker.calls import graphs
@@ -26,7 +27,7 @@ _LEAD_IN_BELOW = 0.005
 _DEVICE_CALLS = 3
 
 
-def host_meter(timer: TimerName) -> MeterName:
+def host_meter(timer: Timer) -> MeterName:
     """The one that tells how long a caller waits."""
     return "wall" if timer == "wall" else "call"
 
@@ -78,26 +79,26 @@ def rehearse(
     host = open_meter(host_meter(timer))
     if timer == "wall" and background.leaves_work_running(subject, cost, team.roams):
         subject.follow_with(background.wait_for_work)
-        pace = Pace(host.slice(subject, 1, lead_in=False) or 0.0, leaves_work=True)
+        seen = Rehearsed(Pace(leaves_work=True), host.slice(subject, 1, lead_in=False) or 0.0)
     else:
-        pace = find_pace(host, subject, _UNEVEN_SHARE[host_meter(timer)], threaded=not team.is_alone)
-    pace = replace(pace, setup_seconds=subject.setup_seconds)
+        seen = find_pace(host, subject, _UNEVEN_SHARE[host_meter(timer)], threaded=not team.is_alone)
+    seen = replace(seen, setup_seconds=subject.setup_seconds)
     cores.release()  # the reference may have a team of its own
     checks = request.checks and benchmark.is_checked
     if checks and (mismatch := checked_call(benchmark, measures=False).mismatch):
-        return Rehearsed(pace, mismatch)
+        return replace(seen, mismatch=mismatch)
     if not benchmark.reference or not (checks or benchmark.at_least):
-        return Rehearsed(pace)
+        return seen
     its_cost = host.slice(benchmark.reference, 1, lead_in=False) or 0.0
-    targets = [(benchmark.reference, its_cost), (subject, pace.cost)]
+    targets = [(benchmark.reference, its_cost), (subject, seen.cost)]
     ratios = _ratios(open_meter(timer), targets, timer, _GATED_RATIO if benchmark.at_least else _SHOWN_RATIO)
     if not ratios and benchmark.at_least:
         ratios = _ratios(open_meter(host_meter(timer)), targets, "wall", _GATED_RATIO)
     if not ratios:
-        return Rehearsed(pace)
+        return seen
     # The true median lies above this rank about once in a thousand times.
     highest = ratios[min(len(ratios) - 1, math.ceil(len(ratios) / 2 + 1.5 * math.sqrt(len(ratios))))]
-    return Rehearsed(pace, None, median(ratios), highest)
+    return replace(seen, reference_ratio=median(ratios), highest_ratio=highest)
 
 
 def estimate_time(subject: Target, seen: Inspected, open_meter: Callable[[MeterName], Meter]) -> float:
@@ -112,7 +113,7 @@ def estimate_time(subject: Target, seen: Inspected, open_meter: Callable[[MeterN
 
 
 def _ratios(
-    meter: Meter, targets: Sequence[tuple[Target, float]], timer: TimerName, effort: tuple[int, int, float]
+    meter: Meter, targets: Sequence[tuple[Target, float]], timer: Timer, effort: tuple[int, int, float]
 ) -> list[float]:
     """The first one's time over the second's in each turn, sorted."""
     times = _turns(meter, targets, timer, effort)
@@ -122,7 +123,7 @@ def _ratios(
 
 
 def _turns(
-    meter: Meter, targets: Sequence[tuple[Target, float]], timer: TimerName, effort: tuple[int, int, float]
+    meter: Meter, targets: Sequence[tuple[Target, float]], timer: Timer, effort: tuple[int, int, float]
 ) -> list[float]:
     """Each target comes with its rough cost."""
     fewest, most, seconds = effort

@@ -17,6 +17,7 @@ from typing import Any
 
 import pytest
 
+from perfgate.wire.cases import Untimed
 from perfgate.wire.protocol import Harness, HelperCall, Work
 from perfgate.worker import backends
 from perfgate.worker.backends import gpu
@@ -51,7 +52,7 @@ class Running:
     names: Counter[str] = field(default_factory=Counter)
     work: list[Work] = field(default_factory=list)
     raised: list[str] = field(default_factory=list)
-    untimed: str = ""
+    untimed: Untimed | None = None
     way_share: float = 0.0
 
 
@@ -89,14 +90,14 @@ class Takeover:
         if self._running:
             self._running.work.append(work)
 
-    def _pass_over(self, why: str) -> None:
+    def _pass_over(self, why: Untimed) -> None:
         if self._running:
             self._running.untimed = why
 
     def _note_process(self) -> None:
         """One that a timed call or a compiler starts times nothing."""
         if self._running and not self._inside and not any(map(self._is_tuning, _callers())):
-            self._running.untimed = "it starts another Python process, where the gate cannot reach a timing call"
+            self._running.untimed = "other process"
 
     def _take(self, read: Callable[[], Request | None], real: Callable[[], Any]) -> Any:
         __tracebackhide__ = True
@@ -104,7 +105,7 @@ class Takeover:
         if running is None or self._inside or any(map(self._is_tuning, _callers())):
             return real()
         if self._thread != (os.getpid(), threading.get_ident()):
-            self._pass_over("it calls a timing helper in another thread")
+            self._pass_over("other thread")
             return real()
         self._inside = True
         try:

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
+from perfgate.wire.cases import Untimed
 from perfgate.worker.benchmark import without_gc
 from perfgate.worker.calls import seeds
 from perfgate.worker.frontends.helpers.calls import Request
@@ -27,7 +28,7 @@ _BLOCK_SECONDS = 0.002
 _RUNS = 5  # in a measurement; with fewer, torch calls it unreliable
 
 
-def take_over_timers(take: Take, pass_over: Callable[[str], None]) -> None:
+def take_over_timers(take: Take, pass_over: Callable[[Untimed], None]) -> None:
     """`pass_over` is told why a measurement is left to torch."""
 
     def take_class(module: ModuleType) -> None:
@@ -52,7 +53,7 @@ def _remember_arguments(kind: Any) -> None:
     kind.__init__ = constructed
 
 
-def _timing_method(module: ModuleType, real: Any, take: Take, pass_over: Callable[[str], None]) -> Any:
+def _timing_method(module: ModuleType, real: Any, take: Take, pass_over: Callable[[Untimed], None]) -> Any:
     @functools.wraps(real)
     def method(timer: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
@@ -60,7 +61,7 @@ def _timing_method(module: ModuleType, real: Any, take: Take, pass_over: Callabl
 
         def read() -> Request | None:
             if str(getattr(given["language"], "name", given["language"])).lower() not in ("py", "python"):
-                pass_over("it gives torch's Timer a C++ statement")
+                pass_over("C++")
                 return None
             arguments = inspect.signature(real).bind(timer, *args, **kwargs)
             arguments.apply_defaults()

@@ -17,10 +17,10 @@ from perfgate.host.trees import Tree
 from perfgate.model import case_id
 from perfgate.model.config import AUTO, Helper
 from perfgate.model.selection import Selection
-from perfgate.project import asv
-from perfgate.project.subprojects import by_project
-from perfgate.project.suite import discover_in, discover_scripts, takes_a_fixture
-from perfgate.project.timing_code import TimingCode
+from perfgate.project.discovery import asv
+from perfgate.project.discovery.subprojects import by_project
+from perfgate.project.discovery.suite import discover_in, discover_scripts, takes_a_fixture
+from perfgate.project.discovery.timing_code import TimingCode
 
 _FOR_PYTEST = re.compile(r"(test_.*|.*_test|conftest)\.py")
 

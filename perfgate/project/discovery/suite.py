@@ -12,7 +12,7 @@ from perfgate.common.file_kinds import is_test_file, suite_folder
 from perfgate.host.trees import Tree
 from perfgate.model import case_id
 from perfgate.model.config import Helper
-from perfgate.project.timing_code import TimingCode
+from perfgate.project.discovery.timing_code import TimingCode
 
 # A benchmark may read these to compile them, and they are still the code under test.
 _SOURCE = re.compile(r".*\.(py[cx]?|pxd|c|cc|cpp|cxx|cu|cuh|h|hpp|inl|rs|cl|hip|metal|ptx|ll|mlir|s|S|so)")

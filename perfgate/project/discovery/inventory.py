@@ -10,10 +10,10 @@ from pathlib import Path
 
 from perfgate.errors import PerfgateError
 from perfgate.model import case_id
-from perfgate.project import asv
-from perfgate.project.cmake import Programs, find_programs
-from perfgate.project.suite import discover_in, discover_scripts
-from perfgate.project.timing_code import TimingCode
+from perfgate.project.discovery import asv
+from perfgate.project.discovery.cmake import Programs, find_programs
+from perfgate.project.discovery.suite import discover_in, discover_scripts
+from perfgate.project.discovery.timing_code import TimingCode
 
 _MAY_TIME = re.compile(r"bench|perf|tutorial|example|profil")
 _USES_A_GPU = re.compile(rb"\btriton\b|\bcuda\b|tilelang|flashinfer")

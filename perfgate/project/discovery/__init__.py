@@ -1,0 +1,1 @@
+"""Finding the benchmarks in a tree, of every kind, by reading its files."""
