@@ -5,13 +5,16 @@ BIN := $(VENV)/bin
 # Most of what is installed is never imported, so Python compiles only what is, when it first needs it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint setup
+.PHONY: demo test quick lint setup
 
 demo: setup
 	$(BIN)/python examples/replay.py fill
 
 test: setup
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal --perfgate-level=core
+
+quick: $(VENV)/gate.stamp
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal --quick $(addprefix --ignore=tests/,e2e ops perf)
 
 lint: setup
 	$(BIN)/ruff check .

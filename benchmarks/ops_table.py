@@ -1,4 +1,4 @@
-"""Times ops beside its peers, and prints the tables of docs/ops-speed*.md.
+"""Times ops beside its peers, and prints the tables of ops/docs.
 
 The peers are eager torch and Inductor; FlagGems and CuPy's cuRAND on a GPU, if installed; and NumPy on a CPU.
 The contenders take turns in one process. On a GPU the times are device times with L2 flushed; on a CPU they are those

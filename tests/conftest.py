@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from perfgate import compare
@@ -40,6 +42,23 @@ def judge(tmp_path, monkeypatch):
         "perfgate.commands.compare.Repository.containing", lambda folder: type("", (), {"root": folder})
     )
     return judge
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Run only the tests that start no process.")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_process_if_quick(pytestconfig):
+    def audit(event, arguments):
+        if event in ("subprocess.Popen", "os.fork", "os.posix_spawn", "os.system") and is_running:
+            pytest.skip("it starts a process")
+
+    is_running = True
+    if pytestconfig.option.quick:
+        sys.addaudithook(audit)
+    yield
+    is_running = False
 
 
 def pytest_collection_modifyitems(items):

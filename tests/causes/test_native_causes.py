@@ -151,7 +151,7 @@ def test_samples_leave_out_set_up_and_take_in_other_threads_and_sleep():
         libc.memset(room, 0, len(room))
 
     def share_of_libc(target, team=ALONE):
-        hits = native.sampled(target, 1e-3, 1, 0.05, team).hits
+        hits = native.sample_addresses(target, 1e-3, 1, 0.05, team).hits
         return sum(hit.samples for hit in hits if "/libc" in hit.file) / sum(hit.samples for hit in hits)
 
     def count():
@@ -160,7 +160,7 @@ def test_samples_leave_out_set_up_and_take_in_other_threads_and_sleep():
 
     assert share_of_libc(Target(clear, None, None)) > 0.5
     assert share_of_libc(Target(count, lambda: [clear() for _ in range(100)], None)) < 0.5
-    asleep = native.sampled(Target(lambda: libc.usleep(2000), None, None), 2e-3, 1, 0.05, ALONE)
+    asleep = native.sample_addresses(Target(lambda: libc.usleep(2000), None, None), 2e-3, 1, 0.05, ALONE)
     assert (asleep.outside > 0.5, asleep.alone) == (True, False)
 
     done = threading.Event()
@@ -182,7 +182,7 @@ def test_a_counter_counts_the_calls_alone(monkeypatch):
             room[:: mmap.PAGESIZE] = bytes(pages)
 
     monkeypatch.setattr(perf_events, "INSTRUCTIONS", perf_events.Kind(1, 2))
-    sampled = native.sampled(Target(lambda: touch(100), lambda: touch(300), None), 1e-3, 5, 0.01, ALONE)
+    sampled = native.sample_addresses(Target(lambda: touch(100), lambda: touch(300), None), 1e-3, 5, 0.01, ALONE)
     assert sampled.instructions == pytest.approx(100, abs=10)
 
 
@@ -190,7 +190,7 @@ def test_a_counter_counts_the_calls_alone(monkeypatch):
 def test_a_call_that_outlasts_the_buffer_is_sampled_again_and_not_called_waiting(monkeypatch):
     monkeypatch.setattr(perf_events, "_BUFFER_BYTES", mmap.PAGESIZE)
     monkeypatch.setattr(native, "_MOST_SAMPLES", 80)
-    sampled = native.sampled(Target(lambda: sum(range(5_000_000)), None, None), 1e-3, 1, 1e-3, ALONE)
+    sampled = native.sample_addresses(Target(lambda: sum(range(5_000_000)), None, None), 1e-3, 1, 1e-3, ALONE)
     assert sampled.outside < 0.5
 
 
@@ -200,9 +200,9 @@ def test_a_refusal_is_named_and_the_benchmarks_own_error_is_not_taken_for_one(mo
 
     if can_sample():
         with pytest.raises(PermissionError):
-            native.sampled(Target(fail, None, None), 1e-3, 1, 0.01, ALONE)
+            native.sample_addresses(Target(fail, None, None), 1e-3, 1, 0.01, ALONE)
     monkeypatch.setattr(perf_events, "CPU_CLOCK", perf_events.Kind(1, 9999))
-    sampled = native.sampled(Target(int, None, None), 1e-3, 1, 0.01, ALONE)
+    sampled = native.sample_addresses(Target(int, None, None), 1e-3, 1, 0.01, ALONE)
     found = account(Builds([], []), [sampled, sampled], [], 1.5, same_python=True)
     [cause] = why(found)
     assert cause.startswith("the kernel refuses perf events (")
@@ -211,8 +211,8 @@ def test_a_refusal_is_named_and_the_benchmarks_own_error_is_not_taken_for_one(mo
 def test_a_slow_set_up_is_not_repeated_for_every_call_that_would_fit():
     made = []
     target = Target(int, lambda: made.append(time.sleep(0.02)), None)
-    assert "too short" in native.sampled(target, 1e-6, 1, 0.05, ALONE).obstacle
-    assert native.sampled(target, 1e-4, 1, 0.05, ALONE).set_up_seconds >= 0.02
+    assert "too short" in native.sample_addresses(target, 1e-6, 1, 0.05, ALONE).obstacle
+    assert native.sample_addresses(target, 1e-4, 1, 0.05, ALONE).set_up_seconds >= 0.02
     assert len(made) < 10
 
 

@@ -18,7 +18,7 @@ from perfgate.model.config import Config, parse_config
 from perfgate.model.result import Result
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "ops").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -27,7 +27,7 @@ def blocks(page, language):
 
 def test_the_benchmark_and_ops_examples(tmp_path):
     examples = [
-        block for page in ("README.md", "docs/benchmarks.md", "docs/ops.md") for block in blocks(page, "python")
+        block for page in ("README.md", "docs/benchmarks.md", "ops/README.md") for block in blocks(page, "python")
     ]
     for number, example in enumerate(examples):
         (tmp_path / f"test_{number}.py").write_text(example)

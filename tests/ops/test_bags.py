@@ -22,7 +22,7 @@ def picks(*shape, rows=23):
 
 
 def in_order(packed, bags, weights=None):
-    """The sums that docs/ops.md defines. float64 holds each product exactly, and here each fused sum too."""
+    """The sums that ops/README.md defines. float64 holds each product exactly, and here each fused sum too."""
     scales, biases = packed[:, -8:].clone().view(torch.float32).unbind(1)
     sums, done = torch.zeros(len(bags), packed.shape[1] - 8), 0
     for number, bag in enumerate(bags):

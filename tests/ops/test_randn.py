@@ -23,7 +23,7 @@ def philox(counter, key):
 
 
 def stream(seed, offset, count, start=0):
-    """The values that docs/ops.md defines, in float64."""
+    """The values that ops/README.md defines, in float64."""
     groups = np.arange(start // 4, (start + count + 3) // 4, dtype=np.uint64)
     words = philox([offset % 2**32, offset >> 32, groups % 2**32, groups >> 32], [seed % 2**32, seed >> 32])
     columns = []

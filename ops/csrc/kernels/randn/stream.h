@@ -1,4 +1,4 @@
-// The constants that define the random stream. docs/ops.md gives the definition.
+// The constants that define the random stream. ops/README.md gives the definition.
 #pragma once
 
 #define PHILOX_ROUNDS 10

@@ -1,4 +1,4 @@
-"""`randn` in Triton: Philox4x32-10 and Box-Muller. docs/ops.md defines the stream."""
+"""`randn` in Triton: Philox4x32-10 and Box-Muller. ops/README.md defines the stream."""
 
 from __future__ import annotations
 
