@@ -80,6 +80,7 @@ class Runtime:
         self.repository = repository
         # Triton files a kernel under a digest of its source, so both sides can use one folder.
         self._compiled = None if kernels.cold else kernels.compiled or scratch.fresh("kernels")
+        self._jax_cache = str(scratch.root / "jax")  # the same, so an unchanged program gets one tuning
         (records := scratch.fresh("tunings")).mkdir()
         self.tuning = TuningRecords(str(records), str(kernels.tunings) if kernels.tunings else None, kernels.cold)
         self.variables = after.config.env  # the same on both sides, or the comparison would be unfair
@@ -139,6 +140,7 @@ class Runtime:
         env["TRITON_CACHE_AUTOTUNING"] = "1"  # so that a program tunes once, and not in every run
         env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or the first worker would take most of the card
         env["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+        env["JAX_COMPILATION_CACHE_DIR"] = self._jax_cache if self._compiled else ""  # which it reads on import
         env["MPLBACKEND"] = "agg"  # or a script would wait for its plot to be closed
         env[RUN_VARIABLE] = str(self.scratch.root)
         env["TMPDIR"] = str(self.scratch.root / "tmp")  # a worker ends without removing its temporary files
@@ -154,8 +156,7 @@ class Runtime:
         env |= {name: str((cache or tree.cache) / folder) for name, folder in _CACHES.items()}
         if self._compiled:
             env["TRITON_CACHE_DIR"] = str(self._compiled)
-            # XLA files a program under a digest of all of it, so an unchanged one gets one tuning for both sides.
-            env["JAX_COMPILATION_CACHE_DIR"] = str(self.scratch.root / "jax")
+            env["JAX_COMPILATION_CACHE_DIR"] = self._jax_cache
         env |= {"PERFGATE_ROOT": str(tree.root), "PERFGATE_SITE": str(tree.site), "PERFGATE_PYTHON": self.python}
         env |= {"PERFGATE_CACHE": str(cache or tree.cache), "PWD": str(tree.root)}
         env = dict.fromkeys(_VERSIONS, tree.version) | env

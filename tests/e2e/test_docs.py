@@ -18,7 +18,12 @@ from perfgate.model.config import Config, parse_config
 from perfgate.model.result import Result
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "ops").rglob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+    *sorted((ROOT / "ops").rglob("*.md")),
+]
 
 
 def blocks(page, language):

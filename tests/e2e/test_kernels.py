@@ -5,7 +5,6 @@ import platform
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -230,10 +229,11 @@ def test_a_constant_that_tritons_own_key_misses_changes_the_kernel(library):
         library.git("reset", "-q", "--hard", "HEAD^")
 
 
-def test_a_damaged_kernel_in_tritons_cache_is_compiled_again(library):
+def test_a_damaged_kernel_in_tritons_cache_is_compiled_again(library, tmp_path, monkeypatch):
+    monkeypatch.setitem(library.env, "XDG_CACHE_HOME", str(tmp_path))
     library.edit("kernels.py", "COST =", "LIMIT = 1\nCOST =")
     assert library.check("-k", "copy").status == 0
-    kept = {file: file.read_bytes() for file in Path(library.env["XDG_CACHE_HOME"]).rglob("copy_kernel.cubin")}
+    kept = {file: file.read_bytes() for file in tmp_path.rglob("copy_kernel.cubin")}
     for file, data in kept.items():
         file.write_bytes(bytes(len(data)))
     assert library.check("-k", "copy").status == 0

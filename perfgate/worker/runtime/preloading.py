@@ -12,7 +12,7 @@ from perfgate.worker.isolation.provenance import loaded_modules
 
 # Slow to import, and safe to fork after: none starts a CUDA context or an OpenMP pool on import.
 # torch imports sympy in the first call that promotes types.
-_SHAREABLE = ("numpy", "torch", "triton", "sympy")
+_SHAREABLE = ("numpy", "torch", "triton", "sympy", "jax")
 _UNSHARED_PARTS = ("torch._inductor", "torch.testing._internal")  # they start processes, or look at the GPU
 # Data loaders fork after importing these, so they are made for it.
 _COMPANIONS = ("scipy", "sklearn", "pandas", "matplotlib", "torchvision", "transformers", "accelerate", "peft")
