@@ -248,7 +248,7 @@ class Sides:
 
     def _drop_first_calls(self, before: Survey) -> None:
         """They compare with the after side's only if each side compiled for itself, from nothing."""
-        compiles = "triton" in before.versions or any(before.tree.cache.iterdir())
+        compiles = not {"triton", "jax"}.isdisjoint(before.versions) or any(before.tree.cache.iterdir())
         if compiles and not self._context.caches.cold:
             before.cases = {case: replace(found, first_call=None) for case, found in before.cases.items()}
 

@@ -62,6 +62,20 @@ def test_an_input_may_be_donated():
     assert result.tolist() == [2] * 9
 
 
+def test_a_step_may_be_donated_its_own_last_result():
+    def stepping():
+        step, state = jax.jit(lambda x: x / 2 + 1, donate_argnums=0), [jnp.ones(999)]
+
+        def call():
+            state[0] = step(state[0])
+            return state[0]
+
+        return call
+
+    [case] = compare_functions(stepping(), stepping(), threshold="9000%").cases
+    assert (case.verdict, case.changed) == ("unchanged", "")
+
+
 def test_jaxs_peak_memory_counts_a_programs_temporaries():
     x, library = jnp.ones(1 << 18), library_of(jnp.ones(1))
     lean, wasteful = jax.jit(lambda x: x * 2), jax.jit(lambda x: jnp.sort(jnp.tile(x, 8))[: len(x)])

@@ -30,10 +30,11 @@ class Jax(Library):
         return sys.modules["numpy"].asarray(array)
 
     def clone(self, array: Any) -> Any:
-        return array
+        """A later call may be donated the array itself."""
+        return self.module.device_put(array, may_alias=False)
 
     def on_device(self, array: Any) -> bool:
-        return any(device.platform != "cpu" for device in array.devices())
+        return any(device.platform != "cpu" for device in array.sharding.device_set)
 
     def is_dense(self, array: Any) -> bool:
         return True
