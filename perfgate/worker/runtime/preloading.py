@@ -37,7 +37,10 @@ class Preloading:
         sys.addaudithook(self._audit)
 
     def review(self, plugins: list[str]) -> Preloadable:
-        files = {name: file for name, file in loaded_modules() if not self._side.owns(file)}
+        files = {
+            name: file for name, file in loaded_modules() if name in plugins or name.partition(".")[0] in _LIBRARIES
+        }
+        files = {name: file for name, file in files.items() if not self._side.owns(file)}
         parts = [name for name in files if name.partition(".")[0] in _LIBRARIES]
         late = set() if self._in_time is None else set(parts) - self._in_time
         return Preloadable(

@@ -72,7 +72,7 @@ def run(channel: Channel, request: Fork) -> None:
     numba.keep_compiled(side)
     seeds.seed_on_import()
     session = Session(channel, side, request, import_time)
-    arguments = [*_OWN_BENCHMARK_FIXTURE, *request.args]
+    arguments = [*_OWN_BENCHMARK_FIXTURE, "--no-header", *request.args]  # the header reads every plugin's metadata
     plugins: list[object] = [session, session.driver, *filter(None, [session.tracer])]
     if (harness := request.harness).kind != "pytest":
         os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="")
