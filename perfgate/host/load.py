@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 NOTICED_CORES = 0.3
-_LOOK_SECONDS = 0.1
+_LOOK_SECONDS, _GLANCE_SECONDS = 0.1, 0.02  # Linux counts in hundredths of a second
 
 
 def ticks(stat: str, cores: Iterable[int]) -> dict[str, int]:
@@ -36,6 +36,8 @@ class Load:
         self._looked, self._busy = -math.inf, 0.0
 
     def others_busy(self, within_seconds: float) -> float:
+        """An idle host shows at a glance."""
         if time.monotonic() - self._looked > within_seconds:
-            self._busy, self._looked = busy_cores(_LOOK_SECONDS), time.monotonic()
+            self._busy = busy_cores(_GLANCE_SECONDS) and busy_cores(_LOOK_SECONDS)
+            self._looked = time.monotonic()
         return self._busy
