@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from perfgate import Options, Progress, check, status_of
 from support.project import IS_TIMED
 
 A, B = "test_work[a]", "test_work[b]"
@@ -186,12 +187,17 @@ def test_accuracy_tests_that_do_not_finish(project, test, said):
     assert (run.status, said in run.output, len(run.cases)) == (3, True, 2)
 
 
-def test_the_budget_is_kept_and_what_it_missed_is_incomplete(project):
-    project.edit("kernel.py", "    return", "    __import__('time').sleep(0.4)\n    return")
-    project.commit()
-    run = project.check("--budget", "3")
-    assert (run.status, set(run.verdicts.values())) == (3, {"inconclusive"})
-    assert "time budget did not reach" in run.output
+def test_what_the_budget_has_missed_is_incomplete(project, monkeypatch):
+    class Spending(Progress):
+        def stage(self, title, steps=None):
+            if title.startswith("Timing"):
+                monkeypatch.setattr("perfgate.host.clock.Clock.elapsed", lambda _: 1000.0)
+
+    for name, value in project.env.items():
+        monkeypatch.setenv(name, value)
+    result = check(Options(base="main", budget=999, folder=project.root), Spending())
+    assert (status_of(result), {case.verdict for case in result.cases}) == (3, {"inconclusive"})
+    assert all("time budget did not reach" in case.message for case in result.cases)
 
 
 def test_a_budget_that_runs_out_during_collection(project):
