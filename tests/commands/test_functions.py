@@ -26,6 +26,7 @@ from perfgate.worker.meters.wall import WallMeter
 @pytest.fixture
 def spend(monkeypatch):
     clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr("perfgate.worker.compat.jax.has_started", lambda: False)  # as another test may have made it
     monkeypatch.setattr("perfgate.worker.runtime.case.open_meter", lambda *_: WallMeter(clock=lambda: clock.now))
 
     def spend(microseconds):

@@ -19,7 +19,9 @@ HOSTILE = "</script><img src=x onerror=alert(1)><a href='https://example.com'>x<
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(pytestconfig):
+    if pytestconfig.option.quick:
+        pytest.skip("it starts a process")
     path = os.environ.get("PERFGATE_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
     if not path:
         pytest.skip("needs Chromium; .ci/run installs it")
