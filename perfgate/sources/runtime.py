@@ -22,7 +22,8 @@ from perfgate.host.process import GIT_LOCATION_VARIABLES
 from perfgate.host.scratch import RUN_VARIABLE, Scratch
 from perfgate.host.trees import Tree
 from perfgate.model.files import read_text
-from perfgate.wire.protocol import SIDE_VARIABLE, Side, TuningRecords
+from perfgate.wire.protocol import TuningRecords
+from perfgate.wire.side import SIDE_VARIABLE, Side
 
 _OF_THE_WORKER = ("common", "wire", "worker")
 _PACKAGE = Path(__file__).parents[1]

@@ -37,13 +37,20 @@ def spend(monkeypatch):
 
 
 @pytest.fixture
+def no_other_threads(monkeypatch):
+    """Those that earlier tests have left may be busy, and would keep the workers in this process."""
+    monkeypatch.setattr("perfgate.sources.functions.source._obstacle_to_forking", lambda *_: "")
+    monkeypatch.setattr("perfgate.worker.pace.background.leaves_work_running", lambda *_: False)
+
+
+@pytest.fixture
 def x():
     return np.random.default_rng(0).standard_normal(5000, dtype=np.float32)
 
 
 @pytest.mark.parametrize("in_process", [False, True])
 @pytest.mark.parametrize(("cost", "verdict"), [(105, "slower"), (100, "unchanged"), (50, "faster")])
-def test_verdicts(spend, x, cost, verdict, in_process):
+def test_verdicts(spend, no_other_threads, x, cost, verdict, in_process):
     cores = os.sched_getaffinity(0)
     result = compare_functions(lambda: spend(100) or x / 2, lambda: spend(cost) or x * 0.5, in_process=in_process)
     [case] = result.cases
@@ -53,7 +60,7 @@ def test_verdicts(spend, x, cost, verdict, in_process):
     assert os.sched_getaffinity(0) == cores
 
 
-def test_each_worker_is_a_process_of_its_own(spend, tmp_path):
+def test_each_worker_is_a_process_of_its_own(spend, no_other_threads, tmp_path):
     def call():
         spend(100)
         (tmp_path / str(os.getpid())).touch()
@@ -97,9 +104,7 @@ def test_a_buffer_that_is_right_only_after_the_first_call_is_changed(spend, x):
     assert case.changed == "after many calls it gives another result than at first"
 
 
-def test_a_cached_result_and_a_crash_under_probes_are_wrong(spend, x, monkeypatch):
-    # A busy thread that an earlier test has left would keep the probes, and so the crash, in pytest's process.
-    monkeypatch.setattr("perfgate.sources.functions.source._obstacle_to_forking", lambda *_: "")
+def test_a_cached_result_and_a_crash_under_probes_are_wrong(spend, no_other_threads, x):
     kept, first = (x * 2).tobytes(), float(x[0])
 
     def crashes():

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
-from perfgate.wire.protocol import SIDE_VARIABLE, Side
+from perfgate.wire.side import SIDE_VARIABLE, Side
 from perfgate.worker.compat.pytest import is_assertion_rewriter
 
 

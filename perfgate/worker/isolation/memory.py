@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from perfgate.common.job_memory import job_memory
-from perfgate.wire.protocol import Side
+from perfgate.wire.side import Side
 from perfgate.worker.benchmark import Target
 from perfgate.worker.process.mappings import regions
 

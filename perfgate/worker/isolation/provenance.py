@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from perfgate.wire.protocol import Side, is_within
+from perfgate.wire.side import Side, is_within
 from perfgate.worker.process.mappings import regions
 
 

@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from perfgate.common.file_kinds import suite_folder
-from perfgate.wire.protocol import Side, is_within
+from perfgate.wire.side import Side, is_within
 
 
 def without_tree(text: str, side: Side) -> str:

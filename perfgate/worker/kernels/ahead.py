@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from perfgate.wire.protocol import Side
+from perfgate.wire.side import Side
 from perfgate.worker.compat import triton_kernels as private
 from perfgate.worker.isolation.imports import enter_side
 from perfgate.worker.kernels import signatures

@@ -9,7 +9,7 @@ import warnings
 from types import ModuleType
 from typing import Any
 
-from perfgate.wire.protocol import Side
+from perfgate.wire.side import Side
 from perfgate.worker.process.import_hooks import when_imported
 
 

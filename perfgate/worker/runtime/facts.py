@@ -9,7 +9,7 @@ import platform
 import sys
 from collections.abc import Iterable
 
-from perfgate.wire.protocol import Side
+from perfgate.wire.side import Side
 from perfgate.worker import backends
 
 

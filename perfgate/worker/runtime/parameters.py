@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from perfgate.wire.protocol import Side
+from perfgate.wire.side import Side
 from perfgate.worker.isolation.suite import without_tree
 
 PARAMETERS = pytest.StashKey[dict[str, object]]()  # of a test that is not pytest's own

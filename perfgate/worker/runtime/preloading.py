@@ -7,7 +7,7 @@ import sys
 from types import FrameType
 from typing import Any, NamedTuple
 
-from perfgate.wire.protocol import Side
+from perfgate.wire.side import Side
 from perfgate.worker.isolation.provenance import loaded_modules
 
 # Slow to import, and safe to fork after: none starts a CUDA context or an OpenMP pool on import.

@@ -19,7 +19,8 @@ import pytest
 
 from perfgate.wire.cases import WHY_UNTIMED, Inputs, Untimed
 from perfgate.wire.channel import Channel
-from perfgate.wire.protocol import Collected, Done, Fork, ListedTest, Listing, Loaded, Side, Traced, is_within
+from perfgate.wire.protocol import Collected, Done, Fork, ListedTest, Listing, Loaded, Traced
+from perfgate.wire.side import Side, is_within
 from perfgate.worker import plugin
 from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark

@@ -14,7 +14,8 @@ from typing import Any
 
 import pytest
 
-from perfgate.wire.protocol import Side, Traced
+from perfgate.wire.protocol import Traced
+from perfgate.wire.side import Side
 from perfgate.worker.frontends.helpers.processes import COMMAND_IN
 from perfgate.worker.isolation.provenance import loaded_modules
 from perfgate.worker.process import tasks

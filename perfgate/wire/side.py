@@ -1,0 +1,43 @@
+"""Where one side's code may come from."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+SIDE_VARIABLE = "PERFGATE_SIDE_SPEC"  # holds a Side, as JSON
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+@dataclass(frozen=True)
+class Side:
+    root: str
+    import_path: list[str]
+    folders: list[str]  # where this side's code may come from
+    repository: str  # the user's working tree, from which nothing may come
+    scratch: str
+    packages: dict[str, list[str]]  # top-level packages anywhere in the tree, with their parent folders
+    installed: list[str]  # top-level modules that the environment installed from this project
+    environments: list[str]  # Python installations and the kernels' cache, which may lie inside the working tree
+    external: list[str]  # top-level modules that are meant to come from the environment
+
+    def owns(self, path: str) -> bool:
+        return any(is_within(path, folder) for folder in self.folders)
+
+    def in_working_tree(self, path: str) -> bool:
+        if not is_within(path, self.repository) or is_within(path, self.scratch):
+            return False
+        environments = set(self.environments) - {self.repository}
+        if any(is_within(path, folder) and is_within(folder, self.repository) for folder in environments):
+            return False
+        return "site-packages" not in os.path.relpath(path, self.repository).split(os.sep)
+
+    def translate(self, path: str) -> str:
+        """This side's counterpart of a path in the working tree; any other path as it is."""
+        real = os.path.realpath(path)
+        if not self.in_working_tree(real):
+            return path
+        return os.path.normpath(os.path.join(self.root, os.path.relpath(real, self.repository)))
