@@ -21,7 +21,7 @@ _LARGEST_COPY = 64 << 20
 _INT_BLOCK, _LARGER_BLOCKS = 32, range(48, 513, 16)  # the sizes that Python's allocator keeps apart
 _MOST_HELD = 16 << 10  # bytes of each size: one of its pools
 _PEAK_SLACK = 1 << 20  # more, and the old peak was not forgotten
-_LARGE_PEAK = 32 << 20
+_LARGE_PEAK, _WORTH_COLLECTING = 32 << 20, 128 << 20
 _padding: list[object] = []
 _small_blocks: list[object] = []
 _copied: set[tuple[int, int]] = set()
@@ -67,6 +67,12 @@ def copy_libraries(side: Side) -> None:
 def forget_peak() -> None:
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
+
+
+def free_large_garbage() -> None:
+    """After a test. Its arrays may lie in a circle of references, and would stay beside the next test's."""
+    if peak_host_bytes() > _WORTH_COLLECTING:
+        gc.collect()
 
 
 def peak_of_call(target: Target) -> int | None:

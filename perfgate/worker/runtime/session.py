@@ -322,6 +322,7 @@ class Session:
                 done = replace(done, outcome="skipped", message="it takes `benchmark` and never calls it")
         if not done.spoiled:
             gpu.release()
+            memory.free_large_garbage()
         return done
 
     def own_meter(self, name: str) -> Meter | None:
