@@ -133,3 +133,25 @@ def test_jax_and_numba_compile_once_a_side(project, tmp_path):
     assert project.check().verdicts == {"test_it": "unchanged"}
     names = (tmp_path / "compiled").read_text().split()
     assert (names.count("doubled"), names.count("jax")) == (2, 1)
+
+
+def test_numbas_kept_code_is_not_used_with_other_globals(empty):
+    script = """
+        import sys, numba
+        from torch.utils.benchmark import Timer
+
+        SIZE = int(sys.argv[1])
+
+        @numba.njit
+        def inner():
+            return SIZE
+
+        @numba.njit
+        def size():
+            return inner()
+
+        assert size() == SIZE
+        Timer("size()", globals={"size": size}).timeit(1)
+        """
+    empty.write({"bench.py": script}).configure("scripts: [bench.py 1, bench.py 2]\nthreshold: 900%").commit()
+    assert [case["verdict"] for case in empty.check().result["cases"]] == ["unchanged"] * 2

@@ -116,17 +116,17 @@ def _function_parts(function: FunctionType, is_root: bool) -> Iterator[Part]:
     yield from _entries("", function.__kwdefaults__ or {})
     # What a module's function finds in its module, other than an array, may be its cache.
     is_local = is_root or "<" in function.__qualname__
-    for name in _names_in(function.__code__):
+    for name in names_in(function.__code__):
         value = function.__globals__.get(name)
         if is_local or arrays.is_plain(value):
             yield name, value, functools.partial(function.__globals__.__setitem__, name)
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+            yield from names_in(constant)
 
 
 def _entries(owner: str, mapping: dict[str, Any]) -> Iterator[Part]:

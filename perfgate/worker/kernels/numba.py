@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
+import hashlib
+import os
+import pickle
 import warnings
-from types import ModuleType
+from collections.abc import Callable, Iterator
+from types import FunctionType, ModuleType
 from typing import Any
 
 from perfgate.wire.side import Side
+from perfgate.worker.calls.reach import names_in
 from perfgate.worker.process.import_hooks import when_imported
 
 
@@ -25,33 +29,59 @@ def _take_over(side: Side, module: ModuleType) -> None:
     def constructed(dispatcher: Any, *args: Any, **kwargs: Any) -> None:
         construct(dispatcher, *args, **kwargs)
         function = dispatcher.py_func
-        if (
-            type(dispatcher).__name__ == "CPUDispatcher"
-            and side.owns(function.__code__.co_filename)
-            and _is_safe(function)
-        ):
-            with contextlib.suppress(RuntimeError):  # it has no source file
-                dispatcher.enable_caching()
-                dispatcher._cache.save_overload = _quietly(dispatcher._cache.save_overload)
+        is_recursive = function.__name__ in function.__code__.co_names  # which Numba cannot always load again
+        is_plain = type(dispatcher).__name__ == "CPUDispatcher" and "<" not in function.__qualname__
+        if is_plain and not is_recursive and side.owns(function.__code__.co_filename):
+            with contextlib.suppress(RuntimeError, AttributeError):  # it has no source file, or Numba has changed
+                _enable_cache(dispatcher)
 
     module.Dispatcher.__init__ = constructed
 
 
-def _is_safe(function: Any) -> bool:
-    """Only what a module's own code decorates is compiled once in a process, for the globals that it then has."""
-    frame = sys._getframe(2)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("numba."):
-        frame = frame.f_back
-    is_recursive = function.__name__ in function.__code__.co_names  # which Numba cannot always load again
-    return frame.f_code.co_name == "<module>" and "<" not in function.__qualname__ and not is_recursive
+def _enable_cache(dispatcher: Any) -> None:
+    """Numba's own key leaves out the options, and the globals that it builds in, which a script's arguments may set."""
+    disabled = dispatcher._cache
+    dispatcher.enable_caching()
+    cache, dispatcher._cache = dispatcher._cache, disabled
+    own_key, save = cache._index_key, cache.save_overload
+    cache._index_key = lambda *arguments: (*own_key(*arguments), _digest_of(dispatcher))
+    cache.save_overload = functools.partial(_quietly, save)
+    dispatcher._cache = cache
 
 
-def _quietly(save: Any) -> Any:
+def _digest_of(dispatcher: Any) -> str:
+    try:
+        return hashlib.sha256(pickle.dumps(list(_built_in_values(dispatcher, set())))).hexdigest()
+    except Exception:  # any object may refuse, and then no other process gets this code
+        return os.urandom(16).hex()
+
+
+def _built_in_values(value: Any, seen: set[int]) -> Iterator[object]:
+    """The value, or if it is a function, all that its code names."""
+    function = getattr(value, "py_func", value)
+    if not isinstance(function, FunctionType) or function.__module__.startswith(("numba.", "numpy.")):
+        yield value
+    elif id(value) not in seen:
+        seen.add(id(value))
+        yield (
+            function.__code__.co_code,
+            repr(getattr(value, "targetoptions", None)),
+            repr(getattr(value, "locals", None)),
+        )
+        names = list(names_in(function.__code__))
+        found = [function.__globals__[name] for name in names if name in function.__globals__]
+        found += (cell.cell_contents for cell in function.__closure__ or ())
+        modules: list[ModuleType] = []
+        for thing in found:
+            if not isinstance(thing, ModuleType):
+                yield from _built_in_values(thing, seen)
+            elif thing not in modules and thing.__name__.partition(".")[0] not in ("numba", "numpy"):
+                modules.append(thing)
+                found += (vars(thing)[name] for name in names if name in vars(thing))
+
+
+def _quietly(save: Callable[..., object], *arguments: Any) -> None:
     """The project has not asked for a cache, so what cannot be kept is no matter for it."""
-
-    def quiet(*args: Any) -> None:
-        with warnings.catch_warnings(), contextlib.suppress(Exception):
-            warnings.simplefilter("ignore")
-            save(*args)
-
-    return quiet
+    with warnings.catch_warnings(), contextlib.suppress(Exception):
+        warnings.simplefilter("ignore")
+        save(*arguments)
