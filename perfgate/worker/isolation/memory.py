@@ -42,9 +42,9 @@ def shift_small_blocks() -> None:
     """
     draw = random.Random()
     _small_blocks.clear()
-    _small_blocks.extend(range(1000, 1000 + draw.randrange(_MOST_HELD // _INT_BLOCK)))
+    _small_blocks.extend(1000 + number for number in range(draw.randrange(_MOST_HELD // _INT_BLOCK)))
     for size in _LARGER_BLOCKS:
-        _small_blocks.extend(map(bytes, [size - sys.getsizeof(b"")] * draw.randrange(_MOST_HELD // size)))
+        _small_blocks.extend(bytes(size - sys.getsizeof(b"")) for _ in range(draw.randrange(_MOST_HELD // size)))
 
 
 def copy_libraries(side: Side) -> None:
