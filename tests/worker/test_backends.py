@@ -14,6 +14,7 @@ from perfgate import compare_functions
 from perfgate.worker.backends import arrays, library_of
 from perfgate.worker.backends.cuda.cupti import read_record
 from perfgate.worker.benchmark import Target
+from perfgate.worker.calls import lazy
 from perfgate.worker.compat import jax as private
 from perfgate.worker.frontends.fixture import Perf
 
@@ -54,6 +55,29 @@ def test_a_call_is_not_over_until_its_arrays_are_ready():
     x, power = jnp.ones((700, 700)), jax.jit(lambda x: x @ x @ x)
     target = Target(lambda: {"deep": [power(x)]}, None, None)
     assert [call()["deep"][0].is_ready() for call in (target.call, target.call, lambda: target.fn())] == [True] * 3
+
+
+def test_a_call_is_not_over_until_the_arrays_in_its_own_pytree_are_ready():
+    class Box:
+        def __init__(self, value):
+            self.value = value
+
+    jax.tree_util.register_pytree_node(Box, lambda box: ([box.value], None), lambda _, parts: Box(*parts))
+    x, power = jnp.ones((700, 700)), jax.jit(lambda x: Box(x @ x @ x))
+    target = Target(lambda: [power(x)], None, None)
+    assert [target.call()[0].value.is_ready() for _ in range(3)] == [True] * 3
+
+
+def test_random_keys_are_waited_for():
+    keys = jax.random.split(jax.random.key(0))
+    assert lazy.is_lazy(keys)
+    assert lazy.finish(keys) is keys
+
+
+def test_a_result_may_hold_itself_where_jax_is_imported():
+    ring = []
+    ring += [ring, ring]
+    assert Perf()(lambda: ring) is ring
 
 
 def test_an_input_may_be_donated():

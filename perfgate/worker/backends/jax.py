@@ -43,6 +43,13 @@ class Jax(Library):
         if not array.is_deleted():
             array.block_until_ready()
 
+    def arrays_inside(self, thing: object) -> list[Any]:
+        """It may be a class that is registered as a pytree, or an array of random keys."""
+        try:
+            return [leaf for leaf in self.module.tree_util.tree_leaves(thing) if isinstance(leaf, self.module.Array)]
+        except Exception:  # a class flattens itself, and may fail in any way
+            return []
+
     def adopt(self, values: Any, like: Any) -> Any:
         """It is committed to a device only if `like` is, or a jitted function would be compiled again."""
         return self.module.device_put(values, like.sharding if like.committed else None)

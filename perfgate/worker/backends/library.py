@@ -65,6 +65,10 @@ class Library(abc.ABC):
     def wait_for(self, array: Any) -> None:
         raise NotImplementedError("only an asynchronous library's arrays are waited for")
 
+    def arrays_inside(self, thing: object) -> Iterable[Any]:
+        """Those to wait for in an object that only this library can open."""
+        return ()
+
     def obstacle(self) -> str:
         """Why its arrays cannot be examined in full in this process, if they cannot."""
         return ""

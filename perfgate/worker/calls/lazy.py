@@ -8,15 +8,16 @@ import functools
 import inspect
 import itertools
 import sys
-from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
+from collections.abc import AsyncIterator, Coroutine, Iterable, Iterator, Mapping
 from types import GeneratorType
 from typing import Any
 
 from perfgate.worker import backends
-from perfgate.worker.backends import arrays
+from perfgate.worker.backends.library import Library
 from perfgate.worker.compat import python
 
-_MOST_ITEMS, _MOST_PARTS = 10_000_000, 2000
+_MOST_ITEMS, _MOST_PARTS, _MOST_CONTAINERS = 10_000_000, 2000, 100_000
+_ATOMS = (str, bytes, int, float, type(None))
 _ITERATORS = (GeneratorType, map, filter, zip, enumerate, itertools.chain, itertools.islice, itertools.starmap)
 
 
@@ -28,25 +29,37 @@ def is_lazy(result: object) -> bool:
     """Then timing its making proves nothing."""
     if inspect.iscoroutine(result) or inspect.isasyncgen(result) or isinstance(result, (*_ITERATORS, *_futures())):
         return True
-    return any(library.is_asynchronous for library in backends.loaded()) and bool(_pending(result))
+    return bool(_pending(result))
 
 
-def _pending(result: Any) -> list[Any]:
-    """The arrays in it that may still be being computed."""
-    if library := backends.library_of(result):
-        return [result] if library.is_asynchronous else []
-    if dataclasses.is_dataclass(result) and not isinstance(result, type):
-        result = [getattr(result, field.name, None) for field in dataclasses.fields(result)]
-    parts = result.values() if isinstance(result, Mapping) else result if isinstance(result, list | tuple) else ()
-    return [array for part in itertools.islice(parts, _MOST_PARTS) for array in _pending(part)]
+def _pending(result: Any) -> list[tuple[Library, Any]]:
+    """The arrays in it that may still be being computed, each with its library."""
+    libraries = [library for library in backends.loaded() if library.is_asynchronous]
+    found: list[tuple[Library, Any]] = []
+    waiting, seen = [result] if libraries else [], set[int]()
+    for value in waiting:
+        if owner := backends.library_of(value):
+            found += [(owner, value)] if owner.is_asynchronous else []
+        elif (parts := _parts_of(value)) is None:
+            found += [(library, array) for library in libraries for array in library.arrays_inside(value)]
+        elif id(value) not in seen and len(seen) < _MOST_CONTAINERS:
+            seen.add(id(value))
+            waiting += (part for part in itertools.islice(parts, _MOST_PARTS) if not isinstance(part, _ATOMS))
+    return found
+
+
+def _parts_of(value: Any) -> Iterable[Any] | None:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    return value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else None
 
 
 def finish(result: Any) -> Any:
     """A coroutine gives its value and an iterator its items. A future or an array stays what it is, once it is done."""
     if backends.library_of(result) is None:
         result = _evaluated(result)
-    for array in _pending(result) if any(library.is_asynchronous for library in backends.loaded()) else ():
-        arrays.library(array).wait_for(array)
+    for library, array in _pending(result):
+        library.wait_for(array)
     return result
 
 
