@@ -51,6 +51,19 @@ def test_each_library_has_the_same_epsilons(name):
     assert arrays.epsilon(jnp.zeros(1, name)) == arrays.epsilon(tensor) == torch.finfo(tensor.dtype).eps
 
 
+@pytest.mark.parametrize("wrap", [lambda out: [out], lambda out: {"out": out}], ids=["list", "dict"])
+def test_a_reference_cannot_overwrite_a_result_of_an_unknown_library(wrap):
+    values = np.zeros(9)
+    out = Interface(values)
+
+    def write(value):
+        values[:] = value
+        return wrap(out)
+
+    with pytest.raises(AssertionError, match="9 of 9 elements differ"):
+        Perf()(lambda: write(1), reference=lambda: write(2))
+
+
 def test_a_call_is_not_over_until_its_arrays_are_ready():
     x, power = jnp.ones((700, 700)), jax.jit(lambda x: x @ x @ x)
     target = Target(lambda: {"deep": [power(x)]}, None, None)

@@ -108,6 +108,8 @@ def frozen(result: Any) -> Any:
     """A snapshot for the gate's own use. An array of a library that it does not know becomes NumPy's."""
     if type(result) in (list, tuple):
         return type(result)(map(frozen, result))
+    if type(result) is dict:
+        return {key: frozen(item) for key, item in result.items()}
     return snapshot(arrays.known(result))
 
 
