@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from perfgate import compare_functions
 from perfgate.worker.backends import arrays, library_of
 from perfgate.worker.backends.cuda.cupti import read_record
 from perfgate.worker.benchmark import Target
-from perfgate.worker.calls import lazy
+from perfgate.worker.calls import lazy, seeds
 from perfgate.worker.compat import jax as private
 from perfgate.worker.frontends.fixture import Perf
 
@@ -120,6 +121,14 @@ def test_jaxs_peak_memory_counts_a_programs_temporaries():
     assert private.missing() == []
     assert library.peak_of(lambda: lean(x)) == x.nbytes
     assert library.peak_of(lambda: wasteful(x)) >= 9 * x.nbytes
+
+
+@pytest.mark.parametrize("name", ["torch", "jax", "cupy"])
+def test_a_project_may_block_a_librarys_import(name, monkeypatch):
+    monkeypatch.setitem(sys.modules, name, None)
+    with seeds.undisturbed():
+        seeds.seed()
+    assert Perf()(lambda: X * 2, reference=lambda: X + X).shape == X.shape
 
 
 def test_a_kernels_record_is_read_as_cupti_lays_it_out():

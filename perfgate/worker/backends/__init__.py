@@ -19,7 +19,7 @@ LIBRARIES: tuple[Library, ...] = (NumPy(), Torch(), Jax(), CuPy())
 
 
 def loaded() -> list[Library]:
-    return [library for library in LIBRARIES if library.name in sys.modules]
+    return [library for library in LIBRARIES if sys.modules.get(library.name)]
 
 
 def on_the_gpu() -> list[Library]:
