@@ -18,6 +18,7 @@ from perfgate.worker.benchmark import Target
 from perfgate.worker.calls import lazy, seeds
 from perfgate.worker.compat import jax as private
 from perfgate.worker.frontends.fixture import Perf
+from perfgate.worker.kernels.numba import _digest_of
 
 
 class Interface:
@@ -179,6 +180,19 @@ def test_jax_and_numba_compile_once_a_side(project, tmp_path):
     assert project.check().verdicts == {"test_it": "unchanged"}
     names = (tmp_path / "compiled").read_text().split()
     assert (names.count("doubled"), names.count("jax")) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("lambda: 1", "lambda: 2"), ("lambda n=1: n", "lambda n=2: n"), ("lambda: np.sin(1)", "lambda: np.cos(1)")],
+)
+def test_numbas_key_tells_callees_of_the_same_bytecode_apart(one, other):
+    def key_with(callee):
+        names = {"__name__": "bench", "np": np}
+        names["inner"] = eval(callee, names)
+        return _digest_of(eval("lambda: inner()", names))
+
+    assert key_with(one) == key_with(one) != key_with(other)
 
 
 def test_numbas_kept_code_is_not_used_with_other_globals(empty):

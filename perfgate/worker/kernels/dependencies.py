@@ -60,7 +60,7 @@ class Dependencies:
         if is_kernel(value):
             self._sources.append(str(getattr(value, "src", None) or inspect.getsource(function)))
         else:
-            self.values.append(_without_places(function.__code__))
+            self.values.append(without_places(function.__code__))
         scope = function.__globals__ | inspect.getclosurevars(function).nonlocals
         names = frozenset(_names(function.__code__))
         outside = sorted({*_globals_in(function.__code__), *function.__code__.co_freevars} & scope.keys())
@@ -95,6 +95,6 @@ def _names(code: CodeType) -> set[str]:
     return {*code.co_names, *texts}.union(*inner)
 
 
-def _without_places(code: CodeType) -> str:
-    constants = [_without_places(one) if isinstance(one, CodeType) else repr(one) for one in code.co_consts]
+def without_places(code: CodeType) -> str:
+    constants = [without_places(one) if isinstance(one, CodeType) else repr(one) for one in code.co_consts]
     return repr([code.co_code, code.co_names, constants])

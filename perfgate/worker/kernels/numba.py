@@ -14,6 +14,7 @@ from typing import Any
 
 from perfgate.wire.side import Side
 from perfgate.worker.calls.reach import names_in
+from perfgate.worker.kernels.dependencies import without_places
 from perfgate.worker.process.import_hooks import when_imported
 
 
@@ -64,13 +65,14 @@ def _built_in_values(value: Any, seen: set[int]) -> Iterator[object]:
     elif id(value) not in seen:
         seen.add(id(value))
         yield (
-            function.__code__.co_code,
+            without_places(function.__code__),
             repr(getattr(value, "targetoptions", None)),
             repr(getattr(value, "locals", None)),
         )
         names = list(names_in(function.__code__))
         found = [function.__globals__[name] for name in names if name in function.__globals__]
         found += (cell.cell_contents for cell in function.__closure__ or ())
+        found += function.__defaults__ or ()
         modules: list[ModuleType] = []
         for thing in found:
             if not isinstance(thing, ModuleType):
