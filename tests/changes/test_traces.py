@@ -7,6 +7,7 @@ import pytest
 
 from perfgate.changes.python import keeping
 from perfgate.changes.python.changes import Changes
+from perfgate.changes.python.effects import do_the_same_on_import
 from perfgate.host.trees import Tree
 from perfgate.model.config import Config
 from perfgate.project.snapshots import _digest
@@ -307,3 +308,9 @@ def test_a_cosmetic_edit_affects_nothing(record, tmp_path, files):
     assert changes.is_cosmetic
     assert len(record.tests) == 7
     assert not any(map(changes.affects, record.tests))
+
+
+@pytest.mark.parametrize(("rest", "is_alike"), [("", True), ("syntax of a newer Python", False)])
+def test_files_act_alike_on_import_only_if_they_can_be_read(tmp_path, rest, is_alike):
+    trees = [tree_with(tmp_path / size, {"lib/more.py": f"SIZE = {size}\n{rest}"}) for size in "12"]
+    assert do_the_same_on_import(*trees, {"more.py"}) is is_alike

@@ -20,7 +20,8 @@ def do_the_same_on_import(one: Tree, other: Tree, loaded: Container[str]) -> boo
     names = (
         name for name in differing_files(one, other) if name.endswith(".py") and PurePosixPath(name).name in loaded
     )
-    return all(effects_in(Files(one).read(CODE + name)) == effects_in(Files(other).read(CODE + name)) for name in names)
+    pairs = ([effects_in(Files(tree).read(CODE + name)) for tree in (one, other)] for name in names)
+    return all(old is not None and old == new for old, new in pairs)
 
 
 def effects_in(source: bytes | None) -> list[str] | None:
