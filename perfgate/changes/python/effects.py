@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from perfgate.changes.python.files import CODE, Files
 from perfgate.changes.python.modules import parse
-from perfgate.changes.python.syntax import in_scope, is_idle
+from perfgate.changes.python.syntax import in_scope, is_cached, is_idle
 from perfgate.host.trees import Tree, differing_files
 
 _MUTATING = re.compile(r"add|append|clear|extend|insert|pop\w*|put|register\w*|remove|set(_\w+)?|update")
@@ -42,7 +42,7 @@ def writes_module_state(function: ast.stmt) -> bool:
 
 def may_keep_results(function: ast.stmt, is_a_harness: bool) -> bool:
     """Of the functions that it calls, for its later calls. What a harness stores in its own objects is its figures."""
-    if any("cache" in ast.unparse(decorator) for decorator in getattr(function, "decorator_list", ())):
+    if is_cached(function):
         return True
     return writes_module_state(function) if is_a_harness else bool(_outer_objects_written(function))
 

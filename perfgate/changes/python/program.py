@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 
 from perfgate.changes.python.modules import EFFECTS, Import, Module, is_function, single_imports
-from perfgate.changes.python.syntax import Mention
+from perfgate.changes.python.syntax import Mention, is_cached
 
 Part = tuple[str, str]  # a file, and a name as in `modules`
 
@@ -117,7 +117,7 @@ class Program:
         module, (name, *rest) = self.module(file), mention.names
         links.parts.add((file, name))
         if (function := (file, f"{name}()"))[1] in module.parts:
-            if function in self._inspected or _is_cached(module, name):
+            if function in self._inspected or any(map(is_cached, module.parts[function[1]])):
                 links.parts.add(function)
             elif mention.called:
                 links.callees.add(function)
@@ -148,9 +148,3 @@ class Program:
         inner = f"{module}.{mention.names[0]}"
         if inner in self._packages and not (file in self._sources and mention.names[0] in self.module(file).parts):
             self._enter(inner, Mention(mention.names[1:], mention.called), links)
-
-
-def _is_cached(module: Module, function: str) -> bool:
-    """Then a later test gets its result without calling it."""
-    decorators = (one for node in module.parts[f"{function}()"] for one in getattr(node, "decorator_list", ()))
-    return any("cache" in ast.unparse(decorator) for decorator in decorators)

@@ -124,5 +124,10 @@ class _Form:
         return f"{type(node).__name__}({','.join(values)})"
 
 
+def is_cached(function: ast.stmt) -> bool:
+    """Then a later test gets its result without calling it."""
+    return any("cache" in ast.unparse(decorator) for decorator in getattr(function, "decorator_list", ()))
+
+
 def is_idle(node: object) -> bool:
     return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
