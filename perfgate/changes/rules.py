@@ -10,8 +10,9 @@ from pathlib import PurePosixPath
 
 from perfgate.common.file_kinds import is_document, is_test_file, suite_folder
 from perfgate.host.trees import Tree, differing_files
-from perfgate.model import baseline, case_id, words
+from perfgate.model import baseline, case_id, warnings
 from perfgate.model.config import CONFIG_FILE, Affects
+from perfgate.model.warnings import RunWarning
 from perfgate.project.configuration import benchmark_paths
 from perfgate.project.discovery.suite import imported_by_another
 
@@ -23,25 +24,23 @@ _WILDCARDS = re.compile(r"\*\*/|\*\*|\*|\?|\{\w+\}")
 class Affected:
     benchmarks: list[str] = field(default_factory=list)
     accuracy: list[str] = field(default_factory=list)
-    everything: str = ""  # why all the rest must run too, if it must
+    everything: warnings.EverythingRan | None = None  # why all the rest must run too, if it must
 
-    def explain(self, after: Tree) -> str:
+    def explain(self, after: Tree) -> RunWarning:
         if self.everything:
-            return f"Everything ran, because {self.everything}."
+            return self.everything
         paths = benchmark_paths(after)
         modules = {case_id.module_of(selector) for selector in self.benchmarks}
         files = [file for file in after.files if is_test_file(os.path.basename(file)) and case_id.selected(paths, file)]
         others = [
             name for name in [*files, *(c.name for c in after.config.commands)] if not case_id.selected(modules, name)
         ]
-        left_out = (
-            [f"{words.count(len(others), 'benchmark file')} ({words.listed(sorted(others), 3)})"] if others else []
+        return warnings.SelectedByRules(
+            ran=[*self.benchmarks, *self.accuracy],
+            files_left_out=sorted(others),
+            cases_left_out=any("::" in selector for selector in self.benchmarks),
+            accuracy_left_out=bool(set(after.config.accuracy) - set(self.accuracy)),
         )
-        left_out += ["the other cases of those files"] * any("::" in selector for selector in self.benchmarks)
-        left_out += ["the other accuracy tests"] * bool(set(after.config.accuracy) - set(self.accuracy))
-        ran = words.listed([*self.benchmarks, *self.accuracy])
-        start = f"Only what this change affects ran: {ran}." if ran else "This change affects no test."
-        return f"{start} Left out: {', '.join(left_out) or 'nothing'}; --all runs everything."
 
 
 def find_affected(before: Tree, after: Tree) -> Affected | None:
@@ -60,7 +59,7 @@ def find_affected(before: Tree, after: Tree) -> Affected | None:
         if not rules:
             uncovered.append(file)
     found.benchmarks, found.accuracy = sorted(set(found.benchmarks)), sorted(set(found.accuracy))
-    found.everything = f"no rule of `affected` covers {words.listed(uncovered, 3)}" if uncovered else ""
+    found.everything = warnings.EverythingRan("no rule", uncovered) if uncovered else None
     return found
 
 

@@ -10,6 +10,7 @@ from perfgate.github.comment import Destination, post
 from perfgate.github.label import LabelRefused, accepting_maintainer
 from perfgate.judge.fleet import accept_slowdowns, has_slowdown
 from perfgate.judge.status import Status
+from perfgate.model import warnings
 from perfgate.model.result import Result
 from perfgate.report.annotations import command
 from perfgate.report.summary import Summary
@@ -31,7 +32,7 @@ def apply_label(results: list[Result], to: Destination, label: str, queued: bool
     try:
         login = accepting_maintainer(Client(to.api_url, to.token), to, label, queued)
     except LabelRefused as refusal:
-        results[0].warnings.append(f"The label `{label}` does not count: {refusal}.")
+        results[0].warnings += warnings.sentences([warnings.LabelNotCounted(label, str(refusal))])
         return results
     reason = f"{login} accepted this commit's slowdowns with the label `{label}`; the baselines are as they were"
     return [accept_slowdowns(result, reason) for result in results] if login else results

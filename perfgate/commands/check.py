@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from perfgate.changes.rules import Affected, find_affected
 from perfgate.host import machine
 from perfgate.host.trees import Tree
-from perfgate.model import case_id, words
+from perfgate.model import case_id, warnings, words
 from perfgate.model.baseline import read_baselines
 from perfgate.model.result import Cancelled, Failure, Mode, Problem, Result, Shard, new_result
 from perfgate.pipeline import findings
@@ -58,21 +58,16 @@ class _Check:
             options.all_jobs,
         )
         result.shard = None if options.shard is None else Shard(*options.part)
-        result.before_commit, result.after_commit, result.warnings = self.base, context.head, context.warnings
+        result.before_commit, result.after_commit = self.base, context.head
         result.clean = all(case_id.contains(context.config.baselines, file) for file in repository.uncommitted())
         result.started = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="milliseconds")
         result.environment = machine.host_settings(builds=bool(context.config.build)) | context.gpus.settings
         if options.threshold:
-            result.warnings.append(f"Times were judged with --threshold {options.threshold * 100:g}%.")
-        if self.base and not repository.is_shallow() and not repository.is_ancestor(self.base):
-            result.warnings.append(
-                f"{options.base} has commits that this branch lacks, and their effect is counted against it; "
-                "merge them, or give --base the name of a branch."
-            )
+            context.warnings.append(warnings.ThresholdGiven(options.threshold))
+        if options.base and self.base and not repository.is_shallow() and not repository.is_ancestor(self.base):
+            context.warnings.append(warnings.BaseAhead(options.base))
         elif options.base and self.base and self.base != repository.commit(options.base):
-            result.warnings.append(
-                f"{options.base} has moved on, so the base is {self.base[:7]}, where this branch left it."
-            )
+            context.warnings.append(warnings.BaseMovedOn(options.base, self.base))
 
     def run(self) -> Result:
         context, cancelled = self.context, False
@@ -87,8 +82,8 @@ class _Check:
         self.result.idle = "" if self.result.problems else self.result.idle
         self.result.loosened = list(map(words.printable, self.settings.loosened()))
         if self.result.problems or any(case.verdict == "error" for case in self.result.cases):
-            self.result.warnings += findings.scratch_warnings()
-        self.result.warnings = list(map(words.printable, self.result.warnings))
+            context.warnings += findings.scratch_warnings()
+        self.result.warnings = warnings.sentences(context.warnings)
         self.result.seconds = context.clock.elapsed()
         if cancelled:
             self.result.problems.append(Problem("The check was cancelled before it ended.", "incomplete"))
@@ -100,7 +95,7 @@ class _Check:
         affected = find_affected(base, after) if base and not (self.options.all or context.selectors) else None
         if affected and not (affected.everything or affected.benchmarks or affected.accuracy):
             result.idle = _NOTHING_AFFECTED
-            result.warnings.append(affected.explain(after))
+            context.warnings.append(affected.explain(after))
             return
         if after.config.build and (typo := find_typo(self.options, context.selectors, after, base)):
             self._add_problem(typo)
@@ -131,7 +126,7 @@ class _Check:
             self._run_pass(sides, passes=1, surveyed=auto.keep)
         if not sides or sides.left_out:
             self.result.idle = _NOTHING_AFFECTED  # which holds only if no case turns out to have two sides
-        self.result.warnings += auto.explain(sides)
+        self.context.warnings += auto.explain(sides)
 
     def _measure_affected(self, affected: Affected, after: Tree, open_sides: Callable[..., Sides]) -> list[str]:
         """Alone, or under a budget ahead of the rest. Returns the selectors that it has dealt with."""
@@ -140,10 +135,10 @@ class _Check:
             open_sides(only=affected.benchmarks) if affected.benchmarks and (early or not affected.everything) else None
         )
         if sides and (unmatched := sides.unmatched()):
-            affected.everything = affected.everything or f"`affected` leads to {unmatched[0]}, which holds no benchmark"
+            affected.everything = affected.everything or warnings.EverythingRan("no benchmark", unmatched[:1])
             sides.close()
             sides = None
-        self.result.warnings.append(affected.explain(after))
+        self.context.warnings.append(affected.explain(after))
         if sides or not affected.everything:
             self._test_accuracy(affected.accuracy)
         if not affected.everything:
@@ -177,7 +172,7 @@ class _Check:
             context.progress.stage("Running under compute-sanitizer")
             for message in sanitize(after, pipeline.comparisons):
                 self._add_problem(message)
-        result.warnings += [warning for warning in findings.left_out(sides) if warning not in result.warnings]
+        context.warnings += findings.left_out(sides)
         pipeline.plan(filter(sides.owns, dict.fromkeys([*pipeline.ids, *self._listed_but_unseen(sides, after)])))
         note_code(pipeline.plans)
         if sides.sharding and result.shard:

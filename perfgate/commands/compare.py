@@ -18,6 +18,7 @@ from perfgate.judge.status import under
 from perfgate.model import words
 from perfgate.model.config import Config, Layout, read_config
 from perfgate.model.result import Problem, Result, new_result
+from perfgate.model.warnings import ColumnsUnused, NotInTurns, RunWarning, ZerosAsCounts, sentences
 from perfgate.project.git import Repository
 
 
@@ -55,14 +56,12 @@ def compare(
     usual = limits_for(config, result.runner, None, threshold)
     excused = "incomplete" not in usual.fail_on
     result.problems = [Problem(failure, "incomplete", report_only=excused) for failure in files.failures]
-    result.warnings.append(
-        f"The two sides' {files.format} figures were not measured in turns, so the verdicts rest on weaker evidence: "
-        f"a change in the machine looks like one in the code. The threshold is {usual.threshold * 100:g}%."
-    )
+    warnings: list[RunWarning] = [NotInTurns(files.format, usual.threshold)]
     if zeros := [case.id for case in result.cases if has_zero(case)]:
-        result.warnings.append(f"Zero on one side or both, and taken as a count: {words.listed(zeros)}.")
+        warnings.append(ZerosAsCounts(zeros))
     if given.csv and files.format not in TABLES:
-        result.warnings.append(f"The columns that you named were not used: the figures are read as {files.format}.")
+        warnings.append(ColumnsUnused(files.format))
+    result.warnings = sentences(warnings)
 
     paths = [Path(file) for file in (before, after) if file is not None]
     result.origin = "files"

@@ -23,6 +23,7 @@ from perfgate.model import words
 from perfgate.model.config import Config
 from perfgate.model.evidence import Evidence, SurveyedCase, Timing
 from perfgate.model.result import Result, new_result
+from perfgate.model.warnings import CallablesClash, InOneProcess, RunWarning, sentences
 from perfgate.pipeline.plan import trial_of
 from perfgate.pipeline.roofline import with_limits
 from perfgate.progress import Progress
@@ -30,10 +31,6 @@ from perfgate.sources.functions.source import Functions, open_functions
 
 Function = Callable[[], object]
 _CONFIG = Config(fail_on=["slower", "wrong", "changed", "incomplete"])
-_WEAKER = (
-    "All turns were taken in this process, because {}. That is weaker evidence than `perfgate check` gives: "
-    "it cannot show a bias that lasts as long as a process."
-)
 _find_gpus = functools.cache(machine.find_gpus)
 
 
@@ -57,10 +54,12 @@ def judge_functions(
     result = new_result(here.name)
     result.cases = [judge_case(evidence, limits, BaselineContext(here))]
     result.machine, result.seconds, result.origin = here, clock.elapsed(), "callables"
+    warnings: list[RunWarning] = []
     if functions.unforked and timing:
-        result.warnings.append(_WEAKER.format(functions.unforked))
+        warnings.append(InOneProcess(functions.unforked))
     if functions.clash and old.outcome == new.outcome == "ok":
-        result.warnings.append(f"A call failed while both callables ran at once, and not alone: {functions.clash}")
+        warnings.append(CallablesClash(functions.clash))
+    result.warnings = sentences(warnings)
     return result
 
 

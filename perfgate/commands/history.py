@@ -13,6 +13,7 @@ from perfgate.model.baseline import Entries, Entry
 from perfgate.model.config import read_config
 from perfgate.model.files import decode_text
 from perfgate.model.history import Point, Timeline
+from perfgate.model.warnings import BaselinesPassedOver, RunWarning, ShallowClone, sentences
 from perfgate.pipeline.keyword import keyword_filter
 from perfgate.project.git import Repository
 from perfgate.project.measured import read_timelines
@@ -26,7 +27,7 @@ class History(NamedTuple):
 def history(keyword: str | None = None, folder: Path | None = None) -> History:
     """Along the first parents of HEAD, so that a step belongs to the commit that merged it."""
     repository, selects = Repository.containing(folder or Path.cwd()), keyword_filter(keyword)
-    warnings = ["This clone is shallow; `git fetch --unshallow` gets the rest."] if repository.is_shallow() else []
+    warnings: list[RunWarning] = [ShallowClone()] if repository.is_shallow() else []
     files: dict[PurePosixPath, Entries] = {}
     timelines: dict[tuple[str, str], Timeline] = {}
     for (commit, date, subject), path, deleted in _changes(repository):
@@ -34,7 +35,7 @@ def history(keyword: str | None = None, folder: Path | None = None) -> History:
         try:
             files[path] = {} if deleted else _entries(repository, commit, path, known=bool(old))
         except PerfgateError as error:
-            warnings.append(f"Passed over: {str(error).partition('; ')[0]}.")
+            warnings.append(BaselinesPassedOver(str(error).partition("; ")[0]))
             continue
         for case in old.keys() - files[path].keys():
             if (case, machine) in timelines:
@@ -47,7 +48,7 @@ def history(keyword: str | None = None, folder: Path | None = None) -> History:
     for measured in (line for line in read_timelines(repository) if selects(line.id)):
         timeline = timelines.setdefault((measured.id, measured.machine), Timeline(measured.id, measured.machine, []))
         timeline.points = sorted([*measured.points, *timeline.points], key=lambda point: point.when)
-    return History([timelines[key] for key in sorted(timelines)], warnings)
+    return History([timelines[key] for key in sorted(timelines)], sentences(warnings))
 
 
 def _changes(repository: Repository) -> Iterator[tuple[list[str], PurePosixPath, bool]]:

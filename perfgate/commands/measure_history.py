@@ -8,7 +8,7 @@ from dataclasses import replace
 from perfgate.commands.history import History
 from perfgate.errors import PerfgateError
 from perfgate.host.trees import Tree
-from perfgate.model import words
+from perfgate.model import warnings
 from perfgate.model.history import Point, Timeline
 from perfgate.model.result import Metric
 from perfgate.pipeline.commit_builder import CommitBuilder, Unbuilt, discard
@@ -32,12 +32,8 @@ def measure_history(
         past = CommitBuilder(context, working)
         _measure(past, commits, points)
         if edited := past.edited_benchmarks(commits[0], commits[-1]):
-            context.warnings.append(
-                f"Every commit ran the working tree's {words.listed(edited, 3)}, which changed in this range. "
-                "If code under test lies there, its changes do not show; `perfgate bisect` also tries each "
-                "commit's own files."
-            )
-    return History(_timelines(context, points), context.warnings)
+            context.warnings.append(warnings.BenchmarksEditedInRange(edited))
+    return History(_timelines(context, points), warnings.sentences(context.warnings))
 
 
 def _timelines(context: RunContext, points: dict[str, list[Point]]) -> list[Timeline]:
@@ -68,16 +64,16 @@ def _measure(past: CommitBuilder, commits: Sequence[str], points: dict[str, list
     context, before = past.context, None
     for number, commit in enumerate(commits, 1):
         if context.clock.overdue():
-            context.warnings.append(f"The budget ran out before {commit[:7]}; raise --budget.")
+            context.warnings.append(warnings.BudgetRanOut(commit))
             return
         context.progress.stage(f"Measuring {commit[:7]}, {number} of {len(commits)}")
         try:
             tree = past.built(commit, "after" if before else "before")
         except Unbuilt as failure:
-            context.warnings.append(f"Passed over {commit[:7]}: it {failure}")
+            context.warnings.append(warnings.CommitUnbuilt(commit, str(failure)))
             continue
         if before and (obstacle := _add_pair(context, before, tree, points)):
-            context.warnings.append(f"Passed over {commit[:7]}: {obstacle}")
+            context.warnings.append(warnings.CommitNotTimed(commit, obstacle))
             discard(tree)
             continue
         if before:
@@ -94,7 +90,7 @@ def _add_pair(context: RunContext, before: Tree, after: Tree, points: dict[str, 
     if not times:
         return why
     if not points and all(time.change is None for time in times.values()):
-        context.warnings.append(f"Passed over {before.commit[:7]}: {why}")
+        context.warnings.append(warnings.CommitNotTimed(before.commit, why))
     earlier, later = (_facts(context.repository, tree.commit) for tree in (before, after))
     for case, time in times.items():
         _extend(points.setdefault(case, []), earlier, later, time)

@@ -10,7 +10,7 @@ from perfgate.engine.interfaces import Opener
 from perfgate.engine.standby import Standby
 from perfgate.engine.trial import Trial
 from perfgate.host.trees import Tree
-from perfgate.model import case_id, words
+from perfgate.model import case_id, warnings, words
 from perfgate.model.result import Problem, Result, new_result
 from perfgate.pipeline import findings
 from perfgate.pipeline.context import RunContext
@@ -68,7 +68,7 @@ class Watch:
             else:
                 problems = self._compare(result)
         result.problems = [Problem(words.printable(message), "incomplete") for message in problems]
-        result.warnings = list(map(words.printable, [*context.warnings, *result.warnings]))
+        result.warnings = warnings.sentences(context.warnings)
         result.machine, result.seconds, result.origin = context.machine, context.clock.elapsed(), "saves"
         context.warnings.clear()
         return result
@@ -118,8 +118,8 @@ class Watch:
                     self._give_standby(trial)
             pipeline.measure(context.progress, deferred_shutdown=self._lingering)
             result.cases, self._workers = pipeline.judge(), _workers_at_once(trials)
-            result.warnings += findings.left_out(sides)
-            result.warnings += (w for one in pipeline.comparisons for w in findings.comparison_warnings(one))
+            context.warnings += findings.left_out(sides)
+            context.warnings += (w for one in pipeline.comparisons for w in findings.comparison_warnings(one))
         for survey in filter(None, (comparison.old_on_new for comparison in pipeline.comparisons)):
             self._lingering.close()
             survey.tree.remove()

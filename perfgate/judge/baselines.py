@@ -12,6 +12,7 @@ from perfgate.judge.verdicts import combine, skipped_now
 from perfgate.model.baseline import Entries, Entry
 from perfgate.model.metrics import METERS, TIME
 from perfgate.model.result import Case, Machine, Mode, Result
+from perfgate.model.warnings import ChangedSinceBaselines, FarFromBaseline, RunWarning
 
 _MOST_DRIFT = 1.0  # a shared machine can be half as fast on another day
 
@@ -102,24 +103,20 @@ def _on_other_hardware(case: Case, entry: Entry) -> Case:
     return replace(case, verdict="incomparable", message=f"{message}; renew it with `perfgate update-baselines`")
 
 
-def baseline_warnings(result: Result, entries: Entries) -> Iterator[str]:
+def baseline_warnings(result: Result, entries: Entries) -> Iterator[RunWarning]:
     shown = [(case, entries[case.id]) for case in result.cases if case.baseline]
     far = [case for case, entry in shown if result.mode == "base" and _is_far(case, entry)]
     if far:
         distance = (far[0].metrics[TIME.name].before or 0) / (far[0].baseline or 1) - 1
-        others = f", and {len(far) - 1} more cases are far from theirs" if len(far) > 1 else ""
-        yield (
-            f"The base is already {distance:+.0%} from the committed baseline of {far[0].id}{others}. "
-            "This change did not cause that: `perfgate check` without --base tells creep from a changed machine."
-        )
+        yield FarFromBaseline(far[0].id, distance, others=len(far) - 1)
     differences = {
-        f"{key} {value} → {result.environment[key]}"
+        (key, value, result.environment[key])
         for _, entry in shown
         for key, value in entry.measured.environment.items()
         if result.environment.get(key, value) != value
     }
     if differences:
-        yield f"Changed since the baselines were measured: {'; '.join(sorted(differences))}."
+        yield ChangedSinceBaselines(sorted(differences))
 
 
 def _is_far(case: Case, entry: Entry) -> bool:

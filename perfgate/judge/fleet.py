@@ -10,6 +10,7 @@ import msgspec
 
 from perfgate.judge.verdicts import ALL_SKIPPED
 from perfgate.model.result import Accuracy, Case, Problem, Result, stand_in
+from perfgate.model.warnings import ErrorBudgetNotShared, OtherBase, RunWarning, sentences
 
 T = TypeVar("T")
 
@@ -36,20 +37,18 @@ def merge_results(
     paired = [result for result in results if result.mode in ("base", "baselines") and result.cases]
     warnings = list(_other_bases(results))
     if sum(1 / max(result.jobs, 1) for result in paired) > 1.001:
-        warnings.append(
-            f"{len(paired)} jobs did not share one 1% chance of a false alarm; give each --jobs {len(paired)}."
-        )
+        warnings.append(ErrorBudgetNotShared(len(paired)))
     if warnings:
-        merged[0] = msgspec.structs.replace(merged[0], warnings=[*merged[0].warnings, *warnings])
+        merged[0] = msgspec.structs.replace(merged[0], warnings=[*merged[0].warnings, *sentences(warnings)])
     return merged
 
 
-def _other_bases(results: Sequence[Result]) -> Iterator[str]:
+def _other_bases(results: Sequence[Result]) -> Iterator[RunWarning]:
     based = [(result.job_name, result.before_commit) for result in results if result.mode == "base"]
     for usual, _ in Counter(commit for _, commit in based if commit).most_common(1):
         for job, commit in based:
             if commit and commit != usual:
-                yield f"{job} measured against {commit[:7]}, not {usual[:7]}; give all jobs one `base`, or none."
+                yield OtherBase(job, commit, usual)
 
 
 def newest_attempts(results: Sequence[Result]) -> list[Result]:

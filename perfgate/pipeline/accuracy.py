@@ -7,16 +7,11 @@ from dataclasses import replace
 
 from perfgate.host.trees import Tree
 from perfgate.judge.verdicts import ALL_SKIPPED
-from perfgate.model import case_id, words
+from perfgate.model import case_id, warnings, words
 from perfgate.model.result import Accuracy
 from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.settings import Settings
 from perfgate.sources.accuracy import AccuracyRun, run_accuracy
-
-_SPREAD = (
-    "The accuracy tests ran in several processes, each file in one. "
-    "If they pass under plain pytest, set `accuracy_args: -n 0`."
-)
 
 
 class AccuracyTests:
@@ -50,8 +45,8 @@ class AccuracyTests:
         whole = self._done and all(arguments in self._done for arguments in self._settings.accuracy_runs())
         if whole and run.skipped and not (run.passed or run.failed or run.elsewhere or run.problems):
             run.problems.append(ALL_SKIPPED)
-        if run.failed and run.spread and _SPREAD not in context.warnings:
-            context.warnings.append(_SPREAD)
+        if run.failed and run.spread:
+            context.warnings.append(warnings.AccuracyInProcesses())
 
     @property
     def problems(self) -> list[str]:

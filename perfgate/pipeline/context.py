@@ -14,6 +14,7 @@ from perfgate.host.clock import Clock
 from perfgate.host.scratch import open_scratch
 from perfgate.host.trees import Tree
 from perfgate.model.config import read_config
+from perfgate.model.warnings import RunWarning
 from perfgate.pipeline.options import Options
 from perfgate.progress import Progress
 from perfgate.project.build import build, files_made
@@ -41,7 +42,7 @@ class RunContext:
         self.gpus = machine.find_gpus()
         self.machine = machine.describe_machine(self.gpus, config.machine)
         self.runner = options.runner or self.machine.name
-        self.warnings: list[str] = []
+        self.warnings: list[RunWarning] = []
         self._compiled_is_kept: set[Path] = set()  # by the trees' folders
 
     @contextlib.contextmanager
@@ -100,7 +101,7 @@ class RunContext:
         if not tree.config.build:
             return None
         kept = self.caches.build_of(tree, self._surroundings)
-        if kept and (seconds := self.caches.restore(kept, "The base was built again")) is not None:
+        if kept and (seconds := self.caches.restore(kept)) is not None:
             tree.build_seconds, tree.build_cached = seconds, True
             return None
         self.progress.stage(f"Building the {tree.side} side")
@@ -118,7 +119,7 @@ class RunContext:
     def restore_compiled(self, tree: Tree) -> None:
         """Before any of the tree's code runs."""
         kept = self.caches.compiled_by(tree, self._surroundings)
-        if kept and self.caches.restore(kept, "The base compiled its kernels again") is not None:
+        if kept and self.caches.restore(kept) is not None:
             self._compiled_is_kept.add(tree.built_in)
 
     def keep_compiled(self, tree: Tree) -> None:

@@ -11,9 +11,10 @@ from perfgate.common.file_kinds import is_compiled_source
 from perfgate.engine.trial import Trial
 from perfgate.errors import PerfgateError
 from perfgate.host.trees import differing_files
-from perfgate.model import case_id, words
+from perfgate.model import case_id, warnings, words
 from perfgate.model.config import CONFIG_FILE
 from perfgate.model.result import Case, Mode
+from perfgate.model.warnings import RunWarning
 from perfgate.pipeline.comparison import Comparison
 from perfgate.pipeline.options import Options
 from perfgate.pipeline.sides import Sides
@@ -22,14 +23,9 @@ from perfgate.project.discovery.cmake import find_programs
 from perfgate.project.discovery.harnesses import asv_files
 from perfgate.project.export import is_lfs_pointer
 from perfgate.sources.survey import Survey
-from perfgate.wire.cases import WHY_UNTIMED
 
 _MOST_NAMED = 20
 _PLACE = re.compile(r" \(at [^()]*\)$")
-_ONLY_SHOWN_BY = {
-    "strided": ("that is strided", "assumed strides"),
-    "huge": ("that has 2³¹ elements", "32-bit offsets"),
-}
 _LOCK_FILE = re.compile(
     r"(.*/)?((uv|poetry|pdm|pixi|Pipfile)\.lock|pylock[^/]*\.toml|(conda-lock|environment)[^/]*\.ya?ml)"
     r"|(?!docs?/).*(requirements|constraints).*\.(txt|in|lock)"
@@ -68,98 +64,83 @@ def nothing_selected(after: Survey, options: Options) -> str:
     )
 
 
-def left_out(sides: Sides) -> Iterator[str]:
+def left_out(sides: Sides) -> Iterator[RunWarning]:
     """The benchmarks that the gate has seen and does not gate."""
     after, tree = sides.after, sides.after.tree
     for why in dict.fromkeys(after.untimed.values()):
-        tests = [test for test in after.untimed if after.untimed[test] == why]
-        remedy = f" A helper of your own goes under `helpers` in {CONFIG_FILE}." * (why == "no helper")
-        yield f"Not timed, because {WHY_UNTIMED[why]}: {words.listed(tests, _MOST_NAMED)}.{remedy}"
+        yield warnings.NotTimed(why, [test for test in after.untimed if after.untimed[test] == why])
     if scripts := sides.harnesses.unlisted_scripts(tree, sides.selectors):
-        yield f"Not run, because `scripts` in {CONFIG_FILE} does not list it: {words.listed(scripts, _MOST_NAMED)}."
+        yield warnings.UnlistedScripts(scripts)
     yield from _lfs_pointers(after)
     if after.lone_references:
-        yield f"Not gated, as a reference that stands beside no case: {words.listed(after.lone_references, 3)}."
+        yield warnings.LoneReferences(after.lone_references)
     if sides.is_whole:
         yield from _left_out_by_configuration(sides)
 
 
-def _lfs_pointers(after: Survey) -> Iterator[str]:
+def _lfs_pointers(after: Survey) -> Iterator[RunWarning]:
     """Native code opens files unseen, so after an error any of them may be the cause."""
     failed = after.broken_modules or any(
         f.outcome == "error" for f in [*after.cases.values(), *after.cut_short.values()]
     )
     names = after.tree.files if failed else after.data_files
     if pointers := sorted(name for name in names if is_lfs_pointer(after.tree.root / name)):
-        yield (
-            f"The checkout has only LFS pointers for {words.listed(pointers, 3)}. If a benchmark needs the contents, "
-            "give actions/checkout `lfs: true`, or run `git lfs pull`."
-        )
+        yield warnings.LfsPointers(pointers)
 
 
-def _left_out_by_configuration(sides: Sides) -> Iterator[str]:
+def _left_out_by_configuration(sides: Sides) -> Iterator[RunWarning]:
     after, tree = sides.after, sides.after.tree
     if unseen := [helper.function for helper in tree.config.helpers if helper.function not in after.own_helpers]:
-        yield f"No benchmark loaded {words.listed(unseen)}; check its spelling under `helpers`."
+        yield warnings.HelpersNotLoaded(unseen)
     runs = " ".join(command.run for command in tree.config.commands)
     programs = find_programs(tree.root, list(tree.files)).commands if runs else []
     if unlisted := [command.name for command in programs if command.name not in runs.replace(".", "_")]:
-        yield f"Not run, because `commands` in {CONFIG_FILE} does not list it: CMake's {words.listed(unlisted)}."
+        yield warnings.UnlistedPrograms(unlisted)
     for file in asv_files(tree):
         try:
             folder = asv.read_suite(tree.root, file).folder
         except PerfgateError as error:
-            yield f"Its asv suite was not run: {error}."
+            yield warnings.AsvSuiteUnreadable(str(error))
             continue
         if not any(case_id.contains(folder, path) or case_id.contains(path, folder) for path in sides.selectors):
-            yield f"The asv suite in {folder} was not run; set `asv: {file}` in {CONFIG_FILE}, or `asv: false`."
+            yield warnings.UnlistedAsvSuite(folder, file)
 
 
-def untried_layouts(surveys: Sequence[Survey], cases: Sequence[Case]) -> Iterator[str]:
+def untried_layouts(surveys: Sequence[Survey], cases: Sequence[Case]) -> Iterator[RunWarning]:
     """No probe can show these defects. They come with a kernel that is new, or has been made faster."""
     layouts = {found.id: found.examined.layouts for survey in surveys for found in survey.cases.values()}
     if not any(layouts.get(case.id) for case in cases if case.verdict in ("faster", "new")):
         return
     tried = {layout for its_own in layouts.values() for layout in its_own}
-    if untried := [texts for layout, texts in _ONLY_SHOWN_BY.items() if layout not in tried]:
-        inputs, defects = zip(*untried, strict=True)
-        yield f"No case has an input {' or '.join(inputs)}, so {' and '.join(defects)} would go unseen."
+    if untried := [layout for layout in warnings.RISKY_LAYOUTS if layout not in tried]:
+        yield warnings.UntriedLayouts(untried)
 
 
-def overload(trials: Sequence[Trial]) -> Iterator[str]:
+def overload(trials: Sequence[Trial]) -> Iterator[RunWarning]:
     if held_up := [trial for trial in trials if trial.others_busy]:
         busy, cores = max(trial.others_busy for trial in held_up), len(os.sched_getaffinity(0))
-        yield (
-            f"The host was overloaded: other programs kept {busy:.1f} of {cores} cores busy, and held up "
-            f"{words.count(len(held_up), 'case')}. What they disturbed was timed again, corrected or discarded."
-        )
+        yield warnings.HostOverloaded(busy, cores, len(held_up))
 
 
-def scratch_warnings() -> Iterator[str]:
+def scratch_warnings() -> Iterator[RunWarning]:
     """For a run in which something failed."""
     if os.statvfs(folder := tempfile.gettempdir()).f_flag & os.ST_NOEXEC:
-        yield f"{folder} is mounted noexec, so compiled code cannot run there; point TMPDIR at another folder."
+        yield warnings.ScratchNotExecutable(folder)
 
 
-def comparison_warnings(comparison: Comparison) -> Iterator[str]:
+def comparison_warnings(comparison: Comparison) -> Iterator[RunWarning]:
     before, after = comparison.before, comparison.after
     if not after.tree.config.build and not after.tree.built_elsewhere:
         compiled = [file for file in differing_files(before.tree, after.tree) if is_compiled_source(file)]
         built_by_tests = any(".so" in file for file in after.own_files)
         if compiled and not built_by_tests:
-            yield (
-                f"{compiled[0]} changed, and no side loaded a library of its own. If that file is part of the code "
-                f"under test, its change was not measured: set `build` in {CONFIG_FILE}."
-            )
+            yield warnings.SourceNotBuilt(compiled[0])
     if pins := [file for file in differing_files(before.tree, after.tree) if _LOCK_FILE.fullmatch(file)]:
-        yield (
-            f"{words.listed(pins, 3)} changed, but both sides ran in one environment, so other versions of "
-            "dependencies were not measured unless `build` installs them into $PERFGATE_SITE."
-        )
+        yield warnings.LockFilesChanged(pins)
     differences = [
-        f"{name} {version} → {after.versions[name]}"
+        (name, version, after.versions[name])
         for name, version in before.versions.items()
         if after.versions.get(name, version) != version
     ]
     if differences:
-        yield f"The sides differ in more than their code: {'; '.join(differences)}."
+        yield warnings.VersionsDiffer(differences)

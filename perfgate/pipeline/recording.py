@@ -11,6 +11,7 @@ from perfgate.judge.baselines import BaselineContext, baseline_warnings
 from perfgate.judge.costs import LEAST_WORKERS, judge_import_time
 from perfgate.judge.policy import Limits
 from perfgate.judge.status import ONE_SIDED
+from perfgate.model import warnings
 from perfgate.model.baseline import Baselines, read_baselines
 from perfgate.model.result import Metric, Result
 from perfgate.pipeline import findings
@@ -46,14 +47,13 @@ class Recorder:
             result.import_time = result.import_time or self._import_time(pipeline)
             result.cases += cases
         result.problems += costs.problems_of_run(result, self.limits)
-        result.warnings += baseline_warnings(result, own)
-        result.warnings += findings.untried_layouts([pipeline.sides.after for pipeline in pipelines], result.cases)
+        self.context.warnings += baseline_warnings(result, own)
+        self.context.warnings += findings.untried_layouts(
+            [pipeline.sides.after for pipeline in pipelines], result.cases
+        )
         compared = own if result.mode == "stored" else pipelines[0].comparisons
         if result.mode != "base" and not compared and result.cases:
-            result.warnings.append(
-                f"No baseline of these cases applies to {self.context.machine.name}. "
-                "Compare with a commit by --base REF, or record them with `perfgate update-baselines`."
-            )
+            self.context.warnings.append(warnings.NoBaseline(self.context.machine.name))
         if any(case.verdict not in ONE_SIDED for case in result.cases):
             result.idle = ""
 
@@ -67,7 +67,7 @@ class Recorder:
             result.before_commit, result.build_before = before.commit, before.build_seconds
             result.build_cached = before.build_cached
         for comparison in comparisons:
-            result.warnings += [w for w in findings.comparison_warnings(comparison) if w not in result.warnings]
+            self.context.warnings += findings.comparison_warnings(comparison)
 
     def _import_time(self, pipeline: Pipeline) -> Metric | None:
         """At the case by which the first wave had imported most. Later waves collect fewer tests."""
@@ -82,5 +82,5 @@ class Recorder:
         try:
             return baselines_at(repository, self.result.before_commit or self.context.head)
         except PerfgateError as error:
-            self.result.warnings.append(f"No slowdown can be accepted in this change, because {error}.")
+            self.context.warnings.append(warnings.EarlierBaselinesUnreadable(str(error)))
             return read_baselines(repository.root)

@@ -9,7 +9,7 @@ from perfgate.changes.python.changes import Changes, has_the_same_syntax, is_ine
 from perfgate.changes.python.files import CODE, Files
 from perfgate.changes.python.record import with_earlier
 from perfgate.host.trees import Tree, differing_files
-from perfgate.model import words
+from perfgate.model.warnings import EverythingRan, RecordNotKept, RunWarning, SelectedByRecords
 from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.sameness import record_from
 from perfgate.pipeline.sides import Sides
@@ -49,33 +49,29 @@ class Auto:
         edited = [CODE + name for name in differing_files(base, after) if not is_inert(name, after)]
         return not all(name.endswith(".py") and has_the_same_syntax(old.read(name), new.read(name)) for name in edited)
 
-    def explain(self, sides: Sides | None) -> list[str]:
+    def explain(self, sides: Sides | None) -> list[RunWarning]:
         if not self._selects:
             return []
-        if sides is None or (sides.left_out and not sides.taken):
-            return ["This change affects no benchmark, by the records of what each runs; --all runs everything."]
+        if sides is None:
+            return [SelectedByRecords()]
         if sides.left_out:
-            total = words.count(len(sides.taken) + len(sides.left_out), "benchmark")
-            return [
-                f"{len(sides.taken):,} of {total} ran: {words.listed(sides.taken, 3)}. "
-                "The others run the same code on both sides, by their records; --all runs everything."
-            ]
-        return [f"Everything ran, because {self._why_everything()}."]
+            return [SelectedByRecords(sides.taken, len(sides.left_out))]
+        return [self._why_everything()]
 
-    def _why_everything(self) -> str:
+    def _why_everything(self) -> EverythingRan:
         if not self._folder:
-            return "`affected: auto` keeps its records in `build_cache`, which this check may not use"
+            return EverythingRan("no cache")
         if self._folder.why_new:
-            return f"{self._folder.why_new} since this runner's records were made"
+            return EverythingRan("surroundings", [self._folder.why_new])
         if not (self._record and self._base):
-            return "this runner has no record yet of what the benchmarks run"
-        if self._changes[self._base].doubt:
-            return f"this runner's records are of an older base, and {self._changes[self._base].doubt}"
+            return EverythingRan("no record")
+        if doubt := self._changes[self._base].doubt:
+            return EverythingRan("old records", [doubt])
         if doubt := self._changes[self._after].doubt:
-            return doubt
+            return EverythingRan("doubt", [doubt])
         if self._record.tests and self._record.unseen.issuperset(self._record.tests):
-            return "the benchmarks start other processes, whose code no trace sees"
-        return "each benchmark may run changed code, or has no record"
+            return EverythingRan("untraced")
+        return EverythingRan("all changed")
 
     def keep(self, sides: Sides) -> None:
         """After the surveys."""
@@ -89,5 +85,5 @@ class Auto:
             try:
                 keeping.keep(self._folder.path, record)
             except (OSError, UnicodeError) as error:
-                self._context.warnings.append(f"No record was kept for `affected`; check `build_cache`: {error}"[:300])
+                self._context.warnings.append(RecordNotKept(str(error)))
                 return

@@ -13,7 +13,7 @@ from perfgate.errors import PerfgateError
 from perfgate.host.forecast import Forecast
 from perfgate.host.reads import Reads
 from perfgate.host.trees import Tree
-from perfgate.model import case_id
+from perfgate.model import case_id, warnings
 from perfgate.model.baseline import read_baselines
 from perfgate.pipeline.comparison import Comparison
 from perfgate.pipeline.context import RunContext
@@ -257,7 +257,7 @@ class Sides:
         if old and not old.failure:
             new_code, failure = self._context.built_under(old.tree.config.env, new_code)
             if failure:
-                self._context.warnings.append(f"Under the base's `env` the after side {failure}")
+                self._context.warnings.append(warnings.UnbuiltUnderOldEnv(failure))
                 new_code = comparison.after.tree
         comparison.cross_benchmarks(self._context.scratch, self._survey_mix, self.narrowed, new_code)
         return comparison

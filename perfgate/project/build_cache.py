@@ -13,6 +13,7 @@ import msgspec
 
 from perfgate.host.confinement import make_private
 from perfgate.host.trees import Tree, differing_names
+from perfgate.model.warnings import CacheEntry
 from perfgate.project.surroundings import Facts, Surroundings, as_cause, changed_files, digest_of
 
 _KEPT = 4  # of each kind
@@ -34,8 +35,8 @@ class _Note(msgspec.Struct):
 class KeptFolder:
     """`folder` is the tree's, or one inside it."""
 
-    def __init__(self, cache: Path, kind: str, tree: Tree, folder: Path, surroundings: Surroundings) -> None:
-        self._cache, self._kind, self._tree, self._folder, self._surroundings = cache, kind, tree, folder, surroundings
+    def __init__(self, cache: Path, kind: CacheEntry, tree: Tree, folder: Path, surroundings: Surroundings) -> None:
+        self._cache, self.kind, self._tree, self._folder, self._surroundings = cache, kind, tree, folder, surroundings
         programs = [name for name in sorted(tree.files) if os.access(tree.root / name, os.X_OK)]
         # Paths inside built files are rewritten in place, so the tree's name must keep its length.
         key = [sorted(tree.files.items()), programs, tree.config.build, tree.version, len(os.fsencode(tree.folder))]
@@ -75,9 +76,7 @@ class KeptFolder:
                 draft.rename(entry)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        for old in self._entries(f"{self._kind}-{'[0-9a-f]' * 32}")[
-            :-_KEPT
-        ]:  # the folder may hold the user's files too
+        for old in self._entries(f"{self.kind}-{'[0-9a-f]' * 32}")[:-_KEPT]:  # the folder may hold the user's files too
             shutil.rmtree(old, ignore_errors=True)
 
     def _facts(self) -> Facts:

@@ -18,6 +18,7 @@ from perfgate.host.trees import Tree, differing_names
 from perfgate.model.config import Config
 from perfgate.model.event import Event
 from perfgate.model.metrics import BUILD_TIME, FIRST_CALL
+from perfgate.model.warnings import BuildNotKept, CacheEntryUnusable, CacheOpenToFork, RunWarning
 from perfgate.project.build_cache import KeptFolder, Unusable
 from perfgate.project.surroundings import Facts, Surroundings, as_cause, digest_of
 
@@ -31,7 +32,7 @@ class RecordsFolder(NamedTuple):
 
 
 class Caches:
-    def __init__(self, repository: Path, configs: Sequence[Config], warnings: list[str]) -> None:
+    def __init__(self, repository: Path, configs: Sequence[Config], warnings: list[RunWarning]) -> None:
         """`configs` are those that bind this check, the working tree's first."""
         self._repository, self._config, self._warnings = repository, configs[0], warnings
         self._month = f"{datetime.date.today():%Y-%m}"
@@ -65,10 +66,7 @@ class Caches:
 
     def _usable(self, folder: Path | None) -> Path | None:
         if folder and os.path.lexists(folder / _MARK):
-            self._warnings.append(
-                "Nothing is kept between checks, because a fork's code has run where it could write to the cache; "
-                f"if you trust this runner, delete {folder}."
-            )
+            self._warnings.append(CacheOpenToFork(str(folder)))
             return None
         return folder
 
@@ -117,19 +115,19 @@ class Caches:
         changed = min((differing_names(other, facts) for other in others if other), key=len, default=None)
         return RecordsFolder(folder, as_cause(changed) if changed else "")
 
-    def restore(self, folder: KeptFolder, otherwise: str) -> float | None:
-        """As `KeptFolder.restore`. `otherwise` tells the user what is done where an entry cannot be trusted."""
+    def restore(self, folder: KeptFolder) -> float | None:
+        """As `KeptFolder.restore`. An entry that cannot be trusted gives a warning, and None."""
         try:
             return folder.restore()
         except Unusable as cause:
-            self._warnings.append(f"{otherwise}, because {cause}.")
+            self._warnings.append(CacheEntryUnusable(folder.kind, str(cause)))
             return None
 
     def keep(self, folder: KeptFolder, seconds: float) -> None:
         try:
             folder.store(seconds)
         except (OSError, UnicodeError) as error:
-            self._warnings.append(f"The base's build was not kept; check `build_cache`: {str(error)[:300]}")
+            self._warnings.append(BuildNotKept(str(error)))
 
 
 def _facts_in(file: Path) -> Facts:

@@ -11,6 +11,7 @@ from perfgate.host.trees import Tree
 from perfgate.model import case_id
 from perfgate.model.config import CONFIG_FILE, Config, Override, Rules, parse_config
 from perfgate.model.files import decode_text
+from perfgate.model.warnings import ConfigUnreadable, RunWarning
 from perfgate.project.discovery import asv
 from perfgate.project.discovery.harnesses import asv_folders, listed_scripts, named_entries, scripts_of
 from perfgate.project.discovery.suite import discover, is_written_for_the_gate
@@ -20,7 +21,7 @@ _WORKFLOWS = ".github/workflows"
 _SELECTING = ("-k", "-m", "--deselect", "--ignore", "--ignore-glob")
 
 
-def config_at(repository: Repository, commit: str, current: Config, warnings: list[str]) -> Config | None:
+def config_at(repository: Repository, commit: str, current: Config, warnings: list[RunWarning]) -> Config | None:
     """A commit's configuration, if it has a readable one. Without a `build`, it builds as the current one does."""
     name = f"{CONFIG_FILE} at {commit[:7]}"
     try:
@@ -30,7 +31,7 @@ def config_at(repository: Repository, commit: str, current: Config, warnings: li
             config.python_path = config.python_path or current.python_path
             return config
     except PerfgateError as error:
-        warnings.append(f"{error}. That side runs by the current configuration, under the default limits.")
+        warnings.append(ConfigUnreadable(str(error)))
     return None
 
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from perfgate.judge.status import Status, emptiness, failure_of, status_of
 from perfgate.judge.verdicts import SEVERITY
-from perfgate.model import words
+from perfgate.model import warnings, words
 from perfgate.model.metrics import METERS
 from perfgate.model.redaction import redacted
 from perfgate.model.result import Case, KernelChange, Result
+from perfgate.model.warnings import RunWarning
 from perfgate.report import units
 from perfgate.report.causes import explaining_kernels
 from perfgate.report.means import Means
@@ -133,27 +134,22 @@ class Summary:
     @property
     def warnings(self) -> list[str]:
         found = [self._on(result, warning) for result in self.results for warning in result.warnings]
+        found += warnings.sentences(self._warnings_of_cases())
+        for result in self.results:
+            found += [self._on(result, sentence) for sentence in warnings.sentences(_warnings_of_costs(result))]
+        return found
+
+    def _warnings_of_cases(self) -> Iterator[RunWarning]:
         if unchecked := sum(not row.case.checked for row in self.rows):
             of_pytest = [row for row in self.rows if re.search(r"\.py::(\w+::)*test", row.case.id)]
             may_use_perf = any(not (row.case.checked or row.case.from_helper) for row in of_pytest)
-            remedy = "; the `perf` fixture takes reference= or check=" if may_use_perf else ""
-            found.append(f"Nothing checks the result of {words.count(unchecked, 'case')}{remedy}.")
+            yield warnings.ResultsUnchecked(unchecked, may_use_perf)
         if by_events := sum(row.case.timer == "events" for row in self.rows):
-            found.append(f"{words.count(by_events, 'GPU case')} timed with CUDA events, which are coarser than CUPTI.")
+            yield warnings.TimedByCudaEvents(by_events)
         if neutral := sum(row.case.timer == "neutral" for row in self.rows):
-            found.append(f"{words.count(neutral, 'case')} timed with torch's device-neutral events, on one stream.")
+            yield warnings.TimedByNeutralEvents(neutral)
         if tuned := [row.label for row in self.rows if row.case.tuning]:
-            found.append(f"The sides' autotuners chose different configurations for {words.listed(tuned, 3)}.")
-        for result in self.results:
-            if imports := result.import_time:
-                times = f"{units.seconds(imports.before)} → {units.seconds(imports.after)}"
-                found.append(self._on(result, f"The time to import the code under test has changed: {times}."))
-            files = [
-                f"{time.file} {units.seconds(time.before) or 'none'} → {units.seconds(time.after) or 'none'}"
-                for time in result.compile_times
-            ]
-            found += [self._on(result, f"Compile times that changed most: {', '.join(files)}.")] if files else []
-        return found
+            yield warnings.TuningsDiffer(tuned)
 
     @property
     def explained(self) -> list[Row]:
@@ -269,3 +265,10 @@ def _command(name: str, result: Result, selection: Sequence[str]) -> str:
     level = ["--level", result.level] if result.level != "core" and not named else []
     dashes = ["--"] if any(item.startswith("-") for item in selection) else []
     return shlex.join(["perfgate", name, *against, *level, *dashes, *selection])
+
+
+def _warnings_of_costs(result: Result) -> Iterator[RunWarning]:
+    if imports := result.import_time:
+        yield warnings.ImportTimeChanged(units.seconds(imports.before), units.seconds(imports.after))
+    if files := [(time.file, units.seconds(time.before), units.seconds(time.after)) for time in result.compile_times]:
+        yield warnings.CompileTimesChanged(files)
