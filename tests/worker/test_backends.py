@@ -1,8 +1,11 @@
 """JAX, Numba and the libraries that only speak a protocol, on the CPU."""
 
+import collections
 import ctypes
+import dataclasses
 import struct
 import sys
+import types
 
 import jax
 import jax.numpy as jnp
@@ -53,10 +56,33 @@ def test_each_library_has_the_same_epsilons(name):
     assert arrays.epsilon(jnp.zeros(1, name)) == arrays.epsilon(tensor) == torch.finfo(tensor.dtype).eps
 
 
-@pytest.mark.parametrize("wrap", [lambda out: [out], lambda out: {"out": out}], ids=["list", "dict"])
+class Pointer:
+    """A deep copy of it has the same memory."""
+
+    def __init__(self, values):
+        self._interface = values.__array_interface__
+
+    @property
+    def __array_interface__(self):
+        return self._interface
+
+
+HOLDERS = {
+    "list": lambda out: [out],
+    "dict": lambda out: {"out": out},
+    "named tuple": collections.namedtuple("Named", "out"),
+    "dataclass": dataclasses.make_dataclass("Record", ["out"], frozen=True),
+    "dataclass without eq": dataclasses.make_dataclass("Record", ["out"], eq=False),
+    "ordered dict": lambda out: collections.OrderedDict(out=out),
+    "read-only dict": lambda out: types.MappingProxyType({"out": out}),
+    "iterator": lambda out: (item for item in [out]),
+}
+
+
+@pytest.mark.parametrize("wrap", HOLDERS.values(), ids=list(HOLDERS))
 def test_a_reference_cannot_overwrite_a_result_of_an_unknown_library(wrap):
     values = np.zeros(9)
-    out = Interface(values)
+    out = Pointer(values)
 
     def write(value):
         values[:] = value
@@ -64,6 +90,19 @@ def test_a_reference_cannot_overwrite_a_result_of_an_unknown_library(wrap):
 
     with pytest.raises(AssertionError, match="9 of 9 elements differ"):
         Perf()(lambda: write(1), reference=lambda: write(2))
+    Perf()(lambda: write(2), reference=lambda: write(2))
+
+
+@pytest.mark.parametrize("wrap", HOLDERS.values(), ids=list(HOLDERS))
+def test_a_reference_cannot_overwrite_a_tensor_that_has_no_deep_copy(wrap):
+    out = torch.zeros(9, requires_grad=True) * 1
+
+    def write(value):
+        out.detach().fill_(value)
+        return out
+
+    with pytest.raises(AssertionError, match="9 of 9 elements differ"):
+        Perf()(lambda: wrap(write(1)), reference=lambda: wrap(write(2).clone()))
 
 
 def test_a_call_is_not_over_until_its_arrays_are_ready():

@@ -106,11 +106,18 @@ def readable(outputs: Mapping[str, Any]) -> dict[str, Any]:
 
 def frozen(result: Any) -> Any:
     """A snapshot for the gate's own use. An array of a library that it does not know becomes NumPy's."""
+    result = arrays.known(result)
     if type(result) in (list, tuple):
         return type(result)(map(frozen, result))
+    if (parts := children(result)) is None:
+        return snapshot(result)
+    copies = {key: frozen(part) for key, part in parts.items()}
     if type(result) is dict:
-        return {key: frozen(item) for key, item in result.items()}
-    return snapshot(arrays.known(result))
+        return copies
+    if not any(map(arrays.is_array, leaves(copies))):
+        return snapshot(result)
+    # Its own deep copy may fail, or point to the same memory. A plain container is compared in the same way.
+    return list(copies.values()) if isinstance(result, list | tuple) else copies
 
 
 def share_storage(result: Any, expected: Any) -> bool:
