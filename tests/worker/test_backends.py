@@ -17,7 +17,7 @@ import torch
 from perfgate import compare_functions
 from perfgate.worker.backends import arrays, library_of
 from perfgate.worker.backends.cuda.cupti import read_record
-from perfgate.worker.benchmark import Target
+from perfgate.worker.benchmark import BenchmarkError, Target
 from perfgate.worker.calls import lazy, seeds
 from perfgate.worker.compat import jax as private
 from perfgate.worker.frontends.fixture import Perf
@@ -103,6 +103,19 @@ def test_a_reference_cannot_overwrite_a_tensor_that_has_no_deep_copy(wrap):
 
     with pytest.raises(AssertionError, match="9 of 9 elements differ"):
         Perf()(lambda: wrap(write(1)), reference=lambda: wrap(write(2).clone()))
+
+
+def test_a_check_is_not_given_a_result_that_the_reference_has_overwritten():
+    values = np.zeros(9)
+    out = Pointer(values)
+
+    def write(value):
+        values[:] = value
+        return out
+
+    with pytest.raises(BenchmarkError, match="the reference overwrites result"):
+        Perf()(lambda: write(1), reference=lambda: write(2), check=np.array_equal)
+    Perf()(lambda: write(2), reference=lambda: write(2), check=np.array_equal)
 
 
 def test_a_call_is_not_over_until_its_arrays_are_ready():

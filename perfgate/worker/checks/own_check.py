@@ -8,8 +8,8 @@ from typing import Any
 
 import pytest
 
-from perfgate.worker.backends import gpu
-from perfgate.worker.benchmark import Benchmark, BenchmarkError
+from perfgate.worker.backends import arrays, gpu
+from perfgate.worker.benchmark import Benchmark, BenchmarkError, Target
 from perfgate.worker.checks import values
 
 
@@ -17,13 +17,29 @@ def run_check(benchmark: Benchmark, check: Callable[..., object], result: Any) -
     count = _argument_count(check, has_reference=benchmark.reference is not None)
     arguments = [result][:count]
     if count == 2 and benchmark.reference:
-        arguments = [values.snapshot(result), benchmark.reference.call()]
-        gpu.synchronize()
+        arguments = _with_expected(result, benchmark.reference)
     try:
         passed = _holds(check(*arguments))
     except (AssertionError, pytest.fail.Exception) as error:
         return f"check= failed: {error}" if str(error) else "an assertion in check= failed"
     return None if passed else "check= returned False"
+
+
+def _with_expected(result: Any, reference: Target) -> list[Any]:
+    """The check gets the result's own types, and not all of those can be copied out of the reference's reach."""
+    kept = values.snapshot(result)
+    own = values.numbers_in(result)
+    exposed = {
+        name: values.snapshot(output)
+        for name, output in values.numbers_in(kept).items()
+        if arrays.overlap(output, own.get(name))
+    }
+    expected = reference.call()
+    gpu.synchronize()
+    for name, output in values.numbers_in(kept).items() if exposed else ():
+        if name in exposed and not arrays.same(output, exposed[name]):
+            raise BenchmarkError(f"the reference overwrites {name} before check= sees it; give each its own output")
+    return [kept, expected]
 
 
 def _holds(answer: Any) -> bool:
