@@ -3,6 +3,7 @@
 import collections
 import ctypes
 import dataclasses
+import random
 import struct
 import sys
 import types
@@ -182,6 +183,24 @@ def test_a_project_may_block_a_librarys_import(name, monkeypatch):
     with seeds.undisturbed():
         seeds.seed()
     assert Perf()(lambda: X * 2, reference=lambda: X + X).shape == X.shape
+
+
+def test_a_failure_leaves_the_generators_undisturbed_and_is_not_masked(monkeypatch):
+    def draw():
+        return random.random(), np.random.rand(), float(torch.rand(1))
+
+    def refuse():
+        raise RuntimeError("the GPU is unusable")
+
+    monkeypatch.setattr(library_of(jnp.ones(1)), "keep_random_state", lambda: refuse)
+    seeds.seed()
+    expected = draw()
+    seeds.seed()
+    with pytest.raises(KeyError), seeds.undisturbed():
+        raise KeyError(draw())
+    assert draw() == expected
+    with pytest.raises(RuntimeError, match="unusable"), seeds.undisturbed():
+        pass
 
 
 def test_a_kernels_record_is_read_as_cupti_lays_it_out():

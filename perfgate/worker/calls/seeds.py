@@ -36,9 +36,15 @@ def seed_for_a_call() -> None:
 
 @contextlib.contextmanager
 def undisturbed() -> Iterator[None]:
-    """Afterwards the generators are as if nothing had been drawn inside. A failure may have left the GPU unusable."""
+    """Afterwards the generators are as if nothing had been drawn inside, even if that has failed."""
     state, restorers = random.getstate(), [library.keep_random_state() for library in backends.loaded()]
-    yield
-    random.setstate(state)
+    restorers.append(functools.partial(random.setstate, state))
+    try:
+        yield
+    except BaseException:
+        for restore in restorers:
+            with contextlib.suppress(Exception):  # the failure may have left the GPU unusable
+                restore()
+        raise
     for restore in restorers:
         restore()
