@@ -136,6 +136,14 @@ def test_a_call_is_not_over_until_the_arrays_in_its_own_pytree_are_ready():
     assert [target.call()[0].value.is_ready() for _ in range(3)] == [True] * 3
 
 
+@pytest.mark.parametrize("filler", [0.5, jnp.ones(1), (jnp.ones(1),)], ids=["numbers", "arrays", "tuples"])
+def test_an_array_at_the_end_of_a_long_list_is_waited_for(filler, monkeypatch):
+    last, awaited = jnp.ones(2), []
+    monkeypatch.setattr(library_of(last), "wait_for", awaited.append)
+    Target(lambda: [*[filler] * 3000, last], None, None).call()
+    assert any(array is last for array in awaited)
+
+
 def test_random_keys_are_waited_for():
     keys = jax.random.split(jax.random.key(0))
     assert lazy.is_lazy(keys)

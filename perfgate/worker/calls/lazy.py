@@ -8,7 +8,7 @@ import functools
 import inspect
 import itertools
 import sys
-from collections.abc import AsyncIterator, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Collection, Coroutine, Iterator, Mapping
 from types import GeneratorType
 from typing import Any
 
@@ -32,11 +32,15 @@ def is_lazy(result: object) -> bool:
     return bool(_pending(result))
 
 
-def _pending(result: Any) -> list[tuple[Library, Any]]:
-    """The arrays in it that may still be being computed, each with its library."""
+def _pending(result: Any, most: int | None = _MOST_PARTS) -> list[tuple[Library, Any]]:
+    """The arrays in it that may still be being computed, each with its library.
+
+    This is timed with the call. So a long container is searched whole only if its first `most` parts, or the first
+    part of each type in it, lead to such an array.
+    """
     libraries = [library for library in backends.loaded() if library.is_asynchronous]
     found: list[tuple[Library, Any]] = []
-    waiting, seen = [result] if libraries else [], set[int]()
+    waiting, seen, is_sampled = [result] if libraries else [], set[int](), False
     for value in waiting:
         if owner := backends.library_of(value):
             found += [(owner, value)] if owner.is_asynchronous else []
@@ -44,11 +48,18 @@ def _pending(result: Any) -> list[tuple[Library, Any]]:
             found += [(library, array) for library in libraries for array in library.arrays_inside(value)]
         elif id(value) not in seen and len(seen) < _MOST_CONTAINERS:
             seen.add(id(value))
-            waiting += (part for part in itertools.islice(parts, _MOST_PARTS) if not isinstance(part, _ATOMS))
-    return found
+            if most and len(parts) > most:
+                parts, is_sampled = [*itertools.islice(parts, most), *_one_of_each_type(parts)], True
+            waiting += (part for part in parts if not isinstance(part, _ATOMS))
+    return _pending(result, None) if found and is_sampled else found
 
 
-def _parts_of(value: Any) -> Iterable[Any] | None:
+def _one_of_each_type(parts: Collection[Any]) -> list[Any]:
+    kinds = (kind for kind in set(map(type, parts)) if not issubclass(kind, _ATOMS))
+    return [next((part for part in parts if type(part) is kind), None) for kind in kinds]
+
+
+def _parts_of(value: Any) -> Collection[Any] | None:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
     return value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else None
