@@ -17,7 +17,7 @@ import torch
 
 from perfgate import compare_functions
 from perfgate.worker.backends import arrays, library_of
-from perfgate.worker.backends.cuda.cupti import read_record
+from perfgate.worker.backends.cuda.cupti import _demangled, read_record
 from perfgate.worker.benchmark import BenchmarkError, Target
 from perfgate.worker.calls import lazy, seeds
 from perfgate.worker.compat import jax as private
@@ -209,6 +209,14 @@ def test_a_failure_leaves_the_generators_undisturbed_and_is_not_masked(monkeypat
     assert draw() == expected
     with pytest.raises(RuntimeError, match="unusable"), seeds.undisturbed():
         pass
+
+
+def test_a_kernel_keeps_its_mangled_name_without_libstdcxx(monkeypatch):
+    def refuse(name):
+        raise OSError(f"{name}: cannot open shared object file")
+
+    monkeypatch.setattr(ctypes, "CDLL", refuse)
+    assert [_demangled(name) for name in (b"_Z4fillPf", b"fill")] == ["_Z4fillPf", "fill"]
 
 
 def test_a_kernels_record_is_read_as_cupti_lays_it_out():

@@ -118,7 +118,9 @@ def _function_name(domain: int, number: int) -> str:
 
 @functools.cache
 def _demangled(name: bytes) -> str:
-    demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
-    demangle.restype = c_char_p
-    plain: bytes = (name.startswith(b"_Z") and demangle(name, None, None, None)) or name
-    return plain.decode(errors="replace")
+    if name.startswith(b"_Z"):
+        with contextlib.suppress(OSError):  # without libstdc++, it stays mangled
+            demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+            demangle.restype = c_char_p
+            name = demangle(name, None, None, None) or name
+    return name.decode(errors="replace")
