@@ -15,11 +15,13 @@ import pytest
 from perfgate.host import process
 from perfgate.wire import protocol
 from perfgate.wire.channel import Channel
-from perfgate.worker.benchmark import Benchmark, Target
+from perfgate.worker.benchmark import Benchmark, BenchmarkError, Target
 from perfgate.worker.compat import pytest as private_pytest
 from perfgate.worker.compat import python as private_python
 from perfgate.worker.compat import torch as private_torch
 from perfgate.worker.compat import triton as private_triton
+from perfgate.worker.compat import triton_kernels
+from perfgate.worker.kernels.cache import guard_cache
 from perfgate.worker.runtime.case import OpenCase
 from support.project import IS_TIMED
 
@@ -123,6 +125,14 @@ def test_a_failed_case_costs_no_fresh_import(project, tmp_path):
     project.edit("kernel.py", "    return", "    assert name != 'a'\n    return")
     assert project.check().verdicts == {A: "error", B: "unchanged"}
     assert (tmp_path / "imports").read_text() == "xx"
+
+
+def test_a_triton_whose_cache_cannot_be_guarded_is_named(monkeypatch):
+    compiler = pytest.importorskip(triton_kernels.COMPILER)
+    assert triton_kernels.missing_for_the_cache(compiler) == []
+    monkeypatch.delattr(compiler, "ASTSource")
+    with pytest.raises(BenchmarkError, match=r"Triton has no triton\.compiler\.compiler\.ASTSource\.hash"):
+        guard_cache()
 
 
 def test_the_private_parts_that_are_used_are_there_and_a_missing_one_is_named(request):

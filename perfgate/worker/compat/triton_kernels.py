@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from perfgate.worker.compat import lacking
 
-COMPILER = "triton.compiler.compiler"
+COMPILER, _CACHE = "triton.compiler.compiler", "triton.runtime.cache"
 # The others follow from the target, or name files of this machine.
 _OPTIONS = ("num_warps", "num_ctas", "num_stages", "maxnreg", "enable_fp_fusion", "enable_reflect_ftz", "debug")
 _WARP = 32
@@ -30,6 +30,11 @@ class Source(NamedTuple):
 
 def missing(compiler: ModuleType) -> list[str]:
     return lacking(compiler, COMPILER, ["CompiledKernel._init_handles"])
+
+
+def missing_for_the_cache(compiler: ModuleType) -> list[str]:
+    methods = [f"FileCacheManager.{name}" for name in ("get_group", "put_group", "get_file", "put")]
+    return lacking(compiler, COMPILER, ["ASTSource.hash"]) + lacking(sys.modules.get(_CACHE), _CACHE, methods)
 
 
 def hook_launchers(compiler: ModuleType, wrap: Callable[[Any, Callable[..., Any]], Callable[..., Any]]) -> None:
@@ -59,7 +64,7 @@ def extend_keys(compiler: ModuleType, more: Callable[[Any, tuple[Any, ...]], str
 
 def verify_entries(digest_of: Callable[[Mapping[str, str]], str]) -> None:
     """Have Triton compile a kernel again if its cached files are not as they were written."""
-    kind = sys.modules["triton.runtime.cache"].FileCacheManager
+    kind = sys.modules[_CACHE].FileCacheManager
     get, put = kind.get_group, kind.put_group
 
     def put_with_digest(cache: Any, name: str, files: Mapping[str, str]) -> Any:

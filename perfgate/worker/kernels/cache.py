@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from perfgate.worker.benchmark import BenchmarkError
 from perfgate.worker.compat import triton_kernels as private
 from perfgate.worker.kernels.dependencies import Dependencies
 from perfgate.worker.process.import_hooks import when_imported
@@ -19,6 +20,8 @@ def guard_cache() -> None:
 
 
 def _guard(compiler: ModuleType) -> None:
+    if absent := private.missing_for_the_cache(compiler):  # unguarded, one side could be given the other's kernel
+        raise BenchmarkError(f"Triton has no {absent[0]}, which sharing its cache needs; use another version of it")
     private.extend_keys(compiler, _unkeyed)
     private.verify_entries(_digest_of_files)
 
