@@ -8,6 +8,7 @@ import pytest
 
 from perfgate.changes.cpu.builds import Builds, Function
 from perfgate.changes.cpu.library import Library, Unreadable
+from perfgate.changes.cpu.whole import has_only_moved
 
 SOURCE = r"""
 #include <assert.h>
@@ -141,3 +142,15 @@ def test_a_missing_tool_and_a_file_that_is_no_library_are_named(tmp_path, monkey
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Unreadable, match="there is no `nm`; install binutils"):
         Library(str(tmp_path / "k.so")).symbols.at(0)
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+def test_a_library_with_a_damaged_dynamic_section_is_not_taken_to_have_moved(tmp_path):
+    whole, damaged = tmp_path / "k.so", tmp_path / "damaged.so"
+    subprocess.run(["gcc", "-xc", "-shared", "-fPIC", "-", "-o", whole], input=SOURCE, text=True, check=True)
+    [table] = (section for section in Library(str(whole)).sections if section.name == ".dynamic")
+    content = bytearray(whole.read_bytes())
+    content[table.offset + 15] = 0xFF  # the highest byte of where the first needed library's name is
+    damaged.write_bytes(content)
+    assert has_only_moved(str(whole), str(whole))
+    assert not has_only_moved(str(whole), str(damaged))

@@ -145,8 +145,11 @@ class Library:
     @functools.cached_property
     def needs(self) -> list[str]:
         """The libraries that the loader brings with it."""
-        tables = (section for section in self.all_sections if section["sh_type"] == "SHT_DYNAMIC")
-        return [tag.needed for table in tables for tag in table.iter_tags("DT_NEEDED")]
+        tables = [section for section in self.all_sections if section["sh_type"] == "SHT_DYNAMIC"]
+        try:
+            return [tag.needed for table in tables for tag in table.iter_tags("DT_NEEDED")]
+        except Exception:  # pyelftools also asserts, and overflows
+            raise Unreadable(f"{self.name} has a damaged dynamic section") from None
 
     @property
     def code_bytes(self) -> int:
