@@ -64,7 +64,10 @@ class Pristine:
             os.utime(root / name, ns=(status.st_atime_ns, status.st_mtime_ns))  # this is no reading by a benchmark
 
     def restore(self, root: Path) -> None:
-        """What has been compiled there stays, or every worker would compile it again."""
+        """What has been compiled there stays, or every worker would compile it again.
+
+        A file that is put back is dated now. By that a `Cloner` knows to give each worker its own copy.
+        """
         for name in self._listing.remove_new(root, keeps_libraries=True):
             if (self._store / name).is_file():
                 _remove(path := make_room(root, name))  # it may be a hard link
