@@ -21,6 +21,7 @@ from perfgate.common.file_kinds import is_compiled_source, is_library
 from perfgate.host.trees import Tree
 from perfgate.model import words
 from perfgate.model.config import Config
+from perfgate.model.redaction import MASK
 
 Facts = dict[str, str]
 
@@ -32,6 +33,10 @@ _HARMLESS = re.compile(
     r"|TERM(_PROGRAM\w*|_SESSION_ID)?|TMUX(_PANE)?|STY|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|PYTEST_CURRENT_TEST"
     r"|(SSH|XDG|DBUS|VSCODE|GIT_CONFIG|PERFGATE_INPUT|PYTEST_XDIST)_\w+|PERFGATE_(HOME|LOCKS)|\S+[_-]TOKEN"
 )
+# A weak password can be guessed from its digest, so only its presence counts. `INLINE_PASS=0` is no password.
+_OF_A_PASSWORD = re.compile(r"PASSW(OR)?D|PASSPHRASE|SECRET|CREDENTIALS?$|_(PASS|PWD|AUTH)$", re.IGNORECASE)
+_SWITCH = re.compile(r"\d?|on|off|yes|no|true|false", re.IGNORECASE)
+_PASSWORD_INSIDE = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=password=)[^\s;&]+", re.IGNORECASE)
 _PATH = re.compile(rb"/[\w.+-]+(?:/[\w.+@-]+)+")
 _NO_FILES = ("/proc/", "/sys/", "/dev/")
 _OF_A_PREFIX = ("bin", "lib", "lib64")
@@ -113,10 +118,16 @@ def as_cause(changed: list[str]) -> str:
 
 def _variables(commands: str) -> dict[str, str]:
     return {
-        name: value
+        name: _without_passwords(name, value)
         for name, value in os.environ.items()
         if not (_HARMLESS.fullmatch(name) or (_OF_THE_JOB.fullmatch(name) and name not in commands))
     }
+
+
+def _without_passwords(name: str, value: str) -> str:
+    if _OF_A_PASSWORD.search(name) and not _SWITCH.fullmatch(value):
+        return MASK
+    return _PASSWORD_INSIDE.sub(MASK, value)
 
 
 def _code_under(folder: str) -> Iterator[str]:

@@ -43,6 +43,19 @@ def test_what_cannot_change_a_build_does_not_empty_the_cache(project, built):
     assert built() == 1
 
 
+def test_nothing_that_is_kept_depends_on_a_password(project, built):
+    def log_in(password):
+        project.env |= {"PGPASSWORD": password, "DB_PASS": password, "INDEX": f"https://us:{password}@index.invalid/a"}
+
+    log_in("hunter2")
+    project.env["INLINE_PASS"] = "0"
+    assert built() == 2
+    log_in("s@fer")
+    assert built() == 1
+    project.env |= {"INDEX": "https://us:s@fer@index.invalid/b", "INLINE_PASS": "1"}
+    assert (built(), "the variable INDEX, the variable INLINE_PASS changed" in built.output) == (2, True)
+
+
 def test_a_new_compiler_is_named_as_the_reason_to_build_again(project, built, tmp_path):
     (compiler := tmp_path / "our-cc").write_text("#!/bin/sh\n# 1\n")
     compiler.chmod(0o755)
