@@ -63,7 +63,7 @@ class _Secrets:
 def _secrets(variables: tuple[tuple[str, str], ...]) -> _Secrets:
     whole, random = set[str](), set[str]()
     for name, value in variables:
-        paths = value.split(os.pathsep)
+        paths = [] if _IN_A_URL.search(value) else value.split(os.pathsep)  # `//root` and `//` would exist
         if any(path.startswith("/") and os.path.exists(path) for path in paths):
             continue
         declared = [value.strip(), *value.split("\n")] if _SECRET_NAME.search(name) else []

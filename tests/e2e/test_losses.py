@@ -140,6 +140,8 @@ def test_a_secret_reaches_no_output(project, tmp_path):
         ("DB_PASSWORD", "p@ss word", base64.b64encode(b"p@ss word").decode(), "***"),
         ("PGPASSWORD", "back\\slash", repr("back\\slash"), "'***'"),
         ("SSH_PRIVATE_KEY", "first line\nsecond line\n", "bad key: second line", "bad key: ***"),
+        ("REDIS_URL", "redis://:made-up-word@cache.invalid", "with made-up-word", "with ***"),
+        ("DATABASE_URL", "postgres://root:made-up-word@db.invalid", "with made-up-word", "with ***"),
         ("ANY_NAME", SECRET, f"is {SECRET}.", "is hf_***."),
         ("HF_TOKEN", SECRET, f"{SECRET[:14]}...{SECRET[-9:]}", "hf_***...***"),
         ("WANDB_API_KEY", "0a1b" * 10, "0a1b" * 10, "***"),
