@@ -39,7 +39,8 @@ class Caches:
         rules = [rule for config in configs for rule in (config, *config.overrides)]
         # A time that is gated must be measured afresh on both sides, unless the project has asked for the cache.
         self.cold = any(rule.threshold_of(FIRST_CALL) for rule in rules)
-        self._keeps_builds = bool(self._config.build_cache) or not any(rule.threshold_of(BUILD_TIME) for rule in rules)
+        self.gates_build_time = any(rule.threshold_of(BUILD_TIME) for rule in rules)
+        self._keeps_builds = bool(self._config.build_cache) or not self.gates_build_time
         self._within_reach = {_usual_folder(), *filter(None, map(self._folder_of, configs))}
         self._fork = _this_event().may_run_a_forks_code
         self._folder = None if self._fork else self._usable(self._folder_of(self._config))
