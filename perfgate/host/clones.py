@@ -41,6 +41,7 @@ class Cloner:
         folder = self._scratch.fresh("trees")
         folder.mkdir()
         (folder / "cache").symlink_to(self._tree.cache)
+        (folder / "gcc").symlink_to(self._tree.gcc)
         for name, make in self._makers:
             make(f"{folder}/{name}", folder)
         return replace(self._tree, folder=folder, built_in=folder, origins=self._origins, _packages=None)

@@ -24,6 +24,7 @@ class Tree:
     build_seconds: float | None = None
     made: frozenset[str] = frozenset()  # the files that its build has added, as `code/…` and `site/…`
     build_cached: bool = False
+    reused_compiles: bool = False  # its build used the other side's work, so its times say nothing
     built_elsewhere: bool = False
     links_outside: bool = False  # it links to a folder of the user's, where Python must leave no bytecode
     own_env: bool = False  # it runs with its own commit's `env`, and not with the one that both sides share
@@ -44,6 +45,11 @@ class Tree:
     @property
     def cache(self) -> Path:
         return self.origins[0] / "cache" if self.origins else self.built_in / "cache"
+
+    @property
+    def gcc(self) -> Path:
+        """The stand-ins for gcc, whose paths its build may have written down, and what they compiled."""
+        return self.built_in / "gcc"
 
     def counterpart(self, path: str, other: Tree) -> str:
         """Of one of this tree's files, in the other tree. Any other path stays as it is."""

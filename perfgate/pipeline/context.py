@@ -21,6 +21,7 @@ from perfgate.project.build import build, files_made
 from perfgate.project.caches import Caches, RecordsFolder
 from perfgate.project.configuration import benchmark_paths, config_at, require_paths, stand_in_config
 from perfgate.project.data import link_data
+from perfgate.project.gcc_cache import GccCache
 from perfgate.project.git import Repository
 from perfgate.project.inside import join_build_to_tests
 from perfgate.project.snapshots import copy_sources, snapshot_commit, snapshot_working_tree, take_build
@@ -84,16 +85,16 @@ class RunContext:
             tree.config, tree.configured = stand_in_config(tree, self.config), False
         return tree
 
-    def build(self, tree: Tree) -> str | None:
-        """Returns what went wrong, if anything."""
-        failure = self._build(tree)
+    def build(self, tree: Tree, earlier: Tree | None = None) -> str | None:
+        """Returns what went wrong, if anything. What gcc compiled for `earlier` is not compiled again."""
+        failure = self._build(tree, earlier)
         if any(tree.site.iterdir()):
             configured = [*(self.config.benchmarks or ()), *self.config.accuracy, *tree.config.accuracy]
             join_build_to_tests(tree, [*self.selectors, *benchmark_paths(tree), *configured])
         tree.made = files_made(tree) if tree.config.build or tree.built_elsewhere else frozenset()
         return failure
 
-    def _build(self, tree: Tree) -> str | None:
+    def _build(self, tree: Tree, earlier: Tree | None) -> str | None:
         link_data(tree, self.repository, self.config.data)
         if folder := self.options.builds.get(tree.side):
             take_build(tree, folder)
@@ -105,7 +106,10 @@ class RunContext:
             tree.build_seconds, tree.build_cached = seconds, True
             return None
         self.progress.stage(f"Building the {tree.side} side")
-        failure = build(tree, self.runtime.program_environment(tree), self.scratch)
+        env, gcc = self.runtime.program_environment(tree), GccCache(tree, earlier, self.scratch.fresh("gcc"))
+        failure = build(tree, env if self.caches.gates_build_time else gcc.install(env), self.scratch)
+        if gcc.was_used:
+            tree.build_seconds, tree.reused_compiles = None, True
         if kept and not failure:
             self.caches.keep(kept, tree.build_seconds or 0)
         return failure

@@ -1,0 +1,110 @@
+"""Letting a side's build use what gcc compiled in the other side's, so that a change to Python compiles nothing again.
+
+Both builds run in full, so it does not matter what they do with a Python file. Only gcc's step from C or C++ to
+assembly is left out, and only where its input is the same. `gcc_step.py` is that step; this module installs it.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import shlex
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from perfgate.common.file_kinds import is_document
+from perfgate.host.trees import Tree, differing_files
+from perfgate.project import gcc_step
+
+_DRIVER = re.compile(r"(.+-)?(gcc|g\+\+|cc|c\+\+)(-[\d.]+)?")
+
+# Build tools write its path down, so outside a build it is plain gcc. CMake reads the commands that `-v` prints.
+_STAND_IN = """#!/bin/sh
+case " $* " in *" -v "* | *" --verbose "* | *" -### "* | *" -wrapper "*) exec {gcc} "$@" ;; esac
+[ -x "$PERFGATE_GCC_WRAPPER" ] || exec {gcc} "$@"
+exec {gcc} -wrapper "$PERFGATE_GCC_WRAPPER" "$@"
+"""
+
+# gcc starts each of its steps through this. Whatever `gcc_step.py` declines or fails to do is done as usual.
+_WRAPPER = """#!/bin/sh
+case $1 in */cc1 | */cc1plus) {step} "$@" 3>&2 2>/dev/null && exit ;; esac
+exec "$@"
+"""
+
+
+def differ_only_in_python(one: Tree, other: Tree) -> bool:
+    """Whether one build should use the other's work. After any other change, compile times are worth comparing."""
+    return all(name.endswith((".py", ".pyi")) or is_document(name) for name in differing_files(one, other))
+
+
+class GccCache:
+    """What gcc compiles in one build. The entries lie in the tree's folder, and so are kept whenever its build is."""
+
+    def __init__(self, tree: Tree, earlier: Tree | None, private: Path) -> None:
+        """`earlier` is a built tree whose entries may be used, and `private` is an unused path for this build alone."""
+        self._folder, self._wrapper, self._mark = tree.gcc, private / "wrapper", private / "used"
+        self._places = gcc_step.Places(
+            str(tree.folder), str(self._folder), str(earlier.gcc) if earlier else "", str(self._mark)
+        )
+
+    @property
+    def was_used(self) -> bool:
+        """Whether the build has taken anything from the earlier one."""
+        return self._mark.exists()
+
+    def install(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Returns the build's environment, with a stand-in just ahead of each gcc on its PATH."""
+        env = dict(env)
+        if re.search(r"[,:\s]", str(self._folder)):  # `-wrapper`, PATH or CC would split it
+            return env
+        path: list[str] = []
+        stand_ins: dict[str, str] = {}
+        for number, folder in enumerate(env["PATH"].split(os.pathsep)):
+            ahead = self._folder / f"bin{number}"
+            if drivers := _drivers_in(folder):
+                path.append(str(ahead))
+                stand_ins |= {str(gcc): str(_write_stand_in(ahead, gcc)) for gcc in drivers}
+            path.append(folder)
+        if not stand_ins:
+            return env
+        for name in env.keys() & {"CC", "CXX"}:
+            program, space, options = env[name].partition(" ")
+            env[name] = f"{stand_ins.get(program, program)}{space}{options}"
+        step = shlex.join([sys.executable, "-I", "-S", gcc_step.__file__, *self._places])
+        _write_script(self._wrapper, _WRAPPER.format(step=step))
+        return env | {"PATH": os.pathsep.join(path), "PERFGATE_GCC_WRAPPER": str(self._wrapper)}
+
+
+def _drivers_in(folder: str) -> list[Path]:
+    try:
+        names = os.listdir(folder) if os.path.isabs(folder) else []
+    except OSError:
+        return []
+    named = (Path(folder, name) for name in names if _DRIVER.fullmatch(name))
+    return [path for path in named if _is_gcc(os.path.realpath(path))]
+
+
+@functools.cache
+def _is_gcc(path: str) -> bool:
+    """Whether it is gcc's own driver. clang, ccache and scripts go by its names too."""
+    try:
+        data = Path(path).read_bytes() if _DRIVER.fullmatch(os.path.basename(path)) else b""
+    except OSError:
+        return False
+    return os.access(path, os.X_OK) and data.startswith(b"\x7fELF") and b"COLLECT_GCC_OPTIONS" in data
+
+
+def _write_stand_in(folder: Path, gcc: Path) -> Path:
+    """It gets the compiler's date, by which ccache and build tools know a compiler."""
+    script, status = folder / gcc.name, gcc.stat()
+    _write_script(script, _STAND_IN.format(gcc=shlex.quote(str(gcc))))
+    os.utime(script, ns=(status.st_atime_ns, status.st_mtime_ns))
+    return script
+
+
+def _write_script(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(os.fsencode(text))
+    path.chmod(0o755)
