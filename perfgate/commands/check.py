@@ -26,6 +26,7 @@ from perfgate.pipeline.sides import Sides
 from perfgate.pipeline.typos import find_typo
 from perfgate.progress import Progress
 from perfgate.project.baselines import MachineBaselines
+from perfgate.project.gcc_cache import differ_only_in_python
 from perfgate.project.ninja import compile_time_changes
 from perfgate.sources.pytest import sanitizer
 from perfgate.sources.survey import Survey
@@ -100,10 +101,13 @@ class _Check:
         if after.config.build and (typo := find_typo(self.options, context.selectors, after, base)):
             self._add_problem(typo)
             return
-        if failure := context.build(after):
+        earlier = base if base and differ_only_in_python(base, after) else None
+        base_failure = context.build(earlier) if earlier else None
+        if failure := context.build(after, earlier):
             self._add_problem(f"The after side {failure}")
             return
-        base_failure = context.build(base) if base else None
+        if base and not earlier:
+            base_failure = context.build(base)
         self.accuracy = AccuracyTests(context, self.settings, after, None if base_failure else base)
         open_sides = functools.partial(Sides, context, after, base, base_failure, traces=True, tries_old_env=True)
         if after.config.affected == "auto" and not context.selectors:
@@ -113,7 +117,7 @@ class _Check:
             if not affected or affected.everything:
                 self._test_accuracy(None)
                 self._run_pass(open_sides(but=done), passes=2 if done else 1)
-        if base:
+        if base and not after.reused_compiles:
             result.compile_times = compile_time_changes(base, after)
         if self.planned and not (result.problems or result.idle or any(pipeline.plans for pipeline in self.planned)):
             self._add_problem(findings.nothing_selected(self.planned[-1].sides.after, self.options))
