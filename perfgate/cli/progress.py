@@ -6,6 +6,7 @@ import contextlib
 import math
 import os
 import sys
+import threading
 import time
 from collections.abc import Iterator
 
@@ -15,55 +16,93 @@ from rich.control import Control
 from rich.segment import ControlType
 
 from perfgate.progress import Progress
+from perfgate.report.terminal import plain
 
-_LINE_SECONDS = 10
-
-
-def _roughly(seconds: float) -> str:
-    return f"about {seconds / 60:.0f} min left" if seconds >= 100 else f"about {math.ceil(seconds)} s left"
+_LINE_SECONDS, _BAR_SECONDS = 4.0, 1.0  # the longest silence
+_MOST_CHARACTERS = 100
 
 
-class Lines(Progress):
+class _Live(Progress):
+    """It keeps what is going on, for a thread that shows it now and then. That is too rare to disturb a benchmark."""
+
     def __init__(self) -> None:
-        self._started = self._printed = time.monotonic()
-        self._title = ""
+        self._shown = time.monotonic()
+        self._title = self._doing = ""
+        self._ends = 0.0
 
     def stage(self, title: str, steps: int | None = None) -> None:
-        self._title = title
-        self._print(title)
+        self._title, self._doing, self._ends = title, "", 0.0
+
+    def doing(self, what: str) -> None:
+        self._doing = plain(what.rpartition(".py::")[2])[:_MOST_CHARACTERS]
 
     def time_left(self, seconds: float) -> None:
-        if time.monotonic() - self._printed >= _LINE_SECONDS:
-            self._print(f"{self._title}, {_roughly(seconds)}")
+        self._ends = time.monotonic() + seconds
 
-    def _print(self, text: str) -> None:
-        self._printed = time.monotonic()
-        print(f"[{self._printed - self._started:5.1f} s] {text}", file=sys.stderr, flush=True)
+    def _details(self) -> list[str]:
+        """A time that has passed is left out, since it has been shown to be wrong."""
+        left = self._ends - time.monotonic()
+        roughly = f"about {left / 60:.0f} min left" if left >= 100 else f"about {math.ceil(left)} s left"
+        return [text for text in (self._doing, roughly * (left > 0)) if text]
+
+    def _show(self) -> None:
+        raise NotImplementedError
+
+    @contextlib.contextmanager
+    def shown_every(self, seconds: float) -> Iterator[Progress]:
+        stop = threading.Event()
+
+        def keep_showing() -> None:
+            while not stop.wait(self._shown + seconds - time.monotonic()):
+                if time.monotonic() >= self._shown + seconds:
+                    self._show()
+
+        thread = threading.Thread(target=keep_showing, daemon=True)
+        thread.start()
+        try:
+            yield self
+        finally:
+            stop.set()
+            thread.join()
 
 
-class Bar(Progress):
-    """Drawn only when told to: a refresh thread would compete with the benchmarks."""
+class Lines(_Live):
+    def __init__(self) -> None:
+        super().__init__()
+        self._started = self._shown
 
+    def stage(self, title: str, steps: int | None = None) -> None:
+        super().stage(title, steps)
+        self._show()
+
+    def _show(self) -> None:
+        self._shown = time.monotonic()
+        sys.stderr.write(f"[{self._shown - self._started:5.1f} s] {', '.join([self._title, *self._details()])}\n")
+        sys.stderr.flush()
+
+
+class Bar(_Live):
     def __init__(self, display: rich.progress.Progress) -> None:
+        super().__init__()
         self._display = display
-        self._task: rich.progress.TaskID | None = None
-        self._drawn = 0.0
+        self._task = display.add_task("", total=None, details="", visible=False)
+        self._lock = threading.Lock()
 
     def stage(self, title: str, steps: int | None = None) -> None:
-        if self._task is not None:
+        super().stage(title, steps)
+        with self._lock:
             self._display.remove_task(self._task)
-        self._task = self._display.add_task(title, total=steps, left="")
-
-    def time_left(self, seconds: float) -> None:
-        if self._task is not None:
-            self._display.update(self._task, left=_roughly(seconds))
+            self._task = self._display.add_task(title, total=steps, details="")
 
     def advance(self) -> None:
-        if self._task is not None:
-            self._display.advance(self._task)
-        if time.monotonic() - self._drawn > 0.1:
-            self._display.refresh()
-            self._drawn = time.monotonic()
+        self._display.advance(self._task)
+        if time.monotonic() - self._shown > 0.1:
+            self._show()
+
+    def _show(self) -> None:
+        self._shown = time.monotonic()
+        with self._lock:
+            self._display.update(self._task, details=", ".join(self._details()), refresh=True)
 
 
 class StatusLine(Progress):
@@ -84,14 +123,16 @@ class StatusLine(Progress):
 @contextlib.contextmanager
 def show_progress() -> Iterator[Progress]:
     if not sys.stderr.isatty() or os.environ.get("CI") or os.environ.get("TERM") == "dumb":
-        yield Lines()
+        with Lines().shown_every(_LINE_SECONDS) as lines:
+            yield lines
         return
     columns = (
         "{task.description}",
         rich.progress.BarColumn(),
         rich.progress.TaskProgressColumn(),
-        "{task.fields[left]}",
+        rich.progress.TextColumn("{task.fields[details]}", markup=False),
     )
     console = rich.console.Console(stderr=True)
-    with rich.progress.Progress(*columns, console=console, auto_refresh=False, transient=True) as display:
-        yield Bar(display)
+    display = rich.progress.Progress(*columns, console=console, auto_refresh=False, transient=True)
+    with display, Bar(display).shown_every(_BAR_SECONDS) as bar:
+        yield bar

@@ -18,7 +18,6 @@ from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.options import Options
 from perfgate.pipeline.pipeline import Pipeline
 from perfgate.pipeline.recording import Recorder
-from perfgate.pipeline.sameness import note_code
 from perfgate.pipeline.sanitizing import sanitize
 from perfgate.pipeline.selection import Auto
 from perfgate.pipeline.settings import Settings
@@ -161,7 +160,13 @@ class _Check:
     def _run_pass(self, sides: Sides, passes: int, surveyed: Callable[[Sides], None] | None = None) -> None:
         context, result = self.context, self.result
         pipeline, after = Pipeline(context, sides, self.settings), sides.after
-        pipeline.collect()
+        try:
+            pipeline.collect()
+        except KeyboardInterrupt:
+            pipeline.comparisons = sides.as_far_as_surveyed()
+            pipeline.plan(filter(sides.owns, pipeline.ids))
+            self.planned.append(pipeline)
+            raise
         if self.mode == "baselines" and not after.failure:
             for commit, cases in self._baselines_commits(after).items():
                 tree = context.snapshot(commit, "before")
@@ -178,7 +183,6 @@ class _Check:
                 self._add_problem(message)
         context.warnings += findings.left_out(sides)
         pipeline.plan(filter(sides.owns, dict.fromkeys([*pipeline.ids, *self._listed_but_unseen(sides, after)])))
-        note_code(pipeline.plans)
         if sides.sharding and result.shard:
             result.shard.plan += sides.sharding.shard.plan
             if sides.sharding.idle:
@@ -217,5 +221,5 @@ class _Check:
             for case in self.baselines.own
             if case not in after.cases
             and (sides.wanted(case) or not sides.narrowed)
-            and not case_id.selected(left_out, case)
+            and not case_id.test_of(case, left_out)
         ]

@@ -60,7 +60,7 @@ class Trial:
     def ratio(self) -> float:
         """Roughly, the after side's time over the before side's."""
         series = self.series["time"]
-        return median(series.side(-1)) / median(series.side(0)) if series.waves else 1.0
+        return median(series.side(-1)) / median(series.side(0)) if series.is_measured else 1.0
 
     @property
     def changed_severalfold(self) -> bool:
@@ -89,7 +89,7 @@ class Trial:
         """Those that need another wave."""
         if self.failure or self.overloaded:
             return []
-        unmeasured = [name for name, series in self.series.items() if not series.waves]
+        unmeasured = [name for name, series in self.series.items() if not series.is_measured]
         if unmeasured or not self.paired:
             return unmeasured
         decisions = {name: _decision(series) for name, series in self.series.items()}
@@ -101,7 +101,7 @@ class Trial:
         """The metrics that are slower or faster, each with its verdict."""
         if self.failure or not self.paired:
             return {}
-        verdicts = {name: _decision(series).verdict for name, series in self.series.items() if series.waves}
+        verdicts = {name: _decision(series).verdict for name, series in self.series.items() if series.is_measured}
         return {name: verdict for name, verdict in verdicts.items() if verdict in ("slower", "faster")}
 
     def evidence(self) -> Timing:
@@ -119,4 +119,6 @@ class Trial:
 
 
 def _decision(series: Series) -> Decision:
+    if series.brief:
+        return Decision(series.brief.verdict, settled=True, may_be_slower=False)
     return decide(series.logs, series.limit, series.proven)

@@ -91,18 +91,26 @@ def guess_seconds(trial: Trial, metric: MetricName) -> float:
     return 0.003 + extra_calls * cost + min(turns, _USUAL_TURNS) * (work.calls * work.pieces * cost + _TURN_OVERHEAD)
 
 
+def warm_up(trial: Trial, samplers: Sequence[Sampler], expected: Sequence[float]) -> list[Warmth]:
+    warmths = [one.warm(trial.timer, trial.device, guess) for one, guess in zip(samplers, expected, strict=True)]
+    trial.threaded |= any(warmth.threaded for warmth in warmths)
+    return warmths
+
+
+def core_for(warmths: Sequence[Warmth], draw: random.Random) -> int | None:
+    """Cores differ in speed from moment to moment, so all use the same, where their threads can be kept to them."""
+    return None if any(warmth.roams for warmth in warmths) else draw.choice(sorted(os.sched_getaffinity(0)))
+
+
 def take_turns(
     trial: Trial, metric: MetricName, samplers: Sequence[Sampler], expected: Sequence[float], draw: random.Random
 ) -> list[float]:
     """Each sampler's seconds a call, of which `expected` are guesses. They have all entered the trial's case."""
     series, meter = trial.series[metric], trial.meter(metric)
-    warmths = [one.warm(trial.timer, trial.device, guess) for one, guess in zip(samplers, expected, strict=True)]
+    warmths = warm_up(trial, samplers, expected)
     seconds = _LEAP_WORKER_SECONDS if trial.changed_severalfold and not series.waves else _WORKER_SECONDS
     plan = schedule(warmths, meter, trial.case, seconds)
-    # Cores differ in speed from moment to moment, so all use the same, where their threads can be kept to them.
-    threaded = any(warmth.threaded for warmth in warmths)
-    core = None if any(warmth.roams for warmth in warmths) else draw.choice(sorted(os.sched_getaffinity(0)))
-    trial.threaded |= threaded
+    core, threaded = core_for(warmths, draw), any(warmth.threaded for warmth in warmths)
 
     printed = [sampler.printed() for sampler in samplers]
     gather(sampler.begin(meter.name, trial.device, core, plan.placements) for sampler in samplers)

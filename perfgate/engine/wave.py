@@ -19,6 +19,7 @@ from perfgate.host.forecast import Forecast
 from perfgate.host.load import NOTICED_CORES, Load
 from perfgate.model.metrics import MetricName
 
+_LEAST_PATIENCE = 10.0  # seconds
 _SMALL_CREWS = (6, 4, 3, 2, 1)
 _CROWDED_IN_A_ROW = 3  # tests, after which the cause is taken to be the whole suite's
 _FRESH_SECONDS, _RECENT_SECONDS = 1.0, 15.0  # the age of a look at the host's load: to discard a wave, and to warn
@@ -33,10 +34,28 @@ class Step:
     metric: MetricName
     numbers: dict[int, float] = field(default_factory=dict)  # by seat; the before side's seats come first
     done: bool = False
+    way_seconds: float = 0.0  # that a worker takes to get here from the step before
 
     @property
     def is_due(self) -> bool:
         return not (self.done or self.trial.failure or self.trial.overloaded)
+
+
+def steps_of(trials: Sequence[Trial]) -> list[Step]:
+    """Those that are due."""
+    steps, reached = [], dict[tuple[WorkerGroupKey, str], float]()
+    for trial in trials:
+        for metric in trial.open_metrics():
+            place, way = (trial.group_key, trial.case.test), max(side.way_seconds for side in trial.sides)
+            steps.append(Step(trial, metric, way_seconds=max(0.0, way - reached.get(place, 0.0))))
+            reached[place] = way
+    return steps
+
+
+def patience_for(trials: Sequence[Trial], workers: int) -> float:
+    """Any case may be a worker's first, and pay for what all share; and the workers may all be on one core."""
+    slowest_entry = max((side.entry_seconds for trial in trials for side in trial.sides), default=0)
+    return _LEAST_PATIENCE + 4 * workers * slowest_entry
 
 
 def room_for(trial: Trial, wanted: int) -> int:
@@ -55,9 +74,12 @@ class Wave:
     patience: float  # seconds that a worker among others gets to reach a case
     deferred_shutdown: contextlib.ExitStack | None = None  # takes each crew when it is done, and holds one at a time
     load: Load = field(default_factory=Load)
+    cores: int = field(default_factory=lambda: len(os.sched_getaffinity(0)))
 
     def guess(self, step: Step) -> float:
-        return self._seats(step.trial) * guess_seconds(step.trial, step.metric)
+        """Workers set up at once, and are timed in turn."""
+        at_once = min(self._room(step.trial), self.cores)
+        return self._seats(step.trial) * (guess_seconds(step.trial, step.metric) + step.way_seconds / at_once)
 
     def run(self, steps: Sequence[Step], lane: Lane, forecast: Forecast) -> None:
         """Add a wave to each step's series, or a failure to its trial."""
@@ -81,7 +103,7 @@ class Wave:
         costs: dict[Trial, float] = {}
         for step in steps:
             costs[step.trial] = costs.get(step.trial, 0) + self.guess(step)
-        chosen, left = set[Trial](), self.clock.remaining() / 4  # the guesses leave out all that is not timing
+        chosen, left = set[Trial](), self.clock.remaining() / 4  # the guesses leave out the workers' starting
         for trial in sorted(costs, key=costs.__getitem__):
             left -= costs[trial]
             if left >= 0 or not chosen:
@@ -100,6 +122,7 @@ class Wave:
                     self.clock.check()
                     if not step.is_due or self._room(step.trial) != room:
                         continue
+                    forecast.doing(step.trial.case.id)
                     crowded = self._take(step, crew, seats)
                     crowded_tests = crowded_tests + 1 if crowded else 0
                     for other in steps if crowded else ():

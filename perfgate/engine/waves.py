@@ -10,14 +10,12 @@ from dataclasses import replace
 
 from perfgate.engine.lanes import Lanes
 from perfgate.engine.trial import Trial
-from perfgate.engine.wave import Step, Wave
+from perfgate.engine.wave import Step, Wave, patience_for, steps_of
 from perfgate.host.clock import Clock, OutOfTime
 from perfgate.host.forecast import Forecast
 from perfgate.model import words
 from perfgate.progress import Progress
 from perfgate.stats.rule import Rule
-
-_LEAST_PATIENCE = 10.0  # seconds
 
 
 def run_trials(
@@ -33,14 +31,11 @@ def run_trials(
 
     With a single lane, `deferred_shutdown` can end the last workers. On a GPU their ending takes a second.
     """
-    rule = Rule(jobs, family=sum(len(trial.series) for trial in trials if trial.paired))
-    # Any case may be a worker's first, and pay for what all share; and the workers may all be on one core.
-    slowest_entry = max((side.entry_seconds for trial in trials for side in trial.sides), default=0)
-    patience = _LEAST_PATIENCE + 4 * rule.workers * slowest_entry
-    wave = Wave(rule.workers, clock, draw, patience, deferred_shutdown)
+    rule = Rule(jobs, family=sum(len(trial.open_metrics()) for trial in trials if trial.paired))
+    wave = Wave(rule.workers, clock, draw, patience_for(trials, rule.workers), deferred_shutdown)
     with contextlib.suppress(OutOfTime):
         for number in itertools.count(1):
-            steps = [Step(trial, metric) for trial in trials for metric in trial.open_metrics()]
+            steps = steps_of(trials)
             if not steps:
                 break
             clock.check()

@@ -19,6 +19,9 @@ class Forecast:
         self._done_since = 0.0
         self._tell()
 
+    def doing(self, what: str) -> None:
+        self._progress.doing(what)
+
     def done(self, work: float) -> None:
         with self._lock:
             self._left -= work
@@ -31,6 +34,5 @@ class Forecast:
             self._progress.advance()
 
     def _tell(self) -> None:
-        tell = getattr(self._progress, "time_left", None)  # a caller's own class need not derive from ours
-        if tell and self._pace is not None:
-            tell(max(self._left, 0) * self._pace + self._afterwards)
+        if self._pace is not None:
+            self._progress.time_left(max(self._left, 0) * self._pace + self._afterwards)

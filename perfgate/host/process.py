@@ -81,6 +81,18 @@ def has_ended(pid: int) -> bool:
     return _state(pid) in _ENDED
 
 
+def cpu_seconds(pid: int) -> float:
+    """That it and its descendants have used so far."""
+    import psutil
+
+    total = 0.0
+    with contextlib.suppress(psutil.Error):
+        own = psutil.Process(pid)
+        for one in [own, *own.children(recursive=True)]:
+            total += sum(one.cpu_times()[:4])
+    return total
+
+
 def _state(pid: int) -> str:
     import psutil  # late: only a call with several threads, or a lost worker, needs it
 

@@ -36,7 +36,7 @@ def judge_timing(evidence: Evidence, timing: Timing, limits: Limits) -> Case:
     first, last, paired = timing.sides[0], timing.sides[-1], len(timing.sides) == 2
     if timing.failure:
         return Case(evidence.id, "error", None, message=timing.failure)
-    metrics = {name: judge_series(series) for name, series in timing.series.items() if series.waves}
+    metrics = {name: judge_series(series) for name, series in timing.series.items() if series.is_measured}
     if len(metrics) < len(timing.series):
         case = replace(unreached(evidence), metrics=metrics if paired else {}, timer=timing.timer)
         return replace(case, message=_OVERLOADED) if timing.overloaded else case
@@ -99,6 +99,8 @@ def _over_fastest_peer(found: SurveyedCase, time: Metric) -> float | None:
 def _doubt(name: MetricName, metric: Metric, timing: Timing, cancelled: bool) -> str:
     """Why an undecided metric must not pass, if it must not."""
     series = timing.series[name]
+    if series.brief:
+        return ""
     decision = decide(series.logs, series.limit, series.proven)
     if timing.overloaded and metric.verdict == "inconclusive":
         return _OVERLOADED

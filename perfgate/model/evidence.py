@@ -25,6 +25,7 @@ class SurveyedCase:
     test: str
     outcome: Outcome
     message: str = ""
+    place: int = 0  # how many cases its test comes to before it
     parameters: str = ""
     parameter_values: tuple[str, ...] = ()
     inputs: Inputs = field(default_factory=Inputs)
@@ -52,6 +53,7 @@ class SurveyedCase:
     call_seconds: float = 0.0  # roughly
     setup_seconds: float = 0.0  # before each call
     entry_seconds: float = 0.0  # to reach the case and call it once
+    way_seconds: float = 0.0  # the same for a timed worker, which checks, compiles and tunes nothing
     pace: Pace = field(default_factory=Pace)
     warm_up: float = 0.0  # seconds that the calls before the steady state cost extra, without the first
     footprint: float = 0.0  # the share of the device's or the host's memory that one worker needs for it
@@ -73,6 +75,16 @@ class SurveyedCase:
 
 
 @dataclass(frozen=True)
+class Brief:
+    """A timing of one process a side, which has settled a metric. The change and its interval are natural logs."""
+
+    verdict: Literal["faster", "unchanged", "inconclusive"]
+    seconds: tuple[float, float]  # a call, by side
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
 class Series:
     """One metric of one case."""
 
@@ -80,9 +92,14 @@ class Series:
     resolution: float
     waves: tuple[tuple[tuple[float, ...], ...], ...] = ()  # by wave and side, each worker's seconds a call
     proven: Literal["slower", "faster", "stragglers"] | None = None
+    brief: Brief | None = None  # in place of waves
+
+    @property
+    def is_measured(self) -> bool:
+        return bool(self.waves or self.brief)
 
     def side(self, index: int) -> list[float]:
-        return [value for wave in self.waves for value in wave[index]]
+        return [self.brief.seconds[index]] if self.brief else [value for wave in self.waves for value in wave[index]]
 
     @property
     def logs(self) -> list[tuple[list[float], list[float]]]:
@@ -91,7 +108,7 @@ class Series:
     @property
     def effective_threshold(self) -> float:
         """A difference under the meter's resolution is none."""
-        return max(self.threshold, self.resolution / median(v for wave in self.waves for side in wave for v in side))
+        return max(self.threshold, self.resolution / median([*self.side(0), *self.side(-1)]))
 
     @property
     def limit(self) -> float:

@@ -62,6 +62,7 @@ class Metric(Record):
     rounds: Ratios = []  # for each pair of workers, the natural log of after over before
     before_rounds: Amounts = []  # each worker's number
     after_rounds: Amounts = []
+    brief: bool = False  # one process a side has settled it, with no wave
 
 
 class Part(Record):

@@ -53,11 +53,7 @@ class Comparison:
         before, after = self.before, self.after
         if before.failure:
             return
-        modules = map(case_id.module_of, [*before.tests, *after.tests, *before.broken_modules])
-        loaded = [os.path.relpath(file, side.tree.root) for side in (before, after) for file in side.own_files]
-        read = before.data_files | after.data_files
-        differing = [file for file in differing_files(before.tree, after.tree) if file not in before.written_files]
-        self.edits = find_edits(differing, modules, loaded, read, after.tree)
+        self.edits = edits_between(before, after)
 
         def crossed(code: Survey, tree: Tree, benchmarks: Survey) -> Survey | None:
             cases = {
@@ -108,6 +104,13 @@ class Comparison:
             for found in self._working(side)
             if other.find(found.id) is None and (found.inputs.self_contained or not working(crossed, found.id))
         ]
+
+
+def edits_between(before: Survey, after: Survey) -> Edits:
+    modules = map(case_id.module_of, [*before.tests, *after.tests, *before.broken_modules])
+    loaded = [os.path.relpath(file, side.tree.root) for side in (before, after) for file in side.own_files]
+    differing = [file for file in differing_files(before.tree, after.tree) if file not in before.written_files]
+    return find_edits(differing, modules, loaded, before.data_files | after.data_files, after.tree)
 
 
 def working(survey: Survey | None, case: str) -> SurveyedCase | None:

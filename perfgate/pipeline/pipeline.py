@@ -7,6 +7,7 @@ import random
 from collections.abc import Callable, Iterable, Sequence
 
 from perfgate.causes import search
+from perfgate.engine.brief import run_briefly
 from perfgate.engine.lanes import open_lanes
 from perfgate.engine.trial import Trial
 from perfgate.engine.waves import run_trials
@@ -17,7 +18,8 @@ from perfgate.model.result import Case, Mode
 from perfgate.pipeline import findings
 from perfgate.pipeline.comparison import Comparison
 from perfgate.pipeline.context import RunContext
-from perfgate.pipeline.plan import CasePlan, case_ids, plan_case
+from perfgate.pipeline.plan import CasePlan, allows_brief, case_ids, plan_case
+from perfgate.pipeline.sameness import note_code
 from perfgate.pipeline.settings import Settings
 from perfgate.pipeline.sides import Sides, Surveyed
 from perfgate.progress import Progress
@@ -29,6 +31,7 @@ class Pipeline:
         self.sides = sides
         self.comparisons: list[Comparison] = []
         self.plans: list[CasePlan] = []
+        self._untimed: dict[Trial, bool] = {}  # that may be settled briefly, each with whether its code is the same
 
     @classmethod
     def between(
@@ -48,7 +51,7 @@ class Pipeline:
         return pipeline
 
     def collect(self) -> None:
-        self.comparisons = self.sides.survey()
+        self.comparisons = self.sides.survey(self._settings)
 
     @property
     def ids(self) -> list[str]:
@@ -68,7 +71,22 @@ class Pipeline:
     def plan(self, ids: Iterable[str]) -> list[Trial]:
         """Begin afresh with these cases. The trials may be adjusted before they are measured."""
         self.plans = [plan_case(case, self.sides.after, self.comparisons, self._settings) for case in ids]
+        note_code(self.plans)
+        self._untimed = {}
+        for plan in self.plans:
+            self._take_brief_timing(plan)
         return self._trials
+
+    def _take_brief_timing(self, plan: CasePlan) -> None:
+        """From the surveys, if they have met at the case and its benchmark is as it was."""
+        trial, lockstep, same_code = plan.trial, self.sides.lockstep, plan.code == "same"
+        if not (trial and trial.paired and plan.code) or plan.edited or plan.old_trial:
+            return
+        surveys = [survey for survey, _ in plan.surveyed_sides[trial]]
+        if lockstep and (timed := lockstep.timed.get(plan.id)) and surveys[0] is self.sides.base:
+            trial.series, trial.threaded = dict(timed.series), timed.threaded
+        elif allows_brief(plan.limits, same_code):
+            self._untimed[trial] = same_code
 
     def measure(
         self,
@@ -84,6 +102,7 @@ class Pipeline:
         self.sides.share_libraries()
         most = len(context.gpus.ids) if context.options.gpus == "all" else context.options.gpus
         with open_lanes(trials, context.gpus, most, context.clock, progress) as lanes:
+            run_briefly(self._untimed, lanes.main, context.clock, progress)
             jobs = context.options.all_jobs * passes
             run_trials(trials, jobs, lanes, context.clock, progress, random.Random(), deferred_shutdown)
             context.warnings += findings.overload(trials)

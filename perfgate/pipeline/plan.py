@@ -11,7 +11,7 @@ from perfgate.host.machine import Gpus
 from perfgate.judge.policy import Limits
 from perfgate.model.evidence import Evidence, Series, SurveyedCase, Timing
 from perfgate.model.likeness import edits_its_own_kernel, same_work, unlikeness
-from perfgate.model.metrics import METERS, timed_metrics
+from perfgate.model.metrics import IMPORT_TIME, METERS, timed_metrics
 from perfgate.model.result import Sameness
 from perfgate.pipeline.comparison import Comparison, working
 from perfgate.pipeline.roofline import with_limits
@@ -101,22 +101,14 @@ def case_ids(surveys: Sequence[Survey]) -> list[str]:
     for test in mended:
         seen.pop(test, None)
     for survey in surveys:
+        explained = {found.test for found in survey.cases.values() if found.outcome != "ok"}
+        explained.update(test for case, test in seen.items() if case not in survey.cases)
         for test, ending in survey.cut_short.items():
-            if test in mended:
-                continue
             # A failing test may have had more cases, so its failure is listed even beside those that were seen.
-            unexplained = ending.outcome in ("error", "unreached") and not _has_failed_case(survey, test)
-            if test not in tests or (unexplained and not _has_unseen_case(survey, test, seen)):
+            unexplained = ending.outcome in ("error", "unreached") and test not in explained
+            if test not in mended and (test not in tests or unexplained):
                 seen[test] = test
     return list(seen)
-
-
-def _has_failed_case(survey: Survey, test: str) -> bool:
-    return any(found.test == test and found.outcome != "ok" for found in survey.cases.values())
-
-
-def _has_unseen_case(survey: Survey, test: str, seen: dict[str, str]) -> bool:
-    return any(owner == test and case not in survey.cases for case, owner in seen.items())
 
 
 def plan_case(case: str, after: Survey, comparisons: Sequence[Comparison], settings: Settings) -> CasePlan:
@@ -179,6 +171,11 @@ def _at_one_pace(sides: Sequence[SurveyedCase]) -> tuple[SurveyedCase, ...]:
         else replace(found, pace=pace)
         for found in sides
     )
+
+
+def allows_brief(limits: Limits, same_code: bool) -> bool:
+    """Only a wave measures import time."""
+    return same_code or IMPORT_TIME not in limits.thresholds
 
 
 def trial_of(cases: Sequence[SurveyedCase], sources: Sequence[Opener], limits: Limits) -> Trial:

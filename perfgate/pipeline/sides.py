@@ -15,9 +15,12 @@ from perfgate.host.reads import Reads
 from perfgate.host.trees import Tree
 from perfgate.model import case_id, warnings
 from perfgate.model.baseline import read_baselines
-from perfgate.pipeline.comparison import Comparison
+from perfgate.model.evidence import SurveyedCase
+from perfgate.pipeline.comparison import Comparison, edits_between
 from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.keyword import keyword_filter
+from perfgate.pipeline.lockstep import Lockstep
+from perfgate.pipeline.settings import Settings
 from perfgate.project.caches import share_inductors_choices
 from perfgate.project.configuration import benchmark_paths
 from perfgate.project.discovery.harnesses import Harnesses
@@ -60,6 +63,7 @@ class Sides:
             context.runtime,
             context.parents,
             context.clock,
+            context.progress,
             context.options.filters,
             after.config.gpu_timer,
             harnesses.helpers,
@@ -86,6 +90,8 @@ class Sides:
         self.after = self._open(after)
         self.base = self._open(base, base_failure) if base else None
         self._as_it_was: Survey | None = None
+        self._clashed_on_import = False
+        self.lockstep: Lockstep | None = None
 
     @property
     def is_whole(self) -> bool:
@@ -105,7 +111,7 @@ class Sides:
             for source in survey.sources:
                 source.close()
 
-    def survey(self) -> list[Comparison]:
+    def survey(self, settings: Settings) -> list[Comparison]:
         """Of the after side, and of the base if there is one."""
         self._context.progress.stage("Collecting the benchmarks")
         self._collect_apart_if_need_be()
@@ -121,15 +127,43 @@ class Sides:
         self.left_out = [test for test in tests if test in self._unaffected and self._is_in_share(test)]
         self.taken = tests = [test for test in tests if self.owns(test)]
         self.share_libraries()
-        # The base goes first, so that what it has compiled and tuned, now or in an earlier check, serves the change.
-        if base and not after.failure:
-            self._run_before(base, tests, self.wanted, afterwards=1)
-            share_inductors_choices(base.tree, after.tree)
-        self._run(after, tests, self.wanted, "Checking results on the after side")
+        if base and not (after.failure or base.failure or self._clashed_on_import or self._context.caches.cold):
+            self._run_at_once(base, tests, settings)
+        while True:
+            # The base goes first, so that what it has compiled and tuned serves the change.
+            if base and not after.failure:
+                self._run_before(base, tests, self.wanted, afterwards=1)
+                share_inductors_choices(base.tree, after.tree)
+            self._run(after, tests, self.wanted, "Checking results on the after side")
+            if not self._withdraw():
+                break
         if base and self._as_it_was and not after.failure:
             self._run(self._as_it_was, tests, self.wanted, "Trying the before side with its own `env`")
         self.close()
         return [self._crossed(Comparison(base, after, None, self._as_it_was))] if base and not after.failure else []
+
+    def as_far_as_surveyed(self) -> list[Comparison]:
+        """In place of what `survey` would have returned, had it not been interrupted."""
+        self._context.clock.expire()
+        self._withdraw()
+        for survey in self._surveys:
+            for test in self.taken:
+                if test not in survey.visited and any(source.holds(test) for source in survey.sources):
+                    survey.cut_short[test] = SurveyedCase(test, test, "unreached")
+        base, after = self.base, self.after
+        return [Comparison(base, after, None, edits=edits_between(base, after))] if base else []
+
+    def _run_at_once(self, base: Survey, tests: Sequence[str], settings: Settings) -> None:
+        context = self._context
+        self.lockstep = Lockstep(base, self.after, settings, context.clock, settles=self._setting.traces)
+        if common := self.lockstep.common(tests):
+            context.progress.stage("Checking results on both sides", len(common))
+            self.lockstep.survey(common, self.wanted, Forecast(context.progress, len(common), pace=None))
+
+    def _withdraw(self) -> bool:
+        """Whether some cases were taken for unchanged too early, and must be surveyed again."""
+        base = self.base
+        return bool(self.lockstep and base and self.lockstep.withdraw(edits_between(base, self.after).touch))
 
     def _collect_apart_if_need_be(self) -> None:
         """The sides collect at once, which fails where importing takes a port or a lock."""
@@ -139,6 +173,7 @@ class Sides:
         if not troubled or self.base is None or self._context.clock.overdue():
             return
         self.close()
+        self._clashed_on_import = True
         for survey in troubled:
             self._surveys.remove(survey)
             if survey is self.after:
@@ -224,8 +259,8 @@ class Sides:
         self, survey: Survey, tests: Sequence[str], wanted: Callable[[str], bool], title: str, afterwards: int = 0
     ) -> None:
         """`afterwards` is how many more surveys of these tests are sure to follow."""
-        done = {found.test for found in survey.cases.values()} | survey.cut_short.keys()
-        own = [[test for test in tests if source.holds(test) and test not in done] for source in survey.sources]
+        due = [test for test in tests if test not in survey.visited]
+        own = [list(filter(source.holds, due)) for source in survey.sources]
         if (count := sum(map(len, own))) and not survey.failure:
             self._context.progress.stage(title, count)
             forecast = Forecast(
@@ -236,7 +271,9 @@ class Sides:
                     source.survey(its_tests, wanted, forecast)
         for source in survey.sources:
             source.close()
-        if reads := self._reads.pop(id(survey), None):
+        order = {test: number for number, test in enumerate(self.taken)}  # some may have been surveyed again
+        survey.cases = dict(sorted(survey.cases.items(), key=lambda item: (order.get(item[1].test, 0), item[1].place)))
+        if reads := self._reads.get(id(survey)):
             written = {str(survey.tree.root / name) for name in survey.written_files}
             survey.trace.read.update(set(reads.files()) - written)
 

@@ -153,6 +153,6 @@ def _usual_folder() -> Path:
 def share_inductors_choices(source: Tree, destination: Tree) -> None:
     """Inductor files each kernel's tuned configuration under a digest of its code, so these fit unchanged ones only."""
     for file in source.cache.rglob("*.best_config"):
-        copy = destination.cache / file.relative_to(source.cache)
-        if not os.path.lexists(copy):
-            shutil.copy(file, make_room(destination.cache, str(file.relative_to(source.cache))))
+        copy = make_room(destination.cache, str(file.relative_to(source.cache)))
+        copy.unlink(missing_ok=True)  # sides that run at once have each made a choice
+        shutil.copy(file, copy)

@@ -50,14 +50,15 @@ def _log_mean(rows: Sequence[Row]) -> float:
 
 def _mean(operator: str, runner: str, rows: Sequence[Row]) -> OperatorMean:
     centre = _log_mean(rows)
-    interval = ""
+    # However the cases are related, the mean is no less certain than they are.
+    half = fmean(_log_width(row.time) for row in rows) / 2
     shared = min(len(row.time.rounds) for row in rows)
     if shared >= FEWEST_FOR_INTERVAL:
         # Cases share their workers, so their errors are not independent: average within each pair of them first.
         _, low, high = estimate([fmean(row.time.rounds[i] for row in rows) for i in range(shared)])
-        # However they are related, the mean is no less certain than the cases, which may have had more waves.
-        own = fmean(_log_width(row.time) for row in rows)
-        half = min(high - low, own) / 2
+        half = min(half, (high - low) / 2)
+    interval = ""
+    if all(row.time.brief or len(row.time.rounds) >= FEWEST_FOR_INTERVAL for row in rows) and math.isfinite(half):
         interval = f" ({units.interval(math.expm1(centre - half), math.expm1(centre + half))})"
     ratios = [row.case.reference_ratio for row in rows if row.case.reference_ratio]
     speed_up = math.exp(fmean(map(math.log, ratios))) if len(ratios) == len(rows) else None

@@ -36,6 +36,11 @@ class WorkerSampler:
         self._case: SurveyedCase
         self._threaded, self._contention = False, Contention()
 
+    def is_at(self, case: SurveyedCase) -> WorkerSampler:
+        """In place of `enter`, for a worker that is held there."""
+        self._case = case
+        return self
+
     def enter(self, case: SurveyedCase, patience: float) -> Pending[None]:
         self._case = case
         wanted = case.outlined and len(self._outlines.get(case.id, ())) < _ENOUGH_OUTLINES

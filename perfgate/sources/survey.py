@@ -24,6 +24,7 @@ class Survey:
     selected: list[str] = field(default_factory=list)
     broken_modules: dict[str, str] = field(default_factory=dict)
     skipped_modules: dict[str, str] = field(default_factory=dict)
+    visited: set[str] = field(default_factory=set)  # the tests that need no more surveying
     cases: dict[str, SurveyedCase] = field(default_factory=dict)
     # Tests that did not run to their end, and so may have more cases than were seen.
     cut_short: dict[str, SurveyedCase] = field(default_factory=dict)
@@ -63,9 +64,9 @@ class Survey:
         test = test or case
         if self.failure:
             return SurveyedCase(case, test, "error", f"the {self.tree.side} side cannot be run")
-        for stopped, why in self.cut_short.items():
-            if case == stopped or case.startswith(f"{stopped}::"):
-                return SurveyedCase(case, stopped, "error" if why.outcome == "wrong" else why.outcome, why.message)
+        if stopped := case_id.test_of(case, self.cut_short):
+            why = self.cut_short[stopped]
+            return SurveyedCase(case, stopped, "error" if why.outcome == "wrong" else why.outcome, why.message)
         for module, message in self.broken_modules.items():
             if case_id.contains(module or ".", case):
                 return SurveyedCase(case, test, "error", f"{module} cannot be collected: {message}")

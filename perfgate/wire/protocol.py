@@ -12,6 +12,7 @@ from perfgate.wire.samples import AddressSamples
 
 Reply = TypeVar("Reply")
 View = Literal["functions", "operators", "device"]
+Need = Literal["nothing", "share", "all"]  # of the machine
 
 
 class Request(Generic[Reply]):
@@ -99,6 +100,20 @@ class Collected:
     usable: bool
 
 
+# From a survey's worker, before its reply. It waits for a None.
+
+
+@dataclass(frozen=True)
+class Needs:
+    need: Need
+    activity: str = ""  # a kernel's compiling or tuning
+
+
+@dataclass(frozen=True)
+class RanShort:
+    """Of the GPU's memory. A script may have caught the error, and left a case out."""
+
+
 # To a worker. One that is held at a case leaves its test first, unless it can get where it is told by going on.
 
 
@@ -161,6 +176,11 @@ class Loaded:
 @dataclass(frozen=True)
 class Verify(Request[Loaded]):
     pass
+
+
+@dataclass(frozen=True)
+class TakeTrace(Request[Traced]):
+    """A worker that is held at a case stays there."""
 
 
 @dataclass(frozen=True)
@@ -249,8 +269,15 @@ class AtCaseRequest(Request[Reply]):
 
 
 @dataclass(frozen=True)
+class Estimated:
+    seconds: float  # a call
+    only_returns: bool  # it leaves nothing behind, so a script can do without the call
+
+
+@dataclass(frozen=True)
 class Proceed(Request[AtCase | Done]):
     call: bool  # False: `perf` returns None, so that a broken case does not keep the test from its next
+    known: Estimated | None = None  # of a peer's line, from the other side
 
 
 @dataclass(frozen=True)
@@ -267,8 +294,8 @@ class FirstCall(AtCaseRequest[FirstCalled]):
 
 
 @dataclass(frozen=True)
-class EstimateTime(AtCaseRequest[float]):
-    """The reply is its seconds a call, from a few calls."""
+class EstimateTime(AtCaseRequest[Estimated]):
+    """From a few calls."""
 
 
 @dataclass(frozen=True)
@@ -311,6 +338,7 @@ class Rehearse(AtCaseRequest[Rehearsed]):
     checks: bool  # also see whether its result stays right, and time its reference
     probes: bool = False  # a Probe follows
     weighs: bool = False  # also see how much of the host's memory a call takes
+    searches: bool = True  # for a warm-up and for rare costs
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import msgspec
 
@@ -56,10 +56,7 @@ def record_of(tree: Tree, trace: Trace, tests: Collection[str], loaded: Iterable
     if sum(map(len, sources.values())) > _MOST_SOURCE_BYTES:
         return None
 
-    @functools.cache
-    def parts_at(path: str, line: int) -> list[Part]:
-        name = files.name_of(path)
-        return [(name, part) for part in module_of(sources[name]).parts_at(line)] if name in sources else []
+    parts_at = functools.cache(functools.partial(_parts_at, files, sources))
 
     def parts(found: Places) -> set[Part]:
         return {part for place in found for part in parts_at(*place)}
@@ -89,6 +86,20 @@ def record_of(tree: Tree, trace: Trace, tests: Collection[str], loaded: Iterable
         )
     except SyntaxError:  # the benchmarks' Python may be newer than this one
         return None
+
+
+def add_test(record: Record, tree: Tree, trace: Trace, test: str) -> None:
+    """As far as it has run, and as far as it has kept to the files that the record has."""
+    files = Files(tree)
+    called = {part for place in trace.called[test] for part in _parts_at(files, record.sources, *place)}
+    record.tests[test] = called | _own_parts(test, record.sources)
+    if not trace.unseen.isdisjoint([test, ALL_TESTS]):
+        record.unseen.add(test)
+
+
+def _parts_at(files: Files, sources: Mapping[str, bytes], path: str, line: int) -> list[Part]:
+    name = files.name_of(path)
+    return [(name, part) for part in module_of(sources[name]).parts_at(line)] if name and name in sources else []
 
 
 def _own_parts(test: str, sources: Collection[str]) -> set[Part]:

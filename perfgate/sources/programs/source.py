@@ -62,6 +62,7 @@ class ProgramSource:
         """This first run also pays for whatever a program compiles or tunes."""
         survey = self._survey
         for name in tests:
+            forecast.doing(name)
             try:
                 cases = self._first_that_works(self._versions[name])
                 survey.cases |= {case.id: case for case in cases if wanted(case.id) and self._selects(case.id)}
@@ -70,6 +71,7 @@ class ProgramSource:
                     survey.cut_short[name] = SurveyedCase(name, name, "error", str(error))
             except OutOfTime:
                 survey.cut_short[name] = SurveyedCase(name, name, "unreached")
+            survey.visited.add(name)
             forecast.done(1)
 
     def open(self, tests: Sequence[str], lane: Lane) -> Sampler:

@@ -32,10 +32,9 @@ class PytestSampler(WorkerSampler):
         self._latest: SurveyedCase | None = None
 
     def enter(self, case: SurveyedCase, patience: float) -> Pending[None]:
-        if case.from_helper and self._latest and self._latest.test == case.test:
-            order = list(self._survey.cases)
-            if order.index(case.id) < order.index(self._latest.id):
-                self._before_rerun()
+        latest = self._latest
+        if case.from_helper and latest and latest.test == case.test and case.place < latest.place:
+            self._before_rerun()
         self._latest = case
         return super().enter(case, patience)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from perfgate.engine.interfaces import SamplerError
 from perfgate.host.clock import OutOfTime
 from perfgate.host.scratch import Scratch
+from perfgate.host.sharing import Share
 from perfgate.model import case_id, words
 from perfgate.model.trace import Places, Trace
 from perfgate.sources.pytest.workers import Worker
@@ -26,11 +27,13 @@ class SurveySession:
         self._survey, self._start = survey, start
         self._worker: Worker | None = None
         self._ready_for: str | None = None  # the test whose libraries the collecting worker has imported
+        self.share: Share | None = None  # while the other side runs the same test
         self._verified_at = 0.0
         self._untold: list[str] = []  # the tests of which the worker may have traced more than it has told
 
     def start(self, only: str | None = None) -> Worker:
         self._worker = self._worker or self._start(only)
+        self._worker.share = self.share
         return self._worker
 
     def worker_for(self, test: str) -> Worker:
@@ -77,6 +80,10 @@ class SurveySession:
         except OutOfTime:  # so none of its cases will be timed
             pass
         self.dismiss(gracefully=True)
+
+    def update_trace(self) -> None:
+        _add_to(self._survey.trace, self.start().ask(protocol.TakeTrace()))
+        self._untold = self._untold[-1:]
 
     @property
     def verification_is_due(self) -> bool:

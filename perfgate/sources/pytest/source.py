@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,11 +14,14 @@ from perfgate.host.clock import Clock, OutOfTime
 from perfgate.host.clones import Cloner
 from perfgate.host.forecast import Forecast
 from perfgate.host.leftovers import Pristine
+from perfgate.host.sharing import Abandoned
 from perfgate.host.trees import Tree
 from perfgate.model import case_id
 from perfgate.model.config import Helper
 from perfgate.model.evidence import SurveyedCase
 from perfgate.model.selection import Selection
+from perfgate.progress import Progress
+from perfgate.sources.partner import Partner
 from perfgate.sources.pytest import sanitizer
 from perfgate.sources.pytest.counting import Counter
 from perfgate.sources.pytest.parents import Parent, Parents
@@ -41,6 +44,7 @@ class Setting:
     runtime: Runtime
     parents: Parents
     clock: Clock
+    progress: Progress
     filters: Sequence[str]  # pytest's arguments that select tests
     gpu_timer: str
     helpers: Sequence[Helper]
@@ -75,8 +79,9 @@ class PytestSource:
         self._unclosed = 0  # timed workers
         self._broken: set[str] = set()  # cases that are passed over, uncalled, on the way to a test's later ones
         self._session = SurveySession(survey, self._start_surveying, runtime.scratch, selection.kind == "scripts")
+        peers, timeout = Peers(setting.references), setting.clock.timeout
         self._surveyor = Surveyor(
-            survey, self._session, self._broken, Peers(setting.references), setting.unprobed, setting.clock.timeout
+            survey, self._session, self._broken, peers, setting.unprobed, timeout, setting.progress
         )
         self._began = time.monotonic()
         self.start_seconds = 0.0  # that its first worker took to start and collect, or a little more
@@ -102,17 +107,41 @@ class PytestSource:
 
     def survey(self, tests: Sequence[str], wanted: Callable[[str], bool], forecast: Forecast) -> None:
         for test in tests:
-            try:
-                if not self._survey.failure:
-                    self._setting.clock.check()
-                    self._surveyor.visit(test, wanted)
-            except OutOfTime:
-                self._survey.cut_short[test] = SurveyedCase(test, test, "unreached")
-                self._session.dismiss(gracefully=False)
+            self.visit(test, wanted, None)
             forecast.done(1)
+        self.finish()
+
+    def visit(self, test: str, wanted: Callable[[str], bool], partner: Partner | None) -> None:
+        self._session.share = partner.share if partner else None
+        try:
+            if not self._survey.failure:
+                self._setting.clock.check()
+                self._surveyor.visit(test, wanted, partner)
+        except (OutOfTime, Abandoned):
+            self._survey.cut_short[test] = SurveyedCase(test, test, "unreached")
+            if self._setting.clock.overdue():
+                self._session.dismiss(gracefully=False)
+            self._session.close()
+        finally:
+            self._session.share = None
+        self._survey.visited.add(test)
+
+    def step_aside(self) -> None:
+        self._session.finish()
+
+    def finish(self) -> None:
         self._surveyor.add_references()
         self._session.finish()
         self._put_back(self._survey.tree)
+
+    def forget(self, test: str, cases: Collection[str]) -> None:
+        survey = self._survey
+        survey.visited.discard(test)
+        survey.trace.lost.discard(test)
+        survey.cut_short.pop(test, None)
+        for case in cases:
+            survey.cases.pop(case, None)
+        self._broken.difference_update([test, *cases])
 
     def open(self, tests: Sequence[str], lane: Lane) -> Sampler:
         setting, clone = self._setting, self._cloner.clone()
@@ -229,6 +258,7 @@ class PytestSource:
             harness=self._harness_for([only]) if only else self._harness,
             lane=Lane(tuple(os.sched_getaffinity(0))),
             traces=setting.traces,
+            progress=setting.progress,
         )
 
 

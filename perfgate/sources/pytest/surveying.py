@@ -11,13 +11,15 @@ from perfgate.common.job_memory import job_memory
 from perfgate.engine.interfaces import SamplerError
 from perfgate.model import case_id
 from perfgate.model.evidence import Outcome, SurveyedCase
+from perfgate.progress import Progress
 from perfgate.sources import steps
 from perfgate.sources.handles import CaseError
+from perfgate.sources.partner import Partner
 from perfgate.sources.pytest.peers import Peers
 from perfgate.sources.pytest.probing import assert_on_a_late_result
 from perfgate.sources.pytest.session import SurveySession
 from perfgate.sources.pytest.workers import Worker
-from perfgate.sources.sampler import way_to
+from perfgate.sources.sampler import WorkerSampler, way_to
 from perfgate.sources.steps import WorkerLost
 from perfgate.sources.survey import Survey
 from perfgate.wire import protocol
@@ -28,13 +30,15 @@ _LEAST_FIRST_CALL, _FIRST_CALL_TIMES = 0.001, 20
 
 
 @dataclass
-class _Progress:
-    """Of one run of a test."""
+class _Run:
+    """How far one run of a test has got."""
 
     started: float
     current: str | None = None  # the case that is running
     last: str | None = None  # the same, once it has been checked
     by_helper: bool = False
+    passed: int = 0  # cases
+    way_seconds: float = 0.0  # that a timed worker would have taken so far
 
 
 class Surveyor:
@@ -46,60 +50,74 @@ class Surveyor:
         peers: Peers,
         unprobed: Sequence[str],
         timeout: float,
+        progress: Progress,
     ) -> None:
-        self._unprobed, self._timeout = unprobed, timeout
+        self._unprobed, self._timeout, self._progress = unprobed, timeout, progress
+        self._partner: Partner | None = None
         self._survey, self._session, self._broken, self._peers = survey, session, broken, peers
         self._readable = session.readable
         self._free_memory = job_memory().free
         self._asking_for_one_call: set[str] = set()
 
-    def visit(self, test: str, wanted: Callable[[str], bool]) -> None:
+    def visit(self, test: str, wanted: Callable[[str], bool], partner: Partner | None) -> None:
         """First the test runs as under plain pytest, to its end. Only then is each case called many times.
 
         A helper's case is called so at once, as the helper itself would.
         """
-        seen: list[str] = []
-        while not self._run_test(test, wanted, seen) or (
-            test not in self._survey.cut_short and self._peers.promote(test)
-        ):
-            pass
-        cases = self._survey.cases
-        waiting = [
-            f for case in seen if (f := cases.get(case)) and f.outcome == "ok" and not (f.from_helper or f.pace.once)
-        ]
-        for found, following in itertools.zip_longest(waiting, waiting[1:]):
-            try:
-                cases[found.id] = found = self._rehearsed(found)
-                if found.probed:
-                    upto = following.id if following else None
-                    cases[found.id] = assert_on_a_late_result(self._session.start(), found, upto, self._broken)
-            except WorkerLost as lost:
-                self._session.dismiss(gracefully=False)
-                cases[found.id] = lost.found
-            except SamplerError as error:
-                self._session.dismiss(gracefully=False)
-                cases[found.id] = self._failed(found, error)
+        self._partner = partner
+        self._progress.doing(test)
+        cases, seen = self._survey.cases, list[str]()
+        try:
+            while not self._run_test(test, wanted, seen) or (
+                test not in self._survey.cut_short and self._peers.promote(test)
+            ):
+                pass
+            waiting = [found for case in seen if (found := cases.get(case)) and _awaits_rehearsal(found)]
+            for found, following in itertools.zip_longest(waiting, waiting[1:]):
+                cases[found.id] = self._finished(found, following.id if following else None)
+                seen.remove(found.id)
+        except BaseException:  # a case that is only half surveyed must not count
+            for case in seen:
+                if (unfinished := cases.get(case)) and _awaits_rehearsal(unfinished):
+                    del cases[case]
+            raise
+
+    def _finished(self, found: SurveyedCase, following: str | None) -> SurveyedCase:
+        try:
+            found = self._rehearsed(found)
+            if found.probed:
+                return assert_on_a_late_result(self._session.start(), found, following, self._broken)
+            return found
+        except WorkerLost as lost:
+            self._session.dismiss(gracefully=False)
+            return lost.found
+        except SamplerError as error:
+            self._session.dismiss(gracefully=False)
+            return self._failed(found, error)
 
     def add_references(self) -> None:
         references, alone = self._peers.by_case()
         for case in references.keys() & self._survey.cases.keys():
             self._survey.cases[case] = replace(self._survey.cases[case], references=references[case])
-        self._survey.lone_references += alone
+        self._survey.lone_references += [case for case in alone if case not in self._survey.lone_references]
 
     def _run_test(self, test: str, wanted: Callable[[str], bool], seen: list[str]) -> bool:
         """Returns False if one of several named cases killed the worker, and the rest deserve another try."""
-        worker, at = self._session.worker_for(test), _Progress(time.monotonic())
+        worker, at = self._session.worker_for(test), _Run(time.monotonic())
         try:
-            reply = worker.ask(protocol.Run(test))
+            reply = _advance(worker, protocol.Run(test), at)
             while isinstance(reply, protocol.AtCase):
                 at.current, at.last, at.by_helper = case_id.join(test, reply.name), None, bool(reply.helper_call)
+                self._progress.doing(at.current)
+                known = None
                 if self._peers.is_reference(at.current, test, reply.helper_call):
-                    self._time_reference(worker, at.current)
+                    known = self._time_reference(worker, at.current, at.by_helper)
                 elif _is_wanted(at.current, reply, wanted) and at.current not in self._survey.cases:
-                    self._survey.cases[at.current] = self._checked(worker, test, reply, at.started)
+                    self._survey.cases[at.current] = self._checked(worker, test, reply, at)
                     at.last = at.current
                     seen.append(at.current)
-                reply = worker.ask(protocol.Proceed(call=at.current not in self._broken))
+                at.passed += 1
+                reply = _advance(worker, protocol.Proceed(at.current not in self._broken, known), at)
             self._record_done(test, reply, at)
         except WorkerLost as lost:
             self._session.dismiss(gracefully=False)
@@ -110,16 +128,20 @@ class Surveyor:
             return self._record_death(test, error, at, wanted)
         return True
 
-    def _time_reference(self, worker: Worker, case: str) -> None:
-        """Whether its failure matters is for its test to say."""
+    def _time_reference(self, worker: Worker, case: str, by_helper: bool) -> protocol.Estimated | None:
+        """Only the after side pays for it. Whether its failure matters is for its test to say."""
+        is_after, own = self._survey.tree.side == "after", None
         try:
-            if self._survey.tree.side == "after":
-                self._peers.seconds[case] = worker.ask(protocol.EstimateTime())
+            if is_after:
+                own = worker.ask(protocol.EstimateTime())
+                self._peers.seconds[case] = own.seconds
         except CaseError as error:
             if error.spoiled:
                 raise
+        known = self._partner.estimate_of(case, own) if self._partner and by_helper else None
+        return None if is_after else known
 
-    def _record_done(self, test: str, done: protocol.Done, at: _Progress) -> None:
+    def _record_done(self, test: str, done: protocol.Done, at: _Run) -> None:
         cases = self._survey.cases
         if at.last and done.labels:
             cases[at.last] = replace(cases[at.last], group=done.labels.group, extra=done.labels.extra)
@@ -147,7 +169,7 @@ class Surveyor:
                 message = f"it raised, and its script went on: {found.message}"
                 self._survey.cases[case] = replace(found, outcome="skipped", message=message)
 
-    def _record_death(self, test: str, error: SamplerError, at: _Progress, wanted: Callable[[str], bool]) -> bool:
+    def _record_death(self, test: str, error: SamplerError, at: _Run, wanted: Callable[[str], bool]) -> bool:
         if at.current is None or at.last is not None or at.current in self._broken:
             self._record_ending(test, "error", str(error), at)
             return True
@@ -165,41 +187,70 @@ class Surveyor:
         self._broken.add(found.id)
         return steps.after_failure(found, error)
 
-    def _checked(self, worker: Worker, test: str, case: protocol.AtCase, started: float) -> SurveyedCase:
+    def _checked(self, worker: Worker, test: str, case: protocol.AtCase, at: _Run) -> SurveyedCase:
         listed = self._session.tests[test]
         found = replace(
             steps.at_first_sight(test, case),
+            place=at.passed,
             parameters=listed.parameters,
             parameter_values=tuple(listed.parameter_values),
             isolated=case.isolated or self._session.isolates,
         )
         if case.asks_for_one_call:
             self._asking_for_one_call.add(found.id)
-        found = steps.first_calls(worker, found, case, started, self._free_memory)
+        earlier = worker.busy_seconds
+        found = steps.first_calls(worker, found, case, at.started, self._free_memory)
+        at.way_seconds += min(found.first_call or 0.0, worker.busy_seconds - earlier)
+        found = replace(found, way_seconds=at.way_seconds)
         if found.first_call is None or found.outcome in ("error", "skipped"):  # a call has raised
             self._broken.add(found.id)
         return self._rehearsed(found) if found.outcome == "ok" and found.from_helper and not found.pace.once else found
 
     def _rehearsed(self, found: SurveyedCase) -> SurveyedCase:
         """Raises only if the worker is of no further use."""
-        worker, first_call = self._session.start(), found.first_call or 0.0
+        worker = self._session.start()
         may_be_once = found.id in self._asking_for_one_call and found.timer == "wall"
         once = steps.timed_once(found)
-        probes = not any(case_id.matches(pattern, found.id) for pattern in self._unprobed)
         try:
             worker.ask(way_to(found, self._broken))
-            checks, weighs = self._survey.tree.side == "after", found.timer == "wall"
-            seen = worker.ask(protocol.Rehearse(found.timer, found.device, checks, probes, weighs))
+            same_code = not may_be_once and self._has_the_same_code(found)
+            if same_code:
+                found = steps.after_rehearsal(worker, found, self._rehearse(worker, found, searches=False))
+                if found.outcome != "ok" or self._is_settled_briefly(worker, found, same_code):
+                    return found
+            probes = not (same_code or any(case_id.matches(pattern, found.id) for pattern in self._unprobed))
+            seen = self._rehearse(worker, found, probes=probes)
         except CaseError as error:
             if error.spoiled:
                 raise
             return once if may_be_once else replace(self._failed(found, error), outcome="error")
-        if may_be_once and not seen.mismatch and first_call > max(_LEAST_FIRST_CALL, _FIRST_CALL_TIMES * seen.cost):
+        if (
+            may_be_once
+            and not seen.mismatch
+            and once.call_seconds > max(_LEAST_FIRST_CALL, _FIRST_CALL_TIMES * seen.cost)
+        ):
             return once
         found = steps.after_rehearsal(worker, found, seen)
+        if found.outcome == "ok" and not same_code:
+            self._is_settled_briefly(worker, found, same_code)
         return steps.probe(worker, found, self._timeout) if probes and found.outcome == "ok" else found
 
-    def _record_ending(self, test: str, outcome: Outcome, message: str, at: _Progress) -> None:
+    def _rehearse(
+        self, worker: Worker, found: SurveyedCase, searches: bool = True, probes: bool = False
+    ) -> protocol.Rehearsed:
+        checks, weighs = self._survey.tree.side == "after", searches and found.timer == "wall"
+        return worker.ask(protocol.Rehearse(found.timer, found.device, checks, probes, weighs, searches))
+
+    def _has_the_same_code(self, found: SurveyedCase) -> bool:
+        if self._partner and self._survey.tree.side == "before":
+            self._session.update_trace()
+        return self._partner is not None and self._partner.has_the_same_code(found)
+
+    def _is_settled_briefly(self, worker: Worker, found: SurveyedCase, same_code: bool) -> bool:
+        sampler = WorkerSampler(worker, self._timeout, set(), {}).is_at(found)
+        return self._partner is not None and self._partner.time_briefly(found, sampler, same_code)
+
+    def _record_ending(self, test: str, outcome: Outcome, message: str, at: _Run) -> None:
         cases, last = self._survey.cases, at.last
         ending = self._survey.cut_short[test] = SurveyedCase(test, test, outcome, message)
         if (
@@ -213,6 +264,17 @@ class Surveyor:
             cases[last] = replace(cases[last], outcome=outcome, message=message)
         else:
             cases.setdefault(test, ending)
+
+
+def _advance(worker: Worker, request: protocol.Run | protocol.Proceed, at: _Run) -> protocol.AtCase | protocol.Done:
+    earlier = worker.busy_seconds
+    reply = worker.ask(request)
+    at.way_seconds += worker.busy_seconds - earlier
+    return reply
+
+
+def _awaits_rehearsal(found: SurveyedCase) -> bool:
+    return found.outcome == "ok" and not (found.from_helper or found.pace.once)
 
 
 def _is_wanted(case: str, at: protocol.AtCase, wanted: Callable[[str], bool]) -> bool:

@@ -16,13 +16,15 @@ from typing import cast
 from perfgate.engine.interfaces import Lane, Pending, SamplerError
 from perfgate.host import process
 from perfgate.host.clock import Clock, OutOfTime
+from perfgate.host.sharing import Share
 from perfgate.host.trees import Tree
 from perfgate.model.config import CONFIG_FILE
+from perfgate.progress import Progress
 from perfgate.sources.handles import CaseError
 from perfgate.sources.pytest.parents import Parent
 from perfgate.sources.runtime import Runtime, session_arguments
 from perfgate.wire.channel import Channel
-from perfgate.wire.protocol import Collected, Fork, Harness, Quit, Raised, Reply, Request, Started
+from perfgate.wire.protocol import Collected, Fork, Harness, Needs, Quit, Raised, RanShort, Reply, Request, Started
 
 _FRAME = re.compile(r'File "(.+)", line (\d+) in ')
 _CLEAN_UP_SECONDS = 10
@@ -45,6 +47,7 @@ class Worker:
         timed: bool = False,
         traces: bool = False,
         copy_libraries: bool = False,
+        progress: Progress | None = None,
     ) -> None:
         """It starts and collects in the background."""
         self.tree = tree
@@ -53,6 +56,9 @@ class Worker:
         self._pid: int | None = None
         self._collected, self._ended = False, False
         self.idle = False  # it has answered all that it was asked
+        self.share: Share | None = None  # of the machine, while the other side's survey runs too
+        self.busy_seconds = 0.0  # in all its requests, without compiling, tuning and waiting for the other side
+        self._progress = progress or Progress()
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
         options = tree.config.benchmark_args if harness.kind == "pytest" else []
@@ -74,6 +80,8 @@ class Worker:
         return self.tell(request)()
 
     def tell(self, request: Request[Reply], timeout: float | None = None) -> Pending[Reply]:
+        if self.share:
+            self.share.take("share")
         self._send(request)
         return lambda: cast(Reply, self._answer(timeout or self._clock.timeout))
 
@@ -133,15 +141,39 @@ class Worker:
                     self._collected = True
                 case _:
                     raise self._failure(f"pytest could not start:\n{self.log.tail()}")
-        reply = self._receive(timeout)
+        reply = self._reply(timeout)
         self._signal(signal.SIGSTOP)
         self.idle = True
+        if self.share:
+            self.share.release()
         if isinstance(reply, Raised):
             raise CaseError(self.tree.side, self.readable(reply.message), reply)
         return reply
 
-    def _receive(self, timeout: float) -> object:
-        deadline = time.monotonic() + timeout
+    def _reply(self, timeout: float) -> object:
+        """Give it what it needs meanwhile. The wait for that does not count against its time."""
+        spent, activity = 0.0, ""
+        while True:
+            started = time.monotonic()
+            message = self._receive(timeout, spent)
+            seconds = time.monotonic() - started
+            spent += seconds
+            self.busy_seconds += 0.0 if activity else seconds
+            match message:
+                case Needs(need, activity):
+                    if activity:
+                        self._progress.doing(activity)
+                    if self.share:
+                        self.share.take(need)
+                case RanShort():
+                    if self.share:
+                        self.share.abandon()
+                case _:
+                    return message
+            self._send(None)
+
+    def _receive(self, timeout: float, spent: float = 0.0) -> object:
+        deadline = time.monotonic() + timeout - spent
         while True:
             try:
                 return self._channel.receive(process.POLL_SECONDS)
@@ -155,6 +187,8 @@ class Worker:
                     raise self._hang(timeout) from None
                 if self._clock.overdue():
                     raise OutOfTime from None
+                if self.share and self._pid:
+                    self.share.watch(self._pid)
 
     def _crash(self) -> SamplerError:
         deadline = time.monotonic() + 5
@@ -187,6 +221,8 @@ class Worker:
 
     def _failure(self, message: str, remedy: str = "", output: str = "", out_of_memory: bool = False) -> SamplerError:
         self._kill()
+        if self.share:
+            self.share.release()
         return SamplerError(self.tree.side, self.readable(message), out_of_memory, remedy, self.readable(output))
 
     def _kill(self) -> int | None:

@@ -93,6 +93,11 @@ def release_surplus() -> None:
             library.release()
 
 
+def has_run_short() -> bool:
+    """Whether an allocation has failed in this process, though the error may have been caught."""
+    return any(library.failed_allocations() for library in backends.on_the_gpu())
+
+
 def forget_peak() -> None:
     for library in backends.on_the_gpu():
         library.forget_peak()

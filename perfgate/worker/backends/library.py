@@ -141,6 +141,9 @@ class Library(abc.ABC):
     def forget_peak(self) -> None:
         return
 
+    def failed_allocations(self) -> int:
+        return 0
+
     def cached_bytes(self) -> int:
         """That it holds and no array uses."""
         return 0

@@ -120,6 +120,9 @@ class Torch(Arithmetic):
     def forget_peak(self) -> None:
         self.module.cuda.reset_peak_memory_stats()
 
+    def failed_allocations(self) -> int:
+        return int(self.module.cuda.memory_stats_as_nested_dict().get("num_ooms", 0))
+
     def cached_bytes(self) -> int:
         return int(self.module.cuda.memory_reserved() - self.module.cuda.memory_allocated())
 

@@ -11,6 +11,7 @@ from perfgate.worker.backends.library import Backing
 from perfgate.worker.calls import reach
 from perfgate.worker.calls.reach import InputArray
 from perfgate.worker.isolation.memory import room_for_copies
+from perfgate.worker.process import sharing
 
 _ROOM = 6  # times the inputs: their copies, other values, guarded copies, and the results of several calls
 _SURELY_FREE = 16 << 20  # bytes, which are not worth a look at the limits
@@ -31,6 +32,7 @@ def has_room(tensors: Sequence[Any], times: float) -> bool:
     on_host = sum(array.nbytes for array in tensors if not arrays.on_device(arrays.sample_of(array)))
     if on_device and backends.on_the_gpu():
         if times * on_device > gpu.free_bytes():
+            sharing.report_shortage()
             return False
         on_host += on_device if gpu.bytes_shared_with_host() else 0
     return times * on_host <= _SURELY_FREE or times * on_host <= room_for_copies()

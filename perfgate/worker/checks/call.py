@@ -18,7 +18,7 @@ from perfgate.worker.checks.own_check import run_check
 from perfgate.worker.checks.poison import poisoned_memory
 from perfgate.worker.checks.reference import compare_with_reference
 from perfgate.worker.isolation.memory import peak_host_bytes
-from perfgate.worker.process import clock
+from perfgate.worker.process import clock, sharing
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ def checked_call(benchmark: Benchmark, is_project: IsProject = lambda file: Fals
     subject.prepare()
     state = State(reach.inputs_of([subject, reference] if benchmark.figure_unit is None else [], is_project))
     with subject.entered(), poisoned_memory(enabled=bool(reference or check)):
-        start = clock.now()
+        start = clock.now() - sharing.seconds_waited()
         result = subject.run()
         gpu.synchronize()
-        seconds = clock.now() - start
+        seconds = clock.now() - sharing.seconds_waited() - start
     checked = Checked(result, seconds, host_bytes=peak_host_bytes())
     if benchmark.figure_unit is not None:
         return checked

@@ -6,7 +6,10 @@ measurement.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import Any
 
 
 def lacking(owner: object, label: str, paths: Iterable[str]) -> list[str]:
@@ -19,3 +22,20 @@ def lacking(owner: object, label: str, paths: Iterable[str]) -> list[str]:
         if found is None:
             absent.append(f"{label}.{path}")
     return absent
+
+
+def surround(module: object, path: str, context: Callable[[Any], AbstractContextManager[object]]) -> None:
+    """Have the function at that dotted path run inside a context, if this version of the library has it."""
+    *owners, name = path.split(".")
+    if lacking(module, "", [path]):
+        return
+    owner = functools.reduce(getattr, owners, module)
+    own = getattr(owner, name)
+
+    @functools.wraps(own)
+    def surrounded(*args: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        with context(args[0] if args else None):
+            return own(*args, **keywords)
+
+    setattr(owner, name, surrounded)

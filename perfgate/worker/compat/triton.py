@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
@@ -16,10 +16,12 @@ from perfgate.worker.compat import lacking
 from perfgate.worker.kernels.dependencies import Dependencies
 
 AUTOTUNER = "triton.runtime.autotuner"
+_PRUNED = "_perfgate_pruned"  # on a tuner: the configurations of its latest call
+_BRIEF_WARM_UP, _BRIEF_RUN = 1, 8  # milliseconds
 
 
 def missing(autotuner: ModuleType) -> list[str]:
-    return lacking(autotuner, AUTOTUNER, ["Autotuner._bench", "Autotuner.run"])
+    return lacking(autotuner, AUTOTUNER, ["Autotuner._bench", "Autotuner.run", "Autotuner.prune_configs"])
 
 
 def hash_installation() -> None:
@@ -36,38 +38,88 @@ def spills() -> dict[tuple[str, int], int]:
     return {(kernel["name"], kernel["n_regs"]): kernel["n_spills"] for kernel in kernels if "n_spills" in kernel}
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """One configuration that a tuner is about to time."""
+class Contest:
+    """The configurations that a tuner is about to time for one call."""
 
-    question: str  # the kernel, its configurations and the tuner's key: all that Triton tells choices apart by
-    arguments: str  # their shapes and values
-    config: str
+    def __init__(
+        self, tuner: Any, time_config: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], configs: Any
+    ) -> None:
+        if not hasattr(tuner, "keys"):
+            raise BenchmarkError(
+                f"Triton {sys.modules['triton'].__version__} has no Autotuner.keys, which giving both sides the same "
+                "tuning needs; use Triton 3.2 or newer"
+            )
+        self._tuner, self._time_config, self._args, self._keywords = tuner, time_config, args, keywords
+        self.configs, self.name = list(configs), _kernel(tuner).fn.__name__
+        given = dict(zip(tuner.arg_names, args, strict=False)) | keywords
+        named = {name: value for name, value in given.items() if name in tuner.arg_names}
+        key = [_describe(named[name]) for name in tuner.keys if name in named]
+        key += [str(value.dtype) for value in named.values() if hasattr(value, "dtype")]
+        # The kernel, its configurations and the tuner's key: all that Triton tells choices apart by.
+        self.question = repr([Dependencies(_kernel(tuner)).texts, list(map(str, tuner.configs)), key])
+        self.arguments = repr(list(map(_describe, named.values())))  # their shapes and values
+
+    def time(self, config: Any) -> Any:
+        return self._time_config(self._tuner, *self._args, config=config, **self._keywords)
+
+    @property
+    def can_be_brief(self) -> bool:
+        """A project that has chosen how its kernel is timed keeps that."""
+        own = getattr(sys.modules.get("triton.testing"), "do_bench", None)
+        return own is not None and inspect.unwrap(self._tuner.do_bench) is inspect.unwrap(own)
+
+    def time_briefly(self, config: Any) -> Any:
+        tuner, usual = self._tuner, self._tuner.do_bench
+        tuner.do_bench = functools.partial(usual, warmup=_BRIEF_WARM_UP, rep=_BRIEF_RUN)
+        try:
+            return self.time(config)
+        finally:
+            tuner.do_bench = usual
+
+    def compiler(self) -> Callable[[Any], None] | None:
+        """What compiles one configuration, in any thread. None if this Triton does not compile in threads."""
+        triton = sys.modules["triton"]
+        if not hasattr(triton, "AsyncCompileMode") or triton.knobs.runtime.interpret:
+            return None
+        driver = triton.runtime.driver.active
+        device = driver.get_current_device()
+
+        def compile_one(config: Any) -> None:
+            if driver.get_current_device() != device:  # each thread has its own
+                driver.set_current_device(device)
+            self._tuner.fn.run(*self._args, **(self._keywords | config.all_kwargs() | {"warmup": True}))
+
+        return compile_one
 
 
-Bench = Callable[[Candidate, Callable[[], Any]], Any]
 _tuners: list[Any] = []
 
 
-def take_over_tuners(autotuner: ModuleType, bench: Bench) -> None:
+def take_over_tuners(autotuner: ModuleType, bench: Callable[[Contest, Any], Any]) -> None:
     """Have `bench` stand between every tuner, derived ones too, and its timing of a configuration."""
     kind = autotuner.Autotuner
-    construct, time_config = kind.__init__, kind._bench
+    construct, time_config, prune = kind.__init__, kind._bench, kind.prune_configs
 
     def constructed(tuner: Any, *args: Any, **keywords: Any) -> None:
         construct(tuner, *args, **keywords)
         _tuners.append(tuner)
 
+    def pruned(tuner: Any, *args: Any, **keywords: Any) -> Any:
+        configs = vars(tuner)[_PRUNED] = list(prune(tuner, *args, **keywords))
+        return configs
+
     def timed(tuner: Any, *args: Any, config: Any, **keywords: Any) -> Any:
-        candidate = _candidate(tuner, dict(zip(tuner.arg_names, args, strict=False)) | keywords, config)
-        return bench(candidate, lambda: time_config(tuner, *args, config=config, **keywords))
+        rivals = vars(tuner).get(_PRUNED, [])
+        configs = rivals if any(config is rival for rival in rivals) else [config]
+        return bench(Contest(tuner, time_config, args, keywords, configs), config)
 
     def without_disk_cache(tuner: Any, key: object, configs: object, tune: Callable[[], None]) -> bool:
         tune()  # Triton's own cache tells kernels apart by their line numbers, and does not tell shapes apart
         return False
 
     constructed.__signature__ = inspect.signature(construct)  # type: ignore[attr-defined]
-    kind.__init__, kind._bench, kind.check_disk_cache = constructed, timed, without_disk_cache
+    kind.__init__, kind._bench, kind.prune_configs = constructed, timed, pruned
+    kind.check_disk_cache = without_disk_cache
 
 
 @contextlib.contextmanager
@@ -85,19 +137,6 @@ def watching_choices() -> Iterator[dict[str, str]]:
         for tuner, config in earlier:
             if config is not None:
                 vars(tuner).setdefault("best_config", config)
-
-
-def _candidate(tuner: Any, arguments: dict[str, Any], config: Any) -> Candidate:
-    if not hasattr(tuner, "keys"):
-        raise BenchmarkError(
-            f"Triton {sys.modules['triton'].__version__} has no Autotuner.keys, which giving both sides the same "
-            "tuning needs; use Triton 3.2 or newer"
-        )
-    named = {name: value for name, value in arguments.items() if name in tuner.arg_names}
-    key = [_describe(named[name]) for name in tuner.keys if name in named]
-    key += [str(value.dtype) for value in named.values() if hasattr(value, "dtype")]
-    question = [Dependencies(_kernel(tuner)).texts, list(map(str, tuner.configs)), key]
-    return Candidate(repr(question), repr(list(map(_describe, named.values()))), str(config))
 
 
 def _describe(value: Any) -> str:

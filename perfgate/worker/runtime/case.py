@@ -16,7 +16,7 @@ from perfgate.wire.samples import AddressSamples
 from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark, Target
 from perfgate.worker.calls import seeds
-from perfgate.worker.calls.reach import IsProject, inputs_of
+from perfgate.worker.calls.reach import IsProject, assigns, inputs_of
 from perfgate.worker.calls.state import State
 from perfgate.worker.checks.call import checked_call, outline_of_call
 from perfgate.worker.checks.probes import probe
@@ -32,7 +32,7 @@ from perfgate.worker.meters.figures import FigureMeter
 from perfgate.worker.meters.wall import WallMeter, core_wait_seconds
 from perfgate.worker.pace import background, stalls
 from perfgate.worker.pace.contention import Contention
-from perfgate.worker.process import clock
+from perfgate.worker.process import clock, sharing
 from perfgate.worker.profilers.callgrind import count_calls
 from perfgate.worker.profilers.device import profile_device
 from perfgate.worker.profilers.host import profile_functions, profile_operators
@@ -69,7 +69,7 @@ class OpenCase:
         self._warmed: protocol.Warmed | None = None
         self._waits_for_work = False
         self.first_seconds = 0.0
-        self.writes_inputs = False  # known only of a case that was glanced at, and not examined
+        self._only_returns = False  # known only of a case whose time was estimated
         self._team = Team()
         self._cores = cores or Cores()
         self._warm_calls = 0  # still to be made
@@ -136,10 +136,13 @@ class OpenCase:
     def _copy_inputs(self) -> State:
         return State(inputs_of([self._benchmark.subject], self._is_project))
 
-    def rough_seconds(self) -> float:
-        """Of one call, with as few more calls as will do."""
-        with self._as_one_call():
-            return self._estimated_seconds or self._inspect().device_seconds or self._estimate_time()
+    def estimated(self) -> protocol.Estimated:
+        """With as few more calls as will do."""
+        seconds = self._estimated_seconds or (self._inspected and self._inspected.device_seconds)
+        if not seconds:
+            with sharing.alone(), self._as_one_call():
+                seconds = self._inspect().device_seconds or self._estimate_time()
+        return protocol.Estimated(seconds, self._only_returns)
 
     @contextlib.contextmanager
     def _as_one_call(self) -> Iterator[None]:
@@ -151,10 +154,11 @@ class OpenCase:
         with seeds.undisturbed():
             yield
         written = state.written()
-        self.writes_inputs = bool(written)
+        leaves_nothing = not (state.obstacle or written or state.new_gradients() or assigns(self._benchmark.subject))
         state.restore(written)
         del state
         self._call_as_timed_workers_do()
+        self._only_returns = leaves_nothing and self._result is not None
 
     def _call_as_timed_workers_do(self) -> None:
         """They make no copies of the inputs, so the memory that copies took here is not counted."""
@@ -164,11 +168,31 @@ class OpenCase:
 
     def answer(self, request: protocol.AtCaseRequest[Any]) -> object:
         if isinstance(request, protocol.FirstCall):
-            with triton.watching_choices() as tuned:
+            with _checking(), triton.watching_choices() as tuned:
                 checked = checked_call(self._benchmark, self._is_project)
             self._result, self.first_seconds, self._host_bytes = checked.result, checked.seconds, checked.host_bytes
             return protocol.FirstCalled(checked.mismatch, checked.seconds, tuned, checked.examined)
         with gpu.while_timing():
+            return self._survey(request)
+
+    def _survey(self, request: protocol.AtCaseRequest[Any]) -> object:
+        match request:
+            case protocol.Inspect():
+                with sharing.alone() if gpu.is_in_use() else contextlib.nullcontext():
+                    return self._inspect()
+            case protocol.EstimateTime():
+                with _checking(), self._as_one_call():
+                    seconds = self._estimate_time()
+                return protocol.Estimated(seconds, self._only_returns)
+            case protocol.Rehearse():
+                seen = self._rehearse(request)
+                if can_be_paused() or not request.searches:
+                    self._trace_later_calls(seen)
+                return seen
+            case protocol.Probe():
+                with _checking():
+                    return self._probe()
+        with paused():
             return self._measure(request)
 
     def _measure(self, request: protocol.AtCaseRequest[Any]) -> object:
@@ -189,17 +213,6 @@ class OpenCase:
             case protocol.CountStalls():
                 meter = self._open(request.meter, request.device)
                 return stalls.share(meter, self._benchmark.subject, request.expected, request.calls, request.least)
-            case protocol.Inspect():
-                return self._inspect()
-            case protocol.EstimateTime():
-                with self._as_one_call():
-                    return self._estimate_time()
-            case protocol.Rehearse():
-                seen = self._rehearse(request)
-                self._trace_later_calls(seen)
-                return seen
-            case protocol.Probe():
-                return self._probe()
             case protocol.Profile():
                 return self._profile(request)
             case protocol.Sample():
@@ -248,26 +261,25 @@ class OpenCase:
     def _rehearse(self, request: protocol.Rehearse) -> protocol.Rehearsed:
         if request.probes:
             self.keep_for_probes()
-        cost = self._get_going(self._open(survey.host_meter(request.timer), request.device), self.first_seconds)
-        try:
-            seen = survey.rehearse(
-                self._benchmark,
-                request,
-                lambda name: self._open(name, request.device),
-                self._cores,
-                self._team,
-                cost,
-            )
-        finally:
-            self._cores.release()
+        open_meter = functools.partial(self._open, device=request.device)
+        host = open_meter(survey.host_meter(request.timer))
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._cores.release)
+            cost = self._get_going(host, self.first_seconds) if request.timer == "wall" else 0.0
+            # Only a call that keeps to one core can be searched beside the other side's.
+            if request.timer != "wall" or not self._team.is_alone:
+                stack.enter_context(sharing.alone())
+                cost = self._get_going(host, self.first_seconds)
+            seen = survey.rehearse(self._benchmark, request, open_meter, self._cores, self._team, cost)
         if request.weighs and not seen.mismatch:
             return replace(seen, host_memory=memory.peak_of_call(self._benchmark.subject))
         return seen
 
     def _trace_later_calls(self, seen: protocol.Rehearsed) -> None:
         """Some functions run only on every so many calls."""
-        deadline = clock.now() + _TRACED_SECONDS - seen.cost - seen.setup_seconds
-        for _ in range(_TRACED_CALLS if can_be_paused() else 0):
+        affordable = int(_TRACED_SECONDS / max(seen.cost + seen.setup_seconds, 1e-9))
+        deadline = clock.now() + _TRACED_SECONDS
+        for _ in range(min(_TRACED_CALLS, affordable)):
             if clock.now() > deadline:
                 break
             self._benchmark.subject.call()
@@ -367,6 +379,14 @@ class OpenCase:
             self._cores.release()
         else:
             self._cores.pin(core, self._team)
+
+
+@contextlib.contextmanager
+def _checking() -> Iterator[None]:
+    """The other side waits meanwhile, and then has the room that copies took."""
+    with sharing.alone():
+        yield
+        gpu.release_surplus()
 
 
 def _show_the_cost(costs: list[float], expected: float, setup_seconds: float) -> bool:

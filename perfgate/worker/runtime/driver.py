@@ -15,15 +15,18 @@ import pytest
 from perfgate.wire import protocol
 from perfgate.wire.cases import Inputs
 from perfgate.wire.channel import Channel
-from perfgate.wire.examination import Outline
+from perfgate.wire.examination import Outline, Probed
 from perfgate.worker import plugin
 from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark, CaptureError
 from perfgate.worker.kernels.watching import Watcher
 from perfgate.worker.meters import Meter
+from perfgate.worker.process import sharing
 from perfgate.worker.process.failures import describe_exception
 from perfgate.worker.runtime.case import OpenCase
 from perfgate.worker.runtime.import_time import ImportTime
+
+_AFTER_ALLOCATING = protocol.AtCase | protocol.Done | protocol.FirstCalled | Probed | protocol.Raised
 
 
 class Tests(Protocol):
@@ -33,6 +36,8 @@ class Tests(Protocol):
     def listing(self) -> protocol.Listing: ...
 
     def loaded(self) -> protocol.Loaded: ...
+
+    def traced(self) -> protocol.Traced: ...
 
     def run_test(self, test: str) -> protocol.Done:
         """Each of its calls of `perf` goes to `Driver.serve`."""
@@ -58,6 +63,7 @@ class Visit(NamedTuple):
     case: OpenCase
     may_call: bool
     leaving: bool  # nothing more is wanted of this test
+    known: protocol.Estimated | None = None
 
 
 class Driver:
@@ -75,7 +81,7 @@ class Driver:
     def obey(self) -> None:
         self.reply(protocol.Collected(usable=True))
         while True:
-            request, self._unanswered = self._unanswered or self._channel.receive(), None
+            request, self._unanswered = self._unanswered or self._receive(), None
             match request:
                 case protocol.Quit():
                     return
@@ -129,7 +135,7 @@ class Driver:
         request = self._obey_at(case, benchmark)
         case.tidy()
         if isinstance(request, protocol.Proceed):
-            return Visit(case, request.call, leaving=False)
+            return Visit(case, request.call, leaving=False, known=request.known)
         self._unanswered = request
         if isinstance(request, protocol.Enter) and request.test == self._test:
             self._goal, self._broken = request, request.broken  # if it is not further on, the test runs again
@@ -138,7 +144,9 @@ class Driver:
     def _obey_at(self, case: OpenCase, benchmark: Benchmark) -> object:
         """Returns the first request that leads elsewhere. A script is not run again to reach the case where it is."""
         while True:
-            match request := self._channel.receive():
+            match request := self._receive():
+                case protocol.TakeTrace():
+                    self.reply(self._tests.traced())
                 case protocol.AtCaseRequest():
                     answer = attempt(functools.partial(case.answer, request))
                     if isinstance(answer, protocol.Warmed):
@@ -154,7 +162,15 @@ class Driver:
         self._tests.settle()
         return outline
 
+    def _receive(self) -> object:
+        request = self._channel.receive()
+        sharing.note_serving(not isinstance(request, protocol.Quit))
+        return request
+
     def reply(self, message: object) -> None:
+        if isinstance(message, _AFTER_ALLOCATING) and gpu.has_run_short():
+            sharing.report_shortage()
+        sharing.note_serving(False)
         for stream in (sys.stdout, sys.stderr):
             if not stream.closed:
                 stream.flush()

@@ -36,10 +36,11 @@ from perfgate.worker.isolation import memory
 from perfgate.worker.isolation.imports import enter_side
 from perfgate.worker.isolation.provenance import Provenance
 from perfgate.worker.isolation.suite import Suite, without_tree
-from perfgate.worker.kernels import numba, tuning
+from perfgate.worker.kernels import compiling, numba, tuning
 from perfgate.worker.kernels.cache import guard_cache
 from perfgate.worker.kernels.watching import Watcher
 from perfgate.worker.meters import Meter
+from perfgate.worker.process import sharing
 from perfgate.worker.process.failures import describe_exception, last_lines
 from perfgate.worker.runtime import facts, options
 from perfgate.worker.runtime.driver import Driver
@@ -66,6 +67,9 @@ def run(channel: Channel, request: Fork) -> None:
         _confine(request.cores)
     faulthandler.enable(2)
     faulthandler.register(signal.SIGUSR2, 2)  # asked for when a step hangs
+    if not request.timed:
+        sharing.ask_through(channel)
+        compiling.announce()
     import_time = ImportTime()
     side = enter_side(import_time.watch)
     tuning.share_choices(request.tuning)
@@ -265,6 +269,9 @@ class Session:
 
     def name(self, benchmark: Benchmark) -> str | None:
         return benchmark.name and without_tree(benchmark.name, self._side)
+
+    def traced(self) -> Traced:
+        return self.tracer.take(thoroughly=False) if self.tracer else Traced()
 
     def loaded(self) -> Loaded:
         traced = self.tracer.take() if self.tracer else Traced()

@@ -19,6 +19,7 @@ from perfgate.worker.isolation.cores import Cores, Team
 from perfgate.worker.meters import Meter, neutral
 from perfgate.worker.meters.cupti import CuptiMeter, cupti_works
 from perfgate.worker.pace import background, find_pace
+from perfgate.worker.process import sharing
 
 _UNEVEN_SHARE = {"wall": 0.01, "call": 0.025}  # half of the usual threshold
 _SHOWN_RATIO, _GATED_RATIO = (1, 6, 0.03), (9, 40, 0.4)  # the fewest turns, the most, and their seconds
@@ -80,14 +81,26 @@ def rehearse(
     if timer == "wall" and background.leaves_work_running(subject, cost, team.roams):
         subject.follow_with(background.wait_for_work)
         seen = Rehearsed(Pace(leaves_work=True), host.slice(subject, 1, lead_in=False) or 0.0)
-    else:
+    elif request.searches:
         seen = find_pace(host, subject, _UNEVEN_SHARE[host_meter(timer)], threaded=not team.is_alone)
+    else:
+        seen = Rehearsed(Pace(), host.slice(subject, 1, lead_in=False) or 0.0)
     seen = replace(seen, setup_seconds=subject.setup_seconds)
     cores.release()  # the reference may have a team of its own
     checks = request.checks and benchmark.is_checked
+    if not (checks or benchmark.at_least):
+        return seen
+    with sharing.alone():
+        return _against_reference(benchmark, seen, checks, timer, open_meter)
+
+
+def _against_reference(
+    benchmark: Benchmark, seen: Rehearsed, checks: bool, timer: Timer, open_meter: Callable[[MeterName], Meter]
+) -> Rehearsed:
+    subject, host = benchmark.subject, open_meter(host_meter(timer))
     if checks and (mismatch := checked_call(benchmark, measures=False).mismatch):
         return replace(seen, mismatch=mismatch)
-    if not benchmark.reference or not (checks or benchmark.at_least):
+    if not benchmark.reference:
         return seen
     its_cost = host.slice(benchmark.reference, 1, lead_in=False) or 0.0
     targets = [(benchmark.reference, its_cost), (subject, seen.cost)]

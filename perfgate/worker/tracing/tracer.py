@@ -41,6 +41,7 @@ class Tracer:
         self._written: set[str] = set()
         self._pairs: set[tuple[str, int, str, int]] = set()  # that have been told
         self._auditing = False
+        self._modules = 0  # how many there were at the last look
         sys.addaudithook(self._audit)
 
     @contextlib.contextmanager
@@ -68,12 +69,13 @@ class Tracer:
         if self._is_own_function(function.__code__):
             _add(self._found.called.setdefault(self._test, {}), function.__code__)
 
-    def take(self) -> Traced:
-        """What has been found since the last time."""
+    def take(self, thoroughly: bool = True) -> Traced:
+        """What has been found since the last time. Only `thoroughly` is sure to see every new module."""
         self._turn_to(self._test)
         found, self._found = self._found, Traced()
         with paused():
-            modules = dict(loaded_modules())
+            modules = dict(loaded_modules()) if thoroughly or len(sys.modules) != self._modules else {}
+        self._modules = len(sys.modules)
         found.modules.update((name, file) for name, file in modules.items() if file.startswith(self._folders))
         found.packages.extend({name.partition(".")[0] for name in modules})
         found.read[:] = set(found.read) - self._written

@@ -11,7 +11,7 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Answer:
     seconds: float
-    dispensable: bool  # the script can do without a call, which would be slow
+    dispensable: bool  # it is a peer's line, and the script can do without its call
     literal: str | None = None  # what the project's own helper returned, if that was plain data
 
 

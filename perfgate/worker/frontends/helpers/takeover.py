@@ -40,7 +40,7 @@ from perfgate.worker.runtime.driver import Driver, Visit
 
 _TUNING = re.compile(r"(auto|lib|\b|_)tun(e|ing)|/torch/_(inductor|dynamo)/", re.IGNORECASE)
 _RUNS_A_SCRIPTS_BENCHMARK = "/torch/_inductor/wrapper_benchmark.py"
-_SLOW_FIRST_CALL = 0.2  # seconds
+_LEAST_SECONDS = 1e-9
 
 
 @dataclass
@@ -137,6 +137,9 @@ class Takeover:
 
         case = f"{running.test}::{text}"
         answer = self._answers.get(case)
+        if answer is None and visit.known and request.answer:
+            answer = Answer(max(visit.known.seconds, _LEAST_SECONDS), dispensable=peer and visit.known.only_returns)
+            self._answers.keep(case, answer)
         if answer is None:
             try:
                 answer = _first_answer(visit, request, peer, real)
@@ -188,8 +191,6 @@ def _note_memory(running: Running) -> None:
 
 def _first_answer(visit: Visit, request: Request, peer: bool, real: Callable[[], Any]) -> Answer:
     """A call that fails raises here, as it would have in the helper."""
-    case = visit.case
-    seconds = max(case.rough_seconds(), 1e-9)
-    only_returns = case.result() is not None and not case.writes_inputs
-    dispensable = peer and only_returns and case.first_seconds > _SLOW_FIRST_CALL
-    return Answer(seconds, dispensable, None if request.answer else as_literal(real()))
+    found = visit.case.estimated()
+    literal = None if request.answer else as_literal(real())
+    return Answer(max(found.seconds, _LEAST_SECONDS), peer and found.only_returns, literal)

@@ -1,0 +1,106 @@
+"""Timing a case in one process of each side, which settles it if its code is the same or its times are very steady."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from statistics import median
+
+from perfgate.engine.crew import Crew
+from perfgate.engine.interfaces import Lane, Sampler, SamplerError, gather
+from perfgate.engine.trial import Trial, WorkerGroupKey
+from perfgate.engine.turns import core_for, schedule, warm_up
+from perfgate.engine.wave import patience_for, room_for
+from perfgate.host.clock import Clock, OutOfTime
+from perfgate.host.process import confined_to
+from perfgate.model import words
+from perfgate.model.evidence import Brief
+from perfgate.model.metrics import METERS, TIME, MetricName
+from perfgate.progress import Progress
+from perfgate.stats import brief
+from perfgate.stats.estimates import FEWEST_FOR_INTERVAL
+from perfgate.stats.rule import Decision
+
+_ROUNDS = (1, 2, 3)  # each in times the first one's turns. Another follows only while the metric is open.
+
+
+def may_settle(trial: Trial, same_code: bool) -> bool:
+    """A CPU process's bias can hide a slowdown, and so can costs that come on few calls."""
+    pace = trial.case.pace
+    if not trial.paired or pace.once or pace.stall_calls or trial.case.outlined:
+        return False
+    return same_code or all(METERS[side.timer].on_device for side in trial.sides)
+
+
+def time_briefly(trial: Trial, samplers: Sequence[Sampler], same_code: bool, draw: random.Random) -> None:
+    """Give each series that this settles its `brief`. Both samplers have entered the case."""
+    found = {
+        metric: _time_metric(trial, metric, samplers, same_code, draw)
+        for metric in sorted(trial.series, key=lambda metric: trial.meter(metric).slows_launches)
+    }
+    has_gained = any(decision.verdict == "faster" for _, decision in found.values())
+    for metric, (timing, decision) in found.items():
+        if decision.settled or (has_gained and not decision.may_be_slower):
+            trial.series[metric] = replace(trial.series[metric], brief=timing)
+
+
+def run_briefly(trials: Mapping[Trial, bool], lane: Lane, clock: Clock, progress: Progress) -> None:
+    """In fresh workers, for trials whose surveys did not meet. Each comes with whether its code is the same."""
+    groups: dict[WorkerGroupKey, list[Trial]] = {}
+    for trial, same_code in trials.items():
+        if may_settle(trial, same_code) and room_for(trial, 2) == 2:
+            groups.setdefault(trial.group_key, []).append(trial)
+    if count := sum(map(len, groups.values())):
+        progress.stage(f"Timing briefly: {words.count(count, 'case')}", count)
+    draw, patience = random.Random(), min(patience_for(list(trials), workers=1), clock.timeout)
+    with contextlib.suppress(OutOfTime):
+        for (sources, _), group in groups.items():
+            tests = list(dict.fromkeys(side.test for trial in group for side in trial.sides))
+            # What goes wrong here is left for a wave to find out.
+            with Crew(sources, tests, lane) as crew, contextlib.suppress(SamplerError):
+                for trial in group:
+                    clock.check()
+                    progress.doing(trial.case.id)
+                    time_briefly(trial, crew.enter(trial.sides, patience), trials[trial], draw)
+                    progress.advance()
+
+
+def _time_metric(
+    trial: Trial, metric: MetricName, samplers: Sequence[Sampler], same_code: bool, draw: random.Random
+) -> tuple[Brief, Decision]:
+    series, meter = trial.series[metric], trial.meter(metric)
+    warmths = warm_up(trial, samplers, [trial.expected_seconds(side) for side in trial.sides])
+    plan, core = schedule(warmths, meter, trial.case), core_for(warmths, draw)
+    first_turns = min(plan.turns, FEWEST_FOR_INTERVAL) if same_code else FEWEST_FOR_INTERVAL
+    times: tuple[list[float], ...] = ([], [])
+    for turns in (first_turns * factor for factor in _ROUNDS):
+        placements = turns if plan.placements > 1 else 1
+        gather(sampler.begin(meter.name, trial.device, core, placements) for sampler in samplers)
+        with confined_to(None if core is None else [core]):
+            for _ in range(turns):
+                for side in draw.sample((0, 1), 2):
+                    samplers[side].slice(plan.slices[side])()
+        for own, pieces, work in zip(times, gather(sampler.end() for sampler in samplers), plan.slices, strict=True):
+            slices = (pieces[start : start + work.pieces] for start in range(0, len(pieces), work.pieces))
+            own += (max(median(one), series.resolution) for one in slices)
+
+        differences = [math.log(new / old) for old, new in zip(*times, strict=True)]
+        level = math.sqrt(median(times[0]) * median(times[1]))
+        limit = math.log1p(max(series.threshold, series.resolution / level))
+        bias = brief.bias_of(level, _device_seconds(trial, metric, level))
+        decision = brief.decide(differences, bias, limit, same_code)
+        centre, low, high = brief.change_of(differences, bias)
+        if decision.settled or not brief.is_worth_more_turns(centre, bias, limit, same_code):
+            break
+    assert decision.verdict != "slower"
+    return Brief(decision.verdict, (level * math.exp(-centre / 2), level * math.exp(centre / 2)), low, high), decision
+
+
+def _device_seconds(trial: Trial, metric: MetricName, seconds: float) -> float | None:
+    """The part of the metric's seconds that the GPU takes."""
+    if not METERS[trial.timer].on_device:
+        return None
+    return seconds if metric == TIME.name else min(side.device_seconds or 0.0 for side in trial.sides)

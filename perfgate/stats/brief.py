@@ -1,0 +1,53 @@
+"""What two processes can settle, one of each side. docs/verdicts.md gives the chance that a slowdown passes here.
+
+All numbers are natural logs, and a `limit` is the log of one plus a threshold.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from perfgate.stats.estimates import FEWEST_FOR_INTERVAL, Estimate, estimate
+from perfgate.stats.rule import Decision
+
+# The standard deviation of the difference between two processes that run the same code, however long they are timed.
+_CPU_BIAS, _HOST_BIAS = 0.015, 0.05  # of a CPU call, and of the part of a GPU call that the device does not take
+_SHORT_KERNEL, _LONG_KERNEL = (3e-4, 0.01), (1e-3, 0.003)  # up to so many seconds, and from so many on
+_Z = 1.96
+_LARGE_GAIN = 2  # thresholds
+_FAR = 0.5  # a difference that no scatter explains
+
+
+def bias_of(seconds: float, device_seconds: float | None) -> float:
+    """Of a time, of which the device takes `device_seconds`. Those are None for a CPU case."""
+    if device_seconds is None:
+        return _CPU_BIAS
+    (short, high), (long, low) = _SHORT_KERNEL, _LONG_KERNEL
+    on_device = high + (low - high) * min(1.0, max(0.0, (device_seconds - short) / (long - short)))
+    share = min(1.0, device_seconds / seconds)
+    return math.hypot(share * on_device, (1 - share) * _HOST_BIAS)
+
+
+def change_of(differences: Sequence[float], bias: float) -> Estimate:
+    """From each turn's after over before. The interval holds the processes' bias as well as the turns' scatter."""
+    centre, low, high = estimate(differences)
+    return Estimate(centre, centre - math.hypot(centre - low, _Z * bias), centre + math.hypot(high - centre, _Z * bias))
+
+
+def decide(differences: Sequence[float], bias: float, limit: float, same_code: bool) -> Decision:
+    """It is never `slower`, which takes a wave."""
+    centre, low, high = change_of(differences, bias)
+    if abs(centre) <= limit if same_code else -limit <= low and high <= limit:
+        return Decision("unchanged", settled=True, may_be_slower=False)
+    if not same_code and high + _Z * bias < -_LARGE_GAIN * limit:
+        return Decision("faster", settled=True, may_be_slower=False)
+    return Decision("inconclusive", settled=False, may_be_slower=same_code or high > limit)
+
+
+def is_worth_more_turns(centre: float, bias: float, limit: float, same_code: bool) -> bool:
+    """They remove scatter, and leave the bias."""
+    if same_code:
+        return abs(centre) < math.log1p(_FAR)
+    steady = decide([centre] * FEWEST_FOR_INTERVAL, bias, limit, same_code)
+    return steady.settled or not steady.may_be_slower
