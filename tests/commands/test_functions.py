@@ -69,6 +69,22 @@ def test_each_worker_is_a_process_of_its_own(spend, no_other_threads, tmp_path):
     assert len(list(tmp_path.iterdir())) == 1 + 2 + 12  # this one, the probes' and a wave's
 
 
+def test_each_timed_worker_runs_its_own_copy_of_the_code(spend, no_other_threads, tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "torch._dynamo", raising=False)
+
+    def work():
+        spend(100)
+        if (code := sys._getframe().f_code) is not original:
+            (tmp_path / str(os.getpid())).write_text(str(id(code)))
+
+    original = work.__code__
+    compare_functions(lambda: work(), lambda: work())
+    places = [file.read_text() for file in tmp_path.iterdir()]
+    assert len(places) == 12
+    assert len(set(places)) > 2
+    assert work.__code__ is original
+
+
 @pytest.mark.parametrize("in_process", [False, True])
 def test_a_faster_wrong_answer_fails_and_leaves_the_callers_state_alone(spend, x, in_process):
     original, state = x.copy(), random.getstate()

@@ -52,6 +52,8 @@ class Functions:
         return Local(held, side) if self.unforked else Fork(held, side, self.timeout)
 
     def fresh_worker(self, side: int) -> Handle:
+        if not self.unforked:
+            self._pair.find_functions()
         return self.worker(self._pair.hold(side))
 
     def _first_calls(self, side: int) -> tuple[SurveyedCase, CallableWorker]:

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from multiprocessing.connection import Connection
+from types import FunctionType
 from typing import Any
 
 from perfgate.wire import protocol
@@ -22,7 +23,7 @@ from perfgate.worker.benchmark import Benchmark, BenchmarkError
 from perfgate.worker.calls import reach, seeds
 from perfgate.worker.calls.state import State
 from perfgate.worker.frontends.fixture import Perf
-from perfgate.worker.isolation import memory
+from perfgate.worker.isolation import bytecode, memory
 from perfgate.worker.isolation.cores import Cores
 from perfgate.worker.isolation.provenance import loaded_modules
 from perfgate.worker.meters import Meter, open_meter
@@ -54,6 +55,7 @@ class Pair:
         self._cores = Cores()
         self._cupti = SharedMeter(functools.partial(open_meter, "cupti", self.benchmarks[0].cache, None))
         self._inputs: State
+        self.functions: list[FunctionType] | None = None  # whose code each fork moves
 
     @property
     def has_a_check(self) -> bool:
@@ -76,6 +78,12 @@ class Pair:
     def start_afresh(self) -> None:
         self._inputs.restore()
         seeds.seed_for_a_call()
+
+    def find_functions(self) -> None:
+        """Of both sides, so that every fork does the same. Call it after the first calls, which may make some."""
+        if self.functions is None:
+            found = (bytecode.functions_of(benchmark.subject.given) for benchmark in self.benchmarks)
+            self.functions = list(dict.fromkeys(function for side in found for function in side))
 
     def hold(self, side: int) -> CallableWorker:
         return CallableWorker(
@@ -142,6 +150,7 @@ class CallableWorker:
         other_end.close()
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller gets Ctrl-C too, and ends its forks
         memory.shift_heap(random.SystemRandom().getrandbits(32))
+        bytecode.move(self._pair.functions or [])
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(1)  # or checking a result would wait for OpenMP's threads, which a fork lacks
         with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere), contextlib.suppress(EOFError):
