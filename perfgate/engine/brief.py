@@ -17,7 +17,7 @@ from perfgate.engine.wave import patience_for, room_for
 from perfgate.host.clock import Clock, OutOfTime
 from perfgate.host.process import confined_to
 from perfgate.model import words
-from perfgate.model.evidence import Brief
+from perfgate.model.evidence import Brief, Differs
 from perfgate.model.metrics import METERS, TIME, MetricName
 from perfgate.progress import Progress
 from perfgate.stats import brief
@@ -25,20 +25,21 @@ from perfgate.stats.estimates import FEWEST_FOR_INTERVAL
 from perfgate.stats.rule import Decision
 
 _ROUNDS = (1, 2, 3)  # each in times the first one's turns. Another follows only while the metric is open.
+_FAR = math.log(1.5)  # a difference that more turns will not remove
 
 
-def may_settle(trial: Trial, same_code: bool) -> bool:
+def may_settle(trial: Trial, differs: Differs) -> bool:
     """A CPU process's bias can hide a slowdown, and so can costs that come on few calls."""
     pace = trial.case.pace
     if not trial.paired or pace.once or pace.stall_calls or trial.case.outlined:
         return False
-    return same_code or all(METERS[side.timer].on_device for side in trial.sides)
+    return differs == "nothing" or all(METERS[side.timer].on_device for side in trial.sides)
 
 
-def time_briefly(trial: Trial, samplers: Sequence[Sampler], same_code: bool, draw: random.Random) -> None:
+def time_briefly(trial: Trial, samplers: Sequence[Sampler], differs: Differs, draw: random.Random) -> None:
     """Give each series that this settles its `brief`. Both samplers have entered the case."""
     found = {
-        metric: _time_metric(trial, metric, samplers, same_code, draw)
+        metric: _time_metric(trial, metric, samplers, differs, draw)
         for metric in sorted(trial.series, key=lambda metric: trial.meter(metric).slows_launches)
     }
     has_gained = any(decision.verdict == "faster" for _, decision in found.values())
@@ -47,11 +48,11 @@ def time_briefly(trial: Trial, samplers: Sequence[Sampler], same_code: bool, dra
             trial.series[metric] = replace(trial.series[metric], brief=timing)
 
 
-def run_briefly(trials: Mapping[Trial, bool], lane: Lane, clock: Clock, progress: Progress) -> None:
-    """In fresh workers, for trials whose surveys did not meet. Each comes with whether its code is the same."""
+def run_briefly(trials: Mapping[Trial, Differs], lane: Lane, clock: Clock, progress: Progress) -> None:
+    """In fresh workers, for trials whose surveys did not meet."""
     groups: dict[WorkerGroupKey, list[Trial]] = {}
-    for trial, same_code in trials.items():
-        if may_settle(trial, same_code) and room_for(trial, 2) == 2:
+    for trial, differs in trials.items():
+        if may_settle(trial, differs) and room_for(trial, 2) == 2:
             groups.setdefault(trial.group_key, []).append(trial)
     if count := sum(map(len, groups.values())):
         progress.stage(f"Timing briefly: {words.count(count, 'case')}", count)
@@ -69,12 +70,13 @@ def run_briefly(trials: Mapping[Trial, bool], lane: Lane, clock: Clock, progress
 
 
 def _time_metric(
-    trial: Trial, metric: MetricName, samplers: Sequence[Sampler], same_code: bool, draw: random.Random
+    trial: Trial, metric: MetricName, samplers: Sequence[Sampler], differs: Differs, draw: random.Random
 ) -> tuple[Brief, Decision]:
     series, meter = trial.series[metric], trial.meter(metric)
     warmths = warm_up(trial, samplers, [trial.expected_seconds(side) for side in trial.sides])
     plan, core = schedule(warmths, meter, trial.case), core_for(warmths, draw)
-    first_turns = min(plan.turns, FEWEST_FOR_INTERVAL) if same_code else FEWEST_FOR_INTERVAL
+    is_the_same = differs == "nothing" or (differs == "kernels" and not meter.on_device)  # all that this meter adds
+    first_turns = min(plan.turns, FEWEST_FOR_INTERVAL) if is_the_same else FEWEST_FOR_INTERVAL
     times: tuple[list[float], ...] = ([], [])
     for turns in (first_turns * factor for factor in _ROUNDS):
         placements = turns if plan.placements > 1 else 1
@@ -91,9 +93,15 @@ def _time_metric(
         level = math.sqrt(median(times[0]) * median(times[1]))
         limit = math.log1p(max(series.threshold, series.resolution / level))
         bias = brief.bias_of(level, _device_seconds(trial, metric, level))
-        decision = brief.decide(differences, bias, limit, same_code)
         centre, low, high = brief.change_of(differences, bias)
-        if decision.settled or not brief.is_worth_more_turns(centre, bias, limit, same_code):
+        if is_the_same and abs(centre) <= limit:
+            decision = Decision("unchanged", settled=True, may_be_slower=False)
+        elif differs == "nothing":
+            decision = Decision("inconclusive", settled=False, may_be_slower=True)
+        else:
+            decision = brief.decide(differences, bias, limit)
+        is_near = is_the_same and abs(centre) < _FAR and decision.may_be_slower
+        if decision.settled or not (is_near or brief.is_worth_more_turns(differences, bias, limit)):
             break
     assert decision.verdict != "slower"
     return Brief(decision.verdict, (level * math.exp(-centre / 2), level * math.exp(centre / 2)), low, high), decision

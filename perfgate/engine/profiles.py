@@ -60,7 +60,9 @@ def run_profiles(
     """Of trials that have changed, in their order. One that fails or is not reached keeps its verdict."""
     groups: dict[WorkerGroupKey, list[Trial]] = {}
     for trial in trials:
-        if room_for(trial, 2) == 2 and not trial.case.pace.once:
+        if trial.profile:
+            on_profiled(trial)
+        elif room_for(trial, 2) == 2 and not trial.case.pace.once:
             groups.setdefault(trial.group_key, []).append(trial)
     if count := sum(map(len, groups.values())):
         progress.stage(f"Looking for causes: {words.count(count, 'case')}", count)
@@ -70,14 +72,15 @@ def run_profiles(
                 for trial in filter(is_due, group):
                     clock.check()
                     try:
-                        _examine(trial, crew.enter(trial.sides, clock.timeout))
+                        examine(trial, crew.enter(trial.sides, clock.timeout))
                         on_profiled(trial)
                     except SamplerError:
                         crew.dismiss(gracefully=False)
                     progress.advance()
 
 
-def _examine(trial: Trial, samplers: Sequence[Sampler]) -> None:
+def examine(trial: Trial, samplers: Sequence[Sampler]) -> None:
+    """Give it its profile. Both samplers have entered the case."""
     guesses = zip(samplers, map(trial.expected_seconds, trial.sides), strict=True)
     cost = max(1e-8, *(sampler.warm(trial.timer, trial.device, guess).cost for sampler, guess in guesses))
     span = max(trial.case.pace.span, trial.case.pace.stall_calls)

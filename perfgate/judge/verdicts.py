@@ -8,7 +8,6 @@ from perfgate.model.metrics import MEMORY, MetricName
 from perfgate.model.result import Metric, Verdict
 from perfgate.stats.rule import far_change
 
-# Build and first-call times are taken once, so a difference must also be this many seconds.
 ALL_SKIPPED = "Every accuracy test was skipped, so nothing checked the results; let them run on this runner."
 # Worst first: the order of reports, and of "the worse verdict counts".
 SEVERITY: tuple[Verdict, ...] = (

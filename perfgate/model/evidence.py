@@ -15,6 +15,8 @@ from perfgate.wire.examination import Examined, Outline, Probed
 from perfgate.wire.launches import Launched
 
 Outcome = Literal["ok", "wrong", "error", "skipped", "unreached"]
+# Of the code that a case runs. With `kernels`, only the bodies of Triton kernels differ, and the host does the same.
+Differs = Literal["nothing", "kernels", "anything"]
 
 
 @dataclass(frozen=True)

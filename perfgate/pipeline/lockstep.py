@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import random
 import threading
@@ -11,14 +12,15 @@ from dataclasses import dataclass
 
 from perfgate.engine.brief import may_settle, time_briefly
 from perfgate.engine.interfaces import Sampler, SamplerError
+from perfgate.engine.profiles import examine
 from perfgate.engine.trial import Trial
 from perfgate.host.clock import Clock
 from perfgate.host.forecast import Forecast
 from perfgate.host.sharing import Abandoned, Share, share_machine
-from perfgate.model.evidence import SurveyedCase
+from perfgate.model.evidence import Differs, SurveyedCase
 from perfgate.pipeline.meetings import Party
 from perfgate.pipeline.plan import allows_brief, trial_of
-from perfgate.pipeline.sameness import Expectation, cases_in_doubt
+from perfgate.pipeline.sameness import Expectation
 from perfgate.pipeline.settings import Settings
 from perfgate.sources.partner import CanPair
 from perfgate.sources.survey import Survey
@@ -35,7 +37,7 @@ class Lockstep:
         self._surveys, self._settings, self._clock, self._settles = (before, after), settings, clock, settles
         self._expectation, self._draw = Expectation(before, after), random.Random()
         self.timed: dict[str, Trial] = {}  # by case, whether or not that has settled it
-        self._taken_for_the_same: set[str] = set()  # which neither side has probed
+        self._expected: dict[str, Differs] = {}  # of the cases that were spared their probes or their search
 
     def common(self, tests: Sequence[str]) -> list[str]:
         """Those that both sides have yet to run, and can run at once."""
@@ -52,13 +54,12 @@ class Lockstep:
                 self._run_both(threads, [source.finish for source in sources], sources)
 
     def withdraw(self, is_edited: Callable[[str], bool]) -> bool:
-        """Forget the cases that went unprobed, and whose code the whole traces do not show to be the same.
-
-        Returns whether there are any.
-        """
+        """Forget the cases that were spared too much, by the whole traces. Returns whether there are any."""
         before, after = self._surveys
-        doubted = {*filter(is_edited, self._taken_for_the_same)}
-        doubted.update(cases_in_doubt(before, after, self._taken_for_the_same, self._clock.overdue()))
+        doubted = {
+            *filter(is_edited, self._expected),
+            *self._expectation.mistaken(self._expected, self._clock.overdue()),
+        }
         by_test: dict[str, list[str]] = {}
         for case in doubted:
             if found := after.cases.get(case) or before.cases.get(case):
@@ -67,19 +68,22 @@ class Lockstep:
             self._forget(test, cases)
         return bool(by_test)
 
-    def has_the_same_code(self, old: SurveyedCase, new: SurveyedCase) -> bool:
-        if same := self._settles and self._expectation.is_the_same(old, new):
-            self._taken_for_the_same.add(new.id)
-        return same
+    def what_differs(self, old: SurveyedCase, new: SurveyedCase) -> Differs:
+        differs = self._expectation.of(old, new) if self._settles else "anything"
+        if differs != "anything":
+            self._expected[new.id] = differs
+        return differs
 
-    def time_briefly(self, before: Offer, after: Offer, same_code: bool) -> bool:
+    def time_briefly(self, before: Offer, after: Offer, differs: Differs) -> bool:
         cases, samplers = (before[0], after[0]), (before[1], after[1])
         limits = self._settings.case_limits(cases[1].id, *cases)
         trial = trial_of(cases, (), limits)
-        if not (self._settles and may_settle(trial, same_code) and allows_brief(limits, same_code)):
+        if not (self._settles and may_settle(trial, differs) and allows_brief(limits, differs)):
             return False
         try:
-            time_briefly(trial, samplers, same_code, self._draw)
+            time_briefly(trial, samplers, differs, self._draw)
+            if trial.changes() and not trial.open_metrics():  # which spares the search for its cause two workers
+                examine(trial, samplers)
         except SamplerError:
             raise Abandoned from None
         self.timed[trial.case.id] = trial
@@ -135,8 +139,8 @@ class Lockstep:
     def _forget(self, test: str, cases: Sequence[str]) -> None:
         for source in self._sources_of(test):
             source.forget(test, cases)
-        self._taken_for_the_same.difference_update(cases)
         for case in cases:
+            self._expected.pop(case, None)
             self.timed.pop(case, None)
 
 
@@ -149,14 +153,12 @@ class _Partner:
     def share(self) -> Share:
         return self.party.share
 
-    def has_the_same_code(self, found: SurveyedCase) -> bool:
-        return bool(self.party.meet((found.id, "code"), found, self.lockstep.has_the_same_code))
+    def what_differs(self, found: SurveyedCase) -> Differs:
+        return self.party.meet((found.id, "code"), found, self.lockstep.what_differs) or "anything"
 
-    def time_briefly(self, found: SurveyedCase, sampler: Sampler, same_code: bool) -> bool:
-        def time(before: Offer, after: Offer) -> bool:
-            return self.lockstep.time_briefly(before, after, same_code)
-
-        return bool(self.party.meet((found.id, "time", same_code), (found, sampler), time))
+    def time_briefly(self, found: SurveyedCase, sampler: Sampler, differs: Differs) -> bool:
+        time = functools.partial(self.lockstep.time_briefly, differs=differs)
+        return bool(self.party.meet((found.id, "time", differs), (found, sampler), time))
 
     def estimate_of(self, line: str, own: Estimated | None) -> Estimated | None:
         return self.party.meet((line, "peer"), own, lambda before, after: after)

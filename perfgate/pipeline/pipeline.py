@@ -14,6 +14,7 @@ from perfgate.engine.waves import run_trials
 from perfgate.host.trees import Tree
 from perfgate.judge.baselines import BaselineContext
 from perfgate.judge.case import judge_case
+from perfgate.model.evidence import Differs
 from perfgate.model.result import Case, Mode
 from perfgate.pipeline import findings
 from perfgate.pipeline.comparison import Comparison
@@ -31,7 +32,7 @@ class Pipeline:
         self.sides = sides
         self.comparisons: list[Comparison] = []
         self.plans: list[CasePlan] = []
-        self._untimed: dict[Trial, bool] = {}  # that may be settled briefly, each with whether its code is the same
+        self._untimed: dict[Trial, Differs] = {}  # that may be settled briefly
 
     @classmethod
     def between(
@@ -79,14 +80,15 @@ class Pipeline:
 
     def _take_brief_timing(self, plan: CasePlan) -> None:
         """From the surveys, if they have met at the case and its benchmark is as it was."""
-        trial, lockstep, same_code = plan.trial, self.sides.lockstep, plan.code == "same"
+        trial, lockstep = plan.trial, self.sides.lockstep
+        differs: Differs = "nothing" if plan.code == "same" else "anything"
         if not (trial and trial.paired and plan.code) or plan.edited or plan.old_trial:
             return
         surveys = [survey for survey, _ in plan.surveyed_sides[trial]]
         if lockstep and (timed := lockstep.timed.get(plan.id)) and surveys[0] is self.sides.base:
-            trial.series, trial.threaded = dict(timed.series), timed.threaded
-        elif allows_brief(plan.limits, same_code):
-            self._untimed[trial] = same_code
+            trial.series, trial.threaded, trial.profile = dict(timed.series), timed.threaded, timed.profile
+        elif allows_brief(plan.limits, differs):
+            self._untimed[trial] = differs
 
     def measure(
         self,

@@ -9,7 +9,7 @@ from perfgate.engine.interfaces import Opener
 from perfgate.engine.trial import Trial
 from perfgate.host.machine import Gpus
 from perfgate.judge.policy import Limits
-from perfgate.model.evidence import Evidence, Series, SurveyedCase, Timing
+from perfgate.model.evidence import Differs, Evidence, Series, SurveyedCase, Timing
 from perfgate.model.likeness import edits_its_own_kernel, same_work, unlikeness
 from perfgate.model.metrics import IMPORT_TIME, METERS, timed_metrics
 from perfgate.model.result import Sameness
@@ -173,9 +173,9 @@ def _at_one_pace(sides: Sequence[SurveyedCase]) -> tuple[SurveyedCase, ...]:
     )
 
 
-def allows_brief(limits: Limits, same_code: bool) -> bool:
+def allows_brief(limits: Limits, differs: Differs) -> bool:
     """Only a wave measures import time."""
-    return same_code or IMPORT_TIME not in limits.thresholds
+    return differs != "anything" or IMPORT_TIME not in limits.thresholds
 
 
 def trial_of(cases: Sequence[SurveyedCase], sources: Sequence[Opener], limits: Limits) -> Trial:

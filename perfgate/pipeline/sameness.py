@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from perfgate.changes.cpu.whole import has_only_moved
 from perfgate.changes.gpu import cubins
@@ -12,7 +12,8 @@ from perfgate.changes.python.files import Files
 from perfgate.changes.python.record import Record, add_test, record_of
 from perfgate.host.trees import differing_files
 from perfgate.model import case_id
-from perfgate.model.evidence import SurveyedCase
+from perfgate.model.evidence import Differs, SurveyedCase
+from perfgate.model.metrics import METERS
 from perfgate.model.result import Sameness
 from perfgate.pipeline.plan import CasePlan, SurveyedSide
 from perfgate.sources.survey import Survey
@@ -28,40 +29,53 @@ def record_from(survey: Survey) -> Record | None:
 
 
 class Expectation:
-    """Whether a case will turn out to have the same code, by the before side's trace so far. A mistake costs time."""
+    """What will turn out to differ in a case's code, by the before side's trace so far. A mistake costs only time."""
 
     def __init__(self, before: Survey, after: Survey) -> None:
         self._before, self._after = before, after
         self._differing = set(differing_files(before.tree, after.tree))
         self._same_binary = functools.cache(cubins.are_the_same)
-        self._known = -1  # how many files the trace had when the record was made
+        self._known = -1  # how much the trace had of all tests when the record was made
         self._record: Record | None = None
         self._changes: Changes | None = None
 
-    def is_the_same(self, old: SurveyedCase, new: SurveyedCase) -> bool:
+    def of(self, old: SurveyedCase, new: SurveyedCase) -> Differs:
+        if case_id.module_of(old.test) in self._differing or (old.test, old.inputs) != (new.test, new.inputs):
+            return "anything"
+        differs = _in_traced_code(self._with(old.test), old.test)
+        if differs == "nothing":
+            is_same = old.tuned == new.tuned and _kernels(old, new, self._same_binary) != "changed"
+            return "nothing" if is_same else "anything"
+        return differs if all(METERS[side.timer].on_device for side in (old, new)) else "anything"
+
+    def mistaken(self, expected: Mapping[str, Differs], is_over: bool) -> list[str]:
+        """The cases in which more differs, by the whole trace. Where the check `is_over`, a test may be cut off."""
+        before = self._before
+        changes = _changes(record_from(before), before, self._after) if expected else None
+        found = (before.cases[case] for case in expected if case in before.cases)
+        whole = (old for old in found if not (is_over and old.test in before.trace.lost))
+        return [old.id for old in whole if _in_traced_code(changes, old.test) not in ("nothing", expected[old.id])]
+
+    def _with(self, test: str) -> Changes | None:
         before, trace = self._before, self._before.trace
-        if case_id.module_of(old.test) in self._differing or old.test not in trace.called or not _are_alike(old, new):
-            return False
         known = len(trace.modules) + len(trace.read) + len(trace.inspected) + len(before.own_files)
-        if known != self._known:
+        if known != self._known and not (self._changes and self._changes.doubt):
             tests = {case_id.module_of(test): test for test in before.selected}.values()  # which name the test files
             self._known, self._record = known, record_of(before.tree, trace, tests, before.own_files)
             self._changes = _changes(self._record, before, self._after)
-        if not (self._record and self._changes):
-            return False
+        if not self._record or test not in trace.called:
+            return None
         try:
-            add_test(self._record, before.tree, trace, old.test)
+            add_test(self._record, before.tree, trace, test)
         except SyntaxError:  # the benchmarks' Python may be newer than this one
-            return False
-        return not self._changes.affects(old.test) and _kernels(old, new, self._same_binary) != "changed"
+            return None
+        return self._changes
 
 
-def cases_in_doubt(before: Survey, after: Survey, cases: Collection[str], is_over: bool) -> list[str]:
-    """Of those that were expected to have the same code. Where the check `is_over`, a test may have been cut off."""
-    changes = _changes(record_from(before), before, after) if cases else None
-    found = (before.cases[case] for case in cases if case in before.cases)
-    whole = (old for old in found if not (is_over and old.test in before.trace.lost))
-    return [old.id for old in whole if not changes or changes.affects(old.test)]
+def _in_traced_code(changes: Changes | None, test: str) -> Differs:
+    if changes and not changes.affects(test):
+        return "nothing"
+    return "kernels" if changes and changes.affects_only_kernels(test) else "anything"
 
 
 def note_code(plans: Sequence[CasePlan]) -> None:
@@ -95,10 +109,6 @@ def _kernels(old: SurveyedCase, new: SurveyedCase, same_binary: Callable[[str, s
     return "same" if before and old.launched.complete and new.launched.complete and old.inputs == new.inputs else None
 
 
-def _are_alike(old: SurveyedCase, new: SurveyedCase) -> bool:
-    return (old.test, old.inputs, old.tuned) == (new.test, new.inputs, new.tuned)
-
-
 def _changes(record: Record | None, before: Survey, after: Survey) -> Changes | None:
     sides = Files(before.tree), Files(after.tree)
     moved = functools.cache(lambda name: has_only_moved(*(str(files.path_of(name)) for files in sides)))
@@ -112,7 +122,7 @@ def _code(
     (old_survey, old), (new_survey, new) = before, after
     if old.test not in old_survey.trace.called:
         return None
-    if not _are_alike(old, new):
+    if (old.test, old.inputs, old.tuned) != (new.test, new.inputs, new.tuned):
         return "changed"
     found = changes(old_survey, new_survey)
     return "same" if found and not found.affects(old.test) else "changed"

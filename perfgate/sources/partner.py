@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 
 from perfgate.engine.interfaces import Sampler
 from perfgate.host.sharing import Share
-from perfgate.model.evidence import SurveyedCase
+from perfgate.model.evidence import Differs, SurveyedCase
 from perfgate.wire.protocol import Estimated
 
 
@@ -17,10 +17,10 @@ class Partner(Protocol):
     @property
     def share(self) -> Share: ...
 
-    def has_the_same_code(self, found: SurveyedCase) -> bool:
-        """As far as the traces show yet. False if the other side did not come."""
+    def what_differs(self, found: SurveyedCase) -> Differs:
+        """As far as the traces show yet. Anything may, if the other side did not come."""
 
-    def time_briefly(self, found: SurveyedCase, sampler: Sampler, same_code: bool) -> bool:
+    def time_briefly(self, found: SurveyedCase, sampler: Sampler, differs: Differs) -> bool:
         """Whether that has settled the case."""
 
     def estimate_of(self, line: str, own: Estimated | None) -> Estimated | None:

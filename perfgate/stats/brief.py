@@ -12,11 +12,10 @@ from perfgate.stats.estimates import FEWEST_FOR_INTERVAL, Estimate, estimate
 from perfgate.stats.rule import Decision
 
 # The standard deviation of the difference between two processes that run the same code, however long they are timed.
-_CPU_BIAS, _HOST_BIAS = 0.015, 0.05  # of a CPU call, and of the part of a GPU call that the device does not take
+_CPU_BIAS, _HOST_BIAS = 0.015, 0.03  # of a CPU call, and of the part of a GPU call that the device does not take
 _SHORT_KERNEL, _LONG_KERNEL = (3e-4, 0.01), (1e-3, 0.003)  # up to so many seconds, and from so many on
-_Z = 1.96
+_Z, _Z_OF_ONE_IN_100 = 1.96, 2.33
 _LARGE_GAIN = 2  # thresholds
-_FAR = 0.5  # a difference that no scatter explains
 
 
 def bias_of(seconds: float, device_seconds: float | None) -> float:
@@ -35,19 +34,18 @@ def change_of(differences: Sequence[float], bias: float) -> Estimate:
     return Estimate(centre, centre - math.hypot(centre - low, _Z * bias), centre + math.hypot(high - centre, _Z * bias))
 
 
-def decide(differences: Sequence[float], bias: float, limit: float, same_code: bool) -> Decision:
-    """It is never `slower`, which takes a wave."""
+def decide(differences: Sequence[float], bias: float, limit: float) -> Decision:
+    """Of code that has changed. It is never `slower`, which takes a wave."""
     centre, low, high = change_of(differences, bias)
-    if abs(centre) <= limit if same_code else -limit <= low and high <= limit:
+    if -limit <= low and high <= limit:
         return Decision("unchanged", settled=True, may_be_slower=False)
-    if not same_code and high + _Z * bias < -_LARGE_GAIN * limit:
+    if high + _Z * bias < -_LARGE_GAIN * limit:
         return Decision("faster", settled=True, may_be_slower=False)
-    return Decision("inconclusive", settled=False, may_be_slower=same_code or high > limit)
+    highest = centre + (high - centre) * _Z_OF_ONE_IN_100 / _Z
+    return Decision("inconclusive", settled=False, may_be_slower=centre > limit or highest > 2 * limit)
 
 
-def is_worth_more_turns(centre: float, bias: float, limit: float, same_code: bool) -> bool:
+def is_worth_more_turns(differences: Sequence[float], bias: float, limit: float) -> bool:
     """They remove scatter, and leave the bias."""
-    if same_code:
-        return abs(centre) < math.log1p(_FAR)
-    steady = decide([centre] * FEWEST_FOR_INTERVAL, bias, limit, same_code)
-    return steady.settled or not steady.may_be_slower
+    steady = [estimate(differences).centre] * FEWEST_FOR_INTERVAL
+    return decide(steady, bias, limit) != decide(differences, bias, limit)

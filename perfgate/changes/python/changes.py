@@ -46,6 +46,16 @@ class Changes:
         parts = self._reach(frozenset(record.tests[test]))
         return not self._parts.isdisjoint(parts) or any((file, EFFECTS) in self._parts for file, _ in parts)
 
+    def affects_only_kernels(self, test: str) -> bool:
+        """Whether all that has changed for the test lies in the bodies of Triton kernels."""
+        record = self._record
+        if self.doubt or self._rebuilt or test not in record.tests or test in record.unseen:
+            return False
+        parts = self._reach(frozenset(record.tests[test]))
+        files = {file for file, _ in parts}
+        changed = [part for part in self._parts if part in parts or (part[1] == EFFECTS and part[0] in files)]
+        return all(self._program.module(file).is_a_triton_kernel(name) for file, name in changed)
+
     @functools.cached_property
     def is_cosmetic(self) -> bool:
         """Nothing differs but documents, and the comments and layout of files that were loaded."""

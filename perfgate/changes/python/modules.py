@@ -86,6 +86,13 @@ class Module:
     def form(self, name: str) -> list[str]:
         return list(map(form_of, self.parts.get(name, ())))
 
+    def is_a_triton_kernel(self, name: str) -> bool:
+        def is_compiled(node: ast.stmt) -> bool:
+            marks = getattr(node, "decorator_list", [])
+            return bool(marks) and ast.unparse(marks[-1]).partition("(")[0] == "triton.jit"
+
+        return is_function(name) and name in self.parts and all(map(is_compiled, self.parts[name]))
+
     def is_class(self, name: str) -> bool:
         return any(isinstance(node, ast.ClassDef) for node in in_scope(self.parts.get(name, ())))
 

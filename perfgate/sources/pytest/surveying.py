@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from perfgate.common.job_memory import job_memory
 from perfgate.engine.interfaces import SamplerError
 from perfgate.model import case_id
-from perfgate.model.evidence import Outcome, SurveyedCase
+from perfgate.model.evidence import Differs, Outcome, SurveyedCase
 from perfgate.progress import Progress
 from perfgate.sources import steps
 from perfgate.sources.handles import CaseError
@@ -213,42 +213,35 @@ class Surveyor:
         once = steps.timed_once(found)
         try:
             worker.ask(way_to(found, self._broken))
-            same_code = not may_be_once and self._has_the_same_code(found)
-            if same_code:
-                found = steps.after_rehearsal(worker, found, self._rehearse(worker, found, searches=False))
-                if found.outcome != "ok" or self._is_settled_briefly(worker, found, same_code):
-                    return found
-            probes = not (same_code or any(case_id.matches(pattern, found.id) for pattern in self._unprobed))
-            seen = self._rehearse(worker, found, probes=probes)
+            differs = "anything" if may_be_once else self._what_differs(found)
+            probes = differs != "nothing" and not any(case_id.matches(one, found.id) for one in self._unprobed)
+            seen = self._rehearse(worker, found, searches=differs == "anything", probes=probes)
+            if may_be_once and not seen.mismatch and _has_filled_a_cache(once.call_seconds, seen.cost):
+                return once
+            found = steps.after_rehearsal(worker, found, seen)
+            is_open = found.outcome == "ok" and not self._is_settled_briefly(worker, found, differs)
+            if is_open and differs != "anything":  # a wave needs what the search finds
+                found = steps.after_rehearsal(
+                    worker, found, self._rehearse(worker, found, searches=True, probes=probes)
+                )
         except CaseError as error:
             if error.spoiled:
                 raise
             return once if may_be_once else replace(self._failed(found, error), outcome="error")
-        if (
-            may_be_once
-            and not seen.mismatch
-            and once.call_seconds > max(_LEAST_FIRST_CALL, _FIRST_CALL_TIMES * seen.cost)
-        ):
-            return once
-        found = steps.after_rehearsal(worker, found, seen)
-        if found.outcome == "ok" and not same_code:
-            self._is_settled_briefly(worker, found, same_code)
         return steps.probe(worker, found, self._timeout) if probes and found.outcome == "ok" else found
 
-    def _rehearse(
-        self, worker: Worker, found: SurveyedCase, searches: bool = True, probes: bool = False
-    ) -> protocol.Rehearsed:
+    def _rehearse(self, worker: Worker, found: SurveyedCase, searches: bool, probes: bool) -> protocol.Rehearsed:
         checks, weighs = self._survey.tree.side == "after", searches and found.timer == "wall"
         return worker.ask(protocol.Rehearse(found.timer, found.device, checks, probes, weighs, searches))
 
-    def _has_the_same_code(self, found: SurveyedCase) -> bool:
+    def _what_differs(self, found: SurveyedCase) -> Differs:
         if self._partner and self._survey.tree.side == "before":
             self._session.update_trace()
-        return self._partner is not None and self._partner.has_the_same_code(found)
+        return self._partner.what_differs(found) if self._partner else "anything"
 
-    def _is_settled_briefly(self, worker: Worker, found: SurveyedCase, same_code: bool) -> bool:
+    def _is_settled_briefly(self, worker: Worker, found: SurveyedCase, differs: Differs) -> bool:
         sampler = WorkerSampler(worker, self._timeout, set(), {}).is_at(found)
-        return self._partner is not None and self._partner.time_briefly(found, sampler, same_code)
+        return self._partner is not None and self._partner.time_briefly(found, sampler, differs)
 
     def _record_ending(self, test: str, outcome: Outcome, message: str, at: _Run) -> None:
         cases, last = self._survey.cases, at.last
@@ -271,6 +264,10 @@ def _advance(worker: Worker, request: protocol.Run | protocol.Proceed, at: _Run)
     reply = worker.ask(request)
     at.way_seconds += worker.busy_seconds - earlier
     return reply
+
+
+def _has_filled_a_cache(first_call: float, later_call: float) -> bool:
+    return first_call > max(_LEAST_FIRST_CALL, _FIRST_CALL_TIMES * later_call)
 
 
 def _awaits_rehearsal(found: SurveyedCase) -> bool:

@@ -14,7 +14,7 @@ from perfgate.worker.backends.cuda import driver
 from perfgate.worker.backends.cuda.device import Device
 from perfgate.worker.backends.cuda.through_driver import DriverDevice
 from perfgate.worker.backends.cuda.through_torch import TorchDevice
-from perfgate.worker.benchmark import BenchmarkError, Target
+from perfgate.worker.benchmark import BenchmarkError, Target, without_gc
 
 # What a worker holds beside a case's arrays: its context, the buffer that flushes L2, and placements.
 _OVERHEAD_BYTES = 1 << 30
@@ -137,7 +137,6 @@ def peak_memory(target: Target) -> int:
     total = 0
     for library in backends.on_the_gpu():
         target.prepare()
-        with target.entered():
-            gc.collect()
+        with target.entered(), without_gc():  # which might free what earlier calls have left
             total += library.peak_of(call)
     return total

@@ -178,7 +178,7 @@ class OpenCase:
     def _survey(self, request: protocol.AtCaseRequest[Any]) -> object:
         match request:
             case protocol.Inspect():
-                with sharing.alone() if gpu.is_in_use() else contextlib.nullcontext():
+                with _checking() if gpu.is_in_use() else contextlib.nullcontext():
                     return self._inspect()
             case protocol.EstimateTime():
                 with _checking(), self._as_one_call():
@@ -268,7 +268,7 @@ class OpenCase:
             cost = self._get_going(host, self.first_seconds) if request.timer == "wall" else 0.0
             # Only a call that keeps to one core can be searched beside the other side's.
             if request.timer != "wall" or not self._team.is_alone:
-                stack.enter_context(sharing.alone())
+                stack.enter_context(_checking())
                 cost = self._get_going(host, self.first_seconds)
             seen = survey.rehearse(self._benchmark, request, open_meter, self._cores, self._team, cost)
         if request.weighs and not seen.mismatch:
@@ -383,7 +383,8 @@ class OpenCase:
 
 @contextlib.contextmanager
 def _checking() -> Iterator[None]:
-    """The other side waits meanwhile, and then has the room that copies took."""
+    """The other side waits meanwhile. Each leaves the other the memory that it does not use."""
+    gpu.release_surplus()
     with sharing.alone():
         yield
         gpu.release_surplus()
