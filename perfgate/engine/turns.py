@@ -34,7 +34,7 @@ _SHORT_KERNEL_SECONDS = 3e-5
 _SHORT_KERNEL_TURNS, _LONG_KERNEL_TURNS = 12, 6
 _DEVICE_CALLS, _DEVICE_CALLS_BELOW = 2, 1.5e-4  # a longer call is made once a slice
 # Turns end once the workers spread by less than this share of the threshold, which will show that nothing has changed;
-_CLOSE = 0.35
+_CLOSE = 0.45
 # or once a worker's standard error is under this share of their spread, the rest of which more turns cannot remove.
 _PRECISE = 0.33
 _FEWEST_FOR_A_SPREAD = 6  # workers

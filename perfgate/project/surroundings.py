@@ -33,8 +33,11 @@ _HARMLESS = re.compile(
     r"|TERM(_PROGRAM\w*|_SESSION_ID)?|TMUX(_PANE)?|STY|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|PYTEST_CURRENT_TEST"
     r"|(SSH|XDG|DBUS|VSCODE|GIT_CONFIG|PERFGATE_INPUT|PYTEST_XDIST)_\w+|PERFGATE_(HOME|LOCKS)|\S+[_-]TOKEN"
 )
-# A weak password can be guessed from its digest, so only its presence counts. `INLINE_PASS=0` is no password.
-_OF_A_PASSWORD = re.compile(r"PASSW(OR)?D|PASSPHRASE|SECRET|CREDENTIALS?$|_(PASS|PWD|AUTH)$", re.IGNORECASE)
+# A weak password can be guessed from its digest, so only its presence counts. `OPT_PASS=unroll` is no password.
+_OF_A_PASSWORD = re.compile(
+    r"PASSW(OR)?D|PASSPHRASE|SECRET|CREDENTIALS?$|_(PWD|AUTH)$|(DB|SQL|PG|REDIS|SMTP|PROXY|USER|ADMIN)_?PASS$",
+    re.IGNORECASE,
+)
 _SWITCH = re.compile(r"\d?|on|off|yes|no|true|false", re.IGNORECASE)
 _PASSWORD_INSIDE = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=password=)[^\s;&]+", re.IGNORECASE)
 _PATH = re.compile(rb"/[\w.+-]+(?:/[\w.+@-]+)+")

@@ -188,7 +188,7 @@ def resource():
 """,
     )
     project.commit()
-    project.check()
+    project.edit_harmlessly().check()
     assert log.read_text().count("+") == log.read_text().count("-") == 2 * (1 + 6)
 
 

@@ -195,7 +195,7 @@ def test_what_the_budget_has_missed_is_incomplete(project, monkeypatch):
 
     for name, value in project.env.items():
         monkeypatch.setenv(name, value)
-    result = check(Options(base="main", budget=999, folder=project.root), Spending())
+    result = check(Options(base="main", budget=999, folder=project.edit_harmlessly().root), Spending())
     assert (status_of(result), {case.verdict for case in result.cases}) == (3, {"inconclusive"})
     assert all("time budget did not reach" in case.message for case in result.cases)
 
@@ -251,7 +251,7 @@ def test_a_killed_runs_workers_die_and_the_next_run_clears_its_folder(project, t
 
 
 def test_a_terminal_gets_a_bar_and_a_log_gets_lines(project):
-    assert "Timing, wave 1: 2 cases\n" in project.check().output
+    assert "Timing, wave 1: 2 cases\n" in project.edit_harmlessly().check().output
     ours, theirs = pty.openpty()
     env = {name: value for name, value in project.env.items() if name != "CI"} | {"TERM": "xterm"}
     command = [sys.executable, "-m", "perfgate", "check", "--base", "main"]

@@ -48,11 +48,11 @@ def test_nothing_that_is_kept_depends_on_a_password(project, built):
         project.env |= {"PGPASSWORD": password, "DB_PASS": password, "INDEX": f"https://us:{password}@index.invalid/a"}
 
     log_in("hunter2")
-    project.env["INLINE_PASS"] = "0"
+    project.env["INLINE_PASS"] = "early"
     assert built() == 2
     log_in("s@fer")
     assert built() == 1
-    project.env |= {"INDEX": "https://us:s@fer@index.invalid/b", "INLINE_PASS": "1"}
+    project.env |= {"INDEX": "https://us:s@fer@index.invalid/b", "INLINE_PASS": "late"}
     assert (built(), "the variable INDEX, the variable INLINE_PASS changed" in built.output) == (2, True)
 
 

@@ -127,6 +127,12 @@ class Project:
             "".join(f"COST = {factors}\n" if line.startswith("COST =") else line for line in lines)
         )
 
+    def edit_harmlessly(self, file="kernel.py"):
+        """All cases then count as changed, and so get their probes and a wave."""
+        with (self.root / file).open("a") as source:
+            source.write("\nEDITED = True\n")
+        return self
+
     def commit(self):
         self.git("add", "-A")
         self.git("commit", "-q", "--allow-empty", "-m", "change")

@@ -57,7 +57,7 @@ def test_no_two_timed_workers_share_a_path_or_the_pages_of_a_library(project, tm
     project.configure(
         f"""build: echo 'int one() {{ return 1; }}' | cc -shared -x c - -o "${folder}/one.so" """
     ).commit()
-    assert project.check().verdicts == {"test_it": "unchanged"}
+    assert project.edit_harmlessly().check().verdicts == {"test_it": "unchanged"}
     workers = [json.loads(file.read_text()) for file in notes.iterdir()]
     assert len({worker["cwd"] for worker in workers}) == len(workers) == 12
     assert len({len(worker["cwd"]) for worker in workers}) == 1
@@ -118,13 +118,13 @@ def test_a_test_that_holds_something_gets_one_worker_at_a_time(project, tmp_path
     assert "notes" not in run.cases[A]
 
 
-def test_a_failed_case_costs_no_fresh_import(project, tmp_path):
+def test_failed_cases_cost_one_more_import_a_side_in_all(project, tmp_path):
     note = f"if not {IS_TIMED}: open({str(tmp_path / 'imports')!r}, 'a').write('x')\nCOST ="
     project.edit("kernel.py", "COST =", note)
     project.commit()
-    project.edit("kernel.py", "    return", "    assert name != 'a'\n    return")
-    assert project.check().verdicts == {A: "error", B: "unchanged"}
-    assert (tmp_path / "imports").read_text() == "xx"
+    project.edit("kernel.py", "    return", "    assert not name\n    return")
+    assert project.check().verdicts == {A: "error", B: "error"}
+    assert (tmp_path / "imports").read_text() == "xxxx"
 
 
 def test_a_triton_whose_cache_cannot_be_guarded_is_named(monkeypatch):

@@ -81,8 +81,11 @@ class Contest:
         triton = sys.modules["triton"]
         if not hasattr(triton, "AsyncCompileMode") or triton.knobs.runtime.interpret:
             return None
-        driver = triton.runtime.driver.active
-        device = driver.get_current_device()
+        try:
+            driver = triton.runtime.driver.active
+            device = driver.get_current_device()
+        except RuntimeError:  # there is no GPU to compile for
+            return None
 
         def compile_one(config: Any) -> None:
             if driver.get_current_device() != device:  # each thread has its own

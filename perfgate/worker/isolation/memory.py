@@ -20,10 +20,12 @@ from perfgate.worker.process.mappings import regions
 _LARGEST_COPY = 64 << 20
 _INT_BLOCK, _LARGER_BLOCKS = 32, range(48, 513, 16)  # the sizes that Python's allocator keeps apart
 _MOST_HELD = 16 << 10  # bytes of each size: one of its pools
+_SIZES_A_TURN = 2
 _PEAK_SLACK = 1 << 20  # more, and the old peak was not forgotten
 _LARGE_PEAK, _WORTH_COLLECTING = 32 << 20, 128 << 20
 _padding: list[object] = []
-_small_blocks: list[object] = []
+_small_blocks: dict[int, list[object]] = {}  # by size
+_draw = random.SystemRandom()  # which forks do not share
 _copied: set[tuple[int, int]] = set()
 
 
@@ -35,16 +37,18 @@ def shift_heap(seed: int) -> None:
     _padding.extend(bytearray(draw.randrange(600, 30_000)) for _ in range(draw.randrange(1, 60)))
 
 
-def shift_small_blocks() -> None:
+def shift_small_blocks(thoroughly: bool = True) -> None:
     """Move the next calls' temporary Python objects, whose places change a tight loop's time by several percent.
 
     They take the blocks that were freed last, which a side's workers have in common however their heaps began.
+    Unless it works `thoroughly`, it moves the integers and a few other sizes, which is quick enough for every turn.
     """
-    draw = random.Random()
-    _small_blocks.clear()
-    _small_blocks.extend(1000 + number for number in range(draw.randrange(_MOST_HELD // _INT_BLOCK)))
-    for size in _LARGER_BLOCKS:
-        _small_blocks.extend(bytes(size - sys.getsizeof(b"")) for _ in range(draw.randrange(_MOST_HELD // size)))
+    _small_blocks.pop(_INT_BLOCK, None)
+    _small_blocks[_INT_BLOCK] = [1000 + number for number in range(_draw.randrange(_MOST_HELD // _INT_BLOCK))]
+    for size in _LARGER_BLOCKS if thoroughly else _draw.sample(_LARGER_BLOCKS, _SIZES_A_TURN):
+        length = size - sys.getsizeof(b"")
+        _small_blocks.pop(size, None)
+        _small_blocks[size] = [bytes(length) for _ in range(_draw.randrange(_MOST_HELD // size))]
 
 
 def copy_libraries(side: Side) -> None:

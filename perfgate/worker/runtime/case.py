@@ -346,6 +346,7 @@ class OpenCase:
             return self._meter.overlapped_call(subject)
         if self._placements:
             self._placements.advance()
+        memory.shift_small_blocks(thoroughly=False)
         take = functools.partial(self._contention.slice, self._meter) if self._contention else self._meter.slice
         times = [take(subject, request.calls, request.lead_in and not n) for n in range(request.pieces)]
         known = [seconds for seconds in times if seconds is not None]
