@@ -1,6 +1,7 @@
 """Counts the gate's false alarms and catches on this machine, from real runs of `perfgate check`.
 
-A trial is SUITE, SUITE+slowed or SUITE+slowed+busy, followed by =RUNS. `busy` runs a spinning process beside the gate.
+A trial is a suite, with any of +edited, +slowed and +busy, followed by =RUNS. `edited` makes a harmless edit after
+which all code counts as changed, and `busy` runs a spinning process beside the gate.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from statistics import median
 import gates
 import perfgate
 from perfgate.report.calibration import rate
-from suites import SUITES, change
+from suites import SUITES, change, edit_harmlessly
 
 
 @dataclass
@@ -58,6 +59,8 @@ def run_trial(trial: str, earlier: Sequence[Run], gate: Path) -> Run:
     with tempfile.TemporaryDirectory() as folder, busy_process() if "busy" in conditions else contextlib.nullcontext():
         suite.create(Path(folder))
         change(Path(folder), extra)
+        if "edited" in conditions:
+            edit_harmlessly(Path(folder), suite.module)
         checked = gates.check(gate, Path(folder))
     result = checked.result
     if errors := [problem.message for problem in result.problems] + [

@@ -20,6 +20,7 @@ class Suite:
     slowed: tuple[int, ...]
     slowdown: float = 0.05
     config: str = ""
+    module: str = "change.py"  # one that all its cases load
 
     def create(self, folder: Path) -> None:
         (folder / ".github").mkdir()
@@ -33,6 +34,12 @@ class Suite:
 
 def change(folder: Path, extra: Mapping[int, float]) -> None:
     (folder / "change.py").write_text(f"EXTRA = {dict(extra)}\n")
+
+
+def edit_harmlessly(folder: Path, module: str) -> None:
+    """All cases then count as changed."""
+    with (folder / module).open("a") as source:
+        source.write("\nEDITED = True\n")
 
 
 def git(folder: Path, *arguments: str) -> str:
@@ -71,6 +78,25 @@ def work(case, steps):
     return steps
 """
 STEPS = "500 * (case + 1) * (1 + case // 4)"
+
+
+def separate_loops(count: int) -> Suite:
+    """Each case has a function of its own, for `slow_one_loop` to edit."""
+    loop = LOOP.partition("def ")[2].replace(" + int(steps * EXTRA.get(case, 0))", "")
+    functions = "\n\n".join(f"def {loop.replace('work', f'work{case}')}" for case in range(count))
+    tests = "\n\n".join(
+        f"def test_work{case}(perf):\n    steps = {500 + 20 * (case % 50)}\n"
+        f"    perf(lambda: kernel.work{case}({case}, steps), check=lambda result: result == steps)\n"
+        for case in range(count)
+    )
+    return Suite(functions, f"import kernel\n\n\n{tests}", ())
+
+
+def slow_one_loop(folder: Path) -> None:
+    """The first, by a tenth."""
+    file = folder / "kernel.py"
+    file.write_text(file.read_text().replace("1000 + steps", "1000 + steps + steps // 10", 1))
+
 
 RARE = """\
 import itertools
@@ -259,6 +285,7 @@ class Released:
 
     requirement: str
     config: str
+    module: str
     slowed: tuple[int, ...] = ()
     slowdown: float = 0.0
 
@@ -289,7 +316,7 @@ build: python setup.py -q build_ext --inplace
 """
 
 SUITES: dict[str, Suite | Released] = {
-    "multidict": Released("multidict==6.7.1", MULTIDICT),
+    "multidict": Released("multidict==6.7.1", MULTIDICT, "multidict/__init__.py"),
     "torch": Suite(TORCH, TORCH_BENCHMARKS, ()),
     "triton": Suite(SMALL_TRITON, triton_benchmarks([*SIZES, *MORE_SIZES]) + SMALL_BENCHMARKS, ()),
     "stalls": Suite(STALLS, benchmarks(4, "1000 * 2**case"), (0, 1, 3), slowdown=1.0),

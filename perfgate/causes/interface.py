@@ -53,7 +53,8 @@ class HasLibraries(Protocol):
 class RunsPython(HasLibraries, Hashable, Protocol):
     """A source whose cases can be told apart, as those of one run of a program cannot."""
 
-    start_seconds: float
+    @property
+    def start_seconds(self) -> float: ...
 
     @property
     def other_files(self) -> dict[str, Path]: ...

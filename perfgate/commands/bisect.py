@@ -78,7 +78,7 @@ def _follow(past: CommitBuilder, ends: tuple[str, str], steps: list[Step]) -> Bi
             trees.append(past.built(context.repository.commit(name), side))
         except Unbuilt as failure:
             return Bisection(problem=f"{name} {failure}")
-    _measure_ends(Pipeline.between(context, trees[0], trees[1]), context.progress, steps[-1], found)
+    _measure_ends(Pipeline.between(context, trees[0], trees[1], traces=True), context.progress, steps[-1], found)
     if not found.problem:
         _search(steps, lambda step: _measure_step(past, trees[0], step, steps[-1], found), found)
     return found

@@ -12,12 +12,13 @@ from perfgate.host.conditions import Watch
 from perfgate.host.trees import Tree
 from perfgate.model.calibration import Calibration, Catches, Resolution
 from perfgate.model.files import FORMAT
-from perfgate.model.metrics import TIME, MetricName
+from perfgate.model.metrics import METERS, TIME, MetricName
 from perfgate.model.result import Case, Metric
 from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.options import Options
 from perfgate.pipeline.pipeline import Pipeline
 from perfgate.progress import Progress
+from perfgate.stats import brief
 from perfgate.stats.distributions import rate_interval
 from perfgate.stats.estimates import estimate, robust_spread
 from perfgate.stats.resolution import smallest_detectable
@@ -114,10 +115,11 @@ def _resolutions(cases: Sequence[Case], jobs: int) -> list[Resolution]:
         for name, metric in case.metrics.items():
             if metric.rounds:
                 runs.setdefault((case.id, name), []).append(metric)
-    return [resolve(*key, metrics, Rule(jobs, family=len(runs))) for key, metrics in runs.items()]
+    on_device = {(case.id, TIME.name) for case in cases if METERS[case.timer].on_device}
+    return [resolve(*key, metrics, Rule(jobs, family=len(runs)), key in on_device) for key, metrics in runs.items()]
 
 
-def resolve(case: str, name: MetricName, runs: Sequence[Metric], rule: Rule) -> Resolution:
+def resolve(case: str, name: MetricName, runs: Sequence[Metric], rule: Rule, on_device: bool = False) -> Resolution:
     """From one metric's runs on identical code."""
     ratios = [ratio for metric in runs for ratio in metric.rounds]
     one_workers = [ratio / math.sqrt(2) for ratio in ratios]  # each ratio holds the noise of two
@@ -151,5 +153,10 @@ def resolve(case: str, name: MetricName, runs: Sequence[Metric], rule: Rule) -> 
         found.unstable = (
             f"it varies by {found.noise:.1%} from one pair of workers to the next; "
             "give it more work a call, the same work in every process, or a threshold= of its own"
+        )
+    elif on_device and found.noise > brief.most_bias(brief.bias_of(found.time, found.time), math.log1p(threshold)):
+        found.unstable = (
+            f"two processes differ by {found.noise:.1%}, which is more than a brief timing allows for, "
+            "so a slowdown of twice the threshold may pass; steady the GPU's clock, or lower its threshold="
         )
     return found

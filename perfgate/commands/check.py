@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import functools
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from perfgate.changes.rules import Affected, find_affected
@@ -21,7 +22,7 @@ from perfgate.pipeline.recording import Recorder
 from perfgate.pipeline.sanitizing import sanitize
 from perfgate.pipeline.selection import Auto
 from perfgate.pipeline.settings import Settings
-from perfgate.pipeline.sides import Sides
+from perfgate.pipeline.sides import Earlier, Sides
 from perfgate.pipeline.typos import find_typo
 from perfgate.progress import Progress
 from perfgate.project.baselines import MachineBaselines
@@ -50,6 +51,7 @@ class _Check:
         self.baselines = MachineBaselines(repository, read_baselines(repository.root), context.machine.name)
 
         self.planned: list[Pipeline] = []
+        self._earlier_trees: dict[str, tuple[Tree, str | None]] = {}
         self.result = result = new_result(context.runner)
         result.mode, result.machine, result.level, result.jobs = (
             self.mode,
@@ -161,7 +163,7 @@ class _Check:
         context, result = self.context, self.result
         pipeline, after = Pipeline(context, sides, self.settings), sides.after
         try:
-            pipeline.collect()
+            pipeline.collect(self._usual_baseline() if self.mode == "baselines" else None)
         except KeyboardInterrupt:
             pipeline.comparisons = sides.as_far_as_surveyed()
             pipeline.plan(filter(sides.owns, pipeline.ids))
@@ -169,8 +171,7 @@ class _Check:
             raise
         if self.mode == "baselines" and not after.failure:
             for commit, cases in self._baselines_commits(after).items():
-                tree = context.snapshot(commit, "before")
-                pipeline.comparisons.append(sides.compare_with(tree, context.build(tree), cases))
+                pipeline.comparisons.append(sides.compare_with(*self._built(commit), cases))
         for message in pipeline.problems(self.mode):
             self._add_problem(message)
         if after.failure:
@@ -200,6 +201,19 @@ class _Check:
         self.result.accuracy = self.accuracy.summary()
         for message in self.accuracy.problems:
             self._add_problem(message)
+
+    def _usual_baseline(self) -> Earlier | None:
+        """The commit at which most of this machine's baselines were measured."""
+        commits = {case: self.baselines.commit_of(case) or self.context.head for case in self.baselines.cases()}
+        for usual, _ in Counter(commits[case] for case in self.baselines.own).most_common(1):
+            return Earlier({case for case in commits if commits[case] == usual}, functools.partial(self._built, usual))
+        return None
+
+    def _built(self, commit: str) -> tuple[Tree, str | None]:
+        if commit not in self._earlier_trees:
+            tree = self.context.snapshot(commit, "before")
+            self._earlier_trees[commit] = tree, self.context.build(tree)
+        return self._earlier_trees[commit]
 
     def _baselines_commits(self, after: Survey) -> dict[str, set[str]]:
         """The cases to compare with each commit."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import msgspec
+
 from perfgate.commands.history import History
 from perfgate.errors import PerfgateError
 from perfgate.host.trees import Tree
@@ -83,7 +85,7 @@ def _measure(past: CommitBuilder, commits: Sequence[str], points: dict[str, list
 
 def _add_pair(context: RunContext, before: Tree, after: Tree, points: dict[str, list[Point]]) -> str:
     """Returns why nothing could be timed on the later commit, if so."""
-    pipeline = Pipeline.between(context, before, after)
+    pipeline = Pipeline.between(context, before, after, traces=True)
     cases = pipeline.run(pipeline.ids, Progress())
     times = {case.id: time for case in cases if not case.unit and (time := case.metrics.get("time")) and time.after}
     why = next(filter(None, [*pipeline.obstacles(), *(case.message for case in cases)]), "no case ran")
@@ -92,7 +94,10 @@ def _add_pair(context: RunContext, before: Tree, after: Tree, points: dict[str, 
     if not points and all(time.change is None for time in times.values()):
         context.warnings.append(warnings.CommitNotTimed(before.commit, why))
     earlier, later = (_facts(context.repository, tree.commit) for tree in (before, after))
+    same = {case.id for case in cases if case.code == "same"}
     for case, time in times.items():
+        if time.brief and case in same:  # its noise would add up along the timeline
+            time = msgspec.structs.replace(time, change=0.0)
         _extend(points.setdefault(case, []), earlier, later, time)
     keep_timelines(context.repository, _timelines(context, points))  # now, since the run may be killed
     return ""

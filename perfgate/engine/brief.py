@@ -94,7 +94,8 @@ def _time_metric(
         limit = math.log1p(max(series.threshold, series.resolution / level))
         bias = brief.bias_of(level, _device_seconds(trial, metric, level))
         centre, low, high = brief.change_of(differences, bias)
-        if is_the_same and abs(centre) <= limit:
+        # Where a kernel has changed, a gain in the call's time may be real.
+        if is_the_same and brief.agree(centre, limit) and (differs == "nothing" or centre >= -limit):
             decision = Decision("unchanged", settled=True, may_be_slower=False)
         elif differs == "nothing":
             decision = Decision("inconclusive", settled=False, may_be_slower=True)

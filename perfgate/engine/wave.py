@@ -34,6 +34,7 @@ class Step:
     metric: MetricName
     numbers: dict[int, float] = field(default_factory=dict)  # by seat; the before side's seats come first
     done: bool = False
+    start_seconds: float = 0.0  # that its workers take to start, if it is their first
     way_seconds: float = 0.0  # that a worker takes to get here from the step before
 
     @property
@@ -43,11 +44,13 @@ class Step:
 
 def steps_of(trials: Sequence[Trial]) -> list[Step]:
     """Those that are due."""
-    steps, reached = [], dict[tuple[WorkerGroupKey, str], float]()
+    steps, started, reached = [], set[WorkerGroupKey](), dict[tuple[WorkerGroupKey, str], float]()
     for trial in trials:
         for metric in trial.open_metrics():
             place, way = (trial.group_key, trial.case.test), max(side.way_seconds for side in trial.sides)
-            steps.append(Step(trial, metric, way_seconds=max(0.0, way - reached.get(place, 0.0))))
+            start = 0.0 if trial.group_key in started else trial.case.start_seconds
+            steps.append(Step(trial, metric, start_seconds=start, way_seconds=max(0.0, way - reached.get(place, 0.0))))
+            started.add(trial.group_key)
             reached[place] = way
     return steps
 
@@ -79,7 +82,8 @@ class Wave:
     def guess(self, step: Step) -> float:
         """Workers set up at once, and are timed in turn."""
         at_once = min(self._room(step.trial), self.cores)
-        return self._seats(step.trial) * (guess_seconds(step.trial, step.metric) + step.way_seconds / at_once)
+        each = guess_seconds(step.trial, step.metric) + step.way_seconds / at_once
+        return step.start_seconds + self._seats(step.trial) * each
 
     def run(self, steps: Sequence[Step], lane: Lane, forecast: Forecast) -> None:
         """Add a wave to each step's series, or a failure to its trial."""
@@ -103,7 +107,7 @@ class Wave:
         costs: dict[Trial, float] = {}
         for step in steps:
             costs[step.trial] = costs.get(step.trial, 0) + self.guess(step)
-        chosen, left = set[Trial](), self.clock.remaining() / 4  # the guesses leave out the workers' starting
+        chosen, left = set[Trial](), self.clock.remaining() / 4  # the guesses are rough
         for trial in sorted(costs, key=costs.__getitem__):
             left -= costs[trial]
             if left >= 0 or not chosen:

@@ -11,9 +11,9 @@ from perfgate.progress import Progress
 class Forecast:
     """The pace, in seconds for each unit of work, is learnt from how long the finished part took."""
 
-    def __init__(self, progress: Progress, work: float, afterwards: float = 0.0, pace: float | None = 1.0) -> None:
-        """`afterwards` is a guess, in seconds, of what follows this work; `pace` is a first guess, if there is one."""
-        self._progress, self._left, self._afterwards, self._pace = progress, work, afterwards, pace
+    def __init__(self, progress: Progress, work: float, pace: float | None = 1.0) -> None:
+        """`pace` is a first guess, if there is one."""
+        self._progress, self._left, self._pace = progress, work, pace
         self._lock = threading.Lock()
         self._first_done: float | None = None  # the first step also pays for starting, so it sets no pace
         self._done_since = 0.0
@@ -35,4 +35,4 @@ class Forecast:
 
     def _tell(self) -> None:
         if self._pace is not None:
-            self._progress.time_left(max(self._left, 0) * self._pace + self._afterwards)
+            self._progress.time_left(max(self._left, 0) * self._pace)

@@ -55,6 +55,7 @@ class SurveyedCase:
     call_seconds: float = 0.0  # roughly
     setup_seconds: float = 0.0  # before each call
     entry_seconds: float = 0.0  # to reach the case and call it once
+    start_seconds: float = 0.0  # for a worker to start and collect
     way_seconds: float = 0.0  # the same for a timed worker, which checks, compiles and tunes nothing
     pace: Pace = field(default_factory=Pace)
     warm_up: float = 0.0  # seconds that the calls before the steady state cost extra, without the first

@@ -28,6 +28,7 @@ from perfgate.wire.protocol import Estimated
 
 _STEP_ASIDE_SECONDS = 5  # that one side waits for the other to finish a test
 
+Wanted = tuple[Callable[[str], bool], Callable[[str], bool]]  # by side, which cases
 Offer = tuple[SurveyedCase, Sampler]
 
 
@@ -35,6 +36,7 @@ class Lockstep:
     def __init__(self, before: Survey, after: Survey, settings: Settings, clock: Clock, settles: bool) -> None:
         """Unless it `settles` cases, the sides only share the machine."""
         self._surveys, self._settings, self._clock, self._settles = (before, after), settings, clock, settles
+        self.before, self.after = before, after
         self._expectation, self._draw = Expectation(before, after), random.Random()
         self.timed: dict[str, Trial] = {}  # by case, whether or not that has settled it
         self._expected: dict[str, Differs] = {}  # of the cases that were spared their probes or their search
@@ -43,7 +45,7 @@ class Lockstep:
         """Those that both sides have yet to run, and can run at once."""
         return [test for test in tests if all(_can_pair(survey, test) for survey in self._surveys)]
 
-    def survey(self, common: Sequence[str], wanted: Callable[[str], bool], forecast: Forecast) -> None:
+    def survey(self, common: Sequence[str], wanted: Wanted, forecast: Forecast) -> None:
         """What goes wrong is forgotten, since it may not where the sides take turns."""
         with ThreadPoolExecutor(len(self._surveys)) as threads:
             for sources, its_tests in itertools.groupby(common, self._sources_of):
@@ -55,7 +57,7 @@ class Lockstep:
 
     def withdraw(self, is_edited: Callable[[str], bool]) -> bool:
         """Forget the cases that were spared too much, by the whole traces. Returns whether there are any."""
-        before, after = self._surveys
+        before, after = self.before, self.after
         doubted = {
             *filter(is_edited, self._expected),
             *self._expectation.mistaken(self._expected, self._clock.overdue()),
@@ -92,28 +94,27 @@ class Lockstep:
     def _sources_of(self, test: str) -> list[CanPair]:
         return [source for survey in self._surveys if isinstance(source := survey.source_of(test), CanPair)]
 
-    def _visit(
-        self, threads: ThreadPoolExecutor, sources: Sequence[CanPair], test: str, wanted: Callable[[str], bool]
-    ) -> None:
+    def _visit(self, threads: ThreadPoolExecutor, sources: Sequence[CanPair], test: str, wanted: Wanted) -> None:
         changed = threading.Condition()
         old_share, new_share = share_machine(self._clock, changed)
         parties = Party(old_share, changed, is_first=True), Party(new_share, changed, is_first=False)
         parties[0].other, parties[1].other = parties[1], parties[0]
         known = [len(survey.cases) for survey in self._surveys]
 
-        def visit(source: CanPair, party: Party) -> Callable[[], None]:
+        def visit(source: CanPair, is_wanted: Callable[[str], bool], party: Party) -> Callable[[], None]:
             def run() -> None:
                 try:
-                    source.visit(test, wanted, _Partner(self, party))
+                    source.visit(test, is_wanted, _Partner(self, party))
                 finally:
                     party.leave()
 
             return run
 
-        self._run_both(threads, list(map(visit, sources, parties)), sources)
+        self._run_both(threads, list(map(visit, sources, wanted, parties)), sources)
         old, new = (_latest(survey, count) for survey, count in zip(self._surveys, known, strict=True))
         if not self._clock.overdue():
-            clashing = [case for case in old | new if _may_have_clashed(old.get(case), new.get(case))]
+            compared = (case for case in old | new if case == test or wanted[0](case))
+            clashing = [case for case in compared if _may_have_clashed(old.get(case), new.get(case))]
             endings = [survey.cut_short.get(test) for survey in self._surveys]
             if clashing or old_share.is_abandoned or (any(endings) and _may_have_clashed(*endings)):
                 self._forget(test, clashing)

@@ -22,7 +22,7 @@ from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.plan import CasePlan, allows_brief, case_ids, plan_case
 from perfgate.pipeline.sameness import note_code
 from perfgate.pipeline.settings import Settings
-from perfgate.pipeline.sides import Sides, Surveyed
+from perfgate.pipeline.sides import Earlier, Sides, Surveyed
 from perfgate.progress import Progress
 
 
@@ -43,16 +43,17 @@ class Pipeline:
         before_failure: str | None = None,
         earlier: Surveyed | None = None,
         head_start: bool = False,
+        traces: bool = False,
     ) -> Pipeline:
         """Of two built trees, collected, under the after side's settings alone. The rest is as for `Sides`."""
         settings = Settings(after, None, context.runner, context.options.threshold)
-        sides = Sides(context, after, before, before_failure, earlier=earlier, head_start=head_start)
+        sides = Sides(context, after, before, before_failure, earlier=earlier, traces=traces, head_start=head_start)
         pipeline = cls(context, sides, settings)
         pipeline.collect()
         return pipeline
 
-    def collect(self) -> None:
-        self.comparisons = self.sides.survey(self._settings)
+    def collect(self, earlier: Earlier | None = None) -> None:
+        self.comparisons = self.sides.survey(self._settings, earlier)
 
     @property
     def ids(self) -> list[str]:
@@ -80,12 +81,12 @@ class Pipeline:
 
     def _take_brief_timing(self, plan: CasePlan) -> None:
         """From the surveys, if they have met at the case and its benchmark is as it was."""
-        trial, lockstep = plan.trial, self.sides.lockstep
+        trial, lockstep = plan.trial, self.sides.runs.lockstep
         differs: Differs = "nothing" if plan.code == "same" else "anything"
         if not (trial and trial.paired and plan.code) or plan.edited or plan.old_trial:
             return
         surveys = [survey for survey, _ in plan.surveyed_sides[trial]]
-        if lockstep and (timed := lockstep.timed.get(plan.id)) and surveys[0] is self.sides.base:
+        if lockstep and (timed := lockstep.timed.get(plan.id)) and surveys[0] is lockstep.before:
             trial.series, trial.threaded, trial.profile = dict(timed.series), timed.threaded, timed.profile
         elif allows_brief(plan.limits, differs):
             self._untimed[trial] = differs

@@ -5,13 +5,11 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Callable, Container, Hashable, Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from perfgate.changes.python.effects import do_the_same_on_import
 from perfgate.errors import PerfgateError
-from perfgate.host.forecast import Forecast
-from perfgate.host.reads import Reads
 from perfgate.host.trees import Tree
 from perfgate.model import case_id, warnings
 from perfgate.model.baseline import read_baselines
@@ -19,8 +17,8 @@ from perfgate.model.evidence import SurveyedCase
 from perfgate.pipeline.comparison import Comparison, edits_between
 from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.keyword import keyword_filter
-from perfgate.pipeline.lockstep import Lockstep
 from perfgate.pipeline.settings import Settings
+from perfgate.pipeline.surveys import Surveys
 from perfgate.project.caches import share_inductors_choices
 from perfgate.project.configuration import benchmark_paths
 from perfgate.project.discovery.harnesses import Harnesses
@@ -29,9 +27,14 @@ from perfgate.sources.programs.source import ProgramSource, versions_for
 from perfgate.sources.pytest.source import PytestSource, Setting, share_libraries
 from perfgate.sources.survey import Survey
 
-_WAVE_SECONDS_A_TEST = 0.15  # a first guess, for the progress display
-
 Surveyed = dict[Hashable, Survey]  # of the before side's code, by all that each depends on
+
+
+class Earlier(NamedTuple):
+    """A commit that some cases will be compared with."""
+
+    cases: set[str]
+    built: Callable[[], tuple[Tree, str | None]]  # its tree, and what went wrong in building that, if anything
 
 
 class Sides:
@@ -84,14 +87,13 @@ class Sides:
         self.left_out: list[str] = []  # as unaffected
         self._surveys: list[Survey] = []
         self._restored: set[Path] = set()
-        self._reads: dict[int, Reads] = {}  # by the id of a survey that traces
+        self.runs = Surveys(context, traces)
         self._tries_old_env = tries_old_env
         context.lock_gpus()
         self.after = self._open(after)
         self.base = self._open(base, base_failure) if base else None
         self._as_it_was: Survey | None = None
-        self._clashed_on_import = False
-        self.lockstep: Lockstep | None = None
+        self._beside: Survey | None = None  # of the earlier commit that the after side has run beside
 
     @property
     def is_whole(self) -> bool:
@@ -111,8 +113,8 @@ class Sides:
             for source in survey.sources:
                 source.close()
 
-    def survey(self, settings: Settings) -> list[Comparison]:
-        """Of the after side, and of the base if there is one."""
+    def survey(self, settings: Settings, earlier: Earlier | None = None) -> list[Comparison]:
+        """Of the after side, and of the base if there is one. With none, it may run beside an `earlier` commit."""
         self._context.progress.stage("Collecting the benchmarks")
         self._collect_apart_if_need_be()
         after, base = self.after, self.base
@@ -127,25 +129,20 @@ class Sides:
         self.left_out = [test for test in tests if test in self._unaffected and self._is_in_share(test)]
         self.taken = tests = [test for test in tests if self.owns(test)]
         self.share_libraries()
-        if base and not (after.failure or base.failure or self._clashed_on_import or self._context.caches.cold):
-            self._run_at_once(base, tests, settings)
-        while True:
-            # The base goes first, so that what it has compiled and tuned serves the change.
-            if base and not after.failure:
-                self._run_before(base, tests, self.wanted, afterwards=1)
-                share_inductors_choices(base.tree, after.tree)
-            self._run(after, tests, self.wanted, "Checking results on the after side")
-            if not self._withdraw():
-                break
+        if base:
+            self.runs.run_both(base, after, (tests, tests), (self.wanted, self.wanted), settings)
+        elif earlier and not after.failure:
+            self._run_beside(earlier, settings)
+        self.runs.run_after(after, tests, self.wanted)
         if base and self._as_it_was and not after.failure:
-            self._run(self._as_it_was, tests, self.wanted, "Trying the before side with its own `env`")
+            self.runs.run(self._as_it_was, tests, self.wanted, "Trying the before side with its own `env`")
         self.close()
         return [self._crossed(Comparison(base, after, None, self._as_it_was))] if base and not after.failure else []
 
     def as_far_as_surveyed(self) -> list[Comparison]:
         """In place of what `survey` would have returned, had it not been interrupted."""
         self._context.clock.expire()
-        self._withdraw()
+        self.runs.withdraw()
         for survey in self._surveys:
             for test in self.taken:
                 if test not in survey.visited and any(source.holds(test) for source in survey.sources):
@@ -153,17 +150,19 @@ class Sides:
         base, after = self.base, self.after
         return [Comparison(base, after, None, edits=edits_between(base, after))] if base else []
 
-    def _run_at_once(self, base: Survey, tests: Sequence[str], settings: Settings) -> None:
-        context = self._context
-        self.lockstep = Lockstep(base, self.after, settings, context.clock, settles=self._setting.traces)
-        if common := self.lockstep.common(tests):
-            context.progress.stage("Checking results on both sides", len(common))
-            self.lockstep.survey(common, self.wanted, Forecast(context.progress, len(common), pace=None))
-
-    def _withdraw(self) -> bool:
-        """Whether some cases were taken for unchanged too early, and must be surveyed again."""
-        base = self.base
-        return bool(self.lockstep and base and self.lockstep.withdraw(edits_between(base, self.after).touch))
+    def _run_beside(self, earlier: Earlier, settings: Settings) -> None:
+        taken = set(self.taken)
+        compared = {case_id.test_of(case, taken) for case in earlier.cases if self.wanted(case)}
+        if tests := [test for test in self.taken if test in compared]:
+            self._beside = before = self._open(*earlier.built(), paths=tests)
+            self._collect(before)
+            if before.broken_modules or before.collection_failed:  # perhaps over a port that the after side holds
+                self.close()
+                self._surveys.remove(before)
+                self._beside = None
+            else:
+                wanted = (lambda case: case in earlier.cases and self.wanted(case)), self.wanted
+                self.runs.run_both(before, self.after, (tests, self.taken), wanted, settings)
 
     def _collect_apart_if_need_be(self) -> None:
         """The sides collect at once, which fails where importing takes a port or a lock."""
@@ -173,7 +172,7 @@ class Sides:
         if not troubled or self.base is None or self._context.clock.overdue():
             return
         self.close()
-        self._clashed_on_import = True
+        self.runs.may_overlap = False
         for survey in troubled:
             self._surveys.remove(survey)
             if survey is self.after:
@@ -199,10 +198,11 @@ class Sides:
     def compare_with(self, tree: Tree, failure: str | None, cases: set[str]) -> Comparison:
         """After `survey`: another commit, for these cases alone."""
         tests = list(dict.fromkeys(found.test for case in sorted(cases) if (found := self.after.find(case))))
-        before = self._open(tree, failure, paths=tests)
-        share_inductors_choices(self.after.tree, tree)
-        self._collect(before)
-        self._run_before(before, tests, lambda case: self.wanted(case) and case in cases)
+        if not ((before := self._beside) and before.tree is tree):
+            before = self._open(tree, failure, paths=tests)
+            share_inductors_choices(self.after.tree, tree)
+            self._collect(before)
+            self.runs.run_before(before, tests, lambda case: self.wanted(case) and case in cases)
         return self._crossed(Comparison(before, self.after, cases))
 
     def share_libraries(self) -> None:
@@ -234,8 +234,8 @@ class Sides:
         if not failure and tree.folder == tree.built_in and tree.folder not in self._restored:
             self._restored.add(tree.folder)
             context.restore_compiled(tree)
-        if self._setting.traces and not failure:
-            self._reads[id(survey)] = Reads(tree)
+        if not failure:
+            self.runs.watch_reads(survey)
         files = [path for path in paths if case_id.module_of(path) not in self._programs]
         for selection in self.harnesses.select(tree, files):
             survey.sources.append(PytestSource(self._setting, survey, selection))
@@ -255,40 +255,6 @@ class Sides:
             raise PerfgateError(failure[failure.index("Wrong expression") :] + "; see pytest's -k and -m")
         return [test for test in tests if case_id.overlaps(self.selectors, test)]
 
-    def _run(
-        self, survey: Survey, tests: Sequence[str], wanted: Callable[[str], bool], title: str, afterwards: int = 0
-    ) -> None:
-        """`afterwards` is how many more surveys of these tests are sure to follow."""
-        due = [test for test in tests if test not in survey.visited]
-        own = [list(filter(source.holds, due)) for source in survey.sources]
-        if (count := sum(map(len, own))) and not survey.failure:
-            self._context.progress.stage(title, count)
-            forecast = Forecast(
-                self._context.progress, count * (1 + afterwards), count * _WAVE_SECONDS_A_TEST, pace=None
-            )
-            for source, its_tests in zip(survey.sources, own, strict=True):
-                if not survey.failure:
-                    source.survey(its_tests, wanted, forecast)
-        for source in survey.sources:
-            source.close()
-        order = {test: number for number, test in enumerate(self.taken)}  # some may have been surveyed again
-        survey.cases = dict(sorted(survey.cases.items(), key=lambda item: (order.get(item[1].test, 0), item[1].place)))
-        if reads := self._reads.get(id(survey)):
-            written = {str(survey.tree.root / name) for name in survey.written_files}
-            survey.trace.read.update(set(reads.files()) - written)
-
-    def _run_before(self, survey: Survey, tests: list[str], wanted: Callable[[str], bool], afterwards: int = 0) -> None:
-        self._run(survey, tests, wanted, f"Checking results on the before side ({survey.tree.commit[:7]})", afterwards)
-        if survey.has_finished and not self._context.clock.overdue():
-            self._context.keep_compiled(survey.tree)
-        self._drop_first_calls(survey)
-
-    def _drop_first_calls(self, before: Survey) -> None:
-        """They compare with the after side's only if each side compiled for itself, from nothing."""
-        compiles = not {"triton", "jax"}.isdisjoint(before.versions) or any(before.tree.cache.iterdir())
-        if compiles and not self._context.caches.cold:
-            before.cases = {case: replace(found, first_call=None) for case, found in before.cases.items()}
-
     def _crossed(self, comparison: Comparison) -> Comparison:
         new_code, old = comparison.after.tree, comparison.as_it_was
         if old and not old.failure:
@@ -305,7 +271,5 @@ class Sides:
             shutil.rmtree(tree.folder)
         self._collect(survey)
         trying = "the old benchmarks on the new code" if tree.side == "after" else "new cases on the old code"
-        self._run(survey, tests, wanted, f"Trying {trying}")
-        if tree.side == "before":
-            self._drop_first_calls(survey)
+        self.runs.run(survey, tests, wanted, f"Trying {trying}")
         return survey

@@ -101,8 +101,12 @@ class Row:
         interval, excludes_zero = units.interval(metric.low, metric.high), metric.low > 0 or metric.high < 0
         if metric.verdict == "inconclusive" and excludes_zero:
             return f"({interval}, unconfirmed)"
-        if metric.verdict == "unchanged" and excludes_zero and metric.threshold and abs(metric.change) >= _VISIBLE:
-            return f"({interval}, under {units.share(metric.threshold)})"
+        if (
+            metric.verdict == "unchanged"
+            and excludes_zero
+            and _VISIBLE <= abs(metric.change) <= (metric.threshold or 0)
+        ):
+            return f"({interval}, under {units.share(metric.threshold or 0)})"
         if metric.verdict in ("slower", "accepted") and not excludes_zero:  # the proof is the count of stragglers
             return "(in some processes)"
         return f"({interval})"

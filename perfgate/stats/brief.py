@@ -13,8 +13,8 @@ from perfgate.stats.rule import Decision
 
 # The standard deviation of the difference between two processes that run the same code, however long they are timed.
 _CPU_BIAS, _HOST_BIAS = 0.015, 0.03  # of a CPU call, and of the part of a GPU call that the device does not take
-_SHORT_KERNEL, _LONG_KERNEL = (3e-4, 0.01), (1e-3, 0.003)  # up to so many seconds, and from so many on
-_Z, _Z_OF_ONE_IN_100 = 1.96, 2.33
+_SHORT_KERNEL, _LONG_KERNEL = (1.5e-4, 0.01), (4e-4, 0.004)  # up to so many seconds, and from so many on
+_Z, _Z_OF_ONE_IN_100, _Z_OF_ONE_IN_200 = 1.96, 2.33, 2.58
 _LARGE_GAIN = 2  # thresholds
 
 
@@ -34,6 +34,11 @@ def change_of(differences: Sequence[float], bias: float) -> Estimate:
     return Estimate(centre, centre - math.hypot(centre - low, _Z * bias), centre + math.hypot(high - centre, _Z * bias))
 
 
+def agree(centre: float, limit: float) -> bool:
+    """Whether the times bear out that the code is the same. A gain fails nobody, and may be luck for longer."""
+    return -_LARGE_GAIN * limit <= centre <= limit
+
+
 def decide(differences: Sequence[float], bias: float, limit: float) -> Decision:
     """Of code that has changed. It is never `slower`, which takes a wave."""
     centre, low, high = change_of(differences, bias)
@@ -43,6 +48,11 @@ def decide(differences: Sequence[float], bias: float, limit: float) -> Decision:
         return Decision("faster", settled=True, may_be_slower=False)
     highest = centre + (high - centre) * _Z_OF_ONE_IN_100 / _Z
     return Decision("inconclusive", settled=False, may_be_slower=centre > limit or highest > 2 * limit)
+
+
+def most_bias(assumed: float, limit: float) -> float:
+    """The real bias up to which a slowdown of twice the threshold passes at most once in 200 times."""
+    return math.inf if _Z * assumed > limit else (limit + _Z * assumed) / _Z_OF_ONE_IN_200
 
 
 def is_worth_more_turns(differences: Sequence[float], bias: float, limit: float) -> bool:

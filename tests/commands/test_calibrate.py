@@ -101,3 +101,12 @@ def test_advice_on_the_machine(tmp_path, monkeypatch):
     noisy.look_for_others()
     expected = ["governor is powersave", "Other processes keep", "took 10%", "paused this container 3", "heat 3 times"]
     assert [said in advice for said, advice in zip(expected, noisy.advice(), strict=True)] == [True] * 5
+
+
+def test_a_gpu_whose_processes_differ_more_than_a_brief_timing_allows_for_is_named():
+    def resolved(noise):
+        draw = random.Random(1)
+        runs = [Metric("unchanged", 1e-2, 1e-2, threshold=0.02, rounds=[draw.gauss(0, noise) for _ in range(200)])]
+        return resolve("case", "time", runs, Rule(jobs=1, family=1), on_device=True).unstable
+
+    assert (resolved(0.004), "more than a brief timing allows for" in resolved(0.016)) == ("", True)

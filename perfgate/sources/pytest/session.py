@@ -28,6 +28,8 @@ class SurveySession:
         self._worker: Worker | None = None
         self._ready_for: str | None = None  # the test whose libraries the collecting worker has imported
         self.share: Share | None = None  # while the other side runs the same test
+        self._began = time.monotonic()
+        self.start_seconds = 0.0  # that its first worker took to start and collect, or a little more
         self._verified_at = 0.0
         self._untold: list[str] = []  # the tests of which the worker may have traced more than it has told
 
@@ -70,6 +72,7 @@ class SurveySession:
         survey.broken_modules |= {name: self.readable(text) for name, text in listing.broken_modules.items()}
         survey.skipped_modules |= {name: self.readable(text) for name, text in listing.skipped_modules.items()}
         self.verify()
+        self.start_seconds = time.monotonic() - self._began
 
     def finish(self) -> None:
         try:

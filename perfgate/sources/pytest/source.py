@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -83,8 +82,6 @@ class PytestSource:
         self._surveyor = Surveyor(
             survey, self._session, self._broken, peers, setting.unprobed, timeout, setting.progress
         )
-        self._began = time.monotonic()
-        self.start_seconds = 0.0  # that its first worker took to start and collect, or a little more
         self._to_collect = not survey.failure
         if self._to_collect:
             self._session.start()
@@ -94,7 +91,6 @@ class PytestSource:
             self._to_collect = False
             try:
                 self._session.collect()
-                self.start_seconds = time.monotonic() - self._began
             except SamplerError as error:
                 self._survey.failure = f"does not collect: {error}"
                 self._survey.collection_failed = True
@@ -178,6 +174,10 @@ class PytestSource:
             before_rerun,
             on_close,
         )
+
+    @property
+    def start_seconds(self) -> float:
+        return self._session.start_seconds
 
     @property
     def libraries(self) -> list[str]:

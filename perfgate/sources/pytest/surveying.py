@@ -192,6 +192,7 @@ class Surveyor:
         found = replace(
             steps.at_first_sight(test, case),
             place=at.passed,
+            start_seconds=self._session.start_seconds,
             parameters=listed.parameters,
             parameter_values=tuple(listed.parameter_values),
             isolated=case.isolated or self._session.isolates,

@@ -13,6 +13,8 @@ from perfgate.worker.process.import_hooks import when_imported
 
 
 def _name(function: Any) -> str:
+    if isinstance(function, str):
+        return function
     return str(getattr(function, "__name__", None) or getattr(function, "co_name", "a function"))
 
 
@@ -32,6 +34,7 @@ def _compiling_for_jax(first: Any) -> AbstractContextManager[None]:
 # Each with what makes its context from the call's first argument.
 _STEPS: list[tuple[str, str, Callable[[Any], AbstractContextManager[None]]]] = [
     ("triton.runtime.jit", "JITFunction._do_compile", _compiling),
+    ("triton.runtime.build", "_build", _compiling),
     ("numba.core.dispatcher", "Dispatcher.compile", _compiling),
     ("torch._dynamo.convert_frame", "_compile", _compiling),
     ("torch._inductor.runtime.benchmarking", "TritonBenchmarker.benchmark_gpu", _tuning_for_inductor),
