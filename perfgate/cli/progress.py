@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import signal
 import sys
 import threading
 import time
@@ -53,6 +54,7 @@ class _Live(Progress):
         stop = threading.Event()
 
         def keep_showing() -> None:
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # or the main thread could not put one off
             while not stop.wait(self._shown + seconds - time.monotonic()):
                 if time.monotonic() >= self._shown + seconds:
                     self._show()

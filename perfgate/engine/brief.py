@@ -48,7 +48,9 @@ def time_briefly(trial: Trial, samplers: Sequence[Sampler], differs: Differs, dr
             trial.series[metric] = replace(trial.series[metric], brief=timing)
 
 
-def run_briefly(trials: Mapping[Trial, Differs], lane: Lane, clock: Clock, progress: Progress) -> None:
+def run_briefly(
+    trials: Mapping[Trial, Differs], lane: Lane, clock: Clock, progress: Progress, draw: random.Random
+) -> None:
     """In fresh workers, for trials whose surveys did not meet."""
     groups: dict[WorkerGroupKey, list[Trial]] = {}
     for trial, differs in trials.items():
@@ -56,7 +58,7 @@ def run_briefly(trials: Mapping[Trial, Differs], lane: Lane, clock: Clock, progr
             groups.setdefault(trial.group_key, []).append(trial)
     if count := sum(map(len, groups.values())):
         progress.stage(f"Timing briefly: {words.count(count, 'case')}", count)
-    draw, patience = random.Random(), min(patience_for(list(trials), workers=1), clock.timeout)
+    patience = min(patience_for(list(trials), workers=1), clock.timeout)
     with contextlib.suppress(OutOfTime):
         for (sources, _), group in groups.items():
             tests = list(dict.fromkeys(side.test for trial in group for side in trial.sides))

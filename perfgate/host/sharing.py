@@ -27,6 +27,7 @@ class Share:
         self._wants_all = self._is_waiting = self.is_abandoned = False
         self.is_lent = False  # the other side's thread is driving both workers
         self.is_idle = False  # its worker may be waiting for a lock that the other side's holds
+        self._files: set[str] = set()  # that its worker has overwritten
         self._looked: tuple[float, float] | None = None  # when, and its worker's CPU time then
 
     def take(self, need: Need) -> None:
@@ -62,6 +63,16 @@ class Share:
         with self._changed:
             self.is_abandoned = self.other.is_abandoned = True
             self._changed.notify_all()
+
+    def note_overwriting(self, file: str) -> None:
+        with self._changed:
+            self._files.add(file)
+            if file in self.other._files:
+                self.abandon()
+
+    @property
+    def has_a_file_in_common(self) -> bool:
+        return not self._files.isdisjoint(self.other._files)
 
     def watch(self, pid: int) -> None:
         """Call now and then while its worker owes a reply."""

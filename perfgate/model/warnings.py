@@ -516,3 +516,11 @@ class CompileTimesChanged(RunWarning, frozen=True):
     def __str__(self) -> str:
         times = ((file, before or "none", after or "none") for file, before, after in self.files)
         return f"Compile times that changed most: {_arrows(times, ', ')}."
+
+
+class FailedBesideTheOtherSide(RunWarning, frozen=True):
+    test: str
+    error: str
+
+    def __str__(self) -> str:
+        return f"{self.test} failed while both sides ran at once, and not alone: {self.error[:_MOST_CHARACTERS]}"

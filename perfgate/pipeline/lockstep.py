@@ -18,15 +18,14 @@ from perfgate.host.clock import Clock
 from perfgate.host.forecast import Forecast
 from perfgate.host.sharing import Abandoned, Share, share_machine
 from perfgate.model.evidence import Differs, SurveyedCase
+from perfgate.pipeline.comparison import working
 from perfgate.pipeline.meetings import Party
 from perfgate.pipeline.plan import allows_brief, trial_of
 from perfgate.pipeline.sameness import Expectation
 from perfgate.pipeline.settings import Settings
-from perfgate.sources.partner import CanPair
+from perfgate.sources.partner import CanPair, Expected
 from perfgate.sources.survey import Survey
 from perfgate.wire.protocol import Estimated
-
-_STEP_ASIDE_SECONDS = 5  # that one side waits for the other to finish a test
 
 Wanted = tuple[Callable[[str], bool], Callable[[str], bool]]  # by side, which cases
 Offer = tuple[SurveyedCase, Sampler]
@@ -39,6 +38,7 @@ class Lockstep:
         self.before, self.after = before, after
         self._expectation, self._draw = Expectation(before, after), random.Random()
         self.timed: dict[str, Trial] = {}  # by case, whether or not that has settled it
+        self.failures: dict[str, str] = {}  # of the after side, by test, that were forgotten
         self._expected: dict[str, Differs] = {}  # of the cases that were spared their probes or their search
 
     def common(self, tests: Sequence[str]) -> list[str]:
@@ -50,31 +50,30 @@ class Lockstep:
         with ThreadPoolExecutor(len(self._surveys)) as threads:
             for sources, its_tests in itertools.groupby(common, self._sources_of):
                 for test in its_tests:
-                    if not (self._clock.overdue() or any(survey.failure for survey in self._surveys)):
-                        self._visit(threads, sources, test, wanted)
-                        forecast.done(1)
-                self._run_both(threads, [source.finish for source in sources], sources)
+                    if self._clock.overdue() or self.before.failure or self.after.failure:
+                        break
+                    if not self._visit(threads, sources, test, wanted):
+                        break
+                    forecast.done(1)
+                self._run_both(threads, [source.finish for source in sources])
 
     def withdraw(self, is_edited: Callable[[str], bool]) -> bool:
         """Forget the cases that were spared too much, by the whole traces. Returns whether there are any."""
-        before, after = self.before, self.after
-        doubted = {
-            *filter(is_edited, self._expected),
-            *self._expectation.mistaken(self._expected, self._clock.overdue()),
-        }
-        by_test: dict[str, list[str]] = {}
-        for case in doubted:
-            if found := after.cases.get(case) or before.cases.get(case):
-                by_test.setdefault(found.test, []).append(case)
-        for test, cases in by_test.items():
-            self._forget(test, cases)
-        return bool(by_test)
+        mistaken = self._expectation.mistaken(self._expected, self._clock.overdue())
+        doubted = {*filter(is_edited, self._expected), *mistaken}
+        cases: dict[str, set[str]] = {}
+        for found in [*self.before.cases.values(), *self.after.cases.values()] if doubted else ():
+            cases.setdefault(found.test, set()).add(found.id)
+        tests = [test for test, its_own in cases.items() if its_own & doubted]
+        for test in tests:
+            self._forget(test, [case for case in cases[test] if case in doubted or not self._works_on_both(case)])
+        return bool(tests)
 
-    def what_differs(self, old: SurveyedCase, new: SurveyedCase) -> Differs:
-        differs = self._expectation.of(old, new) if self._settles else "anything"
-        if differs != "anything":
-            self._expected[new.id] = differs
-        return differs
+    def expected(self, old: SurveyedCase, new: SurveyedCase) -> Expected:
+        if not self._settles or (differs := self._expectation.of(old, new)) == "anything":
+            return Expected()
+        self._expected[new.id] = differs
+        return Expected(differs, self._expectation.needs_a_long_trace(old.test))
 
     def time_briefly(self, before: Offer, after: Offer, differs: Differs) -> bool:
         cases, samplers = (before[0], after[0]), (before[1], after[1])
@@ -94,48 +93,56 @@ class Lockstep:
     def _sources_of(self, test: str) -> list[CanPair]:
         return [source for survey in self._surveys if isinstance(source := survey.source_of(test), CanPair)]
 
-    def _visit(self, threads: ThreadPoolExecutor, sources: Sequence[CanPair], test: str, wanted: Wanted) -> None:
+    def _visit(self, threads: ThreadPoolExecutor, sources: Sequence[CanPair], test: str, wanted: Wanted) -> bool:
+        """Returns False if the sides have got in each other's way, as they may well do again."""
         changed = threading.Condition()
-        old_share, new_share = share_machine(self._clock, changed)
-        parties = Party(old_share, changed, is_first=True), Party(new_share, changed, is_first=False)
+        share, its_share = share_machine(self._clock, changed)
+        parties = Party(share, changed, is_first=True), Party(its_share, changed, is_first=False)
         parties[0].other, parties[1].other = parties[1], parties[0]
         known = [len(survey.cases) for survey in self._surveys]
+        stepped_aside: list[int] = []
 
-        def visit(source: CanPair, is_wanted: Callable[[str], bool], party: Party) -> Callable[[], None]:
-            def run() -> None:
-                try:
-                    source.visit(test, is_wanted, _Partner(self, party))
-                finally:
-                    party.leave()
+        def visit(side: int) -> None:
+            try:
+                sources[side].visit(test, wanted[side], _Partner(self, parties[side]))
+            finally:
+                parties[side].leave()
+            if parties[side].may_block_the_other():
+                stepped_aside.append(side)
+                sources[side].step_aside()
 
-            return run
+        self._run_both(threads, [functools.partial(visit, side) for side in range(len(sources))])
+        found = [_latest(survey, count) for survey, count in zip(self._surveys, known, strict=True)]
+        cases = [case for case in found[0] | found[1] if case == test or wanted[0](case)]
+        endings = [survey.cut_short.get(test) for survey in self._surveys]
+        may_have_clashed = _endings_differ(*endings) or any(
+            _may_have_clashed(*(f.get(c) for f in found)) for c in cases
+        )
+        # Where one has passed and gone, the other has failed by itself.
+        is_own = any(
+            not endings[side] and all(f.outcome == "ok" for f in found[side].values()) for side in stepped_aside
+        )
+        if share.has_a_file_in_common:
+            self._forget(test, [*found[0], *found[1]])
+        elif not self._clock.overdue() and (share.is_abandoned or (may_have_clashed and not is_own)):
+            failed = (one for one in [*found[1].values(), endings[1]] if one and one.outcome in ("error", "wrong"))
+            if first := next(failed, None):
+                self.failures[test] = first.message
+            self._forget(test, [case for case in cases if not self._works_on_both(case)])
+        return not (stepped_aside or share.is_abandoned)
 
-        self._run_both(threads, list(map(visit, sources, wanted, parties)), sources)
-        old, new = (_latest(survey, count) for survey, count in zip(self._surveys, known, strict=True))
-        if not self._clock.overdue():
-            compared = (case for case in old | new if case == test or wanted[0](case))
-            clashing = [case for case in compared if _may_have_clashed(old.get(case), new.get(case))]
-            endings = [survey.cut_short.get(test) for survey in self._surveys]
-            if clashing or old_share.is_abandoned or (any(endings) and _may_have_clashed(*endings)):
-                self._forget(test, clashing)
-
-    def _run_both(
-        self, threads: ThreadPoolExecutor, work: Iterable[Callable[[], None]], sources: Sequence[CanPair]
-    ) -> None:
+    def _run_both(self, threads: ThreadPoolExecutor, work: Iterable[Callable[[], None]]) -> None:
         futures = [threads.submit(one) for one in work]
         try:
-            wait(futures, return_when="FIRST_COMPLETED")
-            done, running = wait(futures, _STEP_ASIDE_SECONDS)
-            for future in done:
-                future.result()
-                if running:
-                    sources[futures.index(future)].step_aside()
-            for future in running:
+            for future in wait(futures, return_when="FIRST_EXCEPTION").done:
                 future.result()
         except BaseException:
             self._clock.expire()  # which both sides notice within a moment
             wait(futures)
             raise
+
+    def _works_on_both(self, case: str) -> bool:
+        return all(working(survey, case) for survey in self._surveys)
 
     def _forget(self, test: str, cases: Sequence[str]) -> None:
         for source in self._sources_of(test):
@@ -154,8 +161,8 @@ class _Partner:
     def share(self) -> Share:
         return self.party.share
 
-    def what_differs(self, found: SurveyedCase) -> Differs:
-        return self.party.meet((found.id, "code"), found, self.lockstep.what_differs) or "anything"
+    def expected(self, found: SurveyedCase) -> Expected:
+        return self.party.meet((found.id, "code"), found, self.lockstep.expected) or Expected()
 
     def time_briefly(self, found: SurveyedCase, sampler: Sampler, differs: Differs) -> bool:
         time = functools.partial(self.lockstep.time_briefly, differs=differs)
@@ -175,9 +182,12 @@ def _latest(survey: Survey, earlier: int) -> dict[str, SurveyedCase]:
     return dict(itertools.islice(reversed(survey.cases.items()), max(0, len(survey.cases) - earlier)))
 
 
-def _may_have_clashed(old: SurveyedCase | None, new: SurveyedCase | None) -> bool:
-    """Over a port, a file or memory. Results are checked with the other side idle, so one that is wrong is wrong."""
+def _endings_differ(old: SurveyedCase | None, new: SurveyedCase | None) -> bool:
+    """Or are both failures. A test's own assertions run while the other side does."""
     outcomes = {found.outcome if found else None for found in (old, new)}
-    if "error" in outcomes or outcomes == {"wrong"}:
-        return True
-    return len(outcomes) > 1 and "wrong" not in outcomes
+    return len(outcomes) > 1 or not outcomes.isdisjoint(["error", "wrong"])
+
+
+def _may_have_clashed(old: SurveyedCase | None, new: SurveyedCase | None) -> bool:
+    """Over a port, a file or memory. The gate checks a result with the other side idle, so that is never the cause."""
+    return _endings_differ(old, new) and not any(found and found.outcome == "wrong" for found in (old, new))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from perfgate.host.sharing import Share
+from perfgate.host.clock import OutOfTime
+from perfgate.host.sharing import Abandoned, Share
 
 T = TypeVar("T")
 
@@ -48,6 +50,13 @@ class Party:
         with self._changed:
             self._has_left = True
             self.share.release()
+
+    def may_block_the_other(self) -> bool:
+        """After leaving. It waits until the other has left too, or is seen to be waiting for something."""
+        with contextlib.suppress(Abandoned, OutOfTime):
+            self.share.wait_until(lambda: self.other._has_left or self.other.share.is_idle)
+            return not self.other._has_left
+        return False
 
     def _wait_at(self, place: Hashable, offer: Any) -> Any:
         other = self.other

@@ -105,7 +105,7 @@ class Pipeline:
         self.sides.share_libraries()
         most = len(context.gpus.ids) if context.options.gpus == "all" else context.options.gpus
         with open_lanes(trials, context.gpus, most, context.clock, progress) as lanes:
-            run_briefly(self._untimed, lanes.main, context.clock, progress)
+            run_briefly(self._untimed, lanes.main, context.clock, progress, random.Random())
             jobs = context.options.all_jobs * passes
             run_trials(trials, jobs, lanes, context.clock, progress, random.Random(), deferred_shutdown)
             context.warnings += findings.overload(trials)

@@ -48,6 +48,10 @@ class Expectation:
             return "nothing" if is_same else "anything"
         return differs if all(METERS[side.timer].on_device for side in (old, new)) else "anything"
 
+    def needs_a_long_trace(self, test: str) -> bool:
+        """After `of`. An edit that nothing is seen to reach may be reached by a call that comes much later."""
+        return bool(self._changes and self._changes.has_unplaced_edit(test))
+
     def mistaken(self, expected: Mapping[str, Differs], is_over: bool) -> list[str]:
         """The cases in which more differs, by the whole trace. Where the check `is_over`, a test may be cut off."""
         before = self._before
@@ -60,8 +64,9 @@ class Expectation:
         before, trace = self._before, self._before.trace
         known = len(trace.modules) + len(trace.read) + len(trace.inspected) + len(before.own_files)
         if known != self._known and not (self._changes and self._changes.doubt):
-            tests = {case_id.module_of(test): test for test in before.selected}.values()  # which name the test files
-            self._known, self._record = known, record_of(before.tree, trace, tests, before.own_files)
+            self._known, self._record = known, record_of(before.tree, trace, [test], before.own_files)
+            if self._record:
+                self._record.listed = before.selected
             self._changes = _changes(self._record, before, self._after)
         if not self._record or test not in trace.called:
             return None

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from perfgate.host.forecast import Forecast
 from perfgate.host.reads import Reads
+from perfgate.model import warnings
 from perfgate.pipeline.comparison import edits_between
 from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.lockstep import Lockstep, Wanted
@@ -47,6 +48,10 @@ class Surveys:
             self.run_after(after, tests[1], wanted[1])
             if not self.withdraw():
                 break
+        failing = {found.test for found in [*after.cases.values(), *after.cut_short.values()] if found.outcome != "ok"}
+        for test, message in self.lockstep.failures.items() if self.lockstep else ():
+            if test not in failing:
+                context.warnings.append(warnings.FailedBesideTheOtherSide(test, message))
 
     def withdraw(self) -> bool:
         """Whether some cases were taken for unchanged too early, and must be surveyed again."""

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from perfgate.engine.interfaces import Sampler
 from perfgate.host.sharing import Share
 from perfgate.model.evidence import Differs, SurveyedCase
 from perfgate.wire.protocol import Estimated
+
+
+class Expected(NamedTuple):
+    """Of a case's code, by the traces so far."""
+
+    differs: Differs = "anything"
+    needs_a_long_trace: bool = False
 
 
 class Partner(Protocol):
@@ -17,8 +24,8 @@ class Partner(Protocol):
     @property
     def share(self) -> Share: ...
 
-    def what_differs(self, found: SurveyedCase) -> Differs:
-        """As far as the traces show yet. Anything may, if the other side did not come."""
+    def expected(self, found: SurveyedCase) -> Expected:
+        """Anything may differ, if the other side did not come."""
 
     def time_briefly(self, found: SurveyedCase, sampler: Sampler, differs: Differs) -> bool:
         """Whether that has settled the case."""

@@ -114,6 +114,13 @@ class RanShort:
     """Of the GPU's memory. A script may have caught the error, and left a case out."""
 
 
+@dataclass(frozen=True)
+class Overwrites:
+    """A file outside the gate's folders, which the other side may be using."""
+
+    file: str
+
+
 # To a worker. One that is held at a case leaves its test first, unless it can get where it is told by going on.
 
 
@@ -271,7 +278,7 @@ class AtCaseRequest(Request[Reply]):
 @dataclass(frozen=True)
 class Estimated:
     seconds: float  # a call
-    only_returns: bool  # it leaves nothing behind, so a script can do without the call
+    dispensable: bool  # it only returns its result, and its first call is slow
 
 
 @dataclass(frozen=True)
@@ -339,6 +346,7 @@ class Rehearse(AtCaseRequest[Rehearsed]):
     probes: bool = False  # a Probe follows
     weighs: bool = False  # also see how much of the host's memory a call takes
     searches: bool = True  # for a warm-up and for rare costs
+    long_trace: bool = False  # without a search, make as many calls for the tracer
 
 
 @dataclass(frozen=True)

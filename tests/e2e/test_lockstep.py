@@ -120,9 +120,14 @@ from clock import spend
 from timing import time_it
 
 
+calls = []
+
+
 def peer():
     print(end="x", file=open({log!r} + ("-timed" if {timed} else "-" + kernel.SIDE), "a"))
     spend(3e-4)
+    calls or __import__('time').sleep(0.25)
+    calls.append(1)
     return 1
 
 
@@ -131,7 +136,7 @@ for provider in ["torch", "own"]:
 """
 
 
-def test_a_peers_line_is_called_on_one_side_and_in_no_wave(two, tmp_path):
+def test_a_peers_line_that_is_slow_to_start_is_called_on_one_side_and_in_no_wave(two, tmp_path):
     two.edit("kernel.py", "def one", "SIDE = 'before'\ndef one")
     with_script(two, PEER.format(log=str(tmp_path / "peer"), timed=IS_TIMED)).edit("kernel.py", "before", "after")
     [case] = two.check().result["cases"]
@@ -196,7 +201,7 @@ def test_the_sides_take_turns_where_memory_runs_short(project):
     run = project.check()
     assert run.verdicts == dict.fromkeys(["test_it", A, B], "unchanged")
     assert "on the before side" in run.output
-    assert "Timing briefly: 1 case" in run.output
+    assert "Timing briefly: 3 cases" in run.output
 
 
 @pytest.mark.parametrize("is_script", [False, True])

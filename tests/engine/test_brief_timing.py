@@ -15,7 +15,9 @@ from support.simulation import Machine
 
 
 def settled(machine, trials, differs):
-    run_briefly(dict.fromkeys(trials, differs), Lane(tuple(os.sched_getaffinity(0))), Clock(None, 300), Progress())
+    run_briefly(
+        dict.fromkeys(trials, differs), Lane(tuple(os.sched_getaffinity(0))), Clock(None, 300), Progress(), machine.draw
+    )
     assert not machine.alive
     return [judge_series(t.series["time"]).verdict if t.series["time"].brief else None for t in trials]
 

@@ -56,6 +56,19 @@ class Changes:
         changed = [part for part in self._parts if part in parts or (part[1] == EFFECTS and part[0] in files)]
         return all(self._program.module(file).is_a_triton_kernel(name) for file, name in changed)
 
+    def has_unplaced_edit(self, test: str) -> bool:
+        """Whether some edited code is named by no test, and has been reached by none, with this one the latest."""
+        self._unplaced -= self._reach(frozenset(self._record.tests[test]))
+        return bool(self._unplaced)
+
+    @functools.cached_property
+    def _unplaced(self) -> set[Part]:
+        record = self._record
+        files = record.test_files & record.sources.keys()
+        named = self._reach(frozenset((file, part) for file in files for part in self._program.module(file).parts))
+        unloaded = (name for name in self._differing if name.endswith(".py") and CODE + name not in record.sources)
+        return (self._parts - named) | {(name, "") for name in unloaded if not _is_a_test_file(name)}
+
     @functools.cached_property
     def is_cosmetic(self) -> bool:
         """Nothing differs but documents, and the comments and layout of files that were loaded."""

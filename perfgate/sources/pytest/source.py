@@ -12,7 +12,7 @@ from perfgate.engine.interfaces import Lane, Sampler, SamplerError
 from perfgate.host.clock import Clock, OutOfTime
 from perfgate.host.clones import Cloner
 from perfgate.host.forecast import Forecast
-from perfgate.host.leftovers import Pristine
+from perfgate.host.leftovers import Listing, Pristine
 from perfgate.host.sharing import Abandoned
 from perfgate.host.trees import Tree
 from perfgate.model import case_id
@@ -74,7 +74,8 @@ class PytestSource:
         self._pristine = None
         if selection.kind == "scripts" and not survey.failure:
             self._pristine = Pristine(survey.tree.root, runtime.scratch.fresh("pristine"), _may_be_written)
-        self._has_started = False
+        self._listing = None if survey.failure else Listing(survey.tree.root)
+        self._has_started = self._has_forgotten = False
         self._unclosed = 0  # timed workers
         self._broken: set[str] = set()  # cases that are passed over, uncalled, on the way to a test's later ones
         self._session = SurveySession(survey, self._start_surveying, runtime.scratch, selection.kind == "scripts")
@@ -102,6 +103,9 @@ class PytestSource:
         return test in self._session.tests
 
     def survey(self, tests: Sequence[str], wanted: Callable[[str], bool], forecast: Forecast) -> None:
+        if tests and self._has_forgotten and self._listing:  # a second try must not find what the first has left
+            self._listing.remove_new(self._survey.tree.root, keeps_libraries=True)
+        self._has_forgotten = False
         for test in tests:
             self.visit(test, wanted, None)
             forecast.done(1)
@@ -131,7 +135,7 @@ class PytestSource:
         self._put_back(self._survey.tree)
 
     def forget(self, test: str, cases: Collection[str]) -> None:
-        survey = self._survey
+        survey, self._has_forgotten = self._survey, True
         survey.visited.discard(test)
         survey.trace.lost.discard(test)
         survey.cut_short.pop(test, None)

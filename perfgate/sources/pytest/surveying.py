@@ -14,7 +14,7 @@ from perfgate.model.evidence import Differs, Outcome, SurveyedCase
 from perfgate.progress import Progress
 from perfgate.sources import steps
 from perfgate.sources.handles import CaseError
-from perfgate.sources.partner import Partner
+from perfgate.sources.partner import Expected, Partner
 from perfgate.sources.pytest.peers import Peers
 from perfgate.sources.pytest.probing import assert_on_a_late_result
 from perfgate.sources.pytest.session import SurveySession
@@ -214,9 +214,9 @@ class Surveyor:
         once = steps.timed_once(found)
         try:
             worker.ask(way_to(found, self._broken))
-            differs = "anything" if may_be_once else self._what_differs(found)
+            differs, long_trace = Expected() if may_be_once else self._expected(found)
             probes = differs != "nothing" and not any(case_id.matches(one, found.id) for one in self._unprobed)
-            seen = self._rehearse(worker, found, searches=differs == "anything", probes=probes)
+            seen = self._rehearse(worker, found, searches=differs == "anything", probes=probes, long_trace=long_trace)
             if may_be_once and not seen.mismatch and _has_filled_a_cache(once.call_seconds, seen.cost):
                 return once
             found = steps.after_rehearsal(worker, found, seen)
@@ -231,14 +231,16 @@ class Surveyor:
             return once if may_be_once else replace(self._failed(found, error), outcome="error")
         return steps.probe(worker, found, self._timeout) if probes and found.outcome == "ok" else found
 
-    def _rehearse(self, worker: Worker, found: SurveyedCase, searches: bool, probes: bool) -> protocol.Rehearsed:
+    def _rehearse(
+        self, worker: Worker, found: SurveyedCase, searches: bool, probes: bool, long_trace: bool = False
+    ) -> protocol.Rehearsed:
         checks, weighs = self._survey.tree.side == "after", searches and found.timer == "wall"
-        return worker.ask(protocol.Rehearse(found.timer, found.device, checks, probes, weighs, searches))
+        return worker.ask(protocol.Rehearse(found.timer, found.device, checks, probes, weighs, searches, long_trace))
 
-    def _what_differs(self, found: SurveyedCase) -> Differs:
+    def _expected(self, found: SurveyedCase) -> Expected:
         if self._partner and self._survey.tree.side == "before":
             self._session.update_trace()
-        return self._partner.what_differs(found) if self._partner else "anything"
+        return self._partner.expected(found) if self._partner else Expected()
 
     def _is_settled_briefly(self, worker: Worker, found: SurveyedCase, differs: Differs) -> bool:
         sampler = WorkerSampler(worker, self._timeout, set(), {}).is_at(found)

@@ -24,7 +24,19 @@ from perfgate.sources.handles import CaseError
 from perfgate.sources.pytest.parents import Parent
 from perfgate.sources.runtime import Runtime, session_arguments
 from perfgate.wire.channel import Channel
-from perfgate.wire.protocol import Collected, Fork, Harness, Needs, Quit, Raised, RanShort, Reply, Request, Started
+from perfgate.wire.protocol import (
+    Collected,
+    Fork,
+    Harness,
+    Needs,
+    Overwrites,
+    Quit,
+    Raised,
+    RanShort,
+    Reply,
+    Request,
+    Started,
+)
 
 _FRAME = re.compile(r'File "(.+)", line (\d+) in ')
 _CLEAN_UP_SECONDS = 10
@@ -168,6 +180,9 @@ class Worker:
                 case RanShort():
                     if self.share:
                         self.share.abandon()
+                case Overwrites(file):
+                    if self.share:
+                        self.share.note_overwriting(file)
                 case _:
                     return message
             self._send(None)

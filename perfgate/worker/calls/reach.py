@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dis
 import functools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,7 +19,6 @@ IsProject = Callable[[str], bool]  # whether a file holds code under test
 Put = Callable[[Any], None]
 Part = tuple[str, object, Put | None]
 _MOST_OBJECTS, _MOST_ITEMS = 400, 64
-_STORES = ("STORE_DEREF", "STORE_GLOBAL", "STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE")
 _ATOMS = (str, bytes, int, float, type(None), ModuleType, type)
 
 
@@ -58,14 +56,6 @@ def values_of(fn: object) -> list[object]:
     if isinstance(fn, functools.partial):
         return [*fn.args, *fn.keywords.values()]
     return [value for _, value, _ in _function_parts(fn, is_root=True)] if isinstance(fn, FunctionType) else []
-
-
-def assigns(target: Target) -> bool:
-    """Whether its callable's own code stores anything that outlasts the call."""
-    fn = target.given
-    while isinstance(fn, Replay | functools.partial):
-        fn = fn.fn if isinstance(fn, Replay) else fn.func
-    return isinstance(fn, FunctionType) and any(step.opname in _STORES for step in dis.get_instructions(fn))
 
 
 @contextlib.contextmanager

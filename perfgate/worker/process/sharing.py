@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from typing import Any
 
 from perfgate.wire.channel import Channel
-from perfgate.wire.protocol import Need, Needs, RanShort
+from perfgate.wire.protocol import Need, Needs, Overwrites, RanShort
 from perfgate.worker.process import clock
 
 
@@ -23,7 +25,7 @@ class _Asker:
         self.nested: list[Needs] = []
         self.waited = 0.0
 
-    def send(self, message: Needs | RanShort) -> None:
+    def send(self, message: Needs | RanShort | Overwrites) -> None:
         if self.channel and self.process == os.getpid():
             with self.lock:
                 if self.is_serving:
@@ -36,9 +38,18 @@ class _Asker:
 _asker = _Asker()
 
 
-def ask_through(channel: Channel) -> None:
+def ask_through(channel: Channel, scratch: str) -> None:
     """Without this, as in a timed worker, the functions below do nothing."""
     _asker.channel, _asker.process = channel, os.getpid()
+    harmless = (os.path.join(scratch, ""), "/dev/", "/proc/")
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and arguments[2] & os.O_TRUNC and not isinstance(arguments[0], int):
+            file = os.path.abspath(os.fsdecode(arguments[0]))
+            if not file.startswith(harmless):
+                _asker.send(Overwrites(file))
+
+    sys.addaudithook(audit)
 
 
 def note_serving(is_serving: bool) -> None:

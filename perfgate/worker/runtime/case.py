@@ -16,7 +16,7 @@ from perfgate.wire.samples import AddressSamples
 from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark, Target
 from perfgate.worker.calls import seeds
-from perfgate.worker.calls.reach import IsProject, assigns, inputs_of
+from perfgate.worker.calls.reach import IsProject, inputs_of
 from perfgate.worker.calls.state import State
 from perfgate.worker.checks.call import checked_call, outline_of_call
 from perfgate.worker.checks.probes import probe
@@ -44,7 +44,8 @@ _WARM_UP_SECONDS = 0.0005
 _WARM_UP_CALLS, _DOUBTFUL_CALLS = 30, 7
 _WARM_AFTER_ONE_CALL = 0.1  # seconds
 _STAYS_WARM = 0.001  # seconds: such a call needs no second warm-up, for the next metric of its case
-_TRACED_CALLS, _TRACED_SECONDS = 300, 0.005
+_SHORT_TRACE, _LONG_TRACE = (300, 0.005), (1000, 0.4)  # the most calls, and the most seconds
+_SLOW_FIRST_CALL = 0.2  # seconds
 _NOT_CALLED = object()
 
 
@@ -69,7 +70,7 @@ class OpenCase:
         self._warmed: protocol.Warmed | None = None
         self._waits_for_work = False
         self.first_seconds = 0.0
-        self._only_returns = False  # known only of a case whose time was estimated
+        self._is_dispensable = False  # known only of a case whose time was estimated
         self._team = Team()
         self._cores = cores or Cores()
         self._warm_calls = 0  # still to be made
@@ -142,7 +143,7 @@ class OpenCase:
         if not seconds:
             with sharing.alone(), self._as_one_call():
                 seconds = self._inspect().device_seconds or self._estimate_time()
-        return protocol.Estimated(seconds, self._only_returns)
+        return protocol.Estimated(seconds, self._is_dispensable)
 
     @contextlib.contextmanager
     def _as_one_call(self) -> Iterator[None]:
@@ -154,11 +155,11 @@ class OpenCase:
         with seeds.undisturbed():
             yield
         written = state.written()
-        leaves_nothing = not (state.obstacle or written or state.new_gradients() or assigns(self._benchmark.subject))
+        leaves_nothing = not (state.obstacle or written or state.new_gradients())
         state.restore(written)
         del state
         self._call_as_timed_workers_do()
-        self._only_returns = leaves_nothing and self._result is not None
+        self._is_dispensable = leaves_nothing and self._result is not None and self.first_seconds > _SLOW_FIRST_CALL
 
     def _call_as_timed_workers_do(self) -> None:
         """They make no copies of the inputs, so the memory that copies took here is not counted."""
@@ -183,11 +184,11 @@ class OpenCase:
             case protocol.EstimateTime():
                 with _checking(), self._as_one_call():
                     seconds = self._estimate_time()
-                return protocol.Estimated(seconds, self._only_returns)
+                return protocol.Estimated(seconds, self._is_dispensable)
             case protocol.Rehearse():
                 seen = self._rehearse(request)
                 if can_be_paused() or not request.searches:
-                    self._trace_later_calls(seen)
+                    self._trace_later_calls(seen, *(_LONG_TRACE if request.long_trace else _SHORT_TRACE))
                 return seen
             case protocol.Probe():
                 with _checking():
@@ -275,15 +276,14 @@ class OpenCase:
             return replace(seen, host_memory=memory.peak_of_call(self._benchmark.subject))
         return seen
 
-    def _trace_later_calls(self, seen: protocol.Rehearsed) -> None:
+    def _trace_later_calls(self, seen: protocol.Rehearsed, most: int, seconds: float) -> None:
         """Some functions run only on every so many calls."""
-        affordable = int(_TRACED_SECONDS / max(seen.cost + seen.setup_seconds, 1e-9))
-        deadline = clock.now() + _TRACED_SECONDS
-        for _ in range(min(_TRACED_CALLS, affordable)):
+        deadline = clock.now() + seconds - seen.cost - seen.setup_seconds
+        for _ in range(most):
             if clock.now() > deadline:
                 break
             self._benchmark.subject.call()
-        gpu.synchronize()
+            gpu.synchronize()
 
     def _probe(self) -> Probed:
         assert self._caller

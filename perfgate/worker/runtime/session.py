@@ -67,11 +67,11 @@ def run(channel: Channel, request: Fork) -> None:
         _confine(request.cores)
     faulthandler.enable(2)
     faulthandler.register(signal.SIGUSR2, 2)  # asked for when a step hangs
-    if not request.timed:
-        sharing.ask_through(channel)
-        compiling.announce()
     import_time = ImportTime()
     side = enter_side(import_time.watch)
+    if not request.timed:
+        sharing.ask_through(channel, side.scratch)
+        compiling.announce()
     tuning.share_choices(request.tuning)
     guard_cache()
     numba.keep_compiled(side)

@@ -138,7 +138,7 @@ class Takeover:
         case = f"{running.test}::{text}"
         answer = self._answers.get(case)
         if answer is None and visit.known and request.answer:
-            answer = Answer(max(visit.known.seconds, _LEAST_SECONDS), dispensable=peer and visit.known.only_returns)
+            answer = Answer(max(visit.known.seconds, _LEAST_SECONDS), dispensable=peer and visit.known.dispensable)
             self._answers.keep(case, answer)
         if answer is None:
             try:
@@ -193,4 +193,4 @@ def _first_answer(visit: Visit, request: Request, peer: bool, real: Callable[[],
     """A call that fails raises here, as it would have in the helper."""
     found = visit.case.estimated()
     literal = None if request.answer else as_literal(real())
-    return Answer(max(found.seconds, _LEAST_SECONDS), peer and found.only_returns, literal)
+    return Answer(max(found.seconds, _LEAST_SECONDS), peer and found.dispensable, literal)
