@@ -79,9 +79,8 @@ class PytestSource:
         self._unclosed = 0  # timed workers
         self._broken: set[str] = set()  # cases that are passed over, uncalled, on the way to a test's later ones
         self._session = SurveySession(survey, self._start_surveying, runtime.scratch, selection.kind == "scripts")
-        peers, timeout = Peers(setting.references), setting.clock.timeout
         self._surveyor = Surveyor(
-            survey, self._session, self._broken, peers, setting.unprobed, timeout, setting.progress
+            survey, self._session, self._broken, Peers(setting.references), setting.unprobed, setting.clock.timeout
         )
         self._to_collect = not survey.failure
         if self._to_collect:

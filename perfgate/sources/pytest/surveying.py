@@ -11,7 +11,6 @@ from perfgate.common.job_memory import job_memory
 from perfgate.engine.interfaces import SamplerError
 from perfgate.model import case_id
 from perfgate.model.evidence import Differs, Outcome, SurveyedCase
-from perfgate.progress import Progress
 from perfgate.sources import steps
 from perfgate.sources.handles import CaseError
 from perfgate.sources.partner import Expected, Partner
@@ -50,9 +49,8 @@ class Surveyor:
         peers: Peers,
         unprobed: Sequence[str],
         timeout: float,
-        progress: Progress,
     ) -> None:
-        self._unprobed, self._timeout, self._progress = unprobed, timeout, progress
+        self._unprobed, self._timeout = unprobed, timeout
         self._partner: Partner | None = None
         self._survey, self._session, self._broken, self._peers = survey, session, broken, peers
         self._readable = session.readable
@@ -65,7 +63,6 @@ class Surveyor:
         A helper's case is called so at once, as the helper itself would.
         """
         self._partner = partner
-        self._progress.doing(test)
         cases, seen = self._survey.cases, list[str]()
         try:
             while not self._run_test(test, wanted, seen) or (
@@ -104,11 +101,12 @@ class Surveyor:
     def _run_test(self, test: str, wanted: Callable[[str], bool], seen: list[str]) -> bool:
         """Returns False if one of several named cases killed the worker, and the rest deserve another try."""
         worker, at = self._session.worker_for(test), _Run(time.monotonic())
+        worker.announce(test)
         try:
             reply = _advance(worker, protocol.Run(test), at)
             while isinstance(reply, protocol.AtCase):
                 at.current, at.last, at.by_helper = case_id.join(test, reply.name), None, bool(reply.helper_call)
-                self._progress.doing(at.current)
+                worker.announce(at.current)
                 known = None
                 if self._peers.is_reference(at.current, test, reply.helper_call):
                     known = self._time_reference(worker, at.current, at.by_helper)

@@ -70,7 +70,7 @@ class Worker:
         self.idle = False  # it has answered all that it was asked
         self.share: Share | None = None  # of the machine, while the other side's survey runs too
         self.busy_seconds = 0.0  # in all its requests, without compiling, tuning and waiting for the other side
-        self._progress = progress or Progress()
+        self._progress, self._place_in_survey = progress or Progress(), ""
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
         options = tree.config.benchmark_args if harness.kind == "pytest" else []
@@ -87,6 +87,11 @@ class Worker:
         )
         with theirs:
             parent.fork(request, (theirs.fileno(), self.log.descriptor))
+
+    def announce(self, place: str) -> None:
+        """The test or the case that it has come to."""
+        self._place_in_survey = place
+        self._progress.doing(place)
 
     def ask(self, request: Request[Reply]) -> Reply:
         return self.tell(request)()
@@ -172,9 +177,10 @@ class Worker:
             spent += seconds
             self.busy_seconds += 0.0 if activity else seconds
             match message:
-                case Needs(need, activity):
-                    if activity:
-                        self._progress.doing(activity)
+                case Needs(need, following):
+                    if following != activity:
+                        self._progress.doing(following or self._place_in_survey)
+                    activity = following
                     if self.share:
                         self.share.take(need)
                 case RanShort():

@@ -19,6 +19,7 @@ from perfgate.worker.benchmark import BenchmarkError, Target, without_gc
 # What a worker holds beside a case's arrays: its context, the buffer that flushes L2, and placements.
 _OVERHEAD_BYTES = 1 << 30
 _SURPLUS_BYTES = 256 << 20
+_WORTH_COLLECTING = 0.15  # of the device's memory
 
 _through_torch = functools.cache(TorchDevice)
 _through_driver: dict[int | None, DriverDevice] = {}  # by context
@@ -91,6 +92,12 @@ def release_surplus() -> None:
     for library in backends.on_the_gpu():
         if library.cached_bytes() > _SURPLUS_BYTES:
             library.release()
+
+
+def release_large_garbage() -> None:
+    """A tuner's failed configurations leave their arguments in circles of references."""
+    if backends.on_the_gpu() and share_of_memory() > _WORTH_COLLECTING:
+        release()
 
 
 def has_run_short() -> bool:

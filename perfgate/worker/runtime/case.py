@@ -169,6 +169,7 @@ class OpenCase:
 
     def answer(self, request: protocol.AtCaseRequest[Any]) -> object:
         if isinstance(request, protocol.FirstCall):
+            gpu.release_large_garbage()
             with _checking(), triton.watching_choices() as tuned:
                 checked = checked_call(self._benchmark, self._is_project)
             self._result, self.first_seconds, self._host_bytes = checked.result, checked.seconds, checked.host_bytes
