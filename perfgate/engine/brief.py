@@ -75,7 +75,7 @@ def _time_metric(
     trial: Trial, metric: MetricName, samplers: Sequence[Sampler], differs: Differs, draw: random.Random
 ) -> tuple[Brief, Decision]:
     series, meter = trial.series[metric], trial.meter(metric)
-    warmths = warm_up(trial, samplers, [trial.expected_seconds(side) for side in trial.sides])
+    warmths = warm_up(trial, samplers)
     plan, core = schedule(warmths, meter, trial.case), core_for(warmths, draw)
     is_the_same = differs == "nothing" or (differs == "kernels" and not meter.on_device)  # all that this meter adds
     first_turns = min(plan.turns, FEWEST_FOR_INTERVAL) if is_the_same else FEWEST_FOR_INTERVAL

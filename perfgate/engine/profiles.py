@@ -81,8 +81,7 @@ def run_profiles(
 
 def examine(trial: Trial, samplers: Sequence[Sampler]) -> None:
     """Give it its profile. Both samplers have entered the case."""
-    guesses = zip(samplers, map(trial.expected_seconds, trial.sides), strict=True)
-    cost = max(1e-8, *(sampler.warm(trial.timer, trial.device, guess).cost for sampler, guess in guesses))
+    cost = max(1e-8, *(sampler.warm(trial.timer, trial.device, trial.case.call_seconds).cost for sampler in samplers))
     span = max(trial.case.pace.span, trial.case.pace.stall_calls)
     core = None if trial.threaded else 0
     address_samples: list[AddressSamples | None] = []

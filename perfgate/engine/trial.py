@@ -15,7 +15,6 @@ from perfgate.wire.cases import Timer
 from perfgate.wire.samples import AddressSamples
 
 WorkerGroupKey = tuple[tuple[Opener, ...], str]  # trials with the same one can share workers
-_LEAP = 4  # times
 _MOST_SPOILED = 3  # waves
 
 
@@ -61,17 +60,6 @@ class Trial:
         """Roughly, the after side's time over the before side's."""
         series = self.series["time"]
         return median(series.side(-1)) / median(series.side(0)) if series.is_measured else 1.0
-
-    @property
-    def changed_severalfold(self) -> bool:
-        """Whether the surveys have found a GPU case several times as quick on one side, on the device and the host."""
-        on_device = [side.device_seconds or 0.0 for side in self.sides]
-        on_host = [side.call_seconds for side in self.sides]
-        return all(0 < _LEAP * min(seconds) <= max(seconds) for seconds in (on_device, on_host))
-
-    def expected_seconds(self, side: SurveyedCase) -> float:
-        """Of a call, for that side's workers to warm up by. It is the same for both, unless the case has leapt."""
-        return (side if self.changed_severalfold else self.case).call_seconds
 
     @property
     def is_slower(self) -> bool:

@@ -1,7 +1,6 @@
 """One metric of one case in one wave: the workers warm up, then take turns.
 
 Nothing here knows which side a worker is on. That is what makes the workers interchangeable on identical code.
-The guesses that they warm up by differ only where a case has leapt: see `Trial.expected_seconds`.
 """
 
 from __future__ import annotations
@@ -26,7 +25,6 @@ _PIECES = {5: 1.5e-4, 3: 4e-4}  # how many make a slice, if each is no longer th
 _THREADED_STRETCH = 4  # of both: a stopped worker's other threads take a few tenths of a millisecond to get going
 _WORKER_SECONDS = 0.12  # a worker's turns stop at about this long
 _LONGEST_SET_UP = 0.25  # seconds a worker
-_LEAP_WORKER_SECONDS = 0.01  # or this long, where a GPU case has changed several-fold
 _FEWEST_TURNS, _USUAL_TURNS, _MOST_TURNS = 4, 12, 42
 _TURN_OVERHEAD = 3e-4  # seconds
 # Where a short kernel's tensors lie changes its time by a few percent, and a long one's by a few tenths.
@@ -49,9 +47,7 @@ class Schedule(NamedTuple):
     placements: int = 1
 
 
-def schedule(
-    warmths: Sequence[Warmth], meter: MeterSpec, case: SurveyedCase, seconds: float = _WORKER_SECONDS
-) -> Schedule:
+def schedule(warmths: Sequence[Warmth], meter: MeterSpec, case: SurveyedCase) -> Schedule:
     """All make the same calls, but for one so much slower or faster that its slices would be unalike."""
     usual = median(warmth.cost for warmth in warmths)
     costs = [max(1e-7, usual if usual / 2 <= warmth.cost <= 2 * usual else warmth.cost) for warmth in warmths]
@@ -72,7 +68,7 @@ def schedule(
     longest = max(work.calls * work.pieces * cost for work, cost in zip(slices, costs, strict=True))
     # A long set-up makes a short call no steadier, so it gets a few turns while that is bearable.
     fewest = min(_FEWEST_TURNS, int(_LONGEST_SET_UP / longest)) if 2 * setup > longest else 1
-    turns = min(most, max(fewest, math.ceil(seconds / longest)))
+    turns = min(most, max(fewest, math.ceil(_WORKER_SECONDS / longest)))
     return Schedule(slices, turns, placements=turns if meter.on_device and short else 1)
 
 
@@ -91,8 +87,8 @@ def guess_seconds(trial: Trial, metric: MetricName) -> float:
     return 0.003 + extra_calls * cost + min(turns, _USUAL_TURNS) * (work.calls * work.pieces * cost + _TURN_OVERHEAD)
 
 
-def warm_up(trial: Trial, samplers: Sequence[Sampler], expected: Sequence[float]) -> list[Warmth]:
-    warmths = [one.warm(trial.timer, trial.device, guess) for one, guess in zip(samplers, expected, strict=True)]
+def warm_up(trial: Trial, samplers: Sequence[Sampler]) -> list[Warmth]:
+    warmths = [one.warm(trial.timer, trial.device, trial.case.call_seconds) for one in samplers]
     trial.threaded |= any(warmth.threaded for warmth in warmths)
     return warmths
 
@@ -102,14 +98,11 @@ def core_for(warmths: Sequence[Warmth], draw: random.Random) -> int | None:
     return None if any(warmth.roams for warmth in warmths) else draw.choice(sorted(os.sched_getaffinity(0)))
 
 
-def take_turns(
-    trial: Trial, metric: MetricName, samplers: Sequence[Sampler], expected: Sequence[float], draw: random.Random
-) -> list[float]:
-    """Each sampler's seconds a call, of which `expected` are guesses. They have all entered the trial's case."""
+def take_turns(trial: Trial, metric: MetricName, samplers: Sequence[Sampler], draw: random.Random) -> list[float]:
+    """Each sampler's seconds a call. They have all entered the trial's case."""
     series, meter = trial.series[metric], trial.meter(metric)
-    warmths = warm_up(trial, samplers, expected)
-    seconds = _LEAP_WORKER_SECONDS if trial.changed_severalfold and not series.waves else _WORKER_SECONDS
-    plan = schedule(warmths, meter, trial.case, seconds)
+    warmths = warm_up(trial, samplers)
+    plan = schedule(warmths, meter, trial.case)
     core, threaded = core_for(warmths, draw), any(warmth.threaded for warmth in warmths)
 
     printed = [sampler.printed() for sampler in samplers]

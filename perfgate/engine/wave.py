@@ -159,8 +159,7 @@ class Wave:
             patience = min(self.patience, self.clock.timeout) if len(seats) > 1 else self.clock.timeout
             samplers = crew.enter(sides, patience)
             entered, started = True, time.monotonic()
-            expected = [trial.expected_seconds(side) for side in sides]
-            step.numbers |= zip(seats, take_turns(trial, step.metric, samplers, expected, self.draw), strict=True)
+            step.numbers |= zip(seats, take_turns(trial, step.metric, samplers, self.draw), strict=True)
         except SamplerError as error:
             crew.dismiss(gracefully=True)  # the others may hold what the next try needs
             if len(seats) > 1 and (error.out_of_memory or not entered):

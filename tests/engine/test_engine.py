@@ -97,14 +97,13 @@ def test_a_long_gpu_call_that_has_changed_several_fold_gets_few_turns(timer, dev
     assert {len(worker.times) for worker in machine.opened[:12]} == {turns}
 
 
-@pytest.mark.parametrize(("after", "expected"), [(0.1, {0.1}), (0.01, {0.3, 0.01})])
-def test_workers_warm_up_alike_unless_a_gpu_call_has_changed_several_fold(after, expected):
+@pytest.mark.parametrize("after", [0.1, 0.01])
+def test_workers_warm_up_alike_whatever_the_surveys_have_found(after):
     machine = Machine(7)
     [trial] = machine.trials({"it": (0.3, after)}, "cupti", device_seconds=after)
     trial.sides = replace(trial.case, call_seconds=0.3, device_seconds=0.3), trial.case
     assert machine.check([trial]) == ["faster"]
-    assert {worker.expected for worker in machine.opened} == expected
-    assert {worker.expected for worker in machine.opened if worker.source is trial.sources[1]} == {after}
+    assert {worker.expected for worker in machine.opened} == {after}
 
 
 @pytest.mark.parametrize(
