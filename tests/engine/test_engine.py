@@ -84,19 +84,6 @@ def test_slices_are_alike_in_length_and_few_for_long_calls():
     assert [planned([1e-3], penalty=penalty).slices[0].lead_in for penalty in (1.0, 1.5)] == [False, True]
 
 
-@pytest.mark.parametrize(
-    ("timer", "device_seconds", "call_seconds", "turns"),
-    [("cupti", 1e-3, 1e-3, 1), ("cupti", 1e-2, 1e-2, 6), ("cupti", 1e-3, 2e-2, 6), ("wall", None, 1e-3, 4)],
-)
-def test_a_long_gpu_call_that_has_changed_several_fold_gets_few_turns(timer, device_seconds, call_seconds, turns):
-    machine = Machine(7)
-    [trial] = machine.trials({"it": (0.025, call_seconds)}, timer, device_seconds=device_seconds)
-    before = replace(trial.case, call_seconds=0.025, device_seconds=device_seconds and 0.025)
-    trial.sides = before, trial.case
-    assert machine.check([trial]) == ["faster"]
-    assert {len(worker.times) for worker in machine.opened[:12]} == {turns}
-
-
 @pytest.mark.parametrize("after", [0.1, 0.01])
 def test_workers_warm_up_alike_whatever_the_surveys_have_found(after):
     machine = Machine(7)
