@@ -18,6 +18,7 @@ from perfgate.host.clock import Clock
 from perfgate.host.forecast import Forecast
 from perfgate.host.sharing import Abandoned, Share, share_machine
 from perfgate.model.evidence import Differs, SurveyedCase
+from perfgate.pipeline.clashes import Visit, may_have_clashed
 from perfgate.pipeline.comparison import working
 from perfgate.pipeline.meetings import Party
 from perfgate.pipeline.plan import allows_brief, trial_of
@@ -112,23 +113,15 @@ class Lockstep:
                 sources[side].step_aside()
 
         self._run_both(threads, [functools.partial(visit, side) for side in range(len(sources))])
-        found = [_latest(survey, count) for survey, count in zip(self._surveys, known, strict=True)]
-        cases = [case for case in found[0] | found[1] if case == test or wanted[0](case)]
-        endings = [survey.cut_short.get(test) for survey in self._surveys]
-        may_have_clashed = _endings_differ(*endings) or any(
-            _may_have_clashed(*(f.get(c) for f in found)) for c in cases
-        )
-        # Where one has passed and gone, the other has failed by itself.
-        is_own = any(
-            not endings[side] and all(f.outcome == "ok" for f in found[side].values()) for side in stepped_aside
-        )
+        old, new = visits = [Visit.latest(one, test, count) for one, count in zip(self._surveys, known, strict=True)]
+        is_own = any(visits[side].has_passed for side in stepped_aside)  # the other has then failed by itself
+        is_in_doubt = share.is_abandoned or (not is_own and may_have_clashed(old, new, wanted[0]))
         if share.has_a_file_in_common:
-            self._forget(test, [*found[0], *found[1]])
-        elif not self._clock.overdue() and (share.is_abandoned or (may_have_clashed and not is_own)):
-            failed = (one for one in [*found[1].values(), endings[1]] if one and one.outcome in ("error", "wrong"))
-            if first := next(failed, None):
-                self.failures[test] = first.message
-            self._forget(test, [case for case in cases if not self._works_on_both(case)])
+            self._forget(test, list(old.cases | new.cases))
+        elif is_in_doubt and not self._clock.overdue():
+            if new.failure:
+                self.failures[test] = new.failure.message
+            self._forget(test, [case for case in old.cases | new.cases if not self._works_on_both(case)])
         return not (stepped_aside or share.is_abandoned)
 
     def _run_both(self, threads: ThreadPoolExecutor, work: Iterable[Callable[[], None]]) -> None:
@@ -175,19 +168,3 @@ class _Partner:
 def _can_pair(survey: Survey, test: str) -> bool:
     holders = (source for source in survey.sources if source.holds(test))
     return test not in survey.visited and isinstance(next(holders, None), CanPair)
-
-
-def _latest(survey: Survey, earlier: int) -> dict[str, SurveyedCase]:
-    """The cases that it has found since it had so many."""
-    return dict(itertools.islice(reversed(survey.cases.items()), max(0, len(survey.cases) - earlier)))
-
-
-def _endings_differ(old: SurveyedCase | None, new: SurveyedCase | None) -> bool:
-    """Or are both failures. A test's own assertions run while the other side does."""
-    outcomes = {found.outcome if found else None for found in (old, new)}
-    return len(outcomes) > 1 or not outcomes.isdisjoint(["error", "wrong"])
-
-
-def _may_have_clashed(old: SurveyedCase | None, new: SurveyedCase | None) -> bool:
-    """Over a port, a file or memory. The gate checks a result with the other side idle, so that is never the cause."""
-    return _endings_differ(old, new) and not any(found and found.outcome == "wrong" for found in (old, new))
