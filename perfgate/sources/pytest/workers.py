@@ -182,6 +182,8 @@ class Worker:
                         self._progress.doing(following or self._place_in_survey)
                     activity = following
                     if self.share:
+                        if need != "nothing":  # it may have to wait, while the other side times
+                            self._signal(signal.SIGSTOP)
                         self.share.take(need)
                 case RanShort():
                     if self.share:
