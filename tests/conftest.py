@@ -1,11 +1,9 @@
+"""The gate loads this too, to check `ops`, in a worker that has only part of perfgate. So fixtures import the rest."""
+
 import sys
 
 import pytest
 
-from perfgate import compare
-from support.comparing import LAYOUT
-from support.formats import as_text
-from support.github import GitHub
 from support.project import BENCHMARKS, CLOCK, KERNEL, Project
 
 
@@ -23,6 +21,8 @@ def project(empty):
 
 @pytest.fixture
 def github():
+    from support.github import GitHub
+
     server = GitHub()
     yield server
     server.close()
@@ -31,6 +31,9 @@ def github():
 @pytest.fixture
 def judge(tmp_path, monkeypatch):
     """Saves two documents as files, and compares them."""
+    from perfgate import compare
+    from support.comparing import LAYOUT
+    from support.formats import as_text
 
     def judge(before, after, layout=LAYOUT, **options):
         for name, document in (("before", before), ("after", after)):
