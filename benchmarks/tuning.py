@@ -43,22 +43,27 @@ for size in (256, 512, 1024, 2048, 4096):
 """
 
 
-def tune(under_the_gate: bool) -> tuple[float, list[tuple[int, str, dict[str, float]]]]:
+def tune(under_the_gate: bool, cache: str) -> tuple[float, list[tuple[int, str, dict[str, float]]]]:
     """Its seconds; and for each size, the choice and every configuration's time."""
     with tempfile.TemporaryDirectory() as folder:
         (script := Path(folder, "kernel.py")).write_text(KERNEL)
         command, started = [sys.executable, str(script), folder if under_the_gate else ""], time.monotonic()
-        printed = subprocess.check_output(command, env=os.environ | {"TRITON_CACHE_DIR": f"{folder}/cache"})
+        printed = subprocess.check_output(command, env=os.environ | {"TRITON_CACHE_DIR": cache})
         return time.monotonic() - started, list(map(json.loads, printed.splitlines()))
 
 
 def main() -> None:
+    """A tuner's own timings favour its own choice, so a third run judges both."""
     argparse.ArgumentParser(description=__doc__).parse_args()
-    (gated_seconds, gated), (own_seconds, own) = tune(under_the_gate=True), tune(under_the_gate=False)
-    print(f"Under the gate {gated_seconds:.0f} s, by itself {own_seconds:.0f} s.\n")
-    print("| size | the gate's choice over the tuner's own, by the tuner's own timings |\n| ---: | ---: |")
-    for (size, chosen, _), (_, best, times) in zip(gated, own, strict=True):
-        print(f"| {size} | {times[chosen] / times[best] - 1:+.1%} |")
+    with tempfile.TemporaryDirectory() as folder:
+        gated_seconds, gated = tune(under_the_gate=True, cache=f"{folder}/gated")
+        own_seconds, own = tune(under_the_gate=False, cache=f"{folder}/own")
+        _, referee = tune(under_the_gate=False, cache=f"{folder}/gated")
+    print(f"Under the gate {gated_seconds:.0f} s, by itself {own_seconds:.0f} s. Behind the best of a third run:\n")
+    print("| size | the choice under the gate | the choice by itself |\n| ---: | ---: | ---: |")
+    for (size, best, times), *runs in zip(referee, gated, own, strict=True):
+        behind = [f"{times[chosen] / times[best] - 1:+.1%}" for _, chosen, _ in runs]
+        print(f"| {size} | {' | '.join(behind)} |")
 
 
 if __name__ == "__main__":
