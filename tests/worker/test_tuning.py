@@ -21,7 +21,8 @@ import triton, triton.language as tl, triton.testing
 
 no_gpu.install()
 BRIEF = {32: 1.00, 64: 1.01, 128: 1.02, 256: 1.03, 512: 2.0}
-FULL = {32: 1.20, 64: 1.10, 128: 1.15}
+FULL = {32: 1.20, 64: 1.10, 128: 1.15, 256: 1.05, 512: 2.0}
+SCALE = float(sys.argv[2])
 timed, launched, compilers = [], [], set()
 triton.knobs.runtime.jit_post_compile_hook = lambda **_: compilers.add(threading.current_thread().name)
 
@@ -29,7 +30,7 @@ triton.knobs.runtime.jit_post_compile_hook = lambda **_: compilers.add(threading
 def do_bench(call, warmup=25, rep=100, quantiles=None):
     call()
     timed.append([launched[-1], rep])
-    return [(FULL if rep == 100 else BRIEF)[launched[-1]]] * 3
+    return [(FULL if rep == 100 else BRIEF)[launched[-1]] * SCALE] * 3
 
 
 triton.testing.do_bench = do_bench
@@ -48,7 +49,10 @@ print(json.dumps([fill.best_config.kwargs["BLOCK"], timed, sorted(compilers)]))
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_all_are_compiled_in_threads_and_timed_briefly_and_the_quickest_in_full_and_only_once(tmp_path):
+@pytest.mark.parametrize(("ms", "finalists", "winner"), [(1, [32, 64, 128], 64), (0.01, [32, 64, 128, 256], 256)])
+def test_all_are_compiled_in_threads_and_timed_briefly_and_the_quickest_in_full_and_only_once(
+    tmp_path, ms, finalists, winner
+):
     pytest.importorskip("triton")
     (script := tmp_path / "tune.py").write_text(TUNER)
     path = os.pathsep.join(filter(None, [os.path.dirname(no_gpu.__file__), os.environ.get("PYTHONPATH")]))
@@ -56,11 +60,11 @@ def test_all_are_compiled_in_threads_and_timed_briefly_and_the_quickest_in_full_
     env.pop("TRITON_INTERPRET", None)
 
     def tune():
-        return json.loads(subprocess.check_output([sys.executable, script, tmp_path], env=env))
+        return json.loads(subprocess.check_output([sys.executable, script, tmp_path, str(ms)], env=env))
 
     chosen, timed, compilers = tune()
-    assert chosen == 64
-    assert timed == [*([size, 8] for size in (32, 64, 128, 256, 512)), *([size, 100] for size in (32, 64, 128))]
+    assert chosen == winner
+    assert timed == [*([size, 8] for size in (32, 64, 128, 256, 512)), *([size, 100] for size in finalists)]
     assert compilers
     assert "MainThread" not in compilers
-    assert tune()[:2] == [64, []]
+    assert tune()[:2] == [winner, []]

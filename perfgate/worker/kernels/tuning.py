@@ -26,6 +26,7 @@ from perfgate.worker.process.import_hooks import when_imported
 
 _FINALISTS = 3  # configurations that are timed in full, after all have been timed briefly
 _OUT_OF_THE_RACE = 1.1  # times the quickest
+_HOSTS_JITTER = 0.005  # milliseconds. In a brief timing of a short kernel, the GPU often waits for the launch.
 _NICENESS = 10  # of the compiling threads, since the other side may be timing
 
 
@@ -77,7 +78,12 @@ def _race(contest: triton.Contest, configs: Sequence[Any]) -> list[tuple[Any, An
     if len(configs) <= _FINALISTS or not contest.can_be_brief:
         return [(config, contest.time(config)) for config in configs]
     heats = sorted(((config, contest.time_briefly(config)) for config in configs), key=lambda pair: pair[1])
-    close = [config for config, timings in heats[:_FINALISTS] if timings[0] <= _OUT_OF_THE_RACE * heats[0][1][0]]
+    quickest = heats[0][1][0]
+    close = [
+        config
+        for place, (config, timings) in enumerate(heats)
+        if timings[0] <= quickest + _HOSTS_JITTER or (place < _FINALISTS and timings[0] <= _OUT_OF_THE_RACE * quickest)
+    ]
     finals = [(config, contest.time(config)) for config in close]
     # A long run may lower the card's clock, which must not hand the win to one that had only a short one.
     least = max(timings[0] for _, timings in finals)
