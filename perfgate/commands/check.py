@@ -189,7 +189,7 @@ class _Check:
             if sides.sharding.idle:
                 result.idle = result.idle or "the other shards have all the tests"
         self.planned.append(pipeline)
-        pipeline.measure(context.progress, passes, explain=True)
+        pipeline.measure(context.progress, passes, thoroughly=True)
 
     def _add_problem(self, message: str, kind: Failure = "incomplete") -> None:
         problem = Problem(words.printable(message), kind, kind not in self.settings.run_limits().fail_on)

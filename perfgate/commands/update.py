@@ -134,6 +134,7 @@ def _entry(case: Case, result: Result, machine: Machine) -> Entry:
             if metric.verdict in ("slower", "accepted")
         },
         "result_change": _rounded(case.result_change, digits=2),
+        "costs": case.costs,
         "gained": round(case.change or 0, 4) if case.metrics["time"].verdict == "faster" else None,
         "timer": case.timer,
         "duration": _rounded(case.duration, digits=2),

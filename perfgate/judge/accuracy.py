@@ -9,15 +9,18 @@ from msgspec.structs import replace
 from perfgate.judge.baselines import BaselineContext
 from perfgate.judge.errors import in_epsilons, judge_errors, was_gross
 from perfgate.judge.findings import Finding, FindingKind
+from perfgate.judge.neighbours import judge_neighbours
 from perfgate.judge.probes import judge_probes
-from perfgate.judge.witness import judge_results
+from perfgate.judge.witness import judge_results, judge_timed_workers
 from perfgate.model.evidence import Evidence, SurveyedCase, Timing
 from perfgate.model.metrics import TIME
 from perfgate.model.result import Case, Metric
 from perfgate.wire.examination import Outline
 
 BY_OLD_BENCHMARK = "by the benchmark as it was before this change"
+_CONSUMES = "it now overwrites its input, so its later calls do other work than the before side's, and show no gain"
 _MOST_SAID = 2
+_MOST_ROUNDING = 0.05  # of a result's size
 _ACCEPTED_TIMES = 2  # the change that a baseline records, which may be one draw of a race
 
 
@@ -27,7 +30,8 @@ def with_accuracy(case: Case, evidence: Evidence, baseline_context: BaselineCont
         is_old = case.verdict == "wrong" and evidence.before is not None and evidence.before.outcome == "wrong"
         return replace(case, old_mismatch=evidence.after.message) if is_old and evidence.after else case
     before, after = _sides(timing)
-    findings = list(_findings(timing))
+    is_rounding = bool(evidence.explored and evidence.explored.is_rounding and evidence.explored.calls == 1)
+    findings = [*_findings(timing, evidence.is_new, is_rounding), *judge_neighbours(evidence)]
     # Against a baseline's commit, the old benchmark may be far older than this change, and rightly outdated.
     if evidence.old_timing and baseline_context.mode == "base" and not _texts(findings, "wrong", "changed"):
         held = (found for found in _findings(evidence.old_timing) if found.kind in ("wrong", "changed"))
@@ -46,6 +50,12 @@ def with_accuracy(case: Case, evidence: Evidence, baseline_context: BaselineCont
         cautions=_texts(findings, "caution")[:_MOST_SAID],
         notes=[*case.notes, *_texts(findings, "note", "unproven")],
     )
+    if case.verdict == "faster" and _consumes_its_input(evidence, before, after):
+        metrics = {
+            name: replace(one, verdict="inconclusive") if one.verdict == "faster" else one
+            for name, one in case.metrics.items()
+        }
+        case = replace(case, verdict="inconclusive", metrics=metrics, notes=[*case.notes, _CONSUMES])
     time = case.metrics.get(TIME.name)
     if wrong := _said(findings, "wrong", time):
         return replace(case, verdict="wrong", message=wrong, incomplete=False)
@@ -63,6 +73,13 @@ def with_accuracy(case: Case, evidence: Evidence, baseline_context: BaselineCont
     return case
 
 
+def _consumes_its_input(evidence: Evidence, before: SurveyedCase | None, after: SurveyedCase) -> bool:
+    was, now = ({flaw.subject for flaw in side.examined.flaws} if side else set() for side in (before, after))
+    followed = set(before.probed.followed) if before and before.probed else set()
+    defects = evidence.explored.defects if evidence.explored else ()
+    return bool((now - was) & followed) or any(one.is_captured and one.kind == "overwrites" for one in defects)
+
+
 def mended(evidence: Evidence) -> str:
     """What was plainly wrong on the before side, if the after side is right."""
     before, after = _sides(evidence.timing) if evidence.timing else (None, None)
@@ -76,17 +93,23 @@ def _sides(timing: Timing) -> tuple[SurveyedCase | None, SurveyedCase]:
     return timing.sides[0] if len(timing.sides) == 2 else None, timing.sides[-1]
 
 
-def _findings(timing: Timing) -> Iterator[Finding]:
-    """The probes come first, since they name a defect where the others only show it."""
+def _findings(timing: Timing, is_new: bool = False, is_rounding: bool = False) -> Iterator[Finding]:
+    """The probes come first, since they name a defect where the others only show it.
+
+    `is_rounding`: the call's own neighbour has shown that a small difference between the sides is no loss.
+    """
     before, after = _sides(timing)
     if after.memory_fault:
         yield Finding("old" if before and before.memory_fault else "wrong", after.memory_fault)
-    yield from judge_probes(before, after)
+    yield from judge_probes(before, after, is_new)
     yield from judge_errors(before.examined.errors if before else [], after.examined.errors)
     if before and after.rests_on_the_before_side:
-        old, new = timing.outlines or ((), ())
         same_data = before.inputs.data == after.inputs.data
-        yield from judge_results([before.examined.outline, *old], [after.examined.outline, *new], same_data)
+        old, new = timing.outlines if timing.outlines and after.outlined else ((), ())
+        found = judge_results([before.examined.outline, *old], [after.examined.outline, *new], same_data)
+        yield from (one for one in found if not (is_rounding and one.kind == "changed" and one.size < _MOST_ROUNDING))
+    if before and timing.outlines and not (after.outlined or after.examined.has_own_check):
+        yield from judge_timed_workers(before.examined.outline, after.examined.outline, *timing.outlines)
     yield from (Finding("note", limit) for limit in after.examined.limits)
     if blank := _blankness(after.examined.outline):
         yield Finding("unproven", f"its result is {blank}, so comparing it proves little")
@@ -94,7 +117,7 @@ def _findings(timing: Timing) -> Iterator[Finding]:
 
 def _blankness(outline: Outline) -> str:
     sketches = [sketch for sketch in outline.outputs if sketch.size > 1 or sketch.not_finite]
-    if outline.rest or not sketches or not all(sketch.is_blank for sketch in outline.outputs):
+    if outline.rest or outline.fields or not sketches or not all(sketch.is_blank for sketch in outline.outputs):
         return ""
     return "nothing but NaN, infinities and zeros" if any(sketch.not_finite for sketch in sketches) else "all zeros"
 

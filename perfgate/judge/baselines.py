@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from perfgate.judge.stored import accepts, is_revived, judge_stored, tolerance, 
 from perfgate.judge.verdicts import combine, skipped_now
 from perfgate.model.baseline import Entries, Entry
 from perfgate.model.metrics import METERS, TIME
-from perfgate.model.result import Case, Machine, Mode, Result
+from perfgate.model.result import Case, DefectKind, Machine, Mode, Result
 from perfgate.model.warnings import ChangedSinceBaselines, FarFromBaseline, RunWarning
 
 _MOST_DRIFT = 1.0  # a shared machine can be half as fast on another day
@@ -33,6 +33,9 @@ class BaselineContext:
 
     def accepts_result(self, change: float) -> bool:
         return any(entry.result_change is not None and entry.result_change >= change for entry in self._measured_anew())
+
+    def accepts_costs(self, costs: Collection[DefectKind]) -> bool:
+        return any(set(costs) <= set(entry.costs) for entry in self._measured_anew())
 
     def _measured_anew(self) -> list[Entry]:
         return [entry for entry in self.changed if not any(was_measured_by(entry, old) for old in self.earlier)]

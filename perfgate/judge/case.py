@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from perfgate.judge.accuracy import BY_OLD_BENCHMARK, with_accuracy
 from perfgate.judge.baselines import BaselineContext, against_baselines
+from perfgate.judge.neighbours import with_neighbours
 from perfgate.judge.policy import Limits
 from perfgate.judge.reasons import with_reason
 from perfgate.judge.status import COMPARED, under
@@ -30,6 +31,7 @@ def judge_case(evidence: Evidence, limits: Limits, baseline_context: BaselineCon
         # Against a baseline's commit, the old benchmark may be far older than this change, and rightly outdated.
         case = _with_old_benchmark(case, evidence, limits, trust_its_check=baseline_context.mode == "base")
     case = _with_least_speed_up(against_baselines(case, baseline_context), evidence)
+    case = with_neighbours(case, evidence, baseline_context)
     case = with_reason(with_accuracy(case, evidence, baseline_context), evidence, baseline_context)
     excused = limits.moved_code == "warn" and _has_only_moved(case, evidence)
     case = under(case, limits.fail_on - {"slower"} if excused else limits.fail_on)
@@ -46,7 +48,12 @@ def _code(case: Case, evidence: Evidence) -> Sameness | None:
 def _has_only_moved(case: Case, evidence: Evidence) -> bool:
     """And that is all that makes it `slower`."""
     profile, after = case.profile, evidence.after
-    if not (profile and profile.native and profile.native.moved and after) or evidence.old_timing or after.at_least:
+    if (
+        not (profile and profile.native and profile.native.moved and after)
+        or evidence.old_timing
+        or after.at_least
+        or case.costs
+    ):
         return False
     slower = [name for name, metric in case.metrics.items() if metric.verdict == "slower"]
     return slower == [TIME.name] and (case.change or 0) <= _MOST_BY_MOVING

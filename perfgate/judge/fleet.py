@@ -131,14 +131,16 @@ def accept_slowdowns(result: Result, reason: str) -> Result:
     return replace(
         result,
         cases=[_accepted(case) for case in result.cases],
-        problems=[replace(p, report_only=True) if p.kind == "slower" else p for p in result.problems],
+        problems=[replace(p, report_only=True) if p.kind in ("slower", "changed") else p for p in result.problems],
         loosened=[*result.loosened, reason],
     )
 
 
 def has_slowdown(result: Result) -> bool:
     verdicts = [*(case.verdict for case in result.cases), *(problem.kind for problem in result.problems)]
-    return "slower" in verdicts or any(_is_beyond_comparing(case) or case.changed for case in result.cases)
+    return bool({"slower", "changed"} & {*verdicts}) or any(
+        _is_beyond_comparing(case) or case.changed for case in result.cases
+    )
 
 
 def _is_beyond_comparing(case: Case) -> bool:

@@ -19,7 +19,7 @@ def _defaults() -> dict[MetricSpec, float]:
 class Limits:
     thresholds: Mapping[MetricSpec, float] = field(default_factory=_defaults)  # one with none is shown, never failed
     gates_doubled_memory: bool = True  # which holds until a threshold takes its place
-    fail_on: frozenset[Failure] = frozenset({"slower", "wrong", "incomplete"})
+    fail_on: frozenset[Failure] = frozenset({"slower", "wrong", "incomplete", "changed"})
     moved_code: MovedCode = "fail"
 
     @property

@@ -1,4 +1,4 @@
-"""A probe counts against a change if the before side passes it and the after side fails. For a new kernel it warns."""
+"""A probe counts against a change if the before side passes it and the after side fails."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from perfgate.judge.findings import Finding, FindingKind
 from perfgate.model import words
 from perfgate.model.evidence import SurveyedCase
 from perfgate.wire import rounding
-from perfgate.wire.examination import Flaw, Probed, Variation
+from perfgate.wire.examination import Flaw, Outline, Probed, Variation
 
 _WITH = {
     "values": "with new values in the same arrays",
@@ -20,7 +20,8 @@ _CACHED = "its result does not follow new values in {}, as when it is cached or 
 _OFTEN_MEANT = ("overwrites", "unsteady")  # by a kernel that has no reference
 
 
-def judge_probes(before: SurveyedCase | None, after: SurveyedCase) -> Iterator[Finding]:
+def judge_probes(before: SurveyedCase | None, after: SurveyedCase, is_new: bool) -> Iterator[Finding]:
+    """`is_new`: the change brings the kernel, so that only its reference can judge it."""
     new = after.probed
     if new is None:
         return
@@ -34,7 +35,9 @@ def judge_probes(before: SurveyedCase | None, after: SurveyedCase) -> Iterator[F
     for variation in new.variations[1:]:
         earlier = next((other for other in old.variations if other.kind == variation.kind), None) if old else None
         if variation.mismatch and not (earlier and earlier.mismatch):
-            yield _with_other_inputs("wrong" if earlier else "caution", variation, variation.mismatch)
+            is_silent = is_new and variation.has_reference and variation.outline != Outline()
+            is_wrong = (earlier or is_silent) and not variation.is_refused
+            yield _with_other_inputs("wrong" if is_wrong else "caution", variation, variation.mismatch)
         elif old and earlier and not variation.has_reference and _are_comparable(old, new):
             yield from _against_before(earlier, variation, after.checked)
 

@@ -17,7 +17,7 @@ _VARIES = "its result differs from process to process, so comparing the sides pr
 def judge_results(before: Sequence[Outline], after: Sequence[Outline], same_data: bool) -> Iterator[Finding]:
     """Each side's first is its survey's. The timed workers give theirs only where those two differ."""
     old, new = before[0], after[0]
-    if not (old.outputs or old.rest):
+    if not (old.outputs or old.rest or old.fields):
         yield Finding("unproven", "")
     elif not new.differs_from(old):
         return
@@ -33,6 +33,36 @@ def judge_results(before: Sequence[Outline], after: Sequence[Outline], same_data
         yield from _outputs(before, after)
 
 
+def judge_timed_workers(
+    old: Outline, new: Outline, olds: Sequence[Outline], news: Sequence[Outline]
+) -> Iterator[Finding]:
+    """A result that was right in the survey must be in every other process too, where the before side's is."""
+    if (
+        olds
+        and not any(_far_from(one, old) for one in olds)
+        and (odd := [*filter(None, (_far_from(one, new) for one in news))])
+    ):
+        yield Finding(
+            "wrong", f"it is right in the first process, and not in {len(odd)} of {len(news)} later ones: {odd[0]}"
+        )
+
+
+def _far_from(own: Outline, right: Outline) -> str:
+    if own.rest != right.rest:
+        return f"it gives {own.rest or 'none of that'} for {right.rest}"
+    return next(
+        filter(
+            None,
+            (
+                sketch.far_from(other, "large")
+                for sketch, other in own.pairs(right)
+                if not (sketch.not_finite and other.not_finite)
+            ),
+        ),
+        "",
+    )
+
+
 def _same_inputs(old: Outline, new: Outline) -> Iterator[tuple[Sketch, Sketch]]:
     return Outline(new.inputs).pairs(Outline(old.inputs))
 
@@ -43,6 +73,11 @@ def _rest(before: Sequence[Outline], after: Sequence[Outline]) -> Iterator[Findi
         yield Finding("unproven", _VARIES)
     elif old and all(outline.rest != old for outline in after):
         yield Finding("changed", f"it gave {old}, and now gives {after[0].rest or 'none of that'}")
+    for name in after[0].fields_unlike(before[0]):
+        if any(name in other.fields_unlike(before[0]) for other in before):
+            yield Finding("unproven", _VARIES)
+        elif all(name in other.fields_unlike(before[0]) for other in after):
+            yield Finding("changed", f"its `{name}` was {before[0].fields[name]}, and is {after[0].fields[name]}")
 
 
 def _outputs(before: Sequence[Outline], after: Sequence[Outline]) -> Iterator[Finding]:

@@ -14,7 +14,7 @@ from perfgate.model.case_id import module_of
 from perfgate.model.config import BASELINES, read_config
 from perfgate.model.files import FORMAT, decode_json, encode_json, read_text, require_inside, write_text
 from perfgate.model.metrics import MetricName
-from perfgate.model.result import Amount, Change, Record
+from perfgate.model.result import Amount, Change, DefectKind, Record
 from perfgate.wire.cases import Timer
 
 FOLDER = BASELINES
@@ -43,6 +43,7 @@ class Entry(Record, kw_only=True):
     reference_ratio: Amount | None = None
     accepted: dict[MetricName, Change] = {}  # the paired slowdown that committing this entry accepts
     result_change: Amount | None = None  # the change to the case's result that it accepts
+    costs: list[DefectKind] = []  # beside the case's time, whose rise it accepts
     gained: Change | None = None  # the paired change in time, if it was `faster`
     timer: Timer = "wall"
     duration: Amount | None = None

@@ -125,10 +125,16 @@ class Config(Rules, kw_only=True):
     references: list[str] = []
     asv: str | bool | None = None  # the path of its configuration; False for none; else it is looked for
     unprobed: list[str] = []  # patterns of case ids
+    neighbours: list[str] | bool = True  # patterns of the cases that get none
 
     def __post_init__(self) -> None:
         if len({command.name for command in self.commands}) < len(self.commands):
             raise ValueError("two `commands` have the same name")
+
+    @property
+    def without_neighbours(self) -> list[str]:
+        """Patterns of case ids."""
+        return self.neighbours if isinstance(self.neighbours, list) else [] if self.neighbours else ["*"]
 
     @property
     def rules(self) -> list[Affects]:
@@ -209,7 +215,7 @@ def _normalised_value(key: str, value: Any) -> Any:
         return [str(item) if isinstance(item, int | float) else item for item in value]
     if key in ("benchmarks", "accuracy", "python_path", "data", "sources") and isinstance(value, str | list):
         return [_inside(path) for path in ([value] if isinstance(value, str) else value)]
-    if key in ("external", "fail_on", "key", "references", "unprobed") and isinstance(value, str):
+    if key in ("external", "fail_on", "key", "references", "unprobed", "neighbours") and isinstance(value, str):
         return [value]
     if key == "scripts" and isinstance(value, str | list):
         return [_script(entry) for entry in ([value] if isinstance(value, str) else value)]

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Literal
 
 from perfgate.model.metrics import MetricName
-from perfgate.model.result import Bound, Profile, Sameness
+from perfgate.model.result import Bound, DefectKind, Profile, Sameness
 from perfgate.wire.cases import Inputs, Pace, Timer
 from perfgate.wire.examination import Examined, Outline, Probed
 from perfgate.wire.launches import Launched
+from perfgate.wire.neighbours import Beside
 
 Outcome = Literal["ok", "wrong", "error", "skipped", "unreached"]
 # Of the code that a case runs. With `kernels`, only the bodies of Triton kernels differ, and the host does the same.
@@ -69,7 +70,8 @@ class SurveyedCase:
     examined: Examined = field(default_factory=Examined)
     probed: Probed | None = None
     memory_fault: str = ""  # that compute-sanitizer found
-    outlined: bool = False  # its timed workers must each outline their first result
+    outlined: bool = False  # the sides' results differ, so those of its timed workers must decide
+    beside: Beside | None = None  # that neighbour is timed in its place
 
     @property
     def rests_on_the_before_side(self) -> bool:
@@ -136,6 +138,46 @@ class Timing:
     outlines: tuple[tuple[Outline, ...], ...] = ()  # by side, of the timed workers' first results
 
 
+@dataclass(frozen=True)
+class Defect:
+    """What the before side handles and the after side does not, in a call that a case or a test has led to."""
+
+    kind: DefectKind
+    call: str  # the function's name
+    where: str  # how the call differs from the one that was captured; empty if it is that one
+    text: str
+    size: float = 1.0  # of a difference, relative to the result
+    test: str = ""  # that shows it
+    origin: str = ""  # the project's test whose call it is derived from, if not a case's
+
+    @property
+    def is_captured(self) -> bool:
+        """It is in the very call that the case makes."""
+        return not (self.where or self.origin)
+
+    @property
+    def sentence(self) -> str:
+        call = f"`{self.call}`" if " " not in self.call else self.call
+        parts = [call if self.call else "", self.origin and f"as {self.origin} calls it", self.where]
+        subject = ", but ".join(filter(None, parts[1:]))
+        return ": ".join(filter(None, [" ".join(filter(None, [parts[0], subject])), self.text]))
+
+    def in_test(self, test: str) -> Defect:
+        return replace(self, origin=test)
+
+
+@dataclass(frozen=True)
+class Explored:
+    """A case's neighbours."""
+
+    calls: int = 0  # of the project's functions, that it makes
+    tried: int = 0
+    valid: int = 0  # on the before side
+    untried: int = 0  # for lack of time
+    defects: tuple[Defect, ...] = ()
+    is_rounding: bool = False  # its own call gives another result, which is as near to that in a wider type
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     id: str
@@ -155,4 +197,10 @@ class Evidence:
     before_commit: str | None = None  # when it is not the result's
     code: Sameness | None = None  # by the surveys' traces
     kernels: Sameness | None = None
+    explored: Explored | None = None
     cancelled: bool = False  # that, and not the budget, ended the measuring
+
+    @property
+    def is_new(self) -> bool:
+        """The change brings it, and it does not run on the old code."""
+        return self.before_side == "surveyed" and self.before is None

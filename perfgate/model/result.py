@@ -28,6 +28,10 @@ Origin = Literal["commits", "files", "callables", "saves"]
 Mode = Literal["base", "baselines", "stored"]
 Failure = Literal["slower", "wrong", "incomplete", "changed"]
 Reason = Literal["new", "skipped", "removed", "fixed", "accepted"]
+DefectKind = Literal[
+    "wrong", "crash", "raises", "differs", "overwrites", "shares", "refuses", "cliff", "compiles", "waits", "leak"
+]
+COSTS: frozenset[DefectKind] = frozenset({"cliff", "compiles", "waits", "leak"})
 Sameness = Literal["same", "changed"]
 Bound = Literal["memory", "copy", "arithmetic"]
 PartKind = Literal["kernel", "copy", "wait", "operator", "function"]
@@ -153,6 +157,21 @@ class Profile(Record):
     kernels: list[KernelChange] = []  # of those whose times differ most; with no code if it is the same
 
 
+class NeighbourFailure(Record):
+    kind: DefectKind
+    message: str
+    test: str = ""  # in Python, to paste
+
+
+class Neighbours(Record):
+    """The calls that were derived from a case's."""
+
+    tried: Count = 0
+    valid: Count = 0  # those that the before side handles
+    untried: Count = 0  # for lack of time
+    failures: list[NeighbourFailure] = []
+
+
 class Case(Record):
     id: str
     verdict: Verdict
@@ -203,6 +222,12 @@ class Case(Record):
     host_memory: Metric | None = None  # a CPU call's peak, if it has changed
     bound: Bound | None = None  # the machine's limit that its declared work comes nearest to
     bound_share: Amount | None = None  # how near, as the time at that limit over its own
+    neighbours: Neighbours | None = None
+
+    @property
+    def costs(self) -> list[DefectKind]:
+        """That have risen beside its time."""
+        return [one.kind for one in self.neighbours.failures if one.kind in COSTS] if self.neighbours else []
 
 
 class Problem(Record):

@@ -41,11 +41,6 @@ _WHY_EVERYTHING: dict[WhyEverything, str] = {
     "untraced": "the benchmarks start other processes, whose code no trace sees",
     "all changed": "each benchmark may run changed code, or has no record",
 }
-# For each layout of an input: what describes it, and the defect that only it can show.
-RISKY_LAYOUTS = {
-    "strided": ("that is strided", "assumed strides"),
-    "huge": ("that has 2³¹ elements", "32-bit offsets"),
-}
 
 
 class RunWarning(msgspec.Struct, frozen=True):
@@ -225,12 +220,19 @@ class HelpersNotLoaded(RunWarning, frozen=True):
         return f"No benchmark loaded {listed(self.helpers)}; check its spelling under `helpers`."
 
 
-class UntriedLayouts(RunWarning, frozen=True):
-    layouts: Sequence[str]  # of `RISKY_LAYOUTS`
+class NotRun(RunWarning, frozen=True):
+    functions: Sequence[str]  # that have changed
 
     def __str__(self) -> str:
-        inputs, defects = zip(*(RISKY_LAYOUTS[layout] for layout in self.layouts), strict=True)
-        return f"No case has an input {' or '.join(inputs)}, so {' and '.join(defects)} would go unseen."
+        have = "has" if len(self.functions) == 1 else "have"
+        return f"{listed(self.functions, _MOST_NAMED)} {have} changed, and no case and no neighbour ran that code."
+
+
+class NeighboursUnreached(RunWarning, frozen=True):
+    cases: int
+
+    def __str__(self) -> str:
+        return f"The time budget ran out before {count(self.cases, 'case')} got neighbours; raise --budget."
 
 
 # The runner, its checkout and its caches

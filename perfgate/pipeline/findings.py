@@ -13,7 +13,7 @@ from perfgate.errors import PerfgateError
 from perfgate.host.trees import differing_files
 from perfgate.model import case_id, warnings, words
 from perfgate.model.config import CONFIG_FILE
-from perfgate.model.result import Case, Mode
+from perfgate.model.result import Mode
 from perfgate.model.warnings import RunWarning
 from perfgate.pipeline.comparison import Comparison
 from perfgate.pipeline.options import Options
@@ -104,16 +104,6 @@ def _left_out_by_configuration(sides: Sides) -> Iterator[RunWarning]:
             continue
         if not any(case_id.contains(folder, path) or case_id.contains(path, folder) for path in sides.selectors):
             yield warnings.UnlistedAsvSuite(folder, file)
-
-
-def untried_layouts(surveys: Sequence[Survey], cases: Sequence[Case]) -> Iterator[RunWarning]:
-    """No probe can show these defects. They come with a kernel that is new, or has been made faster."""
-    layouts = {found.id: found.examined.layouts for survey in surveys for found in survey.cases.values()}
-    if not any(layouts.get(case.id) for case in cases if case.verdict in ("faster", "new")):
-        return
-    tried = {layout for its_own in layouts.values() for layout in its_own}
-    if untried := [layout for layout in warnings.RISKY_LAYOUTS if layout not in tried]:
-        yield warnings.UntriedLayouts(untried)
 
 
 def overload(trials: Sequence[Trial]) -> Iterator[RunWarning]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
+import math
 import random
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -30,6 +32,8 @@ from perfgate.wire.protocol import Estimated
 
 Wanted = tuple[Callable[[str], bool], Callable[[str], bool]]  # by side, which cases
 Offer = tuple[SurveyedCase, Sampler]
+_BIASED, _RECENT = 4, 12  # so many cases, of so many
+_START_TIMES = 3  # a worker's start: the least time between two renewals
 
 
 class Lockstep:
@@ -41,6 +45,8 @@ class Lockstep:
         self.timed: dict[str, Trial] = {}  # by case, whether or not that has settled it
         self.failures: dict[str, str] = {}  # of the after side, by test, that were forgotten
         self._expected: dict[str, Differs] = {}  # of the cases that were spared their probes or their search
+        self._disagreed = collections.deque[bool](maxlen=_RECENT)  # the brief timings of unchanged code
+        self._start_seconds, self._renewed = 0.0, -math.inf
 
     def common(self, tests: Sequence[str]) -> list[str]:
         """Those that both sides have yet to run, and can run at once."""
@@ -55,6 +61,8 @@ class Lockstep:
                         break
                     if not self._visit(threads, sources, test, wanted):
                         break
+                    if self._are_biased():
+                        self._run_both(threads, [source.step_aside for source in sources])
                     forecast.done(1)
                 self._run_both(threads, [source.finish for source in sources])
 
@@ -89,7 +97,18 @@ class Lockstep:
         except SamplerError:
             raise Abandoned from None
         self.timed[trial.case.id] = trial
+        if differs == "nothing":
+            self._disagreed.append(bool(trial.open_metrics()))
+            self._start_seconds = trial.case.start_seconds
         return not trial.open_metrics()
+
+    def _are_biased(self) -> bool:
+        """Whether the two workers time the same code so differently that fresh ones are worth their start."""
+        if sum(self._disagreed) < _BIASED or self._clock.elapsed() - self._renewed < _START_TIMES * self._start_seconds:
+            return False
+        self._disagreed.clear()
+        self._renewed = self._clock.elapsed()
+        return True
 
     def _sources_of(self, test: str) -> list[CanPair]:
         return [source for survey in self._surveys if isinstance(source := survey.source_of(test), CanPair)]

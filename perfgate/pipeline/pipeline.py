@@ -14,11 +14,12 @@ from perfgate.engine.waves import run_trials
 from perfgate.host.trees import Tree
 from perfgate.judge.baselines import BaselineContext
 from perfgate.judge.case import judge_case
-from perfgate.model.evidence import Differs
+from perfgate.model.evidence import Defect, Differs
 from perfgate.model.result import Case, Mode
 from perfgate.pipeline import findings
 from perfgate.pipeline.comparison import Comparison
 from perfgate.pipeline.context import RunContext
+from perfgate.pipeline.exploring import explore
 from perfgate.pipeline.plan import CasePlan, allows_brief, case_ids, plan_case
 from perfgate.pipeline.sameness import note_code
 from perfgate.pipeline.settings import Settings
@@ -32,6 +33,7 @@ class Pipeline:
         self.sides = sides
         self.comparisons: list[Comparison] = []
         self.plans: list[CasePlan] = []
+        self.loose_defects: list[Defect] = []  # of functions that no case calls
         self._untimed: dict[Trial, Differs] = {}  # that may be settled briefly
 
     @classmethod
@@ -95,10 +97,13 @@ class Pipeline:
         self,
         progress: Progress,
         passes: int = 1,
-        explain: bool = False,
+        thoroughly: bool = False,
         deferred_shutdown: contextlib.ExitStack | None = None,
     ) -> None:
-        """`passes` is how many pipelines share this job's error budget. `deferred_shutdown` is as for `run_trials`."""
+        """`passes` is how many pipelines share this job's error budget. `deferred_shutdown` is as for `run_trials`.
+
+        With `thoroughly`, it also tries neighbours, and looks for causes.
+        """
         context, trials = self._context, self._trials
         if not trials:
             return
@@ -109,7 +114,8 @@ class Pipeline:
             jobs = context.options.all_jobs * passes
             run_trials(trials, jobs, lanes, context.clock, progress, random.Random(), deferred_shutdown)
             context.warnings += findings.overload(trials)
-            if explain:
+            if thoroughly:
+                self.loose_defects = explore(context, self.sides, self.comparisons, self.plans, lanes.main)
                 fully, architecture = context.options.explain, context.gpus.architecture
                 search.explain(trials, self._excusable(), fully, architecture, lanes.main, context.clock, progress)
 

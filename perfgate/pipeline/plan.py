@@ -9,7 +9,7 @@ from perfgate.engine.interfaces import Opener
 from perfgate.engine.trial import Trial
 from perfgate.host.machine import Gpus
 from perfgate.judge.policy import Limits
-from perfgate.model.evidence import Differs, Evidence, Series, SurveyedCase, Timing
+from perfgate.model.evidence import Differs, Evidence, Explored, Series, SurveyedCase, Timing
 from perfgate.model.likeness import edits_its_own_kernel, same_work, unlikeness
 from perfgate.model.metrics import IMPORT_TIME, METERS, timed_metrics
 from perfgate.model.result import Sameness
@@ -37,6 +37,11 @@ class CasePlan:
     surveyed_sides: dict[Trial, Sequence[SurveyedSide]] = field(default_factory=dict)
     code: Sameness | None = None
     kernels: Sameness | None = None
+    explored: Explored | None = None
+
+    @property
+    def is_new(self) -> bool:
+        return bool(self.comparison and not self.comparison.before.failure and self.before is None)
 
     @property
     def trials(self) -> list[Trial]:
@@ -60,6 +65,7 @@ class CasePlan:
             line=self.line,
             code=self.code,
             kernels=self.kernels,
+            explored=self.explored,
             cancelled=cancelled,
         )
         if not self.comparison:

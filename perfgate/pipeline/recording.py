@@ -9,6 +9,7 @@ from perfgate.errors import PerfgateError
 from perfgate.judge import costs
 from perfgate.judge.baselines import BaselineContext, baseline_warnings
 from perfgate.judge.costs import LEAST_WORKERS, judge_import_time
+from perfgate.judge.neighbours import problem_of
 from perfgate.judge.policy import Limits
 from perfgate.judge.status import ONE_SIDED
 from perfgate.model import warnings
@@ -44,13 +45,11 @@ class Recorder:
             cases = pipeline.judge(baseline_context, result.before_commit, cancelled)
             for plan, case in zip(pipeline.plans, cases, strict=True):
                 result.problems += costs.problems_of_case(case, plan.limits)
+            result.problems += filter(None, (problem_of(defect, self.limits) for defect in pipeline.loose_defects))
             result.import_time = result.import_time or self._import_time(pipeline)
             result.cases += cases
         result.problems += costs.problems_of_run(result, self.limits)
         self.context.warnings += baseline_warnings(result, own)
-        self.context.warnings += findings.untried_layouts(
-            [pipeline.sides.after for pipeline in pipelines], result.cases
-        )
         compared = own if result.mode == "stored" else pipelines[0].comparisons
         if result.mode != "base" and not compared and result.cases:
             self.context.warnings.append(warnings.NoBaseline(self.context.machine.name))

@@ -89,6 +89,8 @@ class Settings:
             yield f"`references` changes in {', '.join(laxer)}; those cases are still gated in this check"
         if added := [pattern for pattern in new.unprobed if pattern not in old.unprobed]:
             yield f"`unprobed` gains {', '.join(added)}; those cases are still probed in this check"
+        if added := [p for p in new.without_neighbours if {p, "*"}.isdisjoint(old.without_neighbours)]:
+            yield f"`neighbours` leaves out {', '.join(added)}; those cases still get theirs in this check"
         gone = [f for f in self._base.files.keys() - self._after.files.keys() if case_id.selected(old.accuracy, f)]
         if gone:
             yield f"accuracy files removed: {', '.join(sorted(gone))}"

@@ -98,8 +98,12 @@ class Sides:
     @property
     def is_whole(self) -> bool:
         """Whether all that is configured runs here."""
+        return self.is_whole_but_for_unaffected and not self.left_out
+
+    @property
+    def is_whole_but_for_unaffected(self) -> bool:
         options = self._options
-        return not (self.narrowed or self._but or self.left_out or options.keyword or options.marker or options.shard)
+        return not (self.narrowed or self._but or options.keyword or options.marker or options.shard)
 
     def unmatched(self) -> list[str]:
         """The selectors that name no test on either side."""

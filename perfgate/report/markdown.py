@@ -46,6 +46,7 @@ def render_summary(summary: Summary, limit: int = COMMENT_BYTES) -> str:
     names = (
         "problems",
         "changed",
+        "tests",
         "old_mismatches",
         "absences",
         "loosened",

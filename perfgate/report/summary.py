@@ -25,6 +25,7 @@ from perfgate.report.rows import Row, shown_verdict
 _COUNT_ORDER: list[str] = [*SEVERITY[:4], "faster", *(verdict for verdict in SEVERITY[4:] if verdict != "faster")]
 _COUNT_ORDER += ["same kernels", "same code"]
 _ACCEPTED = {True: " (accepted)", False: ""}
+_MOST_TESTS = 3
 _SLOW_FIRST_CALL = 0.1  # seconds beyond a warm call: something was compiled
 
 
@@ -115,6 +116,12 @@ class Summary:
             self._on(row.result, f"{row.label}: {row.case.changed}{_ACCEPTED[row.case.change_accepted]}")
             for row in found
         ]
+
+    @property
+    def tests(self) -> list[str]:
+        """To paste: each passes on the before side, and fails on the after side."""
+        failures = (one for row in self.notable if row.case.neighbours for one in row.case.neighbours.failures)
+        return list({one.test.partition("\n")[0]: one.test for one in failures if one.test}.values())[:_MOST_TESTS]
 
     @property
     def old_mismatches(self) -> list[str]:
@@ -242,6 +249,11 @@ def runner_facts(result: Result) -> list[str]:
             facts.append(f"{name} {' → '.join(units.seconds(side) for side in sides if side)}")
             if name == "build" and result.build_cached:
                 facts[-1] += " (the base's from the cache)"
+    explored = [case.neighbours for case in result.cases if case.neighbours]
+    if tried := sum(one.tried for one in explored):
+        untried = sum(one.untried for one in explored)
+        facts.append(f"{words.count(tried, 'neighbour')} tried, {sum(one.valid for one in explored):,} valid")
+        facts[-1] += f", {untried:,} left for lack of time" * bool(untried)
     if result.seconds is not None:
         facts.append(f"took {result.seconds:,.{int(result.seconds < 2)}f} s")
     return facts

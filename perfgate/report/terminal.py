@@ -82,6 +82,7 @@ def closing_lines(summary: Summary, rows: Sequence[Row]) -> Iterator[tuple[str, 
     for prefix, messages, style in (
         ("old mismatch", summary.old_mismatches[:_MOST_ROWS], "yellow"),
         ("result changed", summary.changed[:_MOST_ROWS], "red"),
+        ("a test that shows it", [f"\n{test}" for test in summary.tests], ""),
         ("gate changed", summary.loosened, "yellow"),
         ("note", summary.warnings, "yellow"),
         ("problem", summary.problems, "red"),

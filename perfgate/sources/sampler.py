@@ -27,7 +27,7 @@ def way_to(case: SurveyedCase, broken: set[str]) -> protocol.Enter:
     # CUPTI slows launches for good, and must do so alike for a script's every case.
     starts_cupti = case.from_helper and case.timer == "cupti"
     name = case_id.name_of(case.id, case.test)
-    return protocol.Enter(case.test, name, others, calls, case.pace.leaves_work, starts_cupti)
+    return protocol.Enter(case.test, name, others, calls, case.pace.leaves_work, starts_cupti, beside=case.beside)
 
 
 class WorkerSampler:
@@ -43,8 +43,12 @@ class WorkerSampler:
 
     def enter(self, case: SurveyedCase, patience: float) -> Pending[None]:
         self._case = case
-        wanted = case.outlined and len(self._outlines.get(case.id, ())) < _ENOUGH_OUTLINES
-        entered = self._tell(replace(way_to(case, self._broken), outlines=wanted), patience)
+        request, known = way_to(case, self._broken), len(self._outlines.get(case.id, ()))
+        if case.outlined and known < _ENOUGH_OUTLINES:
+            request = replace(request, outlines="all")
+        elif not (case.outlined or case.beside):
+            request = replace(request, outlines="sample")
+        entered = self._tell(request, patience)
 
         def keep() -> None:
             if outline := entered():

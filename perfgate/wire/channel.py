@@ -8,12 +8,13 @@ import socket
 from dataclasses import is_dataclass
 from typing import Any
 
-from perfgate.wire import cases, examination, launches, protocol, samples
+from perfgate.wire import cases, examination, launches, neighbours, protocol, samples
 
 _TAG = "\0record"  # no key of a user's holds this
 _RECORDS = {
     name: kind
-    for name, kind in (vars(cases) | vars(examination) | vars(launches) | vars(samples) | vars(protocol)).items()
+    for module in (cases, examination, launches, neighbours, samples, protocol)
+    for name, kind in vars(module).items()
     if isinstance(kind, type) and is_dataclass(kind)
 }
 

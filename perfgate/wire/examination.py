@@ -14,7 +14,6 @@ from perfgate.wire.rounding import Distance
 
 FlawKind = Literal["overwrites", "cached", "unwritten", "outside", "reads", "unfinished", "unsteady", "late", "crash"]
 VariationKind = Literal["given", "values", "signs", "large", "small"]
-Layout = Literal["dense", "strided", "huge"]  # of an input; a huge one needs offsets of more than 32 bits
 AS_GOOD = 4  # times another result's error
 _MOST_OFF = {"values": (0.01, 0.05), "signs": (0.01, 0.05), "large": (0.1, 0.25), "small": (0.1, 0.25)}
 
@@ -84,6 +83,7 @@ class Outline:
     outputs: list[Sketch] = field(default_factory=list)
     rest: str = ""  # what is not a float or an array, as a short text
     inputs: list[Sketch] = field(default_factory=list)  # that it only read
+    fields: dict[str, str] = field(default_factory=dict)  # the same as `rest` for each attribute of an object in it
 
     def pairs(self, other: Outline) -> Iterator[tuple[Sketch, Sketch]]:
         """Its outputs, each with the other's. A change may rename the parameters whose gradients they are."""
@@ -98,7 +98,13 @@ class Outline:
 
     def differs_from(self, right: Outline) -> bool:
         pairs = list(self.pairs(right))
-        return self.rest != right.rest or len(pairs) < len(right.outputs) or any(a.differs_from(b) for a, b in pairs)
+        if self.rest != right.rest or self.fields_unlike(right) or len(pairs) < len(right.outputs):
+            return True
+        return any(own.differs_from(other) for own, other in pairs)
+
+    def fields_unlike(self, other: Outline) -> list[str]:
+        """Of those that both have, since an object may gain or lose an attribute."""
+        return [name for name, text in self.fields.items() if other.fields.get(name, text) != text]
 
 
 @dataclass(frozen=True)
@@ -149,6 +155,7 @@ class Variation:
     outline: Outline = field(default_factory=Outline)
     has_reference: bool = False
     mismatch: str = ""  # with the reference; or what it raised
+    is_refused: bool = False  # what it raised says that it does not take such values
 
 
 @dataclass(frozen=True)
@@ -168,4 +175,4 @@ class Examined:
     errors: list[Error] = field(default_factory=list)
     flaws: list[Flaw] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)  # what could not be done, and why
-    layouts: list[Layout] = field(default_factory=list)
+    has_own_check: bool = False  # its `check=` or its tolerances say which results are right

@@ -8,6 +8,7 @@ from typing import Generic, Literal, TypeVar
 from perfgate.wire.cases import Inputs, MeterName, Pace, Timer, Untimed
 from perfgate.wire.examination import Examined, Outline, Probed
 from perfgate.wire.launches import Launched
+from perfgate.wire.neighbours import Beside, CallForm, Costs, Tried, Weighed
 from perfgate.wire.samples import AddressSamples
 
 Reply = TypeVar("Reply")
@@ -73,6 +74,7 @@ class Harness:
     withheld: list[str] = field(default_factory=list)  # variables that scripts do not see
     asv_folders: list[str] = field(default_factory=list)
     asv_variables: dict[str, str] = field(default_factory=dict)
+    plain_tests: bool = False  # it collects the tests that are no benchmarks, in place of those that are
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ class Fork:
     traces: bool
     copy_libraries: bool  # into memory of the worker's own
     harness: Harness
+    explores: bool = False  # it makes the neighbours of calls
 
 
 @dataclass(frozen=True)
@@ -260,12 +263,89 @@ class Enter(Request[Outline | None]):
     calls: int = 1  # before it is timed; with none, its first call is left for a slice
     leaves_work: bool = False  # each call must wait for the threads and processes that it has set going
     starts_cupti: bool = False
-    outlines: bool = False  # the reply is its first result's outline
+    outlines: Literal["", "sample", "all"] = ""  # of its first result, which is the reply
+    beside: Beside | None = None  # that neighbour is timed in the case's place
 
 
 @dataclass(frozen=True)
 class Quit:
     """The worker ends, after its fixtures have cleaned up."""
+
+
+@dataclass(frozen=True)
+class Leave(Request[None]):
+    """Its test, if it is in one."""
+
+
+@dataclass(frozen=True)
+class CaptureInTest(Request[list[CallForm]]):
+    """Run a test as far as its first call with arrays of such a function, or of one in such a file."""
+
+    test: str
+    functions: list[str]
+    files: list[str]
+
+
+# To a worker that has captured calls. It stays where it is.
+
+
+class NeighbourRequest(Request[Reply]):
+    pass
+
+
+@dataclass(frozen=True)
+class Try(NeighbourRequest[Tried]):
+    beside: Beside
+
+
+@dataclass(frozen=True)
+class ExportOutcome(NeighbourRequest[None]):
+    """All that its last Try gave."""
+
+    file: str
+
+
+@dataclass(frozen=True)
+class Weigh(NeighbourRequest[Weighed]):
+    """The outcome in a file against that of its own last Try. With no file: whether its own is `unfounded`."""
+
+    file: str | None
+    calibrates: bool = False  # it is the call from which the others are one step away
+    is_alone: bool = False  # there is no other side, so its own outcome is held against the reference
+
+
+@dataclass(frozen=True)
+class ExportInputs(NeighbourRequest[None]):
+    call: int
+    file: str
+
+
+@dataclass(frozen=True)
+class ImportInputs(NeighbourRequest[None]):
+    call: int
+    file: str
+
+
+@dataclass(frozen=True)
+class TimeNeighbour(NeighbourRequest[float]):
+    """The reply is roughly its seconds."""
+
+    beside: Beside
+
+
+@dataclass(frozen=True)
+class Draft(NeighbourRequest[list[str]]):
+    """The reply is the lines of a test that sets `found` to that output; or none, if it cannot be written."""
+
+    beside: Beside
+    output: str
+
+
+@dataclass(frozen=True)
+class Execute(NeighbourRequest[list[float]]):
+    """The reply is the first elements of `found`, and as many of its last."""
+
+    lines: list[str]
 
 
 # To a worker that is held at a case.
@@ -352,6 +432,16 @@ class Rehearse(AtCaseRequest[Rehearsed]):
 @dataclass(frozen=True)
 class Probe(AtCaseRequest[Probed]):
     """Afterwards the test is given the result of one more call."""
+
+
+@dataclass(frozen=True)
+class Capture(AtCaseRequest[list[CallForm]]):
+    """Call it once, and keep the calls that it makes of the project's code."""
+
+
+@dataclass(frozen=True)
+class CountCosts(AtCaseRequest[Costs]):
+    seconds: float  # a call, roughly
 
 
 @dataclass(frozen=True)

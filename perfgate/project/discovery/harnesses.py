@@ -82,13 +82,14 @@ def asv_folders(tree: Tree) -> list[str]:
 
 @dataclass(frozen=True)
 class Harnesses:
-    """What either side lists runs on both. A line is a reference only if both make it one, and so for `unprobed`."""
+    """What either side lists runs on both. A line is a reference only if both make it one, and so for the rest."""
 
     scripts: dict[str, list[str]]
     asv_folders: list[str]
     helpers: list[Helper]
     references: list[str]
     unprobed: list[str]
+    without_neighbours: list[str]
 
     @classmethod
     def of(cls, trees: Sequence[Tree]) -> Harnesses:
@@ -101,6 +102,7 @@ class Harnesses:
             list({helper.function: helper for config in reversed(configs) for helper in config.helpers}.values()),
             [p for p in patterns if p.startswith("!") or all(p in config.references for config in configs)],
             [p for p in configs[0].unprobed if all(p in config.unprobed for config in configs)],
+            [p for p in configs[0].without_neighbours if all({p, "*"} & {*c.without_neighbours} for c in configs)],
         )
 
     def select(self, tree: Tree, paths: Sequence[str]) -> Iterator[Selection]:

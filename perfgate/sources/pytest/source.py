@@ -23,6 +23,7 @@ from perfgate.progress import Progress
 from perfgate.sources.partner import Partner
 from perfgate.sources.pytest import sanitizer
 from perfgate.sources.pytest.counting import Counter
+from perfgate.sources.pytest.explorer import Explorer
 from perfgate.sources.pytest.parents import Parent, Parents
 from perfgate.sources.pytest.peers import Peers
 from perfgate.sources.pytest.sampler import PytestSampler
@@ -142,9 +143,34 @@ class PytestSource:
             survey.cases.pop(case, None)
         self._broken.difference_update([test, *cases])
 
-    def open(self, tests: Sequence[str], lane: Lane) -> Sampler:
-        setting, clone = self._setting, self._cloner.clone()
+    def open(self, tests: Sequence[str], lane: Lane, explores: bool = False) -> Sampler:
+        """With `explores`, it can time a neighbour in a case's place."""
+        worker, before_rerun, on_close = self._in_a_clone(*self._to_collect_for(tests), lane, explores, traces=False)
+        return PytestSampler(worker, self._setting.clock.timeout, self._broken, self._survey, before_rerun, on_close)
+
+    def explorer(self, tests: Sequence[str], lane: Lane) -> Explorer:
+        """For these of its tests."""
+        return self._explorer(*self._to_collect_for(tests), lane)
+
+    def explorer_of_tests(self, files: Sequence[str], lane: Lane) -> Explorer:
+        """For the tests in these files that are no benchmarks."""
+        harness = Harness("pytest", self._harness.answers, self._harness.gpu_timer, plain_tests=True)
+        return self._explorer(["--continue-on-collection-errors", *_arguments(files)], harness, lane)
+
+    def _explorer(self, args: Sequence[str], harness: Harness, lane: Lane) -> Explorer:
+        traces = self._setting.traces and self._survey.tree.side == "after"
+        worker, _, on_close = self._in_a_clone(args, harness, lane, explores=True, traces=traces)
+        return Explorer(worker, self._survey, self._broken, on_close)
+
+    def _to_collect_for(self, tests: Sequence[str]) -> tuple[list[str], Harness]:
         own = [test for test in tests if self.holds(test)]
+        return _arguments(own), self._harness_for(own)
+
+    def _in_a_clone(
+        self, args: Sequence[str], harness: Harness, lane: Lane, explores: bool, traces: bool
+    ) -> tuple[Worker, Callable[[], None], Callable[[], None]]:
+        """A fresh worker, what to call before it starts a test again, and what to call when it has ended."""
+        setting, clone = self._setting, self._cloner.clone()
         is_shared = clone is self._survey.tree
         if is_shared and not self._unclosed:
             self._put_back(clone)
@@ -163,20 +189,15 @@ class PytestSource:
             setting.parents.parent_for(clone, loaded=self._survey.suits_preloading),
             clone,
             setting.clock,
-            args=["--assert=plain", *_arguments(own)],
-            harness=self._harness_for(own),
+            args=["--assert=plain", *args],
+            harness=harness,
             lane=lane,
             timed=True,
+            traces=traces,
             copy_libraries=any(not file.endswith(".py") for file in self._survey.own_files),
+            explores=explores,
         )
-        return PytestSampler(
-            worker,
-            setting.clock.timeout,
-            self._broken,
-            self._survey,
-            before_rerun,
-            on_close,
-        )
+        return worker, before_rerun, on_close
 
     @property
     def start_seconds(self) -> float:

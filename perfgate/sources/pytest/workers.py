@@ -59,6 +59,7 @@ class Worker:
         timed: bool = False,
         traces: bool = False,
         copy_libraries: bool = False,
+        explores: bool = False,
         progress: Progress | None = None,
     ) -> None:
         """It starts and collects in the background."""
@@ -73,7 +74,8 @@ class Worker:
         self._progress, self._place_in_survey = progress or Progress(), ""
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
-        options = tree.config.benchmark_args if harness.kind == "pytest" else []
+        own_options = tree.config.accuracy_args if harness.plain_tests else tree.config.benchmark_args
+        options = own_options if harness.kind == "pytest" else []
         request = Fork(
             seed=_draw.getrandbits(31) | 1 << 31,
             env=runtime.environment(tree, gpu=lane.gpu),
@@ -84,6 +86,7 @@ class Worker:
             traces=traces,
             copy_libraries=copy_libraries,
             harness=harness,
+            explores=explores,
         )
         with theirs:
             parent.fork(request, (theirs.fileno(), self.log.descriptor))

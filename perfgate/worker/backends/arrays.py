@@ -9,7 +9,6 @@ import re
 import sys
 from typing import Any
 
-from perfgate.wire.examination import Layout
 from perfgate.worker import backends
 from perfgate.worker.backends import foreign
 from perfgate.worker.backends.library import Arithmetic, Backing, Library
@@ -105,11 +104,6 @@ def size(array: Any) -> int:
     return int(math.prod(array.shape))
 
 
-def layouts(array: Any) -> list[Layout]:
-    found: list[Layout] = ["dense" if library(array).is_dense(array) else "strided"]
-    return [*found, "huge"] if size(array) >= 2**31 else found
-
-
 def chunk_size(array: Any) -> int:
     """Elements to work on at a time, which bounds the memory that a huge result needs."""
     return _DEVICE_CHUNK if on_device(array) else _HOST_CHUNK
@@ -186,9 +180,14 @@ def filled(length: int, value: float, dtype: str, like: Any) -> Any:
     return own.module.full((length,), value, dtype=own.dtype(dtype), **own.place_of(like))
 
 
+def places(length: int, like: Any) -> Any:
+    """The integers from zero. They lie where `like` does."""
+    return functions(like).arange(length, **_arithmetic(like).place_of(like))
+
+
 def scatter(length: int, like: Any) -> Any:
     """Numbers between 0 and 1 that look random, and are the same in every process. They lie where `like` does."""
-    index = functions(like).arange(length, **_arithmetic(like).place_of(like)) % 65_521
+    index = places(length, like) % 65_521
     return cast((index * index * 40_503 + index * 9_973 + 12_345) % 65_521, "float64") / 65_521
 
 

@@ -49,6 +49,10 @@ class Library(abc.ABC):
     def readable(self, array: Any) -> Any:
         """The same values in an array that the gate can compute with, which is NumPy's or torch's."""
 
+    def parts_of(self, array: Any) -> dict[str, Any]:
+        """The plain arrays that make up one which is not plain, by the attributes that give them."""
+        return {}
+
     def clone(self, array: Any) -> Any:
         """A copy in this library."""
         return array.copy(order="K")

@@ -25,6 +25,13 @@ class NumPy(Arithmetic):
     def is_plain(self, array: Any) -> bool:
         return type(array) is self.module.ndarray
 
+    def parts_of(self, array: Any) -> dict[str, Any]:
+        if not isinstance(array, self.module.ndarray) or self.is_plain(array):
+            return {}
+        if hasattr(array, "mask"):
+            return {"filled(0)": self.module.asarray(array.filled(0)), "mask": array.mask}
+        return {"view()": self.module.asarray(array)}
+
     def overlap(self, left: Any, right: Any) -> bool:
         return bool(self.module.may_share_memory(left, right))
 

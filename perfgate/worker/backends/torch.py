@@ -32,6 +32,16 @@ class Torch(Arithmetic):
     def readable(self, array: Any) -> Any:
         return array.detach()
 
+    def parts_of(self, array: Any) -> dict[str, Any]:
+        if array.is_nested:
+            return {"unbind()": list(array.unbind())}
+        if array.is_quantized:
+            return {"dequantize()": array.dequantize()}
+        if "sparse" not in str(array.layout):
+            return {}
+        entries = array.detach().to_sparse_coo().coalesce()
+        return {"shape": tuple(array.shape), "indices()": entries.indices(), "values()": entries.values()}
+
     def clone(self, array: Any) -> Any:
         return array.detach().clone()
 

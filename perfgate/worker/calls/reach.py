@@ -35,20 +35,26 @@ def inputs_of(targets: Iterable[Target | None], is_project: IsProject) -> list[I
 
 
 def arrays_of(callables: Iterable[object], is_project: IsProject) -> list[InputArray]:
-    roots = [thing.fn if isinstance(thing, Replay) else thing for thing in callables]
-    queue: list[Part] = [("", root, None) for root in roots]
     found: dict[int, InputArray] = {}
-    seen: set[int] = set()
-    for name, thing, put in queue:
+    for name, thing, put in walk(callables, is_project):
         if arrays.is_plain(thing):
             held = found.setdefault(id(thing), InputArray(_unique(name, found.values()), thing))
             held.places += [put] if put else []
-        elif id(thing) not in seen and len(queue) < _MOST_OBJECTS:
+    return list(found.values())
+
+
+def walk(callables: Iterable[object], is_project: IsProject) -> list[Part]:
+    """They and all that they hold or name, the nearest first."""
+    roots = [thing.fn if isinstance(thing, Replay) else thing for thing in callables]
+    queue: list[Part] = [("", root, None) for root in roots]
+    seen: set[int] = set()
+    for name, thing, put in queue:
+        if not arrays.is_plain(thing) and id(thing) not in seen and len(queue) < _MOST_OBJECTS:
             seen.add(id(thing))
             with contextlib.suppress(Exception):  # any object may raise on being looked at
                 parts = _parts(name, thing, put, is_project, is_root=any(thing is root for root in roots))
                 queue += [part for part in parts if not isinstance(part[1], _ATOMS)]
-    return list(found.values())
+    return queue
 
 
 def values_of(fn: object) -> list[object]:
@@ -93,8 +99,8 @@ def _parts(name: str, thing: Any, put: Put | None, is_project: IsProject, is_roo
     if isinstance(thing, FunctionType):
         return () if is_project(thing.__code__.co_filename) else _function_parts(thing, is_root)
     if isinstance(thing, functools.partial):
-        put_arguments = functools.partial(_put_arguments, thing)
-        return [("args", thing.args, put_arguments), *_entries("", thing.keywords), ("", thing.func, None)]
+        put_arguments, put_function = (functools.partial(put_in, thing) for put_in in (_put_arguments, _put_function))
+        return [("args", thing.args, put_arguments), *_entries("", thing.keywords), ("", thing.func, put_function)]
     if isinstance(thing, MethodType | BuiltinMethodType):
         return [(name or "self", thing.__self__, None), ("", getattr(thing, "__func__", None), None)]
     if isinstance(thing, list | tuple | dict):
@@ -151,6 +157,10 @@ def _items(name: str, container: Any, put: Put | None) -> Iterator[Part]:
     for key, item in container.items() if isinstance(container, dict) else enumerate(container):
         label = repr(key) if isinstance(key, str | int) else "…"
         yield f"{name}[{label}]", item, functools.partial(container.__setitem__, key)
+
+
+def _put_function(call: Any, function: Callable[..., Any]) -> None:
+    call.__setstate__((function, call.args, call.keywords, vars(call) or None))
 
 
 def _put_arguments(call: Any, args: tuple[Any, ...]) -> None:

@@ -50,9 +50,7 @@ def checked_call(benchmark: Benchmark, is_project: IsProject = lambda file: Fals
     examined = Examined(
         outline_of_call(result, state, written) if measures else Outline(),
         limits=_limits(state),
-        layouts=sorted(
-            {layout for one in state.held if arrays.is_array(one.array) for layout in arrays.layouts(one.array)}
-        ),
+        has_own_check=check is not None or benchmark.has_tolerances,
     )
     moved = _moved(state, written) if measures else set()
     spared: Sequence[InputArray] = []

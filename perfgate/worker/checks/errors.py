@@ -56,6 +56,16 @@ def error_of(name: str, got: Any, plain: Any, wide: Any, epsilon: float, nudged:
     return replace(error, tolerated=tolerated, description=_describe(error, got, plain, measured))
 
 
+def distance_of(got: Any, right: Any) -> tuple[Distance, int]:
+    """Of two outputs of one shape, with the place of the worst element."""
+    if not isinstance(got, list):
+        measured = _measure(got, right, math.inf)
+        return measured.distance, measured.place
+    scale = rounding.root_mean_square(right)
+    errors = rounding.relative_errors(got, right, scale)
+    return rounding.distance(got, right, scale), errors.index(max(errors))
+
+
 def _by_luck(nudged: Nudged, distance: Callable[[Any, Any], Distance], epsilon: float) -> Distance:
     """The error that a reference might have in a few sums whose terms happen to cancel.
 
@@ -165,7 +175,7 @@ def _of_floats(name: str, got: list[float], plain: list[float], wide: Any, epsil
     if not error.own.exceeds(error.allowed):
         return error
     errors = rounding.relative_errors(got, right, rounding.root_mean_square(right))
-    place = errors.index(max(errors))
+    place = distance_of(got, right)[1]
     at = f"{name}[{place}]" if len(got) > 1 else name
     return replace(
         error,

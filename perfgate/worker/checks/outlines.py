@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-import itertools
 import math
-from collections.abc import Mapping, Sequence
+import operator
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from perfgate.wire import rounding
@@ -16,8 +17,9 @@ from perfgate.worker.checks import values
 
 Outputs = dict[str, Any]  # by name: arrays, and lists of Python's floats
 _RUNS, _RUN, _BLOCKS = 32, 16, 64
-_MOST_OUTPUTS, _MOST_VALUES, _DEEPEST = 32, 2000, 12
+_MOST_OUTPUTS, _MOST_FIELDS, _MOST_VALUES, _DEEPEST = 32, 64, 1 << 20, 12
 _SHORT = 60
+_LONGEST_DECIMAL = 1000  # bits
 _EXACT_IN_A_FLOAT = 1 << 52
 _EXACT = frozenset({bool, int, str, bytes, type(None)})
 
@@ -30,7 +32,7 @@ def outline_of(result: Any, outputs: Outputs, epsilon: float, whole: bool, read:
         for one in read[:_MOST_OUTPUTS]
         if getattr(one.array, "grad_fn", None) is None  # or it is the work of the code under test
     ]
-    return Outline(sketches, rest_of(result), inputs)
+    return Outline(sketches, rest_of(result), inputs, fields_of(result))
 
 
 def _first_values(array: Any) -> list[float]:
@@ -93,7 +95,22 @@ def _sums(elements: Any, exact: bool) -> tuple[list[float], int]:
 
 def rest_of(result: Any) -> str:
     """The integers, texts and structure of a result, or nothing if it has none. Other objects say nothing."""
-    text = text_of(result)
+    return _shortened(text_of(result))
+
+
+def fields_of(result: Any) -> dict[str, str]:
+    """The same for the attributes of those other objects. Where there are many, each name stands for all of its."""
+    texts, found = _Texts(), dict[str, list[str]]()
+    texts.of(result, 0)
+    for value, depth in texts.objects:
+        for name, part in values.attributes_of(value).items():
+            texts.has_values = False
+            if (text := texts.of(part, depth + 1)) and texts.has_values:
+                found.setdefault(name, []).append(text)
+    return {name: _shortened(", ".join(found[name])) for name in sorted(found)[:_MOST_FIELDS]}
+
+
+def _shortened(text: str) -> str:
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
     return text if len(text) <= _SHORT else f"{text[:40]}… {digest}"
 
@@ -107,6 +124,8 @@ def text_of(value: Any) -> str:
 class _Texts:
     def __init__(self) -> None:
         self.has_values = False
+        self.objects: list[tuple[Any, int]] = []  # that it has passed over, each once and with its depth
+        self._seen: set[int] = set()
         self._left = _MOST_VALUES
 
     def of(self, value: Any, depth: int) -> str:
@@ -119,28 +138,39 @@ class _Texts:
         if isinstance(value, set | frozenset) and set(map(type, value)) <= _EXACT:
             self.has_values = True
             return "{" + ", ".join(sorted(map(_text, value))) + "}"
-        if value is None or depth > _DEEPEST or self._left < 0:
+        if value is None or isinstance(value, float) or depth > _DEEPEST or self._left < 0:
             return "None" if value is None else "_"
-        if isinstance(value, list | tuple):
-            items = [self.of(item, depth + 1) for item in _ends(value, self._left)]
+        if isinstance(value, list | tuple | deque):
             self.has_values |= not value
-            return f"[{', '.join(items)}{f' of {len(value)}' if len(items) < len(value) else ''}]"
+            return f"[{', '.join(self._items(value, depth))}]"
         if isinstance(value, Mapping) or values.is_record(value):
-            entries = itertools.islice((values.children(value) or {}).items(), _MOST_VALUES)
-            keyed = sorted(((_text(key), item) for key, item in entries), key=lambda entry: entry[0])
+            entries = ((_text(key), item) for key, item in (values.children(value) or {}).items())
+            keyed = sorted(entries, key=operator.itemgetter(0))
             return "{" + ", ".join(f"{key}: {self.of(item, depth + 1)}" for key, item in keyed) + "}"
+        if id(value) not in self._seen:
+            self._seen.add(id(value))
+            self.objects.append((value, depth))
         return "_"
 
-
-def _ends(items: Sequence[Any], most: int) -> Sequence[Any]:
-    half = max(1, most // 2)
-    return items if len(items) <= 2 * half else [*items[:half], *items[-half:]]
+    def _items(self, items: Collection[Any], depth: int) -> Iterable[str]:
+        """A long list of one plain type takes a tenth of the time."""
+        kinds = set(map(type, items))
+        if kinds == {float}:
+            return ["_"] * len(items)
+        if kinds == {str} or (kinds == {int} and max(map(abs, items)).bit_length() < _LONGEST_DECIMAL):
+            self.has_values = True
+            return map(repr, items)
+        return (self.of(item, depth + 1) for item in items)
 
 
 def _text(value: Any) -> str:
     """A subclass's own way of showing itself is no part of the value."""
     if isinstance(value, int):
-        return str(int(value)) if value.bit_length() < 1000 else hex(value)
+        return str(int(value)) if value.bit_length() < _LONGEST_DECIMAL else hex(value)
     if isinstance(value, str):
         return str.__repr__(value)
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_text, value))})"
+    if isinstance(value, float) or value is None or arrays.is_scalar(value):  # a key
+        return str(value)
     return repr(bytes(value)) if isinstance(value, bytes | bytearray) else "_"

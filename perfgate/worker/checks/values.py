@@ -10,6 +10,7 @@ import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from perfgate.worker import backends
 from perfgate.worker.backends import arrays
 
 # (rtol, atol). Other dtypes must match exactly.
@@ -66,11 +67,33 @@ def numbers_in(result: Any) -> dict[str, Any]:
             found[name] = value
         elif arrays.is_scalar(value) and arrays.epsilon(value):
             found[name] = arrays.functions(value).asarray(value)
+        elif attributes := attributes_of(value):
+            left -= len(attributes)
+            waiting += [(f"{name}.{key}", part) for key, part in reversed(attributes.items())]
         elif _has_parts(value) and (parts := children(value)):
             left -= len(parts)
             inner = [(key, part) for key, part in parts.items() if not isinstance(part, int | str | bytes)]
             waiting += [(f"{name}[{key!r}]", part) for key, part in reversed(inner)]
     return found
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    """The public ones of an object that is no container. A sparse array's are the same in all its formats."""
+    if type(value).__module__ == "builtins" or callable(value) or children(value) is not None:
+        return {}
+    if library := backends.library_of(value):
+        return library.parts_of(value)
+    if hasattr(type(value), "tocsr"):
+        rows = value.reshape(1, -1).tocsr() if value.ndim != 2 else value.tocsr(copy=True)
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+        places = {name: getattr(rows, name).astype("int64") for name in ("indices", "indptr")}
+        return {"shape": value.shape, "data": rows.data, **places}
+    if hasattr(type(value), "to_numpy"):
+        return {"to_numpy()": value.to_numpy()}
+    slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
+    names = [name for name in [*getattr(value, "__dict__", ()), *slots] if not name.startswith("_")]
+    return {name: getattr(value, name, None) for name in names}
 
 
 def _has_parts(value: Any) -> bool:

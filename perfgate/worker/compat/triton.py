@@ -63,6 +63,12 @@ class Contest:
         return self._time_config(self._tuner, *self._args, config=config, **self._keywords)
 
     @property
+    def latest_choice(self) -> Any:
+        """For any call, among these configurations; or else the first."""
+        chosen = (config for config in reversed(self._tuner.cache.values()) if any(config is c for c in self.configs))
+        return next(chosen, self.configs[0])
+
+    @property
     def can_be_brief(self) -> bool:
         """A project that has chosen how its kernel is timed keeps that."""
         own = getattr(sys.modules.get("triton.testing"), "do_bench", None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from types import FunctionType
 from typing import Any
 
 from perfgate.worker.compat import surround
@@ -43,7 +44,17 @@ _STEPS: list[tuple[str, str, Callable[[Any], AbstractContextManager[None]]]] = [
 ]
 
 
-def announce() -> None:
-    """Call before the project is imported."""
+compiled: list[str] = []  # all that has been compiled or tuned in this process, by name
+
+
+def announce(on_kernel: Callable[[FunctionType], None] | None) -> None:
+    """Call before the project is imported. `on_kernel` hears of the function of each Triton kernel that is compiled."""
+
+    def noting(context: Callable[[Any], AbstractContextManager[None]], first: Any) -> AbstractContextManager[None]:
+        compiled.append(_name(first))
+        if on_kernel and isinstance(function := getattr(first, "fn", None), FunctionType):
+            on_kernel(function)
+        return context(first)
+
     for module, path, context in _STEPS:
-        when_imported(module, functools.partial(surround, path=path, context=context))
+        when_imported(module, functools.partial(surround, path=path, context=functools.partial(noting, context)))

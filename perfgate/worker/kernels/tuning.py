@@ -21,6 +21,7 @@ from typing import Any
 from perfgate.wire.protocol import TuningRecords
 from perfgate.worker.backends import gpu
 from perfgate.worker.compat import triton
+from perfgate.worker.kernels import compiling
 from perfgate.worker.process import sharing
 from perfgate.worker.process.import_hooks import when_imported
 
@@ -28,6 +29,8 @@ _FINALISTS = 3  # configurations that are timed in full, after all have been tim
 _OUT_OF_THE_RACE = 1.1  # times the quickest
 _HOSTS_JITTER = 0.005  # milliseconds. In a brief timing of a short kernel, the GPU often waits for the launch.
 _NICENESS = 10  # of the compiling threads, since the other side may be timing
+
+_borrowing = threading.Event()
 
 
 def share_choices(records: TuningRecords) -> None:
@@ -40,8 +43,21 @@ def share_choices(records: TuningRecords) -> None:
     when_imported(triton.AUTOTUNER, take_over)
 
 
+def borrow_choices() -> None:
+    """From now on, no configuration is timed: a tuner keeps its latest choice for a call that it has not met."""
+    _borrowing.set()
+
+
+def _borrowed(contest: triton.Contest, config: Any) -> list[float]:
+    if config is contest.configs[0]:
+        compiling.compiled.append(f"the tuner of {contest.name}")
+    return [float(config is not contest.latest_choice)] * 3
+
+
 def _timings(records: TuningRecords, contest: triton.Contest, config: Any) -> Any:
     book = _Book(records, contest)
+    if _borrowing.is_set() and book.read(config) is None:
+        return _borrowed(contest, config)
     if records.always_tune:  # its time is gated, so it does just what it would by itself
         return book.keep(config, contest.time(config))
     if book.read(config) is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import traceback
 
@@ -10,13 +11,14 @@ from perfgate.worker.benchmark import BenchmarkError
 
 _MACHINERY = tuple(f"{os.sep}{name}{os.sep}" for name in ("perfgate/worker", "_pytest", "pluggy"))
 _LIMIT = 1500
+_REFUSALS = ("LinAlgError", "_LinAlgError", "CompileTimeAssertionFailure")
 
 
 def describe_exception(error: BaseException) -> str:
     frames = [
         f"{frame.filename}:{frame.lineno}"
         for frame in traceback.extract_tb(error.__traceback__)
-        if not any(part in frame.filename for part in _MACHINERY)
+        if not _is_machinery(frame.filename)
     ]
     text = abridged(str(error).strip(), _LIMIT)
     if isinstance(error, SystemExit):
@@ -25,6 +27,26 @@ def describe_exception(error: BaseException) -> str:
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__
     own = [frame for frame in frames if frame.startswith(os.getcwd())] or frames
     return f"{text} (at {own[-1]})" if own else text
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether it says that the code does not take such input, as opposed to having stumbled over it."""
+    if isinstance(error, ValueError | AssertionError | NotImplementedError) or type(error).__name__ in _REFUSALS:
+        return True
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not _is_machinery(frame.filename)]
+    if not frames:  # the function is in C
+        return not isinstance(error, SystemError)
+    is_a_librarys = "-packages/" in frames[-1].filename
+    return not is_a_librarys and linecache.getline(frames[-1].filename, frames[-1].lineno or 0).split()[:1] == ["raise"]
+
+
+def is_shortage(error: BaseException) -> bool:
+    """Of memory, or of what a configuration that was tuned for another call needs of the GPU."""
+    return isinstance(error, MemoryError) or type(error).__name__ in ("OutOfMemoryError", "OutOfResources")
+
+
+def _is_machinery(file: str) -> bool:
+    return any(part in file for part in _MACHINERY)
 
 
 def last_lines(text: str) -> str:

@@ -13,12 +13,14 @@ from perfgate.wire import protocol
 from perfgate.wire.cases import Inputs, MeterName
 from perfgate.wire.examination import Outline, Probed
 from perfgate.wire.samples import AddressSamples
-from perfgate.worker.backends import gpu
+from perfgate.worker.backends import arrays, gpu
 from perfgate.worker.benchmark import Benchmark, Target
 from perfgate.worker.calls import seeds
 from perfgate.worker.calls.reach import IsProject, inputs_of
 from perfgate.worker.calls.state import State
+from perfgate.worker.checks import values
 from perfgate.worker.checks.call import checked_call, outline_of_call
+from perfgate.worker.checks.outlines import outline_of
 from perfgate.worker.checks.probes import probe
 from perfgate.worker.checks.probes.caller import Caller
 from perfgate.worker.compat import triton
@@ -30,6 +32,8 @@ from perfgate.worker.meters import Meter, open_meter
 from perfgate.worker.meters.cupti import cupti_works
 from perfgate.worker.meters.figures import FigureMeter
 from perfgate.worker.meters.wall import WallMeter, core_wait_seconds
+from perfgate.worker.neighbours.costs import costs_of
+from perfgate.worker.neighbours.explorer import Explorer
 from perfgate.worker.pace import background, stalls
 from perfgate.worker.pace.contention import Contention
 from perfgate.worker.process import clock, sharing
@@ -58,10 +62,11 @@ class OpenCase:
         is_project: IsProject = lambda file: False,
         cores: Cores | None = None,
         watcher: Watcher | None = None,
+        explorer: Explorer | None = None,
     ) -> None:
         """`own_meter` gives the meter that a plugin has for a name, if any has. Cases open at once share `cores`."""
         self._benchmark, self._own_meter, self._gpu_timer = benchmark, own_meter, gpu_timer
-        self._is_project, self._watcher = is_project, watcher
+        self._is_project, self._watcher, self._explorer = is_project, watcher, explorer
         self._caller: Caller | None = None  # for the probes
         self._host_bytes = 0
         self._result: Any = _NOT_CALLED
@@ -97,8 +102,14 @@ class OpenCase:
 
     def enter(self, request: protocol.Enter) -> Outline | None:
         outline = None
-        if request.outlines and request.calls and not self.has_result:
+        if request.beside:
+            self._benchmark = replace(self._benchmark, subject=self._capture().target_for(request.beside))
+        if request.outlines == "all" and request.calls and not self.has_result:
             outline = self._outlined_first_call()
+        elif request.outlines and request.calls and not self.has_result:
+            result = self.result()
+            with arrays.quietly():
+                outline = outline_of(result, values.numbers_in(result), 0.0, whole=False)
         if request.calls:
             self.result()
             self._warm_calls = max(request.calls, self._benchmark.warmup) - 1
@@ -109,6 +120,11 @@ class OpenCase:
             background.find_spinners(self._benchmark.subject, self.first_seconds)
             self._benchmark.subject.follow_with(background.wait_for_work)
         return outline
+
+    def _capture(self) -> Explorer:
+        assert self._explorer
+        self._result = self._explorer.capture(self._benchmark)
+        return self._explorer
 
     @property
     def has_result(self) -> bool:
@@ -194,6 +210,8 @@ class OpenCase:
             case protocol.Probe():
                 with _checking():
                     return self._probe()
+            case protocol.Capture():
+                return self._capture().forms
         with paused():
             return self._measure(request)
 
@@ -219,6 +237,8 @@ class OpenCase:
                 return self._profile(request)
             case protocol.Sample():
                 return self._sample(request)
+            case protocol.CountCosts(seconds):
+                return costs_of(self._benchmark.subject, seconds, self._is_project)
             case protocol.CountCalls():
                 self._get_going(self._open("wall", None), self.first_seconds)
                 count_calls(self._benchmark.subject, request.calls)

@@ -16,11 +16,13 @@ from perfgate.wire import protocol
 from perfgate.wire.cases import Inputs
 from perfgate.wire.channel import Channel
 from perfgate.wire.examination import Outline, Probed
+from perfgate.wire.neighbours import CallForm
 from perfgate.worker import plugin
 from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark, CaptureError
 from perfgate.worker.kernels.watching import Watcher
 from perfgate.worker.meters import Meter
+from perfgate.worker.neighbours.explorer import Explorer
 from perfgate.worker.process import sharing
 from perfgate.worker.process.failures import describe_exception
 from perfgate.worker.runtime.case import OpenCase
@@ -32,6 +34,7 @@ _AFTER_ALLOCATING = protocol.AtCase | protocol.Done | protocol.FirstCalled | Pro
 class Tests(Protocol):
     watcher: Watcher | None
     import_time: ImportTime
+    explorer: Explorer
 
     def listing(self) -> protocol.Listing: ...
 
@@ -41,6 +44,8 @@ class Tests(Protocol):
 
     def run_test(self, test: str) -> protocol.Done:
         """Each of its calls of `perf` goes to `Driver.serve`."""
+
+    def capture_in(self, request: protocol.CaptureInTest) -> list[CallForm]: ...
 
     def name(self, benchmark: Benchmark) -> str | None:
         """As every worker knows it."""
@@ -93,8 +98,24 @@ class Driver:
                     self._run(test, None)
                 case protocol.Enter(test):
                     self._run(test, request)
+                case protocol.Leave():
+                    self.reply(None)
+                case protocol.CaptureInTest():
+                    self.reply(self._tests.capture_in(request))
                 case _:
-                    raise NotImplementedError(request)
+                    if not self._answer_anywhere(request):
+                        raise NotImplementedError(request)
+
+    def _answer_anywhere(self, request: object) -> bool:
+        """Returns False for a request that does not leave the worker where it is."""
+        match request:
+            case protocol.TakeTrace():
+                self.reply(self._tests.traced())
+            case protocol.NeighbourRequest():
+                self.reply(attempt(functools.partial(self._tests.explorer.answer, request)))
+            case _:
+                return False
+        return True
 
     def _run(self, test: str, goal: protocol.Enter | None) -> None:
         self._test, self._goal, self.returned, self.met_a_case = test, goal, False, False
@@ -120,7 +141,14 @@ class Driver:
         """Obey the coordinator at this case, unless it has asked for another."""
         benchmark = replace(benchmark, name=self._tests.name(benchmark))
         tests, goal = self._tests, self._goal
-        case = OpenCase(benchmark, tests.own_meter, self._gpu_timer, tests.is_project, watcher=tests.watcher)
+        case = OpenCase(
+            benchmark,
+            tests.own_meter,
+            self._gpu_timer,
+            tests.is_project,
+            watcher=tests.watcher,
+            explorer=tests.explorer,
+        )
         self.met_a_case = True
         passing_by = benchmark.name != goal.name if goal else self._unanswered is not None
         if passing_by:
@@ -145,8 +173,6 @@ class Driver:
         """Returns the first request that leads elsewhere. A script is not run again to reach the case where it is."""
         while True:
             match request := self._receive():
-                case protocol.TakeTrace():
-                    self.reply(self._tests.traced())
                 case protocol.AtCaseRequest():
                     answer = attempt(functools.partial(case.answer, request))
                     if isinstance(answer, protocol.Warmed):
@@ -155,7 +181,8 @@ class Driver:
                 case protocol.Enter(self._test, benchmark.name) if benchmark.helper_call or not case.has_result:
                     self.reply(attempt(functools.partial(self._enter, case, request)))
                 case _:
-                    return request
+                    if not self._answer_anywhere(request):
+                        return request
 
     def _enter(self, case: OpenCase, goal: protocol.Enter) -> Outline | None:
         outline = case.enter(goal)

@@ -19,7 +19,8 @@ import pytest
 
 from perfgate.wire.cases import WHY_UNTIMED, Inputs, Untimed
 from perfgate.wire.channel import Channel
-from perfgate.wire.protocol import Collected, Done, Fork, ListedTest, Listing, Loaded, Traced
+from perfgate.wire.neighbours import CallForm
+from perfgate.wire.protocol import CaptureInTest, Collected, Done, Fork, ListedTest, Listing, Loaded, Traced
 from perfgate.wire.side import Side, is_within
 from perfgate.worker import plugin
 from perfgate.worker.backends import gpu
@@ -40,6 +41,8 @@ from perfgate.worker.kernels import compiling, numba, tuning
 from perfgate.worker.kernels.cache import guard_cache
 from perfgate.worker.kernels.watching import Watcher
 from perfgate.worker.meters import Meter
+from perfgate.worker.neighbours import modules
+from perfgate.worker.neighbours.explorer import Explorer
 from perfgate.worker.process import sharing
 from perfgate.worker.process.failures import describe_exception, last_lines
 from perfgate.worker.runtime import facts, options
@@ -71,12 +74,15 @@ def run(channel: Channel, request: Fork) -> None:
     side = enter_side(import_time.watch)
     if not request.timed:
         sharing.ask_through(channel, side.scratch)
-        compiling.announce()
+    if request.explores:
+        modules.note_constructions()
     tuning.share_choices(request.tuning)
     guard_cache()
     numba.keep_compiled(side)
     seeds.seed_on_import()
     session = Session(channel, side, request, import_time)
+    if request.explores or not request.timed:
+        compiling.announce(session.tracer.note_use if session.tracer else None)
     arguments = [*_OWN_BENCHMARK_FIXTURE, "--no-header", *request.args]  # the header reads every plugin's metadata
     plugins: list[object] = [session, session.driver, *filter(None, [session.tracer])]
     if (harness := request.harness).kind != "pytest":
@@ -113,6 +119,8 @@ class Session:
         self.tracer = Tracer(side) if request.traces else None
         self.watcher = Watcher(self._is_in_repository, self.tracer.note_use) if self.tracer else None
         self.takeover = Takeover(self.driver, request.harness, self._suite)
+        self.explorer = Explorer(self.is_project, side.owns)
+        self._plain_tests = request.harness.plain_tests
         self._timing_tests = set(request.harness.timing_tests)
         if self._timing_tests:
             self.takeover.install(watches_processes=not request.timed)
@@ -176,7 +184,7 @@ class Session:
             raise pytest.UsageError(f"pytest {pytest.__version__} has no {absent[0]}; use another version of it")
         # A deselected test stays within reach: the other side may have selected it.
         everything = [*session.items, *self._deselected]
-        self._items = {self._id(item): item for item in everything if self._is_benchmark(item)}
+        self._items = {self._id(item): item for item in everything if self._is_benchmark(item) != self._plain_tests}
         self._selected = set(map(self._id, session.items))
         self._config, self.collected = session.config, True
         if gc.get_threshold()[0] == _GC_WHILE_COLLECTING:  # or the project has made its own choice
@@ -192,7 +200,7 @@ class Session:
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
         __tracebackhide__ = True
-        if _takes_perf(pyfuncitem) or self._times_by_helper(pyfuncitem):
+        if _takes_perf(pyfuncitem) or self._times_by_helper(pyfuncitem) or self._plain_tests:
             return None
         marked.time_body(pyfuncitem, self.driver)
         return True
@@ -331,6 +339,13 @@ class Session:
             gpu.release()
             memory.free_large_garbage()
         return done
+
+    def capture_in(self, request: CaptureInTest) -> list[CallForm]:
+        if (item := self._items.get(request.test)) is None:
+            return []
+        with self.explorer.capturing_a_test(getattr(item, "obj", None), request.functions, request.files):
+            self.run_test(request.test)
+        return self.explorer.forms
 
     def own_meter(self, name: str) -> Meter | None:
         meter: Meter | None = self._config.hook.pytest_perfgate_meter(name=name)

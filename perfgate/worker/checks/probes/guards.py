@@ -31,7 +31,7 @@ class Guards:
     @contextlib.contextmanager
     def around(self, held: Sequence[InputArray]) -> Iterator[dict[str, Any]]:
         """Guard these inputs, and what is allocated inside. Gives the inputs' stand-ins, by name."""
-        pairs = [(one, self._copy(one)) for one in held if one.places and self._can_guard(one.array)]
+        pairs = [(one, self.stand_in(one.name, one.array)) for one in held if one.places and self._can_guard(one.array)]
         with reach.replaced(pairs), pytest.MonkeyPatch.context() as patches:
             for library in backends.loaded():
                 for name in library.allocators:
@@ -51,9 +51,10 @@ class Guards:
                     return f"it writes {side} of {name}"
         return ""
 
-    def _copy(self, one: InputArray) -> Any:
-        other = self._guarded(f"`{one.name}`", one.array, poisoned=False)
-        arrays.assign(other, one.array)
+    def stand_in(self, name: str, array: Any) -> Any:
+        """A guarded copy of a dense input."""
+        other = self._guarded(f"`{name}`", array, poisoned=False)
+        arrays.assign(other, array)
         return other
 
     def _guarding(self, allocate: Callable[..., Any], poisoned: bool) -> Callable[..., Any]:

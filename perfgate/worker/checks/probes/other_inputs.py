@@ -12,7 +12,7 @@ from perfgate.worker.backends import arrays, gpu
 from perfgate.worker.benchmark import Target
 from perfgate.worker.calls import reach, variations
 from perfgate.worker.checks.probes.caller import Caller
-from perfgate.worker.process.failures import describe_exception
+from perfgate.worker.process.failures import describe_exception, is_refusal
 
 _MOST_VARIED = 4
 
@@ -69,7 +69,7 @@ def _vary(caller: Caller, kind: VariationKind, names: Sequence[str]) -> Variatio
     except Exception as error:
         if gpu.is_spoiled():
             raise
-        return Variation(kind, mismatch=f"it raises {describe_exception(error)}")
+        return Variation(kind, mismatch=f"it raises {describe_exception(error)}", is_refused=is_refusal(error))
 
 
 def _with_reference(caller: Caller, variation: Variation, names: Sequence[str]) -> Variation:

@@ -1,0 +1,134 @@
+"""Trying one captured call's neighbours, until one fails or the time is spent."""
+
+from __future__ import annotations
+
+import queue
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+
+from perfgate.model.evidence import Defect
+from perfgate.neighbours import deriving, wording
+from perfgate.neighbours.pair import Origin, Outcome, Pair
+from perfgate.neighbours.shrinking import shrunk, test_of
+from perfgate.wire.neighbours import Beside, CallForm, Neighbour
+
+_HUGE_SECONDS = 10.0
+
+
+@dataclass
+class Tally:
+    """Of one case, or of one function's tests."""
+
+    tried: int = 0
+    valid: int = 0
+    untried: int = 0
+    defects: list[Defect] = field(default_factory=list)
+    is_rounding: bool = False
+
+    @property
+    def has_failed(self) -> bool:
+        return any(defect.kind != "refuses" for defect in self.defects)
+
+
+class Search:
+    def __init__(self, pairs: Sequence[Pair], origin: Origin, call: int, form: CallForm, tally: Tally) -> None:
+        """The first pair stands at the origin. The others share the work."""
+        self._pairs, self._origin, self._call, self._form, self._tally = pairs, origin, call, form, tally
+        self.base: Neighbour | None = None
+        self.handled: list[Neighbour] = []  # by both sides
+
+    def find_base(self, is_whole_needed: bool) -> None:
+        """There is none if the sides differ at the captured call. `is_whole_needed`: nothing else compares that."""
+        origin, whole = self._origin, Neighbour()
+        origin.base = None
+        for candidate in deriving.bases(self._form):
+            outcome = self._note(self._pairs[0].compare_as_base(origin, self._beside(candidate)))
+            if outcome.is_valid and not (outcome.is_spoilt and candidate.sizes):
+                break
+        else:
+            return
+        at_whole = outcome
+        if candidate.sizes and (outcome.kind or is_whole_needed):
+            at_whole = self._note(
+                self._pairs[0].compare_as_base(origin, self._beside(whole := replace(candidate, sizes=[])))
+            )
+        self._tally.is_rounding |= at_whole.is_rounding
+        origin.base_is_spoilt = outcome.is_spoilt
+        if at_whole.kind and self._call in origin.lent:  # the sides may rightly lay their inputs out differently
+            return
+        if at_whole.kind:
+            self._add(
+                whole if candidate.sizes else candidate, at_whole, shrinks_from=candidate if outcome.kind else None
+            )
+        elif outcome.kind and outcome.kind != "refuses":
+            self._add(candidate, outcome)
+        else:
+            self.base = replace(candidate, sizes=[]) if outcome.kind else candidate
+            origin.base = self._beside(self.base)
+
+    def try_around(self, seconds: float, most: int | None = None) -> None:
+        """No neighbour is begun after so many `seconds`."""
+        assert self.base
+        deadline, waiting = time.monotonic() + seconds, queue.SimpleQueue[Neighbour]()
+        for neighbour in (neighbours := deriving.around(self._form, self.base)[:most]):
+            waiting.put(neighbour)
+        found: list[tuple[Neighbour, Outcome]] = []
+
+        def work(pair: Pair) -> None:
+            while time.monotonic() < deadline and not any(one.kind not in (None, "refuses") for _, one in found):
+                try:
+                    neighbour = waiting.get_nowait()
+                except queue.Empty:
+                    return
+                found.append((neighbour, pair.compare(self._origin, self._beside(neighbour))))
+
+        with ThreadPoolExecutor(len(self._pairs)) as threads:
+            list(threads.map(work, self._pairs))
+        for neighbour, outcome in sorted(found, key=lambda pair: neighbours.index(pair[0])):
+            self._take(neighbour, outcome)
+        self._tally.untried += 0 if self._tally.has_failed else waiting.qsize()
+
+    def try_huge(self) -> None:
+        assert self.base
+        dtypes = {new for one in self.handled if not one.mode for new in one.dtypes.values()}
+        origin, usual = self._origin, self._origin.timeout
+        for neighbour in () if self._tally.has_failed else deriving.huge(self._form, self.base, dtypes):
+            started, origin.timeout = time.monotonic(), _HUGE_SECONDS
+            outcome = self._pairs[0].compare(origin, self._beside(neighbour), in_turns=True)
+            origin.timeout = usual
+            self._take(neighbour, outcome)
+            if outcome.is_valid or time.monotonic() - started > _HUGE_SECONDS:
+                break
+
+    def _take(self, neighbour: Neighbour, outcome: Outcome) -> None:
+        self._note(outcome)
+        if outcome.is_valid and not outcome.kind:
+            self.handled.append(neighbour)
+        elif outcome.kind == "refuses" and not self._tally.defects:
+            self._tally.defects.append(self._defect(neighbour, outcome))
+        elif outcome.kind not in (None, "refuses") and not self._tally.has_failed:
+            self._add(neighbour, outcome)
+
+    def _note(self, outcome: Outcome) -> Outcome:
+        self._tally.tried += 1
+        self._tally.valid += outcome.is_valid
+        return outcome
+
+    def _add(self, neighbour: Neighbour, outcome: Outcome, shrinks_from: Neighbour | None = None) -> None:
+        """The captured call's own defect is told as that, and only its test is made small."""
+        pair, origin = self._pairs[0], self._origin
+        least, its_outcome = shrunk(pair, origin, self._form, self._beside(shrinks_from or neighbour), outcome)
+        is_captured = not wording.describe(self._form, neighbour)
+        defect = self._defect(neighbour, outcome) if is_captured else self._defect(least.neighbour, its_outcome)
+        self._tally.defects.append(replace(defect, test=test_of(pair, origin, self._form, least, its_outcome)))
+
+    def _defect(self, neighbour: Neighbour, outcome: Outcome) -> Defect:
+        assert outcome.kind
+        return Defect(
+            outcome.kind, self._form.name, wording.describe(self._form, neighbour), outcome.text, outcome.size
+        )
+
+    def _beside(self, neighbour: Neighbour) -> Beside:
+        return Beside(self._call, neighbour)

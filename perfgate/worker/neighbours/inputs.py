@@ -1,0 +1,141 @@
+"""A neighbour's arguments, which share no memory with the benchmark's."""
+
+from __future__ import annotations
+
+import functools
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from perfgate.wire.neighbours import Neighbour
+from perfgate.worker.backends import arrays
+from perfgate.worker.backends.library import Arithmetic
+from perfgate.worker.calls.state import has_room
+from perfgate.worker.checks.probes.guards import Guards
+from perfgate.worker.neighbours import layouts, modules, options, traits, values
+from perfgate.worker.neighbours.call import Call, Recipe, Stored, own_copy
+from perfgate.worker.neighbours.start import Start
+
+Recast = Callable[[Any, str], Any]  # the last word on an array's values, which is told its original dtype
+
+_SPECIAL = ("masked", "nan", "marked")
+_ROOM = 3  # times its inputs
+_INTEGER_RANGE = 8  # times the floats that they stand for
+
+
+class Unfit(Exception):
+    """The neighbour would lack something that the captured call has, or it means nothing for this one."""
+
+
+@dataclass
+class Inputs:
+    call: Call
+    arrays: list[Any]  # in the order of the start's
+
+
+def inputs_for(start: Start, neighbour: Neighbour, guards: Guards | None, recast: Recast | None = None) -> Inputs:
+    if unknown := neighbour.options.keys() - start.call.leaves.keys():
+        raise Unfit(f"it has no argument {min(unknown)}")
+    held = [(one, neighbour.shape_of(at, one.shape)) for at, one in enumerate(start.arrays) if not one.is_list]
+    wanted, had = sum(math.prod(shape) for _, shape in held), sum(math.prod(one.shape) for one, _ in held)
+    if wanted > had > 0 and not has_room([one.values for one, _ in held], _ROOM * wanted / had):
+        raise Unfit("it does not fit in memory")
+    made = [
+        _array(
+            start,
+            place,
+            one if recast is None or isinstance(one, list) else recast(one, stored.dtype),
+            neighbour,
+            guards,
+        )
+        for place, (stored, one) in enumerate(zip(start.arrays, values_for(start, neighbour), strict=True))
+    ]
+    places = {id(stored): place for place, stored in enumerate(start.arrays)}
+
+    def argument(path: str, value: Any) -> Any:
+        return made[places[id(value)]] if isinstance(value, Stored) else scalar_for(start, neighbour, path, value)
+
+    call = start.call.mapped(argument)
+    return Inputs(replace(call, arguments={name: _built(one, made) for name, one in call.arguments.items()}), made)
+
+
+def scalar_for(start: Start, neighbour: Neighbour, path: str, value: Any) -> Any:
+    """Or any other argument that is no array."""
+    if path in neighbour.options:
+        return options.given(neighbour.options[path], value)
+    if (
+        type(value) is int
+        and value > 1
+        and not (options.last_name(path).partition("[")[0] in options.AXES and value < 8)
+    ):
+        counts = {math.prod(one.shape): place for place, one in enumerate(start.arrays)}
+        if value in counts and not any(value in one.shape for one in start.arrays):
+            return math.prod(neighbour.shape_of(counts[value], start.arrays[counts[value]].shape))
+        return neighbour.size_of(value)
+    if isinstance(value, getattr(sys.modules.get("torch"), "dtype", ())):
+        name = str(value).removeprefix("torch.")
+        return getattr(sys.modules["torch"], neighbour.dtypes.get(name, name))
+    return value if start.is_default(value) else own_copy(value)
+
+
+def values_for(start: Start, neighbour: Neighbour) -> list[Any]:
+    """Readable arrays, and lists."""
+    resized = [
+        None
+        if stored.is_list
+        else values.in_range(
+            values.fitted(stored.values, neighbour.shape_of(place, stored.shape)), stored.values, neighbour
+        )
+        for place, stored in enumerate(start.arrays)
+    ]
+    indices = [one for one in resized if one is not None and "int" in arrays.dtype_name(one) and arrays.size(one)]
+    return [_values(start, place, own, neighbour, indices) for place, own in enumerate(resized)]
+
+
+def _values(start: Start, place: int, own: Any, neighbour: Neighbour, indices: list[Any]) -> Any:
+    stored, kind = start.arrays[place], neighbour.values if neighbour.only in (None, place) else ""
+    if stored.is_list:
+        return values.series_of(stored.values, neighbour.shape_of(place, stored.shape)[0], kind, neighbour)
+    if kind and kind not in _SPECIAL:
+        own = values.of_kind(own, kind, neighbour.marker, indices)
+    if (kind or list(own.shape) != stored.shape or neighbour.sizes) and (
+        own := traits.restored(own, start.traits(place))
+    ) is None:
+        raise Unfit("an input would lose its symmetry, its sign or its range")
+    if kind in _SPECIAL:
+        own = values.of_kind(own, kind, neighbour.marker, indices)
+    dtype = neighbour.dtypes.get(stored.dtype, stored.dtype)
+    if "int" in dtype and arrays.epsilon(own):
+        own = arrays.functions(own).nan_to_num(own * _INTEGER_RANGE).round()
+    narrowed = arrays.cast(own, dtype)
+    if "int" in stored.dtype and dtype != stored.dtype and (arrays.cast(narrowed, stored.dtype) != own).any():
+        raise Unfit("an integer does not fit")
+    return narrowed
+
+
+def _array(start: Start, place: int, own: Any, neighbour: Neighbour, guards: Guards | None) -> Any:
+    stored = start.arrays[place]
+    if stored.is_list:
+        return own
+    library = arrays.library(stored.original)
+    if not isinstance(library, Arithmetic):
+        return library.adopt(arrays.copy(own), stored.original)
+    surround = functools.partial(guards.stand_in, start.names[place]) if guards else lambda array: array
+    layout = neighbour.layout if neighbour.only in (None, place) else ""
+    array = layouts.laid_out(own, layouts.order_of(stored.original), layout, surround)
+    is_tracked = stored.is_tracked if neighbour.tracked is None else place in neighbour.tracked
+    return array.requires_grad_() if is_tracked and arrays.epsilon(array) else array
+
+
+def _built(argument: Any, made: list[Any]) -> Any:
+    """A module from its recipe. Its parameters then stand in `made` for the arrays that they hold."""
+    if not isinstance(argument, Recipe):
+        return argument
+    places = {name: at for name, weight in argument.weights.items() for at, one in enumerate(made) if one is weight}
+    device = next((one.device for one in made if getattr(one, "is_cuda", False)), "cpu")
+    module = modules.made(argument, device, values.fitted)
+    for name, place in places.items():
+        made[place] = argument.weights[name]
+    return module
