@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from perfgate.engine.interfaces import Pending, SamplerError
@@ -181,6 +181,7 @@ class Pair:
         else:
             self.after.ask(protocol.ExportOutcome(self._file))
             weighed = weigh(self._file)
+            weighed = replace(weighed, verdict="rounding") if weighed.verdict == "same" else weighed
         return _outcome_of(weighed, old.is_spoilt)
 
     def _judge_alone(

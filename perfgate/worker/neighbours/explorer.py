@@ -149,15 +149,12 @@ class Explorer:
         scale, neighbour = self._captured[beside.call].scale, beside.neighbour
         other = _read(request.file) if request.file else None
         if request.calibrates:
-            scale.calibrate(neighbour, own, None)
+            scale.try_reference(neighbour, own)
         if request.is_alone:
             return scale.weigh_alone(neighbour, own)
         if other is None:
             return Weighed("same" if request.calibrates or scale.is_founded(neighbour, own) else "unfounded")
-        weighed = scale.weigh(neighbour, own, other)
-        if request.calibrates and weighed.verdict in ("same", "rounding"):
-            scale.calibrate(neighbour, own, other)
-        return weighed
+        return (scale.weigh_base if request.calibrates else scale.weigh)(neighbour, own, other)
 
     @paused()
     def _time(self, beside: Beside) -> float:

@@ -36,16 +36,20 @@ class Scale:
         self._runner, self._reference, self._benchmark = runner, reference, benchmark
         self._spread = rounding.NONE  # between the sides, where they count as the same
 
-    def calibrate(self, neighbour: Neighbour, own: Observed, other: Observed | None) -> None:
-        """On the call from which the others are one step away. A reference that disagrees there is not used."""
-        if self._reference:
-            expected = self._reference.outputs(neighbour)
-            agrees = expected and expected.keys() <= own.outputs.keys() and not _is_grossly_off(own.outputs, expected)
-            self._reference = self._reference if agrees else None
-        for name, wanted in own.outputs.items() if other else ():
-            if other and name in other.outputs and _form(other.outputs[name]) == _form(wanted):
-                distance = distance_of(other.outputs[name], wanted)[0]
-                self._spread = rounding.largest(self._spread, distance if distance.worst < _GROSS else rounding.NONE)
+    def try_reference(self, neighbour: Neighbour, own: Observed) -> None:
+        """On the call from which the others are one step away. One that disagrees there is not used."""
+        expected = self._reference.outputs(neighbour) if self._reference else {}
+        if not (expected and expected.keys() <= own.outputs.keys()) or _is_grossly_off(own.outputs, expected):
+            self._reference = None
+
+    def weigh_base(self, neighbour: Neighbour, own: Observed, other: Observed) -> Weighed:
+        """Where the sides count as the same there, they may be a few times as far apart elsewhere."""
+        self._spread = rounding.NONE
+        weighed = self.weigh(neighbour, own, other)
+        for name, wanted in own.outputs.items() if weighed.verdict in ("same", "rounding") else ():
+            distance = distance_of(other.outputs[name], wanted)[0]
+            self._spread = rounding.largest(self._spread, distance if distance.worst < _GROSS else rounding.NONE)
+        return weighed
 
     def is_founded(self, neighbour: Neighbour, own: Observed) -> bool:
         """Whether the outcome repeats in other memory, and is that of the plain call with the same values."""

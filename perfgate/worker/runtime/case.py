@@ -12,6 +12,7 @@ from typing import Any
 from perfgate.wire import protocol
 from perfgate.wire.cases import Inputs, MeterName
 from perfgate.wire.examination import Outline, Probed
+from perfgate.wire.neighbours import Costs
 from perfgate.wire.samples import AddressSamples
 from perfgate.worker.backends import arrays, gpu
 from perfgate.worker.benchmark import Benchmark, Target
@@ -238,12 +239,20 @@ class OpenCase:
             case protocol.Sample():
                 return self._sample(request)
             case protocol.CountCosts(seconds):
-                return costs_of(self._benchmark.subject, seconds, self._is_project)
+                return self._count_costs(seconds)
             case protocol.CountCalls():
                 self._get_going(self._open("wall", None), self.first_seconds)
                 count_calls(self._benchmark.subject, request.calls)
                 return None
         raise NotImplementedError(request)
+
+    def _count_costs(self, seconds: float) -> Costs:
+        """The next case may share its inputs."""
+        state = self._copy_inputs()
+        with seeds.undisturbed():
+            costs = costs_of(self._benchmark.subject, seconds, self._is_project)
+        state.restore()
+        return costs
 
     def tidy(self) -> None:
         """Undo what timing did to the process and to the test's tensors."""
