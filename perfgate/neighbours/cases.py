@@ -9,7 +9,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from perfgate.engine.interfaces import Lane, SamplerError
 from perfgate.engine.trial import Trial
@@ -150,7 +150,7 @@ def common_calls(pair: Pair, origin: Origin, scratch: Scratch) -> dict[int, Call
     found = {}
     for call, (form, other) in enumerate(zip(old, new, strict=False)):
         if form.is_like(other):
-            found[call] = form
+            found[call] = replace(form, compiles=form.compiles or other.compiles)
             if [one.digest for one in form.arrays] != [one.digest for one in other.arrays]:
                 file = str(scratch.fresh("neighbours"))
                 try:

@@ -66,6 +66,4 @@ def _assertion(old: list[float], new: list[float]) -> str:
     gap = abs(new[place] - old[place]) if math.isfinite(new[place]) else math.inf
     tolerance = min(gap / 2, 0.05 * (abs(old[place]) + scale) or 0.5)
     index = place if place < len(old) // 2 else place - len(old)
-    return f"assert abs(found.reshape(-1)[{index}].item().real - {old[place]:.9g}) < {tolerance:.1g}".replace(
-        "- -", "+ "
-    )
+    return f"assert abs(found.reshape(-1)[{index}].item() - {old[place]:.9g}) < {tolerance:.1g}".replace("- -", "+ ")

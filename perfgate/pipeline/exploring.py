@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from perfgate.changes.python.program import Part
-from perfgate.changes.python.unrun import changed_functions, not_run
+from perfgate.changes.python.unrun import changed_functions, not_run, tests_ahead_of
 from perfgate.engine.interfaces import Lane
 from perfgate.engine.wave import room_for
 from perfgate.host.clock import OutOfTime
@@ -32,14 +32,16 @@ def explore(
     if "*" in spared or not comparisons:
         return []
     venue, progress = Venue(lane, context.scratch, context.clock), context.progress
-    by_trial = {plan.trial: plan for plan in plans if plan.trial and _is_due(plan, spared)}
+    after, changed = sides.after, changed_functions(comparisons[0].before.tree, sides.after.tree)
+    ahead = tests_ahead_of(unrun, after.tree, after.trace) if (unrun := _not_run(changed, after)) else set()
+    by_trial = {plan.trial: plan for plan in plans if plan.trial and _is_due(plan, spared, ahead)}
+    changed = changed if sides.is_whole_but_for_unaffected else []  # or the cases that were left out may run them
     trials, cases, loose = worth_visiting(list(by_trial)), Cases(venue), list[Defect]()
-    changed = changed_functions(comparisons[0].before.tree, sides.after.tree)
     try:
         if trials:
             progress.stage(f"Trying neighbours: {words.count(len(trials), 'case')}", len(trials))
             cases.explore(trials, Forecast(progress, len(trials), pace=None))
-        loose = _from_tests(context, venue, comparisons[0], cases, _not_run(changed, sides))
+        loose = _from_tests(context, venue, comparisons[0], cases, _not_run(changed, after))
         if suspects := cases.suspects:
             found = costs.confirmed(list(suspects.values()), context.options.all_jobs, lane, context.clock, progress)
             for trial, defect in zip(suspects, found, strict=True):
@@ -50,26 +52,25 @@ def explore(
     finally:
         for trial, plan in by_trial.items():
             plan.explored = cases.explored(trial)
-    if unrun := _not_run(changed, sides):
+    if unrun := _not_run(changed, after):
         context.warnings.append(warnings.NotRun([f"`{name[:-2]}` in {file}" for file, name in unrun]))
     return loose
 
 
-def _is_due(plan: CasePlan, spared: Sequence[str]) -> bool:
+def _is_due(plan: CasePlan, spared: Sequence[str], ahead: Collection[str]) -> bool:
+    """`ahead` are the tests whose neighbours may run changed code, where they themselves do not."""
     trial = plan.trial
     if not trial or trial.failure or trial.case.unit or any(case_id.matches(one, plan.id) for one in spared):
         return False
     if not all(isinstance(source, PytestSource) for source in trial.sources):
         return False
     if trial.paired:
-        return plan.code != "same" and room_for(trial, 2) == 2
+        return (plan.code != "same" or trial.case.test in ahead) and room_for(trial, 2) == 2
     return plan.is_new and trial.case.checked and not trial.case.examined.has_own_check
 
 
-def _not_run(changed: Sequence[Part], sides: Sides) -> list[Part]:
-    """Only a run of all the benchmarks can tell. Another shard's may run it."""
-    after, is_whole = sides.after, sides.is_whole_but_for_unaffected
-    return not_run(changed, after.tree, after.trace, after.run_by_neighbours) if changed and is_whole else []
+def _not_run(changed: Sequence[Part], after: Survey) -> list[Part]:
+    return not_run(changed, after.tree, after.trace, after.run_by_neighbours) if changed else []
 
 
 def _from_tests(

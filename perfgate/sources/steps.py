@@ -113,7 +113,9 @@ def probe(worker: Handle, found: SurveyedCase, timeout: float) -> SurveyedCase:
         + 3 * found.entry_seconds
     )
     try:
-        return replace(found, probed=worker.tell(protocol.Probe(), seconds)())
+        probed = worker.tell(protocol.Probe(), seconds)()
+        variations = [replace(one, mismatch=worker.readable(one.mismatch)) for one in probed.variations]
+        return replace(found, probed=replace(probed, variations=variations))
     except SamplerError as error:
         cause = error.cause
         is_alive = isinstance(error, CaseError) and not error.spoiled

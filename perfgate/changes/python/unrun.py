@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+import re
 from collections.abc import Collection, Iterator
 
 from perfgate.changes.python.files import CODE, Files
@@ -13,6 +15,7 @@ from perfgate.common.file_kinds import is_document, is_test_file, suite_folder
 from perfgate.host.trees import Tree, differing_files
 from perfgate.model.trace import Places, Trace
 
+_BACKWARD = re.compile("backward|bwd|vjp")
 _ASIDE = ("examples", "example", "scripts", "tools", "docs", "doc", ".github", "dev")  # folders
 _OF_THE_BUILD = ("setup.py", "conftest.py", "noxfile.py")
 
@@ -39,11 +42,41 @@ def not_run(changed: Collection[Part], tree: Tree, trace: Trace, elsewhere: Plac
     while waiting:
         module, name = waiting.pop()
         words, is_a_kernel = module.mentions(name).words, module.is_a_triton_kernel(name)
-        named = {(its, other) for its, other in compiled - ran if other[:-2].rpartition(".")[2] in words}
+        named = {(its, other) for its, other in compiled - ran if _last_name(other) in words}
         named = {one for one in named if is_a_kernel or not (knows_launches and one[0].is_a_triton_kernel(one[1]))}
         ran |= named
         waiting += named
     return [(file, name) for file, name in changed if (module_of(files.read(CODE + file) or b""), name) not in ran]
+
+
+def tests_ahead_of(functions: Collection[Part], tree: Tree, trace: Trace) -> set[str]:
+    """Those whose code has a backward pass that may lead to one of these, by the names that it uses."""
+    files = Files(tree)
+    by_name: dict[str, list[tuple[Module, str]]] = {}
+    for source in (
+        files.read(name) or b"" for name in map(files.name_of, trace.modules.values()) if name and name.endswith(".py")
+    ):
+        with contextlib.suppress(SyntaxError):
+            for part in filter(is_function, module_of(source).parts):
+                by_name.setdefault(_last_name(part), []).append((module_of(source), part))
+    own = {(module_of(files.read(CODE + file) or b""), name) for file, name in functions}
+
+    @functools.cache
+    def leads_there(module: Module) -> bool:
+        reached = [(module, part) for part in module.parts if is_function(part) and _BACKWARD.search(part)]
+        names = {"backward", "forward", "apply"}  # which every module has
+        for its_module, part in reached:
+            named = its_module.mentions(part).words - names
+            names |= named
+            reached += (one for name in named for one in by_name.get(name, ()))
+        return not own.isdisjoint(reached)
+
+    ran = {test: {module for module, _ in _functions_at(files, places)} for test, places in trace.called.items()}
+    return {test for test, modules in ran.items() if any(map(leads_there, modules))}
+
+
+def _last_name(function: str) -> str:
+    return function[:-2].rpartition(".")[2]
 
 
 def _functions_at(files: Files, places: Places) -> Iterator[tuple[Module, str]]:

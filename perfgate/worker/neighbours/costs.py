@@ -12,7 +12,7 @@ from typing import Any
 
 from perfgate.wire.neighbours import Costs
 from perfgate.worker.backends import gpu
-from perfgate.worker.benchmark import Target
+from perfgate.worker.benchmark import Target, without_gc
 from perfgate.worker.calls.reach import IsProject
 from perfgate.worker.process import clock
 
@@ -44,17 +44,25 @@ def costs_of(subject: Target, seconds: float, is_project: IsProject) -> Costs:
 
 def _kept_bytes(subject: Target, calls: int, meter: Callable[[], int]) -> float:
     """A call, if every round of calls keeps some. Rounds double, so that a cache has the time to fill."""
+
+    def growth(calls: int, collects: bool) -> int:
+        earlier = meter()
+        with without_gc():
+            for _ in range(calls):
+                subject.call()
+        gpu.synchronize()
+        if collects:
+            gc.collect()
+        return meter() - earlier
+
+    if growth(calls, collects=False) < _LEAST_A_CALL * calls:  # which spares most cases a collection
+        return 0.0
+    gc.collect()
     started, total, rate, rounds = clock.now(), 0, 0.0, 0
     while rounds < _LEAST_ROUNDS or (clock.now() - started < _MOST_SECONDS and total < _ENOUGH):
-        earlier = meter()
-        for _ in range(calls):
-            subject.call()
-        gpu.synchronize()
-        if meter() - earlier >= _LEAST_A_CALL * calls:
-            gc.collect()
-        if (growth := meter() - earlier) < _LEAST_A_CALL * calls:
+        if (rate := growth(calls, collects=True) / calls) < _LEAST_A_CALL:
             return 0.0
-        total, rate, rounds = total + growth, growth / calls, rounds + 1
+        total, rounds = total + int(rate * calls), rounds + 1
         calls *= 2 if total < _ENOUGH else 1
     return rate if total >= _LEAST_IN_ALL else 0.0
 

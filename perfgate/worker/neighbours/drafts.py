@@ -15,7 +15,7 @@ from perfgate.worker.neighbours import autograd
 from perfgate.worker.neighbours.call import Call, Recipe, Stored
 from perfgate.worker.neighbours.capture import apply_module
 from perfgate.worker.neighbours.inputs import scalar_for, values_for
-from perfgate.worker.neighbours.running import quietly
+from perfgate.worker.neighbours.running import Runner, quietly
 from perfgate.worker.neighbours.start import Start
 from perfgate.worker.pace import background
 
@@ -44,11 +44,11 @@ class _Code(str):
         return str(self)
 
 
-def draft_of(start: Start, neighbour: Neighbour, output: str) -> list[str]:
+def draft_of(runner: Runner, neighbour: Neighbour, output: str) -> list[str]:
     """None if its function cannot be imported, or an argument cannot be written."""
     try:
         with quietly():
-            return _Draft(start, neighbour).lines(output) if start.is_importable else []
+            return _Draft(runner.start, neighbour).lines(output, runner.returned) if runner.start.is_importable else []
     except _Unwritable:
         return []
 
@@ -62,7 +62,7 @@ def execute(lines: list[str]) -> list[float]:
         background.finish_work()
         elements = space["found"].reshape(-1)
         ends = elements[:_EACH_END].tolist() + elements[-_EACH_END:].tolist()
-        return [float(value.real) for value in ends]
+        return [float(value) for value in ends]
 
 
 class _Draft:
@@ -72,7 +72,7 @@ class _Draft:
         self._imports = {start.name.removesuffix(".apply").rpartition(".")[0]}
         self._xp = "numpy"
 
-    def lines(self, output: str) -> list[str]:
+    def lines(self, output: str, returned: dict[str, bool]) -> list[str]:
         start, neighbour = self._start, self._neighbour
         lines = [line for pair in enumerate(values_for(start, neighbour)) for line in self._array(*pair)]
         call, callee = start.call.mapped(self._argument), start.name
@@ -85,26 +85,30 @@ class _Draft:
         made = f"result = {callee}({_listed(call)})"
         contexts = {"no_grad": "torch.no_grad()", "autocast": f"torch.autocast({self._device!r}, torch.bfloat16)"}
         lines += [f"with {contexts[neighbour.mode]}:", f"    {made}"] if neighbour.mode in contexts else [made]
-        first = "next(one for one in result if one is not None) if isinstance(result, (tuple, list)) else result"
-        if neighbour.gradient and not output.startswith("result") and self._is_tracked():
-            lines += [f"out = {first}", f"out.backward({_UPSTREAM[neighbour.gradient]})"]
+        if neighbour.gradient and not output.startswith("result") and any(returned.values()):
+            outputs = ", ".join(name for name in returned if returned[name])
+            lines += [
+                f"outputs = [{outputs}]",
+                f"torch.autograd.backward(outputs, [{_UPSTREAM[neighbour.gradient]} for out in outputs])",
+            ]
         kind, _, number = output.partition(" ")
         found = (
             self._names[int(number) - 1] + ".grad" * (kind == "gradient") if kind in ("input", "gradient") else output
         )
         self._imports.add(self._xp)
         wrap = "torch.as_tensor" if self._xp == "torch" else "numpy.asarray"
-        return [f"import {', '.join(sorted(self._imports))}", *lines, f"found = {wrap}({found or first})"]
+        return [
+            f"import {', '.join(sorted(self._imports))}",
+            *lines,
+            f"found = {wrap}({found or next(iter(returned), 'result')})",
+        ]
 
     @property
     def _device(self) -> str:
         return "cuda" if any(not one.is_list and arrays.on_device(one.values) for one in self._start.arrays) else "cpu"
 
-    def _is_tracked(self, place: int | None = None) -> bool:
-        tracked = self._neighbour.tracked
-        if tracked is None:
-            tracked = [at for at, one in enumerate(self._start.arrays) if one.is_tracked]
-        return bool(tracked) if place is None else place in tracked
+    def _is_tracked(self, place: int) -> bool:
+        return self._start.is_tracked(place, self._neighbour)
 
     def _array(self, place: int, own: Any) -> list[str]:
         name, stored, neighbour = self._names[place], self._start.arrays[place], self._neighbour

@@ -116,7 +116,7 @@ class Explorer:
             case protocol.TimeNeighbour(beside):
                 return self._time(beside)
             case protocol.Draft(beside, output):
-                return drafts.draft_of(self._captured[beside.call].runner.start, beside.neighbour, output)
+                return drafts.draft_of(self._captured[beside.call].runner, beside.neighbour, output)
             case protocol.Execute(lines):
                 return drafts.execute(lines)
         return None

@@ -20,7 +20,8 @@ from perfgate.worker.neighbours.start import Start
 
 Recast = Callable[[Any, str], Any]  # the last word on an array's values, which is told its original dtype
 
-_SPECIAL = ("masked", "nan", "marked")
+# Each with the traits that an input may have, and still get such values.
+_SPECIAL = {"masked": {"negative"}, "nan": {"positive", "negative", "fractions"}, "marked": {"positive", "distinct"}}
 _ROOM = 3  # times its inputs
 _INTEGER_RANGE = 8  # times the floats that they stand for
 
@@ -104,6 +105,8 @@ def _values(start: Start, place: int, own: Any, neighbour: Neighbour, indices: l
         own := traits.restored(own, start.traits(place))
     ) is None:
         raise Unfit("an input would lose its symmetry, its sign or its range")
+    if kind in _SPECIAL and not start.traits(place) <= _SPECIAL[kind]:
+        raise Unfit("an input would lose its order, its symmetry or its sign")
     if kind in _SPECIAL:
         own = values.of_kind(own, kind, neighbour.marker, indices)
     dtype = neighbour.dtypes.get(stored.dtype, stored.dtype)
@@ -125,8 +128,7 @@ def _array(start: Start, place: int, own: Any, neighbour: Neighbour, guards: Gua
     surround = functools.partial(guards.stand_in, start.names[place]) if guards else lambda array: array
     layout = neighbour.layout if neighbour.only in (None, place) else ""
     array = layouts.laid_out(own, layouts.order_of(stored.original), layout, surround)
-    is_tracked = stored.is_tracked if neighbour.tracked is None else place in neighbour.tracked
-    return array.requires_grad_() if is_tracked and arrays.epsilon(array) else array
+    return array.requires_grad_() if start.is_tracked(place, neighbour) and arrays.epsilon(array) else array
 
 
 def _built(argument: Any, made: list[Any]) -> Any:

@@ -46,6 +46,7 @@ class Runner:
         # A kernel may keep what it has made of an array by that array's identity, which must not come again.
         self._earlier: list[Any] = []
         self._last_outputs: list[Any] = []
+        self.returned: dict[str, bool] = {}  # the outputs of its last call, each with whether it has a gradient
 
     def run(self, neighbour: Neighbour, guarded: bool = True, recast: Recast | None = None) -> Observed:
         is_small = all(
@@ -99,6 +100,7 @@ class Runner:
         tracked = ((place, one) for place, one in enumerate(inputs.arrays) if getattr(one, "is_leaf", False))
         seen.outputs |= kept({f"gradient {place + 1}": one.grad for place, one in tracked if one.grad is not None})
         self._last_outputs = list(returned.values()) if is_small else []
+        self.returned = {name: getattr(one, "grad_fn", None) is not None for name, one in returned.items()}
         self._keep_alive(inputs.arrays)
         return seen
 

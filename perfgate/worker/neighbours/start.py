@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from perfgate.wire import rounding
-from perfgate.wire.neighbours import LIST, ArrayForm, CallForm
+from perfgate.wire.neighbours import LIST, ArrayForm, CallForm, Neighbour
 from perfgate.worker.backends import arrays
 from perfgate.worker.backends.library import Backing
 from perfgate.worker.calls.state import has_room
@@ -41,6 +41,9 @@ class Start:
 
     def is_default(self, value: Any) -> bool:
         return any(value is default for call in self._calls for default in call.defaults.values())
+
+    def is_tracked(self, place: int, neighbour: Neighbour) -> bool:
+        return self.arrays[place].is_tracked if neighbour.tracked is None else place in neighbour.tracked
 
     @property
     def epsilon(self) -> float:

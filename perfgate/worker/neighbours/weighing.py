@@ -67,6 +67,8 @@ class Scale:
         )
 
     def weigh(self, neighbour: Neighbour, own: Observed, other: Observed) -> Weighed:
+        if _is_of_integers(neighbour):
+            own, other = (replace(one, outputs=_as_numbers(one.outputs)) for one in (own, other))
         gaps = self._gaps(other, own)
         if not gaps:
             return self._new_effect(neighbour, own, other) or _SAME
@@ -164,8 +166,8 @@ class Scale:
     def _is_rounding(self, neighbour: Neighbour, gap: _Gap, own: Outputs, other: Outputs) -> bool:
         if not gap.is_in_values:
             return False
-        # Under autocast the inputs' dtypes do not show the precision.
-        if neighbour.mode == "autocast" and gap.size < _GROSS / 2:
+        # Under autocast, or among integers, the inputs' dtypes do not show the precision.
+        if (neighbour.mode == "autocast" or _is_of_integers(neighbour)) and gap.size < _GROSS / 2:
             return True
 
         def rerun(recast: Any) -> Outputs:
@@ -209,6 +211,15 @@ def is_spoilt(output: Any) -> bool:
     if not (arrays.epsilon(output) and arrays.size(output)):
         return False
     return not float(abs(arrays.widened(output)).max()) < 1e38
+
+
+def _is_of_integers(neighbour: Neighbour) -> bool:
+    return any("float" in old and "int" in new for old, new in neighbour.dtypes.items())
+
+
+def _as_numbers(outputs: Outputs) -> Outputs:
+    """No benchmark on floats vouches for the dtype that integers lead to."""
+    return {name: one if isinstance(one, list) else arrays.widened(one) for name, one in outputs.items()}
 
 
 def _widened(array: Any, original: str) -> Any:
