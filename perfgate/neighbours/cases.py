@@ -31,7 +31,7 @@ _PLAIN_SECONDS, _COMPILING_SECONDS = 1.0, 7.0  # for one function's neighbours
 _PLAIN_TIMEOUT, _COMPILING_TIMEOUT = 10.0, 120.0
 _MOST_PAIRS, _CORES_A_PAIR = 4, 4
 _QUICK = 0.05  # seconds to reach a case and call it
-_OF_ANOTHER_KIND = 10  # neighbours, for a function that has had its own with other options or dtypes
+_SHARES = 3  # of a function's time that is left, of which a call with other options or dtypes gets one
 
 
 @dataclass
@@ -66,6 +66,7 @@ class Cases:
         self.suspects: dict[Trial, costs.Suspect] = {}
         self.functions: dict[str, Trial] = {}  # each with the first case that calls it
         self.kinds: set[str] = set()  # of the calls that have had their neighbours
+        self.allowed = _PLAIN_SECONDS  # for all functions' neighbours
         self._spent: dict[str, float] = {}  # by function
 
     def explore(self, trials: Sequence[Trial], forecast: Forecast) -> None:
@@ -127,8 +128,9 @@ class Cases:
             return
         self.kinds.add(form.kind)
         left = seconds_for(form) - self._spent.get(form.name, 0.0)
-        search.try_around(left, None if is_first else _OF_ANOTHER_KIND)
+        search.try_around(left if is_first else left / _SHARES, needs_all=is_first)
         if is_first:
+            self.allowed += seconds_for(form)
             search.try_huge()
         if is_first and trial.paired and not self.tallies[trial].has_failed:
             if form.compiles or form.on_gpu:

@@ -42,6 +42,7 @@ class Outcome:
     size: float = 1.0
     is_rounding: bool = False
     is_spoilt: bool = False  # on the before side
+    was_made: bool = True
 
 
 class Side:
@@ -104,6 +105,7 @@ class Pair:
         self.before, self.after, self.is_alone = self.sides[0], self.sides[-1], len(starts) == 1
         self._file = str(scratch.fresh("neighbours"))
         self._threads = ThreadPoolExecutor(len(starts))
+        self._is_damaged = False  # a neighbour has written outside its arrays, perhaps beyond their guards
         self._running: list[Future[Any]] = []
 
     def on_both(self, action: Callable[[Side], T]) -> list[T | SamplerError]:
@@ -135,7 +137,13 @@ class Pair:
         """`in_turns`: the sides do not run at once, for want of memory."""
         if origin.base and any(side.base != origin.base for side in self.sides):
             self.compare_as_base(origin, origin.base)
-        return self._compare(origin, beside, calibrates=False, in_turns=in_turns)
+        was_damaged = self._is_damaged
+        outcome = self._compare(origin, beside, calibrates=False, in_turns=in_turns)
+        if outcome.kind in (None, "refuses") or not was_damaged:
+            return outcome
+        self.on_both(Side.close)
+        self._is_damaged = False
+        return self.compare(origin, beside, in_turns)
 
     def compare_as_base(self, origin: Origin, beside: Beside) -> Outcome:
         outcome = self._compare(origin, beside, calibrates=True, in_turns=False)
@@ -156,10 +164,11 @@ class Pair:
             else:
                 tried = self.on_both(lambda side: side.ask_at(origin, request))
                 old, new = tried[0], tried[-1]
+            self._is_damaged |= any(isinstance(one, Tried) and one.breach for one in (old, new))
             if self.is_alone:
                 return self._judge_alone(origin, request, new, calibrates)
             if isinstance(old, SamplerError) or not _is_handled(old, calibrates or origin.base_is_spoilt):
-                return Outcome()
+                return Outcome(was_made=isinstance(old, SamplerError) or not old.is_void)
             return self._judge(origin, request, old, new, calibrates)
         except SamplerError:  # the gate's own calls have failed, which says nothing of the change
             return Outcome()

@@ -68,11 +68,11 @@ class Search:
             self.base = replace(candidate, sizes=[]) if outcome.kind else candidate
             origin.base = self._beside(self.base)
 
-    def try_around(self, seconds: float, most: int | None = None) -> None:
-        """No neighbour is begun after so many `seconds`."""
+    def try_around(self, seconds: float, needs_all: bool = True) -> None:
+        """No neighbour is begun after so many `seconds`. If it `needs_all`, those that are left are counted."""
         assert self.base
         deadline, waiting = time.monotonic() + seconds, queue.SimpleQueue[Neighbour]()
-        for neighbour in (neighbours := deriving.around(self._form, self.base)[:most]):
+        for neighbour in (neighbours := deriving.around(self._form, self.base)):
             waiting.put(neighbour)
         found: list[tuple[Neighbour, Outcome]] = []
 
@@ -88,7 +88,7 @@ class Search:
             list(threads.map(work, self._pairs))
         for neighbour, outcome in sorted(found, key=lambda pair: neighbours.index(pair[0])):
             self._take(neighbour, outcome)
-        self._tally.untried += 0 if self._tally.has_failed else waiting.qsize()
+        self._tally.untried += waiting.qsize() if needs_all and not self._tally.has_failed else 0
 
     def try_huge(self) -> None:
         assert self.base
@@ -112,7 +112,7 @@ class Search:
             self._add(neighbour, outcome)
 
     def _note(self, outcome: Outcome) -> Outcome:
-        self._tally.tried += 1
+        self._tally.tried += outcome.was_made
         self._tally.valid += outcome.is_valid
         return outcome
 

@@ -20,8 +20,8 @@ from perfgate.wire.neighbours import CallForm
 
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
 _MOST_FILES, _MOST_TESTS = 4, 200
-_LEAST_SECONDS, _TIMEOUT = 1.0, 60.0
-_NEIGHBOURS = 4  # of each call
+_TIMEOUT = 60.0
+_SHARES = 6  # of the time that is left, of which one call's neighbours get one
 
 
 def files_naming(names: Collection[str], before: Tree, after: Tree, but: Collection[str]) -> list[str]:
@@ -47,21 +47,25 @@ class Tests:
         self._pair: Pair = venue.pair([functools.partial(source.explorer_of_tests, files) for source in sources])
         self.tallies: dict[str, Tally] = {}  # by function
 
-    def explore(self, functions: Sequence[str], files: Sequence[str], known: Collection[str]) -> None:
+    def explore(self, functions: Sequence[str], files: Sequence[str], known: Collection[str], seconds: float) -> None:
         """Their calls of those functions, or of any in those files. `known` are the kinds that need no more."""
         listings = self._pair.on_both(lambda side: side.ask(protocol.ListTests()))
         if isinstance(old := listings[0], SamplerError) or isinstance(new := listings[1], SamplerError):
             return
         common = {test.id for test in new.tests if test.selected}
-        kinds, started, seconds = set(known), time.monotonic(), _LEAST_SECONDS
-        for test in _spread([test.id for test in old.tests if test.id in common and test.selected]):
+        kinds, started = set(known), time.monotonic()
+        tests = _spread([test.id for test in old.tests if test.id in common and test.selected])
+        names = {name.rpartition(".")[2] for name in functions}
+        for test in sorted(tests, key=lambda test: names.isdisjoint(re.findall(r"\w+", test.replace("test_", ""))))[
+            :_MOST_TESTS
+        ]:
             self._venue.clock.check()
             if time.monotonic() - started > seconds:
                 break
             origin = Origin(functools.partial(_capture, protocol.CaptureInTest(test, [*functions], [*files])), _TIMEOUT)
             for call, form in common_calls(self._pair, origin, self._venue.scratch).items():
                 tally = self.tallies.setdefault(form.name, Tally())
-                seconds = max(seconds, seconds_for(form) / 2 * min(len(self.tallies), _MOST_FILES))
+                seconds = max(seconds, seconds_for(form) / 2)
                 if form.kind not in kinds and not tally.has_failed and call not in origin.lent:
                     kinds.add(form.kind)
                     self._search(Search([self._pair], origin, call, form, tally), started + seconds, tally, test)
@@ -73,7 +77,7 @@ class Tests:
         known = len(tally.defects)
         search.find_base(is_whole_needed=False)
         if search.base:
-            search.try_around((deadline - time.monotonic()) / 4, _NEIGHBOURS)
+            search.try_around((deadline - time.monotonic()) / _SHARES, needs_all=False)
         tally.defects[known:] = [defect.in_test(test) for defect in tally.defects[known:]]
 
 
@@ -91,4 +95,4 @@ def _spread(tests: Sequence[str]) -> list[str]:
         for own in by_function.values()
         for at, test in enumerate(own)
     }
-    return sorted(tests, key=ranks.__getitem__)[:_MOST_TESTS]
+    return sorted(tests, key=ranks.__getitem__)

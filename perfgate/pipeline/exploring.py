@@ -88,7 +88,9 @@ def _from_tests(
         return []
     context.progress.stage(f"Trying the calls of {words.listed(files, 2)}")
     with contextlib.closing(Tests(venue, sources, files)) as tests:
-        tests.explore(functions, sorted({"/".join(file.split("/")[-2:]) for file, _ in unrun}), cases.kinds)
+        tests.explore(
+            functions, sorted({"/".join(file.split("/")[-2:]) for file, _ in unrun}), cases.kinds, cases.allowed / 2
+        )
     loose = []
     for name, found in tests.tallies.items():
         if trial := cases.functions.get(name):

@@ -16,6 +16,7 @@ from perfgate.worker.process.import_hooks import when_imported
 def _name(function: Any) -> str:
     if isinstance(function, str):
         return function
+    function = getattr(function, "py_func", function)
     return str(getattr(function, "__name__", None) or getattr(function, "co_name", "a function"))
 
 
@@ -37,6 +38,7 @@ _STEPS: list[tuple[str, str, Callable[[Any], AbstractContextManager[None]]]] = [
     ("triton.runtime.jit", "JITFunction._do_compile", _compiling),
     ("triton.runtime.build", "_build", _compiling),
     ("numba.core.dispatcher", "Dispatcher.compile", _compiling),
+    ("numba.np.ufunc.ufuncbuilder", "UFuncDispatcher.compile", _compiling),
     ("torch._dynamo.convert_frame", "_compile", _compiling),
     ("torch._inductor.runtime.benchmarking", "TritonBenchmarker.benchmark_gpu", _tuning_for_inductor),
     ("torch._inductor.runtime.benchmarking", "InductorBenchmarker.benchmark_gpu", _tuning_for_inductor),

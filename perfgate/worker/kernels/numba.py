@@ -20,34 +20,39 @@ from perfgate.worker.process.import_hooks import when_imported
 
 def keep_compiled(side: Side) -> None:
     """As `cache=True` does. Call before the project is imported."""
-    when_imported("numba.core.dispatcher", functools.partial(_take_over, side))
+    when_imported("numba.core.dispatcher", functools.partial(_take_over, side, "Dispatcher", "_cache"))
+    when_imported("numba.np.ufunc.ufuncbuilder", functools.partial(_take_over, side, "UFuncDispatcher", "cache"))
 
 
-def _take_over(side: Side, module: ModuleType) -> None:
-    construct = module.Dispatcher.__init__
+def _take_over(side: Side, kind: str, attribute: str, module: ModuleType) -> None:
+    """That kind of dispatcher keeps its cache in that attribute."""
+    construct = getattr(module, kind).__init__
 
     @functools.wraps(construct)
     def constructed(dispatcher: Any, *args: Any, **kwargs: Any) -> None:
         construct(dispatcher, *args, **kwargs)
         function = dispatcher.py_func
         is_recursive = function.__name__ in function.__code__.co_names  # which Numba cannot always load again
-        is_plain = type(dispatcher).__name__ == "CPUDispatcher" and "<" not in function.__qualname__
+        is_plain = (
+            type(dispatcher).__name__ in ("CPUDispatcher", "UFuncDispatcher") and "<" not in function.__qualname__
+        )
         if is_plain and not is_recursive and side.owns(function.__code__.co_filename):
             with contextlib.suppress(RuntimeError, AttributeError):  # it has no source file, or Numba has changed
-                _enable_cache(dispatcher)
+                _enable_cache(dispatcher, attribute)
 
-    module.Dispatcher.__init__ = constructed
+    getattr(module, kind).__init__ = constructed
 
 
-def _enable_cache(dispatcher: Any) -> None:
+def _enable_cache(dispatcher: Any, attribute: str) -> None:
     """Numba's own key leaves out the options, and the globals that it builds in, which a script's arguments may set."""
-    disabled = dispatcher._cache
+    disabled = getattr(dispatcher, attribute)
     dispatcher.enable_caching()
-    cache, dispatcher._cache = dispatcher._cache, disabled
+    cache = getattr(dispatcher, attribute)
+    setattr(dispatcher, attribute, disabled)
     own_key, save = cache._index_key, cache.save_overload
     cache._index_key = lambda *arguments: (*own_key(*arguments), _digest_of(dispatcher))
     cache.save_overload = functools.partial(_quietly, save)
-    dispatcher._cache = cache
+    setattr(dispatcher, attribute, cache)
 
 
 def _digest_of(dispatcher: Any) -> str:

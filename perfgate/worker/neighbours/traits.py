@@ -20,6 +20,8 @@ def traits_of(values: Any) -> set[Trait]:
         return set()
     while arrays.size(values) > _LARGEST and len(values) > 1 and not _is_square(values):
         values = values[: len(values) // 2]
+    if not values.any():
+        return set()
     found = {trait for trait, holds in _TESTS.items() if holds(values)}
     return found & {"positive", "negative"} if is_uniform(values) else found
 

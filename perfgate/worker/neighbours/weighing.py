@@ -62,9 +62,9 @@ class Scale:
         if plain == neighbour and not neighbour.dtypes:
             return True
         twin = self._runner.run(plain, recast=arrays.cast)
-        return bool(twin.error and not neighbour.layout) or not (
-            twin.error or _is_grossly_off(own.outputs, twin.outputs)
-        )
+        if neighbour.dtypes or neighbour.mode == "autocast":
+            return bool(twin.error) or not _is_grossly_off(own.outputs, twin.outputs)
+        return not twin.error and not self._gaps(twin, own)
 
     def weigh(self, neighbour: Neighbour, own: Observed, other: Observed) -> Weighed:
         if _is_of_integers(neighbour):
