@@ -118,11 +118,12 @@ class Search:
 
     def _add(self, neighbour: Neighbour, outcome: Outcome, shrinks_from: Neighbour | None = None) -> None:
         """The captured call's own defect is told as that, and only its test is made small."""
-        pair, origin = self._pairs[0], self._origin
+        pair, origin, defects = self._pairs[0], self._origin, self._tally.defects
+        defects.append(self._defect(neighbour, outcome))  # which stands if the time runs out
         least, its_outcome = shrunk(pair, origin, self._form, self._beside(shrinks_from or neighbour), outcome)
-        is_captured = not wording.describe(self._form, neighbour)
-        defect = self._defect(neighbour, outcome) if is_captured else self._defect(least.neighbour, its_outcome)
-        self._tally.defects.append(replace(defect, test=test_of(pair, origin, self._form, least, its_outcome)))
+        if defects[-1].where:
+            defects[-1] = self._defect(least.neighbour, its_outcome)
+        defects[-1] = replace(defects[-1], test=test_of(pair, origin, self._form, least, its_outcome))
 
     def _defect(self, neighbour: Neighbour, outcome: Outcome) -> Defect:
         assert outcome.kind

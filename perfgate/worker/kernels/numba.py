@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import functools
 import hashlib
 import os
 import pickle
 import warnings
 from collections.abc import Callable, Iterator
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from perfgate.wire.side import Side
@@ -75,7 +76,7 @@ def _built_in_values(value: Any, seen: set[int]) -> Iterator[object]:
             repr(getattr(value, "locals", None)),
         )
         names = list(names_in(function.__code__))
-        found = [function.__globals__[name] for name in names if name in function.__globals__]
+        found = [function.__globals__[name] for name in _globals_in(function.__code__) if name in function.__globals__]
         found += (cell.cell_contents for cell in function.__closure__ or ())
         found += function.__defaults__ or ()
         modules: list[ModuleType] = []
@@ -85,6 +86,14 @@ def _built_in_values(value: Any, seen: set[int]) -> Iterator[object]:
             elif thing not in modules and thing.__name__.partition(".")[0] not in ("numba", "numpy"):
                 modules.append(thing)
                 found += (vars(thing)[name] for name in names if name in vars(thing))
+
+
+def _globals_in(code: CodeType) -> Iterator[str]:
+    """Without the attributes that happen to have such a name, as `np.sum` beside a `sum` of the project's."""
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _globals_in(constant)
 
 
 def _quietly(save: Callable[..., object], *arguments: Any) -> None:

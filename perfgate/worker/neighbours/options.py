@@ -26,10 +26,15 @@ def last_name(path: str) -> str:
     return path.rpartition(".")[2]
 
 
-def option_of(path: str, value: Any, annotation: str, files: Collection[str]) -> Option:
+def option_of(path: str, value: Any, default: Any, annotation: str, files: Collection[str]) -> Option:
     """`files` hold the code that the call has run."""
     own = value.name if isinstance(value, enum.Enum) else value
-    others = _others(last_name(path), value, annotation, files)
+    others = list(_others(last_name(path), value, annotation, files))
+    others += (
+        [default]
+        if is_scalar(default) and not isinstance(value, enum.Enum) and not isinstance(default, enum.Enum)
+        else []
+    )
     return Option(path, own, [other for other in dict.fromkeys(others) if other != own][:_MOST_WORDS])
 
 

@@ -54,9 +54,16 @@ class Start:
     def form(self, files: Collection[str]) -> CallForm:
         """`files` hold the code that it has run."""
         annotations = {name: text for call in self._calls for name, text in call.annotations.items()}
+        defaults = {name: value for call in self._calls for name, value in call.defaults.items()}
         sizes = {size for one in self.arrays for size in one.shape if size > 1}
         found = [
-            options.option_of(path, value, annotations.get(options.last_name(path), ""), files)
+            options.option_of(
+                path,
+                value,
+                defaults.get(options.last_name(path), value),
+                annotations.get(options.last_name(path), ""),
+                files,
+            )
             for path, value in self.call.leaves.items()
             if options.is_scalar(value) and not (type(value) is int and value in sizes and value >= 8)
         ]

@@ -122,6 +122,7 @@ class OpenCase:
             self._benchmark.subject.follow_with(background.wait_for_work)
         return outline
 
+    @paused()
     def _capture(self) -> Explorer:
         assert self._explorer
         self._result = self._explorer.capture(self._benchmark)
