@@ -40,7 +40,9 @@ def with_accuracy(case: Case, evidence: Evidence, baseline_context: BaselineCont
         ]
 
     error_before, error_after = in_epsilons(before.examined.errors if before else [], after.examined.errors)
-    unproven = any(found.kind == "unproven" for found in findings)
+    # A benchmark that discards its result gives no cause for a note, and its neighbours have compared the result.
+    by_neighbours = bool(before and evidence.explored and evidence.explored.valid)
+    unproven = any(found.kind == "unproven" and (found.text or not by_neighbours) for found in findings)
     case = replace(
         case,
         checked=not unproven and (after.checked or before is not None),
