@@ -78,6 +78,10 @@ class Cases:
                     self._explore(trial, pairs)
                     forecast.done(1)
 
+    @property
+    def has_failed(self) -> bool:
+        return any(tally.has_failed for tally in self.tallies.values())
+
     def explored(self, trial: Trial) -> Explored | None:
         if (tally := self.tallies.get(trial)) is None:
             return None

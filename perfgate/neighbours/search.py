@@ -72,7 +72,9 @@ class Search:
         """No neighbour is begun after so many `seconds`. If it `needs_all`, those that are left are counted."""
         assert self.base
         deadline, waiting = time.monotonic() + seconds, queue.SimpleQueue[Neighbour]()
-        for neighbour in (neighbours := deriving.around(self._form, self.base)):
+        neighbours = deriving.around(self._form, self.base)
+        is_shared = len(self._pairs) > 1 and needs_all  # then the slowest goes first
+        for neighbour in sorted(neighbours, key=lambda one: not (is_shared and one.mode == "compile")):
             waiting.put(neighbour)
         found: list[tuple[Neighbour, Outcome]] = []
 

@@ -35,13 +35,13 @@ def explore(
     after, changed = sides.after, changed_functions(comparisons[0].before.tree, sides.after.tree)
     ahead = tests_ahead_of(unrun, after.tree, after.trace) if (unrun := _not_run(changed, after)) else set()
     by_trial = {plan.trial: plan for plan in plans if plan.trial and _is_due(plan, spared, ahead)}
-    changed = changed if sides.is_whole_but_for_unaffected else []  # or the cases that were left out may run them
     trials, cases, loose = worth_visiting(list(by_trial)), Cases(venue), list[Defect]()
     try:
         if trials:
             progress.stage(f"Trying neighbours: {words.count(len(trials), 'case')}", len(trials))
             cases.explore(trials, Forecast(progress, len(trials), pace=None))
-        loose = _from_tests(context, venue, comparisons[0], cases, _not_run(changed, after))
+        if (cases.functions or sides.is_whole_but_for_unaffected) and not cases.has_failed:
+            loose = _from_tests(context, venue, comparisons[0], cases, changed)
         if suspects := cases.suspects:
             found = costs.confirmed(list(suspects.values()), context.options.all_jobs, lane, context.clock, progress)
             for trial, defect in zip(suspects, found, strict=True):
@@ -52,7 +52,8 @@ def explore(
     finally:
         for trial, plan in by_trial.items():
             plan.explored = cases.explored(trial)
-    if unrun := _not_run(changed, after):
+    # Where some benchmarks were left out, those may run it.
+    if sides.is_whole_but_for_unaffected and (unrun := _not_run(changed, after)):
         context.warnings.append(warnings.NotRun([f"`{name[:-2]}` in {file}" for file, name in unrun]))
     return loose
 
@@ -74,14 +75,12 @@ def _not_run(changed: Sequence[Part], after: Survey) -> list[Part]:
 
 
 def _from_tests(
-    context: RunContext, venue: Venue, comparison: Comparison, cases: Cases, unrun: Sequence[Part]
+    context: RunContext, venue: Venue, comparison: Comparison, cases: Cases, changed: Sequence[Part]
 ) -> list[Defect]:
     before, after = comparison.before, comparison.after
-    functions = [
-        name for name, trial in cases.functions.items() if trial.paired and not cases.tallies[trial].has_failed
-    ]
+    functions = [name for name, trial in cases.functions.items() if trial.paired]
     names = {name.removesuffix(".apply").rpartition(".")[2] for name in functions}
-    names |= {name[:-2].partition(".")[0] for _, name in unrun}
+    names |= {name[:-2].partition(".")[0] for _, name in changed}
     benchmarks = set(map(case_id.module_of, [*before.tests, *after.tests]))
     files, sources = files_naming(names, before.tree, after.tree, benchmarks), [*_source_of(before), *_source_of(after)]
     if not files or len(sources) < 2:
@@ -89,7 +88,7 @@ def _from_tests(
     context.progress.stage(f"Trying the calls of {words.listed(files, 2)}")
     with contextlib.closing(Tests(venue, sources, files)) as tests:
         tests.explore(
-            functions, sorted({"/".join(file.split("/")[-2:]) for file, _ in unrun}), cases.kinds, cases.allowed / 2
+            functions, sorted({"/".join(file.split("/")[-2:]) for file, _ in changed}), cases.kinds, cases.allowed / 2
         )
     loose = []
     for name, found in tests.tallies.items():

@@ -151,6 +151,10 @@ class Runtime:
         env["PYTHONPATH"] = os.pathsep.join(inherited)
         return env
 
+    def own_tuning(self) -> dict[str, str]:
+        """For a worker whose tuners' choices are not timed, and so must reach no other."""
+        return {"FLAGGEMS_DB_URL": f"sqlite:///{self.scratch.fresh('neighbours')}"}
+
     def environment(self, tree: Tree, cache: Path | None = None, gpu: str | None = None) -> dict[str, str]:
         """Everything that a process of this side sees."""
         env = self.shared_environment()

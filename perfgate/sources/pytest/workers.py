@@ -78,7 +78,7 @@ class Worker:
         options = own_options if harness.kind == "pytest" else []
         request = Fork(
             seed=_draw.getrandbits(31) | 1 << 31,
-            env=runtime.environment(tree, gpu=lane.gpu),
+            env=runtime.environment(tree, gpu=lane.gpu) | (runtime.own_tuning() if explores else {}),
             args=[*options, *args, *session_arguments(tree, runtime.scratch.fresh("sessions"))],
             tuning=replace(runtime.tuning, always_tune=False) if timed else runtime.tuning,
             cores=list(lane.cores),

@@ -63,6 +63,11 @@ class Contest:
         return self._time_config(self._tuner, *self._args, config=config, **self._keywords)
 
     @property
+    def can_forget(self) -> bool:
+        """A derived tuner may keep its choices anywhere."""
+        return type(self._tuner).__module__ == AUTOTUNER
+
+    @property
     def latest_choice(self) -> Any:
         """For any call, among these configurations; or else the first."""
         chosen = (config for config in reversed(self._tuner.cache.values()) if any(config is c for c in self.configs))
@@ -129,6 +134,18 @@ def take_over_tuners(autotuner: ModuleType, bench: Callable[[Contest, Any], Any]
     constructed.__signature__ = inspect.signature(construct)  # type: ignore[attr-defined]
     kind.__init__, kind._bench, kind.prune_configs = constructed, timed, pruned
     kind.check_disk_cache = without_disk_cache
+
+
+@contextlib.contextmanager
+def forgetting_choices() -> Iterator[None]:
+    """Those that Triton's own tuners make inside."""
+    known = {id(tuner): set(tuner.cache) for tuner in _tuners if type(tuner).__module__ == AUTOTUNER}
+    try:
+        yield
+    finally:
+        for tuner in (tuner for tuner in _tuners if type(tuner).__module__ == AUTOTUNER):
+            for key in set(tuner.cache) - known.get(id(tuner), set()):
+                del tuner.cache[key]
 
 
 @contextlib.contextmanager

@@ -30,7 +30,7 @@ _OUT_OF_THE_RACE = 1.1  # times the quickest
 _HOSTS_JITTER = 0.005  # milliseconds. In a brief timing of a short kernel, the GPU often waits for the launch.
 _NICENESS = 10  # of the compiling threads, since the other side may be timing
 
-_borrowing = threading.Event()
+_borrowing: list[bool] = []
 
 
 def share_choices(records: TuningRecords) -> None:
@@ -43,9 +43,18 @@ def share_choices(records: TuningRecords) -> None:
     when_imported(triton.AUTOTUNER, take_over)
 
 
-def borrow_choices() -> None:
-    """From now on, no configuration is timed: a tuner keeps its latest choice for a call that it has not met."""
-    _borrowing.set()
+@contextlib.contextmanager
+def borrowing_choices(only_if_forgotten: bool = False) -> Iterator[None]:
+    """Inside, no configuration is timed: for a call that it has not met, a tuner keeps its latest choice.
+
+    `only_if_forgotten`: that holds only for the tuners that can be made to forget it afterwards.
+    """
+    _borrowing.append(only_if_forgotten)
+    try:
+        with triton.forgetting_choices() if only_if_forgotten else contextlib.nullcontext():
+            yield
+    finally:
+        _borrowing.pop()
 
 
 def _borrowed(contest: triton.Contest, config: Any) -> list[float]:
@@ -56,7 +65,7 @@ def _borrowed(contest: triton.Contest, config: Any) -> list[float]:
 
 def _timings(records: TuningRecords, contest: triton.Contest, config: Any) -> Any:
     book = _Book(records, contest)
-    if _borrowing.is_set() and book.read(config) is None:
+    if _borrowing and (contest.can_forget or not _borrowing[-1]) and book.read(config) is None:
         return _borrowed(contest, config)
     if records.always_tune:  # its time is gated, so it does just what it would by itself
         return book.keep(config, contest.time(config))

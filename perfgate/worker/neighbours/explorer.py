@@ -99,6 +99,7 @@ class Explorer:
     def target_for(self, beside: Beside) -> Target:
         return Target(self._captured[beside.call].runner.callable_for(beside.neighbour), None, None)
 
+    @tuning.borrowing_choices()
     def answer(self, request: protocol.NeighbourRequest[Any]) -> object:
         match request:
             case protocol.Try(beside):
@@ -122,7 +123,6 @@ class Explorer:
         return None
 
     def _try(self, beside: Beside) -> Tried:
-        tuning.borrow_choices()
         runner, known = self._captured[beside.call].runner, len(compiling.compiled)
         self._last = None, Observed()
         seen = runner.run(beside.neighbour)

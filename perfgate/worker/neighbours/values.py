@@ -12,7 +12,7 @@ from perfgate.worker.backends import arrays
 from perfgate.worker.calls import variations
 
 _SHIFT = 8  # times the values' size
-_PEAK = 5  # beyond the log of a row's length, which gives one element 99% of a softmax
+_PEAK = 5  # beyond the log of a row's length, from which one element has 99% of a softmax
 _SPACING = 7  # between the elements that get a special value
 
 
@@ -55,7 +55,7 @@ def of_kind(values: Any, kind: Values, marker: int, indices: Sequence[Any]) -> A
         case "shifted":
             rows = rows + _SHIFT * (float(abs(xp.nan_to_num(rows)).mean()) or 1.0)
         case "peaked":
-            rows = xp.where(is_chosen, math.log(rows.shape[1]) + _PEAK, rows)
+            rows = xp.where(is_chosen, arrays.cast(math.log(rows.shape[1]) + _PEAK + (row % _SPACING) / 2, dtype), rows)
         case "zeros":
             rows = xp.where((row == 0) & (len(rows) > 1) | (column % _SPACING == 0), 0.0, rows)
         case "masked":

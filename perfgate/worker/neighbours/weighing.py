@@ -190,7 +190,14 @@ class Scale:
 
         if wide is not None and distance_of(plain, wide)[0].whole > _GROSS:
             return True  # the input is beyond this type
-        error = error_of(name, got, plain, plain if wide is None else wide, self._runner.start.epsilon, nudged)
+        right = plain if wide is None else wide
+
+        def at_ties(pattern: int) -> list[Any]:
+            """A function that is steep and smooth has none."""
+            ends = nudged(pattern)
+            return [] if ends and _is_smooth(right, *ends) else ends
+
+        error = error_of(name, got, plain, right, self._runner.start.epsilon, at_ties)
         allowed = rounding.largest(error.allowed, self._allowed(plain))
         is_short = _epsilon(plain) > rounding.FLOAT32 and wide is not None  # then the wide run has told all
         if error.own.exceeds(allowed) and _epsilon(plain) and not is_short and (ends := nudged(1)):
@@ -211,6 +218,13 @@ def is_spoilt(output: Any) -> bool:
     if not (arrays.epsilon(output) and arrays.size(output)):
         return False
     return not float(abs(arrays.widened(output)).max()) < 1e38
+
+
+def _is_smooth(middle: Any, one: Any, other: Any) -> bool:
+    """Whether opposite moves of the inputs have opposite effects."""
+    if isinstance(middle, list) or not arrays.epsilon(middle):
+        return False
+    return distance_of((one + other) / 2, middle)[0].worst < distance_of(one, other)[0].worst / 8
 
 
 def _is_of_integers(neighbour: Neighbour) -> bool:

@@ -14,6 +14,8 @@ from perfgate.wire.channel import Channel
 from perfgate.wire.protocol import Need, Needs, Overwrites, RanShort
 from perfgate.worker.process import clock
 
+_FONT_CACHE = "/matplotlib/fontlist"  # which any script that plots writes on a fresh runner, under a lock
+
 
 class _Asker:
     """Any thread may ask, but only while a request is being served: the coordinator listens at no other time."""
@@ -46,7 +48,7 @@ def ask_through(channel: Channel, scratch: str) -> None:
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and arguments[2] & os.O_TRUNC and not isinstance(arguments[0], int):
             file = os.path.abspath(os.fsdecode(arguments[0]))
-            if not file.startswith(harmless):
+            if not (file.startswith(harmless) or _FONT_CACHE in file):
                 _asker.send(Overwrites(file))
 
     sys.addaudithook(audit)

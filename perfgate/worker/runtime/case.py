@@ -28,6 +28,7 @@ from perfgate.worker.compat import triton
 from perfgate.worker.isolation import memory
 from perfgate.worker.isolation.cores import Cores, Team
 from perfgate.worker.isolation.placements import Placements
+from perfgate.worker.kernels import compiling
 from perfgate.worker.kernels.watching import Watcher
 from perfgate.worker.meters import Meter, open_meter
 from perfgate.worker.meters.cupti import cupti_works
@@ -163,6 +164,24 @@ class OpenCase:
                 seconds = self._inspect().device_seconds or self._estimate_time()
         return protocol.Estimated(seconds, self._is_dispensable)
 
+    def passed_over(self) -> protocol.Estimated:
+        """For a case that is not wanted, from one call; or from two, if the first has compiled."""
+        known = len(compiling.compiled)
+        self.result()
+        if len(compiling.compiled) > known:
+            with self._as_another_call():
+                self._benchmark.subject.prepare()
+                self._call_first()
+        return protocol.Estimated(self.first_seconds, dispensable=False)
+
+    @contextlib.contextmanager
+    def _as_another_call(self) -> Iterator[None]:
+        """The next case may share its inputs, which are left as they were."""
+        state = self._copy_inputs()
+        with seeds.undisturbed():
+            yield
+        state.restore()
+
     @contextlib.contextmanager
     def _as_one_call(self) -> Iterator[None]:
         """Leave the inputs as a worker does that passes this case with one call, since the next case may share them."""
@@ -248,12 +267,8 @@ class OpenCase:
         raise NotImplementedError(request)
 
     def _count_costs(self, seconds: float) -> Costs:
-        """The next case may share its inputs."""
-        state = self._copy_inputs()
-        with seeds.undisturbed():
-            costs = costs_of(self._benchmark.subject, seconds, self._is_project)
-        state.restore()
-        return costs
+        with self._as_another_call():
+            return costs_of(self._benchmark.subject, seconds, self._is_project)
 
     def tidy(self) -> None:
         """Undo what timing did to the process and to the test's tensors."""

@@ -35,6 +35,7 @@ from perfgate.worker.frontends.helpers.reports import Reports
 from perfgate.worker.frontends.helpers.timers import take_over_timers
 from perfgate.worker.frontends.helpers.words import Name, names_a_peer, words_in
 from perfgate.worker.isolation.suite import Suite, without_tree
+from perfgate.worker.kernels import tuning
 from perfgate.worker.process.import_hooks import when_imported
 from perfgate.worker.runtime.driver import Driver, Visit
 
@@ -135,8 +136,28 @@ class Takeover:
         if visit.leaving:
             pytest.skip("the gate needs no more of this test")
 
-        case = f"{running.test}::{text}"
-        answer = self._answers.get(case)
+        is_passed_over = not (peer or visit.case.has_result)  # no verdict rests on this call
+        with tuning.borrowing_choices(only_if_forgotten=True) if is_passed_over else contextlib.nullcontext():
+            answer = self._answer(running, text, visit, request, peer, real, frames)
+        _note_memory(running)
+        if self._reports.point:
+            self._reports.point.timed.append((text, answer.seconds))
+        if request.answer:
+            return request.answer(answer.seconds, visit.case.result() if request.needs_result else None)
+        return real() if answer.literal is None else ast.literal_eval(answer.literal)
+
+    def _answer(
+        self,
+        running: Running,
+        text: str,
+        visit: Visit,
+        request: Request,
+        peer: bool,
+        real: Callable[[], Any],
+        frames: list[FrameType],
+    ) -> Answer:
+        __tracebackhide__ = True
+        answer = self._answers.get(case := f"{running.test}::{text}")
         if answer is None and visit.known and request.answer:
             answer = Answer(max(visit.known.seconds, _LEAST_SECONDS), dispensable=peer and visit.known.dispensable)
             self._answers.keep(case, answer)
@@ -151,12 +172,7 @@ class Takeover:
                 running.work.append(Work(text, bytes=amount))
         elif visit.may_call and not answer.dispensable:
             visit.case.result()  # the script may go on to look at what the call has written
-        _note_memory(running)
-        if self._reports.point:
-            self._reports.point.timed.append((text, answer.seconds))
-        if request.answer:
-            return request.answer(answer.seconds, visit.case.result() if request.needs_result else None)
-        return real() if answer.literal is None else ast.literal_eval(answer.literal)
+        return answer
 
     def _name(self, test: str, request: Request, frames: list[FrameType]) -> Name:
         point = self._reports.point
@@ -191,6 +207,6 @@ def _note_memory(running: Running) -> None:
 
 def _first_answer(visit: Visit, request: Request, peer: bool, real: Callable[[], Any]) -> Answer:
     """A call that fails raises here, as it would have in the helper."""
-    found = visit.case.estimated()
+    found = visit.case.estimated() if peer or visit.case.has_result else visit.case.passed_over()
     literal = None if request.answer else as_literal(real())
     return Answer(max(found.seconds, _LEAST_SECONDS), peer and found.dispensable, literal)
