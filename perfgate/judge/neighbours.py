@@ -25,6 +25,8 @@ _KINDS: dict[DefectKind, FindingKind] = {
 
 
 def judge_neighbours(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.explored and evidence.explored.obstacle:
+        yield Finding("caution", f"its neighbours could not be tried: {evidence.explored.obstacle}")
     for defect in _held(evidence):
         if kind := _KINDS.get(defect.kind):
             yield Finding(kind, defect.sentence, defect.size, on_other_inputs=True)

@@ -176,6 +176,7 @@ class Explored:
     untried: int = 0  # for lack of time
     defects: tuple[Defect, ...] = ()
     is_rounding: bool = False  # its own call gives another result, which is as near to that in a wider type
+    obstacle: str = ""  # that kept it from getting any
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,6 +57,10 @@ class Side:
         self._has_left = False
         self.base: Beside | None = None  # that it has been calibrated on
 
+    @property
+    def is_alive(self) -> bool:
+        return self._explorer is not None
+
     def begin(self) -> Explorer:
         """It starts and collects in the background."""
         self._explorer = self._explorer or self._start()
@@ -64,6 +68,7 @@ class Side:
 
     def capture(self, origin: Origin) -> list[CallForm]:
         if origin is not self._origin:
+            self._origin = None
             self._forms = self._guarded(lambda explorer: origin.capture(explorer, self._number))
             self._origin, self._imported, self._has_left, self.base = origin, set(), False, None
         return self._forms
@@ -115,6 +120,21 @@ class Pair:
         """In the background."""
         self._begin(lambda side: side.capture(origin))
 
+    def can_reach(self, origin: Origin) -> bool:
+        """If it cannot, it gives its memory back."""
+        if any(isinstance(one, SamplerError) for one in self.on_both(lambda side: side.capture(origin))):
+            self.close_workers()
+        return self.is_whole
+
+    @property
+    def is_whole(self) -> bool:
+        return all(side.is_alive for side in self.sides)
+
+    def close_workers(self) -> None:
+        """Fresh ones are started when they are needed."""
+        self.on_both(Side.close)
+        self._is_damaged = False
+
     def close(self) -> Pending[object]:
         closed = self._begin(Side.close)
         self._threads.shutdown(wait=False)
@@ -141,8 +161,7 @@ class Pair:
         outcome = self._compare(origin, beside, calibrates=False, in_turns=in_turns)
         if outcome.kind in (None, "refuses") or not was_damaged:
             return outcome
-        self.on_both(Side.close)
-        self._is_damaged = False
+        self.close_workers()
         return self.compare(origin, beside, in_turns)
 
     def compare_as_base(self, origin: Origin, beside: Beside) -> Outcome:

@@ -10,9 +10,9 @@ from collections.abc import Collection, Sequence
 
 from perfgate.engine.interfaces import SamplerError
 from perfgate.host.trees import Tree
-from perfgate.neighbours.cases import Venue, close_all, common_calls, seconds_for
-from perfgate.neighbours.pair import Origin, Pair
+from perfgate.neighbours.pair import Origin
 from perfgate.neighbours.search import Search, Tally
+from perfgate.neighbours.venue import Venue, close_all, seconds_for
 from perfgate.sources.pytest.explorer import Explorer
 from perfgate.sources.pytest.source import PytestSource
 from perfgate.wire import protocol
@@ -36,15 +36,24 @@ def files_naming(names: Collection[str], before: Tree, after: Tree, but: Collect
         return -max(len(stem) * (stem in name) for name in plain), file.count("/"), file
 
     files = (file for file in before.files if _TEST_FILE.fullmatch(os.path.basename(file)) and file not in but)
-    found = [file for file in files if file in after.files and pattern.search((before.root / file).read_bytes())]
-    return sorted(found, key=rank)[: min(_MOST_FILES, len(names))]
+    found = [
+        file
+        for file in files
+        if file in after.files
+        and pattern.search(file.encode(errors="replace").replace(b"test_", b" ") + (before.root / file).read_bytes())
+    ]
+    return sorted(found, key=rank)[: min(_MOST_FILES, (len(names) + 1) // 2)]
 
 
 class Tests:
     def __init__(self, venue: Venue, sources: Sequence[PytestSource], files: Sequence[str]) -> None:
         """They are collected in the background."""
         self._venue = venue
-        self._pair: Pair = venue.pair([functools.partial(source.explorer_of_tests, files) for source in sources])
+        self.files, self._pair = (
+            files,
+            venue.pair([functools.partial(source.explorer_of_tests, files) for source in sources]),
+        )
+        self._is_closed = False
         self.tallies: dict[str, Tally] = {}  # by function
 
     def explore(self, functions: Sequence[str], files: Sequence[str], known: Collection[str], seconds: float) -> None:
@@ -63,7 +72,11 @@ class Tests:
             if time.monotonic() - started > seconds:
                 break
             origin = Origin(functools.partial(_capture, protocol.CaptureInTest(test, [*functions], [*files])), _TIMEOUT)
-            for call, form in common_calls(self._pair, origin, self._venue.scratch).items():
+            try:
+                forms = self._venue.common_calls(self._pair, origin)
+            except SamplerError:
+                continue
+            for call, form in forms.items():
                 tally = self.tallies.setdefault(form.name, Tally())
                 seconds = max(seconds, seconds_for(form) / 2)
                 if form.kind not in kinds and not tally.has_failed and call not in origin.lent:
@@ -71,7 +84,9 @@ class Tests:
                     self._search(Search([self._pair], origin, call, form, tally), started + seconds, tally, test)
 
     def close(self) -> None:
-        close_all([self._pair])
+        if not self._is_closed:
+            self._is_closed = True
+            close_all([self._pair])
 
     def _search(self, search: Search, deadline: float, tally: Tally, test: str) -> None:
         known = len(tally.defects)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
+import os
 from collections.abc import Collection, Sequence
 
 from perfgate.changes.python.program import Part
 from perfgate.changes.python.unrun import changed_functions, not_run, tests_ahead_of
 from perfgate.engine.interfaces import Lane
-from perfgate.engine.wave import room_for
 from perfgate.host.clock import OutOfTime
 from perfgate.host.forecast import Forecast
 from perfgate.model import case_id, warnings, words
 from perfgate.model.evidence import Defect
-from perfgate.neighbours import costs
-from perfgate.neighbours.cases import Cases, Venue, worth_visiting
+from perfgate.neighbours import cliffs
+from perfgate.neighbours.cases import Cases, worth_visiting
 from perfgate.neighbours.tests import Tests, files_naming
+from perfgate.neighbours.venue import Venue, seconds_for
 from perfgate.pipeline.comparison import Comparison
 from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.plan import CasePlan
@@ -36,22 +36,31 @@ def explore(
     ahead = tests_ahead_of(unrun, after.tree, after.trace) if (unrun := _not_run(changed, after)) else set()
     by_trial = {plan.trial: plan for plan in plans if plan.trial and _is_due(plan, spared, ahead)}
     trials, cases, loose = worth_visiting(list(by_trial)), Cases(venue), list[Defect]()
+    tests = (
+        _tests_naming(_names_of(changed), venue, comparisons[0])
+        if trials or sides.is_whole_but_for_unaffected
+        else None
+    )
     try:
         if trials:
             progress.stage(f"Trying neighbours: {words.count(len(trials), 'case')}", len(trials))
             cases.explore(trials, Forecast(progress, len(trials), pace=None))
-        if (cases.functions or sides.is_whole_but_for_unaffected) and not cases.has_failed:
-            loose = _from_tests(context, venue, comparisons[0], cases, changed)
+        called = {name.removesuffix(".apply").rpartition(".")[2] for name in cases.functions}
+        if not cases.has_failed and (tests := tests or _tests_naming(called, venue, comparisons[0])):
+            progress.stage(f"Trying the calls of {words.listed(tests.files, 2)}")
+            loose = _from_tests(tests, cases, changed)
         if suspects := cases.suspects:
-            found = costs.confirmed(list(suspects.values()), context.options.all_jobs, lane, context.clock, progress)
+            found = cliffs.confirmed(list(suspects.values()), context.options.all_jobs, lane, context.clock, progress)
             for trial, defect in zip(suspects, found, strict=True):
                 cases.tallies[trial].defects += filter(None, [defect])
     except OutOfTime:
         if unreached := sum(trial not in cases.tallies for trial in trials):
             context.warnings.append(warnings.NeighboursUnreached(unreached))
     finally:
-        for trial, plan in by_trial.items():
-            plan.explored = cases.explored(trial)
+        for trial, tally in cases.tallies.items():
+            by_trial[trial].explored = tally.frozen()
+        if tests:
+            tests.close()
     # Where some benchmarks were left out, those may run it.
     if sides.is_whole_but_for_unaffected and (unrun := _not_run(changed, after)):
         context.warnings.append(warnings.NotRun([f"`{name[:-2]}` in {file}" for file, name in unrun]))
@@ -66,7 +75,7 @@ def _is_due(plan: CasePlan, spared: Sequence[str], ahead: Collection[str]) -> bo
     if not all(isinstance(source, PytestSource) for source in trial.sources):
         return False
     if trial.paired:
-        return (plan.code != "same" or trial.case.test in ahead) and room_for(trial, 2) == 2
+        return plan.code != "same" or trial.case.test in ahead
     return plan.is_new and trial.case.checked and not trial.case.examined.has_own_check
 
 
@@ -74,26 +83,30 @@ def _not_run(changed: Sequence[Part], after: Survey) -> list[Part]:
     return not_run(changed, after.tree, after.trace, after.run_by_neighbours) if changed else []
 
 
-def _from_tests(
-    context: RunContext, venue: Venue, comparison: Comparison, cases: Cases, changed: Sequence[Part]
-) -> list[Defect]:
+def _names_of(changed: Sequence[Part]) -> set[str]:
+    """Of the functions, or of their classes; and of their modules."""
+    return {name for file, part in changed for name in (part[:-2].partition(".")[0], os.path.basename(file)[:-3])} - {
+        "__init__"
+    }
+
+
+def _tests_naming(names: Collection[str], venue: Venue, comparison: Comparison) -> Tests | None:
     before, after = comparison.before, comparison.after
-    functions = [name for name, trial in cases.functions.items() if trial.paired]
-    names = {name.removesuffix(".apply").rpartition(".")[2] for name in functions}
-    names |= {name[:-2].partition(".")[0] for _, name in changed}
     benchmarks = set(map(case_id.module_of, [*before.tests, *after.tests]))
     files, sources = files_naming(names, before.tree, after.tree, benchmarks), [*_source_of(before), *_source_of(after)]
-    if not files or len(sources) < 2:
-        return []
-    context.progress.stage(f"Trying the calls of {words.listed(files, 2)}")
-    with contextlib.closing(Tests(venue, sources, files)) as tests:
-        tests.explore(
-            functions, sorted({"/".join(file.split("/")[-2:]) for file, _ in changed}), cases.kinds, cases.allowed / 2
-        )
+    return Tests(venue, sources, files) if files and len(sources) == 2 else None
+
+
+def _from_tests(tests: Tests, cases: Cases, changed: Sequence[Part]) -> list[Defect]:
+    """What concerns a function that a case calls goes to that case. The rest is returned."""
+    paired = {name: function for name, function in cases.functions.items() if function.trial.paired}
+    seconds = max(seconds_for(None), sum(seconds_for(function.form) for function in paired.values()) / 2)
+    tests.explore(list(paired), sorted({"/".join(file.split("/")[-2:]) for file, _ in changed}), cases.kinds, seconds)
+    tests.close()
     loose = []
     for name, found in tests.tallies.items():
-        if trial := cases.functions.get(name):
-            tally = cases.tallies[trial]
+        if name in paired:
+            tally = cases.tallies[paired[name].trial]
             tally.tried, tally.valid = tally.tried + found.tried, tally.valid + found.valid
             tally.defects += found.defects
         else:

@@ -327,8 +327,8 @@ class ImportInputs(NeighbourRequest[None]):
 
 
 @dataclass(frozen=True)
-class TimeNeighbour(NeighbourRequest[float]):
-    """The reply is roughly its seconds."""
+class TimeNeighbour(NeighbourRequest[list[float]]):
+    """The reply is roughly its seconds: until it has finished, and then on the GPU if it uses one."""
 
     beside: Beside
 

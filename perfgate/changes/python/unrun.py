@@ -15,7 +15,7 @@ from perfgate.common.file_kinds import is_document, is_test_file, suite_folder
 from perfgate.host.trees import Tree, differing_files
 from perfgate.model.trace import Places, Trace
 
-_BACKWARD = re.compile("backward|bwd|vjp")
+BACKWARD = re.compile("backward|bwd|vjp")
 _ASIDE = ("examples", "example", "scripts", "tools", "docs", "doc", ".github", "dev")  # folders
 _OF_THE_BUILD = ("setup.py", "conftest.py", "noxfile.py")
 
@@ -63,7 +63,7 @@ def tests_ahead_of(functions: Collection[Part], tree: Tree, trace: Trace) -> set
 
     @functools.cache
     def leads_there(module: Module) -> bool:
-        reached = [(module, part) for part in module.parts if is_function(part) and _BACKWARD.search(part)]
+        reached = [(module, part) for part in module.parts if is_function(part) and BACKWARD.search(part)]
         names = {"backward", "forward", "apply"}  # which every module has
         for its_module, part in reached:
             named = its_module.mentions(part).words - names

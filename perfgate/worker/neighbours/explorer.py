@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import math
+import functools
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +21,7 @@ from perfgate.worker.calls import graphs, reach
 from perfgate.worker.calls.reach import IsProject
 from perfgate.worker.checks.outlines import outline_of
 from perfgate.worker.kernels import compiling, tuning
+from perfgate.worker.meters import open_meter
 from perfgate.worker.neighbours import drafts
 from perfgate.worker.neighbours.call import Call
 from perfgate.worker.neighbours.capture import Capture, Entry
@@ -157,20 +158,30 @@ class Explorer:
         return (scale.weigh_base if request.calibrates else scale.weigh)(neighbour, own, other)
 
     @paused()
-    def _time(self, beside: Beside) -> float:
-        """The least of a few calls."""
-        call, least, started = self.target_for(beside).fn, math.inf, math.inf
+    def _time(self, beside: Beside) -> list[float]:
+        target = self.target_for(beside)
         with quietly():
-            for number in range(_TIMINGS):
-                begun = clock.now()
-                call()
-                gpu.synchronize()
-                least, started = min(least, clock.now() - begun), started if number else clock.now()
-                if number > 1 and clock.now() - started > _TIMING_SECONDS:
-                    break
-        del call
-        gpu.release_surplus()
-        return least
+            target.call()
+            times = [_least_seconds(functools.partial(_wall_seconds, target))]
+            if gpu.is_in_use():
+                meter = open_meter("events", None, None)
+                times.append(_least_seconds(lambda: meter.slice(target, 1, lead_in=True) or 0.0))
+        return times
+
+
+def _wall_seconds(target: Target) -> float:
+    gpu.synchronize()
+    started = clock.now()
+    target.run()
+    gpu.synchronize()
+    return clock.now() - started
+
+
+def _least_seconds(time: Callable[[], float]) -> float:
+    times = [time(), time()]
+    while len(times) < _TIMINGS and sum(times) < _TIMING_SECONDS:
+        times.append(time())
+    return min(times)
 
 
 def _as_a_whole(subject: Target, is_project: IsProject) -> Entry | None:
