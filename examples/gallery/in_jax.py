@@ -73,7 +73,7 @@ SILU = Kernel(
     "p = {'x': normal(20_000)}\n"
     "perf(lambda: kernel.run(p), reference=lambda: jax.grad(lambda p: jax.nn.silu(p['x']).sum())(p))",
 )
-STEPS = "jax.nn.softmax(q @ k.mT / 8) @ v"
+STEPS = "jax.nn.softmax(q @ k.mT / q.shape[-1] ** 0.5) @ v"
 FUSED = "jax.nn.dot_product_attention(q[:, :, None], k[:, :, None], v[:, :, None])[:, :, 0]"
 ATTENTION = jitted("q, k, v", f"return {STEPS}", "normal(3, 2, 32, 64).astype('bfloat16')", FUSED)
 SIGN = jitted("p, q", "return jnp.sign(p - q)", "uniform(2, 20_000).astype('bfloat16')", "jnp.sign(p - q)")
@@ -119,7 +119,7 @@ _CHANGES = [
     Change("grid_rounded_down", DOUBLE, "pl.cdiv(len(x), 512)", "len(x) // 512", "511 of 1,023 elements differ"),
     Change("sums_in_blocks", ROW_SUMS, SUMS, IN_BLOCKS),
     Change("sums_in_blocks_unchecked", unchecked(ROW_SUMS), SUMS, IN_BLOCKS),
-    Change("total_backwards", TOTAL, "x.sum()", "x[::-1].cumsum()[-1]"),
+    Change("total_backwards", TOTAL, "x.sum()", "x[::-1].cumsum()[-1:].sum()"),
     Change("softmax_by_a_reciprocal", SOFTMAX, "e / e.sum()", "e * (1 / e.sum())"),
     Change("by_a_reciprocal", SCALE, "/ 3", "* (1 / 3)"),
     Change("cached_weights", LINEAR, "return x @ w.T", CACHED_WEIGHTS),

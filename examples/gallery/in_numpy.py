@@ -158,7 +158,7 @@ CHANGES = [
     Change("sums_in_blocks", ROW_SUMS, SUMS, IN_BLOCKS),
     Change("sums_in_blocks_unchecked", UNCHECKED_SUMS, SUMS, IN_BLOCKS),
     Change("sums_in_float64", ROW_SUMS, SUMS, "x.sum(1, dtype=np.float64).astype(x.dtype)"),
-    Change("total_backwards", TOTAL, "x.sum()", "x[::-1].cumsum()[-1]"),
+    Change("total_backwards", TOTAL, "x.sum()", "x[::-1].cumsum()[-1:].sum()"),
     Change("softmax_by_a_reciprocal", SOFTMAX, "e / e.sum()", "e * (1 / e.sum())"),
     Change("cached_weights", LINEAR, "    return x @ w.T", CACHED_WEIGHTS),
     Change("last_of_ties", ARGMAX, "x.argmax(1)", "x.shape[1] - 1 - x[:, ::-1].argmax(1)"),

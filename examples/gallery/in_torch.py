@@ -72,7 +72,7 @@ SILU_SCRIPT = replace(
 ATTENTION = Kernel(
     """
     def run(q, k, v):
-        return (q @ k.mT / 8).softmax(-1) @ v
+        return (q @ k.mT / q.shape[-1] ** 0.5).softmax(-1) @ v
     """,
     """
     q, k, v = (torch.randn(2, 32, 64, dtype=torch.bfloat16) for _ in range(3))
@@ -107,7 +107,11 @@ ADD_IN_PLACE = Kernel(
     "benchmark(kernel.run, torch.randn(20_000), torch.randn(20_000))",
 )
 
-SQUARES, SLOPE, STEPS = "h.square().mean(-1, keepdim=True)", "s + x * s * (1 - s)", "(q @ k.mT / 8).softmax(-1) @ v"
+SQUARES, SLOPE, STEPS = (
+    "h.square().mean(-1, keepdim=True)",
+    "s + x * s * (1 - s)",
+    "(q @ k.mT / q.shape[-1] ** 0.5).softmax(-1) @ v",
+)
 SHORT_SQUARES = "h.bfloat16().square().mean(-1, keepdim=True).float()"
 BY_NORM = "h.norm(dim=-1, keepdim=True) ** 2 / h.shape[-1]"
 FUSED = "F.scaled_dot_product_attention(q, k, v)"

@@ -110,7 +110,8 @@ def _findings(timing: Timing, is_new: bool = False, is_rounding: bool = False) -
         old, new = timing.outlines if timing.outlines and after.outlined else ((), ())
         found = judge_results([before.examined.outline, *old], [after.examined.outline, *new], same_data)
         yield from (one for one in found if not (is_rounding and one.kind == "changed" and one.size < _MOST_ROUNDING))
-    if before and timing.outlines and not (after.outlined or after.examined.has_own_check):
+    is_unsteady = any(flaw.kind == "unsteady" for flaw in after.probed.flaws) if after.probed else False
+    if before and timing.outlines and not (after.outlined or after.examined.has_own_check or is_unsteady):
         yield from judge_timed_workers(before.examined.outline, after.examined.outline, *timing.outlines)
     yield from (Finding("note", limit) for limit in after.examined.limits)
     if blank := _blankness(after.examined.outline):

@@ -29,6 +29,7 @@ class Origin:
     capture: Callable[[Explorer, int], list[CallForm]]  # takes the side's number
     timeout: float  # for one neighbour
     lent: dict[int, str] = field(default_factory=dict)  # by call, a file with the before side's inputs
+    in_doubt: set[int] = field(default_factory=set)  # the calls to which the sides may have given different inputs
     base: Beside | None = None
     base_is_spoilt: bool = False
 
@@ -80,7 +81,7 @@ class Side:
         if any(form.must_leave for form in self.capture(origin)) and not self._has_left:
             self._has_left = True
             self.ask(protocol.Leave())
-        for call in origin.lent.keys() - self._imported if self._number else ():
+        for call in origin.lent.keys() - self._imported:
             self.ask(protocol.ImportInputs(call, origin.lent[call]))
             self._imported.add(call)
         return self.ask(request, origin.timeout)

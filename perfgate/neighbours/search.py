@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
+from perfgate.engine.interfaces import SamplerError
 from perfgate.model.evidence import Defect, Explored
 from perfgate.neighbours import deriving, wording
 from perfgate.neighbours.pair import Origin, Outcome, Pair
 from perfgate.neighbours.shrinking import shrunk, test_of
+from perfgate.wire import protocol
 from perfgate.wire.neighbours import Beside, CallForm, Neighbour
 
 _HUGE_SECONDS = 10.0
@@ -64,9 +66,9 @@ class Search:
             )
         self.tally.is_rounding |= at_whole.is_rounding
         origin.base_is_spoilt = outcome.is_spoilt
-        if at_whole.kind and self.call in origin.lent:  # the sides may rightly lay their inputs out differently
+        if outcome.kind and self.call in origin.in_doubt:  # as where the change lays its inputs out differently
             return
-        if at_whole.kind:
+        if at_whole.kind and self.call not in origin.in_doubt:
             self._add(
                 whole if candidate.sizes else candidate, at_whole, shrinks_from=candidate if outcome.kind else None
             )
@@ -131,11 +133,25 @@ class Search:
     def _add(self, neighbour: Neighbour, outcome: Outcome, shrinks_from: Neighbour | None = None) -> None:
         """The captured call's own defect is told as that, and only its test is made small."""
         pair, origin, defects = self.pair, self.origin, self.tally.defects
+        if outcome.kind in ("differs", "wrong") and not (pair.is_alone or self._repeats_elsewhere(neighbour)):
+            return
         defects.append(self._defect(neighbour, outcome))  # which stands if the time runs out
         least, its_outcome = shrunk(pair, origin, self.form, self._beside(shrinks_from or neighbour), outcome)
         if defects[-1].where:
             defects[-1] = self._defect(least.neighbour, its_outcome)
         defects[-1] = replace(defects[-1], test=test_of(pair, origin, self.form, least, its_outcome))
+
+    def _repeats_elsewhere(self, neighbour: Neighbour) -> bool:
+        """In another process of the before side. A result may hold a path, or a number that each process draws."""
+        request, own = protocol.Try(self._beside(neighbour)), self.pair.before
+        other = next((pair.before for pair in self._pairs[1:] if pair.is_whole), own)
+        try:
+            first = own.ask_at(self.origin, request)
+            if other is own:
+                own.close()
+            return not other.ask_at(self.origin, request).outline.differs_from(first.outline)
+        except SamplerError:
+            return False
 
     def _defect(self, neighbour: Neighbour, outcome: Outcome) -> Defect:
         assert outcome.kind

@@ -79,7 +79,7 @@ class Tests:
             for call, form in forms.items():
                 tally = self.tallies.setdefault(form.name, Tally())
                 seconds = max(seconds, seconds_for(form) / 2)
-                if form.kind not in kinds and not tally.has_failed and call not in origin.lent:
+                if form.kind not in kinds and not tally.has_failed and call not in origin.in_doubt:
                     kinds.add(form.kind)
                     self._search(Search([self._pair], origin, call, form, tally), started + seconds, tally, test)
 

@@ -49,7 +49,10 @@ class Venue:
         for call, (form, other) in enumerate(zip(old, new, strict=False)):
             if form.is_like(other):
                 found[call] = replace(form, compiles=form.compiles or other.compiles)
+                if not form.digest or form.digest != other.digest:
+                    origin.in_doubt.add(call)
                 if [one.digest for one in form.arrays] != [one.digest for one in other.arrays]:
+                    origin.in_doubt.add(call)
                     origin.lent[call] = str(self._scratch.fresh("neighbours"))
                     pair.before.ask(protocol.ExportInputs(call, origin.lent[call]))
         return found

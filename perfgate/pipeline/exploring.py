@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from perfgate.changes.python.program import Part
 from perfgate.changes.python.unrun import changed_functions, not_run, tests_ahead_of
 from perfgate.engine.interfaces import Lane
 from perfgate.host.clock import OutOfTime
 from perfgate.host.forecast import Forecast
+from perfgate.judge.baselines import BaselineContext
+from perfgate.judge.case import judge_case
 from perfgate.model import case_id, warnings, words
 from perfgate.model.evidence import Defect
 from perfgate.neighbours import cliffs
@@ -31,10 +33,15 @@ def explore(
     spared = [*sides.harnesses.without_neighbours, *sides.harnesses.unprobed]
     if "*" in spared or not comparisons:
         return []
+
+    def is_wrong(plan: CasePlan) -> bool:
+        evidence = plan.evidence(None, context.gpus, cancelled=False)
+        return judge_case(evidence, plan.limits, BaselineContext(context.machine)).verdict == "wrong"
+
     venue, progress = Venue(lane, context.scratch, context.clock), context.progress
     after, changed = sides.after, changed_functions(comparisons[0].before.tree, sides.after.tree)
     ahead = tests_ahead_of(unrun, after.tree, after.trace) if (unrun := _not_run(changed, after)) else set()
-    by_trial = {plan.trial: plan for plan in plans if plan.trial and _is_due(plan, spared, ahead)}
+    by_trial = {plan.trial: plan for plan in plans if plan.trial and _is_due(plan, spared, ahead, is_wrong)}
     trials, cases, loose = worth_visiting(list(by_trial)), Cases(venue), list[Defect]()
     tests = (
         _tests_naming(_names_of(changed), venue, comparisons[0])
@@ -67,7 +74,9 @@ def explore(
     return loose
 
 
-def _is_due(plan: CasePlan, spared: Sequence[str], ahead: Collection[str]) -> bool:
+def _is_due(
+    plan: CasePlan, spared: Sequence[str], ahead: Collection[str], is_wrong: Callable[[CasePlan], bool]
+) -> bool:
     """`ahead` are the tests whose neighbours may run changed code, where they themselves do not."""
     trial = plan.trial
     if not trial or trial.failure or trial.case.unit or any(case_id.matches(one, plan.id) for one in spared):
@@ -75,8 +84,8 @@ def _is_due(plan: CasePlan, spared: Sequence[str], ahead: Collection[str]) -> bo
     if not all(isinstance(source, PytestSource) for source in trial.sources):
         return False
     if trial.paired:
-        return plan.code != "same" or trial.case.test in ahead
-    return plan.is_new and trial.case.checked and not trial.case.examined.has_own_check
+        return (plan.code != "same" or trial.case.test in ahead) and not is_wrong(plan)
+    return plan.is_new and trial.case.checked and not (trial.case.examined.has_own_check or is_wrong(plan))
 
 
 def _not_run(changed: Sequence[Part], after: Survey) -> list[Part]:

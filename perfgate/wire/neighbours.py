@@ -45,6 +45,7 @@ class CallForm:
     name: str
     arrays: list[ArrayForm] = field(default_factory=list)
     options: list[Option] = field(default_factory=list)
+    digest: str = ""  # of its other arguments that are not their defaults; empty if they have none
     on_gpu: bool = False
     may_compile: bool = False  # its code has parts that `torch.compile` must be told about
     compiles: bool = False  # a compiler has run in this process

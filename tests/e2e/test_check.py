@@ -189,7 +189,7 @@ def resource():
     )
     project.commit()
     project.edit_harmlessly().check()
-    assert log.read_text().count("+") == log.read_text().count("-") == 2 * (1 + 6)
+    assert log.read_text().count("+") == log.read_text().count("-") == 2 * (1 + 6 + 1)  # a survey, a wave, an explorer
 
 
 def test_the_waiting_side_is_stopped_and_no_token_reaches_a_benchmark(project):

@@ -99,7 +99,7 @@ def test_a_kernel_inside_its_benchmark_file_is_the_code_under_test(empty):
 
 @pytest.mark.parametrize(
     ("gated_already", "status", "said"),
-    [(False, 0, "adopts the gate as report-only"), (True, 1, "fail_on drops incomplete, slower, wrong")],
+    [(False, 0, "adopts the gate as report-only"), (True, 1, "fail_on drops changed, incomplete, slower, wrong")],
 )
 def test_a_first_configuration_sets_no_limits_but_may_adopt_the_gate_as_report_only(
     project, gated_already, status, said

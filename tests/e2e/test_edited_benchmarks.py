@@ -100,7 +100,7 @@ def test_skipping_what_ran_before_is_incomplete(project):
     ("config", "edit", "said"),
     [
         ("threshold: 50%", None, "threshold 2% → 50%"),
-        ("fail_on: [wrong]", None, "fail_on drops incomplete, slower"),
+        ("fail_on: [wrong]", None, "fail_on drops changed, incomplete, slower"),
         ("overrides: [{cases: '*work*', threshold: 90%}]", None, "threshold 2% → 90% for"),
         ("benchmark_args: -k nothing", None, "`benchmark_args` changed"),
         ("benchmarks: [clock.py]", None, "`benchmarks` drops tests"),

@@ -29,7 +29,8 @@ def suite(project, kernels, inputs, head=HEAD, more=None):
     def test(name, arguments):
         given = [part.strip() for part in arguments.split(",") if "=" not in part]
         made = "".join(f"    {one} = {inputs[one]}\n" for one in given)
-        return f"\n\ndef test_{name}(perf):\n{made}    perf(lambda: kernel.{name}({', '.join(given)}){(more or {}).get(name, '')})\n"
+        call = f"perf(lambda: kernel.{name}({', '.join(given)}){(more or {}).get(name, '')})"
+        return f"\n\ndef test_{name}(perf):\n{made}    {call}\n"
 
     tests = head + "import kernel\n" + "".join(test(name, kernel[0]) for name, kernel in kernels.items())
     project.write({"kernel.py": module(0), "tests/test_kernel.py": tests}).commit()
@@ -78,7 +79,7 @@ DEFECTS = {
     "tail": ("x", "return 2 * x", "y, n = np.zeros_like(x), x.shape[1] // 4 * 4\ny[:, :n] = 2 * x[:, :n]\nreturn y"),
     "mixed_up": ("square", "return square.mean(1)", "return square.sum(1) / len(square)"),
     "order": ("x", "return 2 * x.ravel()", "return 2 * x.ravel(order='K')"),
-    "empty": ("x", "return x + 1", "return x + 1 if x[0, 0] != 99 else x"),
+    "empty": ("x", "return x + 1", "return x + 1 if x.size or x[0, 0] else x"),
     "dtype": ("x", "return x + 1", "return x + np.ones(1)"),
     "flag": ("x, scaled=False", "return x / 2 if scaled else x + 0", "return x + 0"),
     "word": ("x, how='sum'", "return x.max(1) if how == 'max' else x.sum(1)", "return x.sum(1)"),

@@ -3,12 +3,10 @@
 from types import SimpleNamespace
 
 import msgspec
-import numpy as np
 import pytest
 
 from perfgate import Result, Status, render_markdown, status_of
 from perfgate.judge.fleet import accept_slowdowns
-from perfgate.worker.backends import arrays
 from perfgate.worker.checks.probes.streams import others_held_up
 from support.project import CLOCK
 
@@ -23,7 +21,6 @@ def run(x):
 HEAD = "import numpy as np, kernel\nx = np.random.default_rng(0).random(5000, dtype=np.float32) + 1\n"
 CHECKED = "def test_it(perf):\n    perf(lambda: kernel.run(x), reference=lambda: x / 3{})\n"
 UNCHECKED = "def test_it(benchmark):\n    benchmark(kernel.run, x)\n"
-FAILS_ON_CHANGE = "fail_on: [slower, wrong, incomplete, changed]"
 
 
 @pytest.fixture
@@ -77,16 +74,16 @@ def test_mending_a_wrong_result_may_cost_time(change):
     assert (run.status, run.cases["test_it"]["reason"]) == (0, "fixed")
 
 
-def test_a_changed_result_is_shown_at_the_top_and_fails_only_where_that_is_asked(change):
+def test_a_changed_result_is_shown_at_the_top_and_fails(change):
     run = change("x / 3", "x / 3.01", UNCHECKED).check()
-    assert (run.status, run.verdicts) == (0, {"test_it": "unchanged"})
+    assert (run.status, run.verdicts) == (1, {"test_it": "unchanged"})
     top = render_markdown(result_of(run)).split("\n\n")[:2]
     assert top[0].endswith("1 unchanged · 1 result changed")
     assert "it: result differs from the before side's by 27," in top[1]
 
 
 def test_the_label_or_a_new_baseline_accepts_a_changed_result_and_no_larger_change(change):
-    project = change("x / 3", "x / 3.01", UNCHECKED, FAILS_ON_CHANGE)
+    project = change("x / 3", "x / 3.01", UNCHECKED)
     run = project.check()
     assert run.status == 1
     assert status_of(accept_slowdowns(result_of(run), "the label")) is Status.PASSED
@@ -119,7 +116,7 @@ def test_what_counts_as_changed(change):
 
 def test_a_result_that_differs_between_processes_is_not_changed_and_not_called_checked(change):
     results = functions(["__file__", "__import__('time').time_ns()", "np.random.default_rng().random(9)"])
-    run = change(results, results, EACH.format(3), FAILS_ON_CHANGE).check()
+    run = change(results, results, EACH.format(3)).check()
     assert (run.status, [case["checked"] for case in run.cases.values()]) == (0, [False] * 3)
     assert all("differs from process to process" in case["notes"][0] for case in run.cases.values())
 
@@ -148,7 +145,7 @@ def test_fixed(benchmark, tmp_path):
 
 
 def test_data_that_each_side_generates_for_itself_is_no_change_of_a_result(change):
-    run = change("x.upper()", "x.title()", GENERATED, FAILS_ON_CHANGE).check()
+    run = change("x.upper()", "x.title()", GENERATED).check()
     assert [name for name, case in run.cases.items() if "changed" in case] == ["test_fixed"]
     for name in ("test_argument", "test_parsed"):
         assert run.cases[name]["notes"] == ["the sides give it different inputs, so their results are not compared"]
@@ -160,14 +157,14 @@ def test_nan_on_both_sides_is_said_to_prove_little(change):
     assert "nothing but NaN" in run.output
 
 
-def test_a_narrow_domain_is_not_blamed_and_a_new_kernel_is_warned(change):
+def test_a_narrow_domain_is_not_blamed_and_a_new_kernel_must_agree_with_its_reference(change):
     project = change("abs(x) / 3", "abs(x / 3)")
     project.write({"fresh.py": KERNEL.format("abs(x) / 3")})
     project.write({"tests/test_new.py": (HEAD + CHECKED.format("")).replace("kernel", "fresh").replace("_it", "_new")})
     run = project.check()
-    assert (run.status, run.verdicts) == (0, {"test_it": "unchanged", "test_new": "new"})
+    assert (run.status, run.verdicts) == (1, {"test_it": "unchanged", "test_new": "wrong"})
     assert "cautions" not in run.cases["test_it"]
-    assert run.cases["test_new"]["cautions"] == ["with its inputs' signs reversed, 100% of result differs"]
+    assert run.cases["test_new"]["message"] == "with its inputs' signs reversed, 100% of result differs"
 
 
 NORM = """
@@ -232,27 +229,11 @@ def test_a_probe_that_kills_a_script_blames_its_case_and_loses_no_other(empty):
 
 
 def test_an_edited_benchmark_hides_no_changed_result(change):
-    project = change("x / 3", "x / 3 if len(x) < 100 else x / 4", UNCHECKED, FAILS_ON_CHANGE)
+    project = change("x / 3", "x / 3 if len(x) < 100 else x / 4", UNCHECKED)
     project.edit("tests/test_it.py", "kernel.run, x", "kernel.run, x[:50]")
     run = project.check()
     assert run.status == 1
     assert run.cases["test_it"]["changed"].startswith("by the benchmark as it was before this change")
-
-
-def test_a_faster_kernel_is_told_which_inputs_were_never_tried(change):
-    strided = "def test_strided(benchmark):\n    benchmark(kernel.run, x[::2])\n"
-    project = change("x / 3", "x * (1 / 3)", UNCHECKED + strided)
-    assert "unseen" not in project.check().output
-    project.edit("kernel.py", "2e-4", "1e-4")
-    said = render_markdown(result_of(project.check()))
-    assert "No case has an input that has 2³¹ elements, so 32-bit offsets would go unseen." in said
-    said = render_markdown(result_of(project.check("-k", "not strided")))
-    assert "that is strided or that has 2³¹ elements, so assumed strides and 32-bit offsets would go" in said
-
-
-def test_an_input_that_needs_long_offsets_is_known():
-    assert arrays.layouts(np.broadcast_to(np.int8(0), 2**31)) == ["strided", "huge"]
-    assert arrays.layouts(np.broadcast_to(np.int8(0), 2**31 - 1)) == ["strided"]
 
 
 def test_each_other_stream_is_held_up_once_and_only_during_the_probe(monkeypatch):

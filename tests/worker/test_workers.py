@@ -55,7 +55,7 @@ def test_no_two_timed_workers_share_a_path_or_the_pages_of_a_library(project, tm
     (notes := tmp_path / "notes").mkdir()
     project.write({"tests/test_work.py": LIBRARY.format(folder=folder, notes=str(notes), timed=IS_TIMED)})
     project.configure(
-        f"""build: echo 'int one() {{ return 1; }}' | cc -shared -x c - -o "${folder}/one.so" """
+        f"""build: echo 'int one() {{ return 1; }}' | cc -shared -x c - -o "${folder}/one.so"\nneighbours: false"""
     ).commit()
     assert project.edit_harmlessly().check().verdicts == {"test_it": "unchanged"}
     workers = [json.loads(file.read_text()) for file in notes.iterdir()]

@@ -33,6 +33,8 @@ class Torch(Arithmetic):
         return array.detach()
 
     def parts_of(self, array: Any) -> dict[str, Any]:
+        if not (array.is_cpu or array.is_cuda):
+            return {}
         if array.is_nested:
             return {"unbind()": list(array.unbind())}
         if array.is_quantized:

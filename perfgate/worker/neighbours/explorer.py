@@ -129,7 +129,9 @@ class Explorer:
         seen = runner.run(beside.neighbour)
         self._last = beside, seen
         with quietly():
-            outline = replace(outline_of(None, seen.outputs, 0.0, whole=True), rest=seen.rest, fields=seen.fields)
+            outline = replace(
+                outline_of(None, seen.outputs, seen.epsilon, whole=True), rest=seen.rest, fields=seen.fields
+            )
             spoilt = any(map(is_spoilt, seen.outputs.values()))
         gpu.release_surplus()
         return Tried(

@@ -24,6 +24,7 @@ from perfgate.worker.process.failures import describe_exception, is_refusal, is_
 
 _LARGEST_WHOLE, _SAMPLE = 1 << 23, 1 << 20  # elements
 _LARGEST_WATCHED = 1 << 27  # elements of an input that is guarded, and looked at for writes
+_BFLOAT16 = 2.0**-7
 _KEPT_BYTES = 256 << 20
 
 
@@ -38,6 +39,7 @@ class Observed:
     is_void: bool = False
     breach: str = ""
     seconds: float = 0.0
+    epsilon: float = 0.0  # of the least precise type that the call was given
 
 
 class Runner:
@@ -88,6 +90,10 @@ class Runner:
         background.finish_work()
         seconds, returned = clock.now() - started, values.numbers_in(result)
         seen = Observed(kept(returned), rest_of(result), fields_of(result), seconds=seconds)
+        given = (arrays.epsilon(one) for one in inputs.arrays if arrays.is_array(one) and one.itemsize > 1)
+        seen.epsilon = max(
+            self.start.epsilon, *given, _BFLOAT16 * (neighbour.mode == "autocast" or bool(self._autocast))
+        )
         written = [place for place, copy in enumerate(copies) if not _is_same(inputs.arrays[place], copy)]
         if not (returned or seen.rest):
             seen.outputs = kept(

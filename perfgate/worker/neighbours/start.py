@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import pickle
 import re
 import zlib
 from collections.abc import Collection
@@ -73,6 +74,9 @@ class Start:
             self.name,
             [_form_of(name, stored) for name, stored in zip(self.names, self.arrays, strict=True)],
             found,
+            _digest_of(
+                [one for one in self.call.leaves.values() if not (isinstance(one, Stored) or self.is_default(one))]
+            ),
             on_gpu=any(arrays.on_device(one.original) for one in self.arrays if not one.is_list),
             may_compile=any(_OF_COMPILERS.search(Path(file).read_bytes()) for file in files if file.endswith(".py")),
         )
@@ -110,6 +114,13 @@ def _is_a_place(value: Any) -> bool:
         with contextlib.suppress(ValueError):
             return os.sep in value or os.path.lexists(value) or bool(re.fullmatch(r"[\w-]+\.[a-z]\w{1,6}", value))
     return isinstance(value, os.PathLike) or hasattr(type(value), "fileno")
+
+
+def _digest_of(arguments: list[Any]) -> str:
+    try:
+        return f"{zlib.crc32(b''.join(map(pickle.dumps, arguments))):x}"
+    except Exception:  # arbitrary objects refuse pickling in arbitrary ways
+        return ""
 
 
 def _form_of(name: str, stored: Stored) -> ArrayForm:

@@ -34,6 +34,7 @@ class _Gap(NamedTuple):
 class Scale:
     def __init__(self, runner: Runner, reference: Reference | None, benchmark: Benchmark | None) -> None:
         self._runner, self._reference, self._benchmark = runner, reference, benchmark
+        self._epsilon = 0.0  # of the inputs of the neighbour in hand
         self._spread = rounding.NONE  # between the sides, where they count as the same
 
     def try_reference(self, neighbour: Neighbour, own: Observed) -> None:
@@ -53,6 +54,7 @@ class Scale:
 
     def is_founded(self, neighbour: Neighbour, own: Observed) -> bool:
         """Whether the outcome repeats in other memory, and is that of the plain call with the same values."""
+        self._epsilon = own.epsilon
         again = self._runner.run(neighbour, guarded=False)
         if again.error or self._gaps(again, own):
             return False
@@ -67,6 +69,7 @@ class Scale:
         return not twin.error and not self._gaps(twin, own)
 
     def weigh(self, neighbour: Neighbour, own: Observed, other: Observed) -> Weighed:
+        self._epsilon = own.epsilon
         if _is_of_integers(neighbour):
             own, other = (replace(one, outputs=_as_numbers(one.outputs)) for one in (own, other))
         gaps = self._gaps(other, own)
@@ -87,7 +90,7 @@ class Scale:
 
     def weigh_alone(self, neighbour: Neighbour, own: Observed) -> Weighed:
         """A new kernel's, which only its reference can judge."""
-        reference = self._reference
+        reference, self._epsilon = self._reference, own.epsilon
         expected = reference.outputs(neighbour) if reference else {}
         if not (reference and expected) or any(map(is_spoilt, expected.values())):
             return _UNFOUNDED
@@ -156,7 +159,7 @@ class Scale:
         if not (epsilon := _epsilon(wanted)):
             return rounding.NONE
         size = len(wanted) if isinstance(wanted, list) else arrays.size(wanted)
-        usual = rounding.between_two_results(max(epsilon, self._runner.start.epsilon), size)
+        usual = rounding.between_two_results(max(epsilon, self._epsilon), size)
         return rounding.largest(usual, self._spread.times(AS_GOOD))
 
     def _is_tolerated(self, got: Any, wanted: Any) -> bool:
@@ -166,8 +169,7 @@ class Scale:
     def _is_rounding(self, neighbour: Neighbour, gap: _Gap, own: Outputs, other: Outputs) -> bool:
         if not gap.is_in_values:
             return False
-        # Under autocast, or among integers, the inputs' dtypes do not show the precision.
-        if (neighbour.mode == "autocast" or _is_of_integers(neighbour)) and gap.size < _GROSS / 2:
+        if _is_of_integers(neighbour) and gap.size < _GROSS / 2:  # nothing shows in which type they were computed
             return True
 
         def rerun(recast: Any) -> Outputs:
@@ -197,7 +199,7 @@ class Scale:
             ends = nudged(pattern)
             return [] if ends and _is_smooth(right, *ends) else ends
 
-        error = error_of(name, got, plain, right, self._runner.start.epsilon, at_ties)
+        error = error_of(name, got, plain, right, self._epsilon, at_ties)
         allowed = rounding.largest(error.allowed, self._allowed(plain))
         is_short = _epsilon(plain) > rounding.FLOAT32 and wide is not None  # then the wide run has told all
         if error.own.exceeds(allowed) and _epsilon(plain) and not is_short and (ends := nudged(1)):

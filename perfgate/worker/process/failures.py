@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import os
+import re
 import traceback
 
 from perfgate.common.abridging import abridged
@@ -11,6 +12,7 @@ from perfgate.worker.benchmark import BenchmarkError
 
 _MACHINERY = tuple(f"{os.sep}{name}{os.sep}" for name in ("perfgate/worker", "_pytest", "pluggy"))
 _LIMIT = 1500
+_OF_SHAPES = re.compile(r"cannot reshape|reshape\(\) cannot|is invalid for input of size")  # NumPy's is a ValueError
 _REFUSALS = ("LinAlgError", "_LinAlgError", "CompileTimeAssertionFailure")
 
 
@@ -32,6 +34,8 @@ def describe_exception(error: BaseException) -> str:
 def is_refusal(error: BaseException) -> bool:
     """Whether it says that the code does not take such input, as opposed to having stumbled over it."""
     if isinstance(error, ValueError | AssertionError | NotImplementedError) or type(error).__name__ in _REFUSALS:
+        return True
+    if _OF_SHAPES.search(str(error)):
         return True
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not _is_machinery(frame.filename)]
     if not frames:  # the function is in C
