@@ -221,11 +221,12 @@ class HelpersNotLoaded(RunWarning, frozen=True):
 
 
 class NotRun(RunWarning, frozen=True):
-    functions: Sequence[str]  # that have changed
+    functions: Sequence[tuple[str, str]]  # that have changed, each as its file and `name()`
 
     def __str__(self) -> str:
         have = "has" if len(self.functions) == 1 else "have"
-        return f"{listed(self.functions, _MOST_NAMED)} {have} changed, and no case and no neighbour ran that code."
+        names = [f"`{name.removesuffix('()')}` in {file}" for file, name in self.functions]
+        return f"{listed(names, _MOST_NAMED)} {have} changed, and no case and no neighbour ran that code."
 
 
 class NeighboursUnreached(RunWarning, frozen=True):

@@ -25,7 +25,7 @@ from perfgate.sources.pytest.source import PytestSource
 from perfgate.wire import protocol
 from perfgate.wire.neighbours import CallForm
 
-_PLAIN_TIMEOUT, _COMPILING_TIMEOUT = 10.0, 120.0
+_PLAIN_TIMEOUT, _COMPILING_TIMEOUT = 10.0, 60.0
 _MOST_PAIRS, _CORES_A_PAIR = 4, 4
 _QUICK = 0.05  # seconds to reach a case and call it
 _SHARES = 3  # of a function's time that is left, of which a call with other options or dtypes gets one
@@ -84,6 +84,9 @@ class Cases:
             return explorer.ask(protocol.Capture())
 
         origin, tally = Origin(capture, _PLAIN_TIMEOUT + 10 * trial.case.entry_seconds), Tally()
+        if trial.crowded:
+            self.tallies[trial] = Tally(obstacle=f"its workers cannot run at once ({trial.crowded})")
+            return
         for other in pairs[1:] if is_first else ():
             other.begin_capturing(origin)
         try:

@@ -20,6 +20,7 @@ _FLOATS = {
     "cupy": ("float32", "float64", "float16"),
 }
 _STRIDED = ("torch", "numpy")
+_COSTLY_IN_A_SHORT_TYPE: tuple[Values, ...] = ("peaked", "shifted")
 
 
 def bases(form: CallForm) -> list[Neighbour]:
@@ -144,14 +145,10 @@ def _along(form: CallForm, base: Neighbour, place: int, axis: int, length: int) 
     shape = form.arrays[place].shape
     axes = []
     for number, other in enumerate(form.arrays):
-        own = (
-            axis if axis == 0 and (len(other.shape) > 1 or not other.is_float) else axis + len(other.shape) - len(shape)
-        )
-        if (
-            0 <= own < len(other.shape)
-            and other.shape[own] == shape[axis]
-            and (own == len(other.shape) - 1 or not other.is_weight)
-        ):
+        counts_from_the_front = axis == 0 and (len(other.shape) > 1 or not other.is_float)
+        own = axis if counts_from_the_front else axis + len(other.shape) - len(shape)
+        lines_up = 0 <= own < len(other.shape) and other.shape[own] == shape[axis]
+        if lines_up and (own == len(other.shape) - 1 or not other.is_weight):
             axes.append([number, own, length])
     return replace(base, axes=axes)
 
@@ -206,7 +203,7 @@ def _options(form: CallForm, base: Neighbour, words: bool) -> Iterator[Neighbour
 def _dtypes(form: CallForm, base: Neighbour) -> Iterator[Neighbour]:
     if main := next((form.arrays[place] for place in _data(form) if "float" in form.arrays[place].dtype), None):
         if main.library == "torch":
-            yield from (replace(_in_dtype(form, one, "float32", every=True), mode="autocast") for one in [base])
+            yield replace(_in_dtype(form, base, "float32", every=True), mode="autocast")
         others = (*_FLOATS.get(main.library, ()), *["int32"] * (main.library == "torch" and len(form.arrays) == 1))
         yield from (_in_dtype(form, base, dtype) for dtype in others if dtype != main.dtype)
     for old in dict.fromkeys(form.arrays[place].dtype for place in _integers(form)):
@@ -250,9 +247,6 @@ def _pairs(form: CallForm, base: Neighbour) -> Iterator[Neighbour]:
         yield from (replace(base.resized(rows, 2), options={flag: True}) for flag in flags if rows > 1)
     for place in _integers(form):
         yield replace(base, values="marked", only=place, dtypes={form.arrays[place].dtype: "int8"})
-
-
-_COSTLY_IN_A_SHORT_TYPE: tuple[Values, ...] = ("peaked", "shifted")
 
 
 def _data(form: CallForm) -> list[int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from perfgate.engine.interfaces import Pending, SamplerError
+from perfgate.host.clock import Clock
 from perfgate.host.scratch import Scratch
 from perfgate.model.result import DefectKind
 from perfgate.sources.handles import CaseError
@@ -77,14 +79,15 @@ class Side:
     def ask(self, request: Request[Reply], timeout: float | None = None) -> Reply:
         return self._guarded(lambda explorer: explorer.ask(request, timeout))
 
-    def ask_at(self, origin: Origin, request: protocol.NeighbourRequest[Reply]) -> Reply:
+    def ask_at(self, origin: Origin, request: protocol.NeighbourRequest[Reply], patience: float = 1) -> Reply:
+        """`patience` is in times the origin's timeout."""
         if any(form.must_leave for form in self.capture(origin)) and not self._has_left:
             self._has_left = True
             self.ask(protocol.Leave())
         for call in origin.lent.keys() - self._imported:
             self.ask(protocol.ImportInputs(call, origin.lent[call]))
             self._imported.add(call)
-        return self.ask(request, origin.timeout)
+        return self.ask(request, patience * origin.timeout)
 
     def readable(self, text: str) -> str:
         return self.begin().readable(text)
@@ -106,7 +109,8 @@ class Side:
 class Pair:
     """A new kernel's has the after side alone."""
 
-    def __init__(self, starts: Sequence[Callable[[], Explorer]], scratch: Scratch) -> None:
+    def __init__(self, starts: Sequence[Callable[[], Explorer]], scratch: Scratch, clock: Clock) -> None:
+        self.clock = clock
         self.sides = [Side(start, number) for number, start in enumerate(starts)]
         self.before, self.after, self.is_alone = self.sides[0], self.sides[-1], len(starts) == 1
         self._file = str(scratch.fresh("neighbours"))
@@ -144,15 +148,9 @@ class Pair:
         return closed
 
     def _begin(self, action: Callable[[Side], T]) -> Pending[list[T | SamplerError]]:
-        def attempt(side: Side) -> T | SamplerError:
-            try:
-                return action(side)
-            except SamplerError as error:
-                return error
-
         wait(self._running)
-        futures = self._running = [self._threads.submit(attempt, side) for side in self.sides]
-        return lambda: [future.result() for future in futures]
+        futures = self._running = [self._threads.submit(_attempt, action, side) for side in self.sides]
+        return functools.partial(results_of, futures, self.clock)
 
     def compare(self, origin: Origin, beside: Beside, in_turns: bool = False) -> Outcome:
         """`in_turns`: the sides do not run at once, for want of memory."""
@@ -174,16 +172,9 @@ class Pair:
     def _compare(self, origin: Origin, beside: Beside, calibrates: bool, in_turns: bool) -> Outcome:
         request = protocol.Try(beside)
         try:
-            if in_turns and not self.is_alone:
-                first = self.before.ask_at(origin, request)
-                is_due = _is_handled(first, origin.base_is_spoilt)
-                [*_, new] = self.on_both(
-                    lambda side: side.ask_at(origin, request) if side is self.after and is_due else first
-                )
-                old: Tried | SamplerError = first
-            else:
-                tried = self.on_both(lambda side: side.ask_at(origin, request))
-                old, new = tried[0], tried[-1]
+            if self.is_alone and not (calibrates or self.after.ask_at(origin, protocol.HasReference(beside))):
+                return Outcome(was_made=False)
+            old, new = self._in_turns(origin, request) if in_turns else self._at_once(origin, request)
             self._is_damaged |= any(isinstance(one, Tried) and one.breach for one in (old, new))
             if self.is_alone:
                 return self._judge_alone(origin, request, new, calibrates)
@@ -192,6 +183,16 @@ class Pair:
             return self._judge(origin, request, old, new, calibrates)
         except SamplerError:  # the gate's own calls have failed, which says nothing of the change
             return Outcome()
+
+    def _at_once(self, origin: Origin, request: protocol.Try) -> tuple[Tried | SamplerError, Tried | SamplerError]:
+        tried = self.on_both(lambda side: side.ask_at(origin, request))
+        return tried[0], tried[-1]
+
+    def _in_turns(self, origin: Origin, request: protocol.Try) -> tuple[Tried | SamplerError, Tried | SamplerError]:
+        """The after side is spared what the before side does not handle."""
+        old = _attempt(lambda side: side.ask_at(origin, request), self.before)
+        is_due = not self.is_alone and isinstance(old, Tried) and _is_handled(old, origin.base_is_spoilt)
+        return old, _attempt(lambda side: side.ask_at(origin, request), self.after) if is_due else old
 
     def _judge(
         self, origin: Origin, request: protocol.Try, old: Tried, new: Tried | SamplerError, calibrates: bool
@@ -229,7 +230,7 @@ class Pair:
                 return Outcome()
             self.after.capture(origin)
             try:  # in a fresh worker, since an earlier neighbour may have done the damage
-                self.after.ask_at(origin, request)
+                self.after.ask_at(origin, request, patience=3)
             except SamplerError as error:
                 is_a_crash = is_fatal(error) and not error.out_of_memory
                 return Outcome(True, "crash", _crash(error)) if is_a_crash else Outcome()
@@ -242,6 +243,21 @@ class Pair:
             cause = self.after.readable(_first_line(new.error))
             return Outcome(True, "refuses" if new.is_refusal else "raises", f"it raises {cause}")
         return None
+
+
+def _attempt(action: Callable[[Side], T], side: Side) -> T | SamplerError:
+    try:
+        return action(side)
+    except SamplerError as error:
+        return error
+
+
+def results_of(futures: Sequence[Future[T]], clock: Clock) -> list[T]:
+    try:
+        return [future.result() for future in futures]
+    except KeyboardInterrupt:
+        clock.expire()  # which the threads notice within a moment
+        raise
 
 
 def is_fatal(error: SamplerError) -> bool:

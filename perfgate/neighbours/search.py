@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from perfgate.engine.interfaces import SamplerError
 from perfgate.model.evidence import Defect, Explored
 from perfgate.neighbours import deriving, wording
-from perfgate.neighbours.pair import Origin, Outcome, Pair
+from perfgate.neighbours.pair import Origin, Outcome, Pair, results_of
 from perfgate.neighbours.shrinking import shrunk, test_of
 from perfgate.wire import protocol
 from perfgate.wire.neighbours import Beside, CallForm, Neighbour
@@ -99,7 +99,7 @@ class Search:
                 found.append((neighbour, pair.compare(self.origin, self._beside(neighbour))))
 
         with ThreadPoolExecutor(len(self._pairs)) as threads:
-            list(threads.map(work, self._pairs))
+            results_of([threads.submit(work, pair) for pair in self._pairs], self.pair.clock)
         for neighbour, outcome in sorted(found, key=lambda pair: neighbours.index(pair[0])):
             self._take(neighbour, outcome)
         self.tally.untried += waiting.qsize() if needs_all and not self.tally.has_failed else 0

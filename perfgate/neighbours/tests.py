@@ -20,7 +20,7 @@ from perfgate.wire.neighbours import CallForm
 
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
 _MOST_FILES, _MOST_TESTS = 4, 200
-_TIMEOUT = 60.0
+_TEST_TIMEOUT, _TIMEOUT = 20.0, 60.0  # to get to a call, and for one neighbour
 _SHARES = 6  # of the time that is left, of which one call's neighbours get one
 
 
@@ -35,13 +35,11 @@ def files_naming(names: Collection[str], before: Tree, after: Tree, but: Collect
         stem = re.sub(r"[\W_]|test|py$", "", os.path.basename(file)).lower()
         return -max(len(stem) * (stem in name) for name in plain), file.count("/"), file
 
-    files = (file for file in before.files if _TEST_FILE.fullmatch(os.path.basename(file)) and file not in but)
-    found = [
-        file
-        for file in files
-        if file in after.files
-        and pattern.search(file.encode(errors="replace").replace(b"test_", b" ") + (before.root / file).read_bytes())
-    ]
+    def names_one(file: str) -> bool:
+        return bool(pattern.search(os.fsencode(file).replace(b"test_", b" ") + (before.root / file).read_bytes()))
+
+    common = (file for file in before.files.keys() & after.files.keys() if file not in but)
+    found = [file for file in common if _TEST_FILE.fullmatch(os.path.basename(file)) and names_one(file)]
     return sorted(found, key=rank)[: min(_MOST_FILES, (len(names) + 1) // 2)]
 
 
@@ -49,10 +47,8 @@ class Tests:
     def __init__(self, venue: Venue, sources: Sequence[PytestSource], files: Sequence[str]) -> None:
         """They are collected in the background."""
         self._venue = venue
-        self.files, self._pair = (
-            files,
-            venue.pair([functools.partial(source.explorer_of_tests, files) for source in sources]),
-        )
+        self.files = files
+        self._pair = venue.pair([functools.partial(source.explorer_of_tests, files) for source in sources])
         self._is_closed = False
         self.tallies: dict[str, Tally] = {}  # by function
 
@@ -65,9 +61,8 @@ class Tests:
         kinds, started = set(known), time.monotonic()
         tests = _spread([test.id for test in old.tests if test.id in common and test.selected])
         names = {name.rpartition(".")[2] for name in functions}
-        for test in sorted(tests, key=lambda test: names.isdisjoint(re.findall(r"\w+", test.replace("test_", ""))))[
-            :_MOST_TESTS
-        ]:
+        tests.sort(key=lambda test: names.isdisjoint(re.findall(r"\w+", test.replace("test_", ""))))
+        for test in tests[:_MOST_TESTS]:
             self._venue.clock.check()
             if time.monotonic() - started > seconds:
                 break
@@ -97,7 +92,7 @@ class Tests:
 
 
 def _capture(request: protocol.CaptureInTest, explorer: Explorer, side: int) -> list[CallForm]:
-    return explorer.ask(request, _TIMEOUT)
+    return explorer.ask(request, _TEST_TIMEOUT)
 
 
 def _spread(tests: Sequence[str]) -> list[str]:

@@ -30,7 +30,7 @@ class Venue:
             with self._lock:
                 return own(self.lane)
 
-        pair = Pair([functools.partial(start, own) for own in starts], self._scratch)
+        pair = Pair([functools.partial(start, own) for own in starts], self._scratch, self.clock)
         for side in pair.sides:
             side.begin()
         return pair

@@ -39,7 +39,7 @@ def explore(
         return judge_case(evidence, plan.limits, BaselineContext(context.machine)).verdict == "wrong"
 
     venue, progress = Venue(lane, context.scratch, context.clock), context.progress
-    after, changed = sides.after, changed_functions(comparisons[0].before.tree, sides.after.tree)
+    after, changed = sides.after, changed_code(comparisons)
     ahead = tests_ahead_of(unrun, after.tree, after.trace) if (unrun := _not_run(changed, after)) else set()
     by_trial = {plan.trial: plan for plan in plans if plan.trial and _is_due(plan, spared, ahead, is_wrong)}
     trials, cases, loose = worth_visiting(list(by_trial)), Cases(venue), list[Defect]()
@@ -70,8 +70,13 @@ def explore(
             tests.close()
     # Where some benchmarks were left out, those may run it.
     if sides.is_whole_but_for_unaffected and (unrun := _not_run(changed, after)):
-        context.warnings.append(warnings.NotRun([f"`{name[:-2]}` in {file}" for file, name in unrun]))
+        context.warnings.append(warnings.NotRun(unrun))
     return loose
+
+
+def changed_code(comparisons: Sequence[Comparison]) -> list[Part]:
+    """Since the commit with which most cases are compared."""
+    return changed_functions(comparisons[0].before.tree, comparisons[0].after.tree) if comparisons else []
 
 
 def _is_due(

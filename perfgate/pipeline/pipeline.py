@@ -19,7 +19,7 @@ from perfgate.model.result import Case, Mode
 from perfgate.pipeline import findings
 from perfgate.pipeline.comparison import Comparison
 from perfgate.pipeline.context import RunContext
-from perfgate.pipeline.exploring import explore
+from perfgate.pipeline.exploring import changed_code, explore
 from perfgate.pipeline.plan import CasePlan, allows_brief, case_ids, plan_case
 from perfgate.pipeline.sameness import note_code
 from perfgate.pipeline.settings import Settings
@@ -105,7 +105,7 @@ class Pipeline:
         With `thoroughly`, it also tries neighbours, and looks for causes.
         """
         context, trials = self._context, self._trials
-        if not trials:
+        if not (trials or (thoroughly and changed_code(self.comparisons))):
             return
         self.sides.share_libraries()
         most = len(context.gpus.ids) if context.options.gpus == "all" else context.options.gpus

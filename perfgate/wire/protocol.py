@@ -299,6 +299,13 @@ class Try(NeighbourRequest[Tried]):
 
 
 @dataclass(frozen=True)
+class HasReference(NeighbourRequest[bool]):
+    """Whether the benchmark's reference gives a finite result for it."""
+
+    beside: Beside
+
+
+@dataclass(frozen=True)
 class ExportOutcome(NeighbourRequest[None]):
     """All that its last Try gave."""
 

@@ -35,6 +35,12 @@ def library(project):
     return project
 
 
+def test_a_changed_function_that_no_case_runs_is_named(library):
+    library.write({"kernels/a.py": OPERATOR + "def other():\n    return 1\n"}).commit()
+    library.edit("kernels/a.py", "return 1", "return 2")
+    assert "`other` in kernels/a.py has changed, and no case and no neighbour ran that code." in library.check().output
+
+
 def codes(run):
     return {name: case.get("code") for name, case in run.cases.items()}
 

@@ -49,7 +49,7 @@ def test_product(perf):
     x = torch.randn(4096, 4096, device="cuda", dtype=torch.bfloat16)
     perf(lambda: kernels.product(x), flops=2 * 4096**3)
 """
-CONFIGURATION = "threshold: 50%\ncall_time_threshold: 50%\n"
+CONFIGURATION = "threshold: 50%\ncall_time_threshold: 50%\nneighbours: false\n"  # the edits are right only for ones
 NARROW = "global loads 1 of 128 bits → 4 of 32 bits"
 
 

@@ -185,6 +185,39 @@ def test_one_side_checks_at_a_time(project, tmp_path):
     assert (run.verdicts, "on the before side" in run.output) == ({"test_it": "unchanged"}, False)
 
 
+@pytest.mark.parametrize(("file", "takes_turns"), [("plots/out.json", True), ("matplotlib/fontlist-v390.json", False)])
+def test_the_sides_take_turns_where_both_write_one_file_unless_it_is_a_font_cache(project, tmp_path, file, takes_turns):
+    (tmp_path / file).parent.mkdir()
+    test = f"def test_it(perf):\n    open({str(tmp_path / file)!r}, 'w')\n    perf(lambda: kernel.work('a'))"
+    project.write({"tests/test_work.py": f"import kernel\n{test}"}).commit()
+    assert ("on the before side" in project.check().output) == takes_turns
+
+
+BIASED = """
+import os
+import pytest
+from clock import spend
+
+
+@pytest.mark.parametrize("number", range(16))
+def test_it(perf, number):
+    os.makedirs(os.path.join({first!r}, str(os.getpid())), exist_ok=True)
+    perf(lambda: spend(1.2e-4 if os.getpid() == min(map(int, os.listdir({first!r}))) else 1e-4))
+"""
+
+
+def test_a_surveying_worker_that_is_slow_at_everything_is_replaced(project, tmp_path):
+    project.write({"tests/test_work.py": BIASED.format(first=str(tmp_path / "first"))}).commit()
+    run = project.check()
+    assert (set(run.verdicts.values()), brief(run)) == ({"unchanged"}, [False] * 4 + [True] * 12)
+
+
+def test_a_scripts_case_that_is_not_wanted_gets_one_call_a_side(two, tmp_path):
+    two.edit("kernel.py", "spend(1e-4)", f"spend(1e-4); print(end='x', file=open({str(tmp_path / 'calls')!r}, 'a'))")
+    assert len(with_script(two).check("-k", "two").cases) == 1
+    assert (tmp_path / "calls").read_text() == "xx"
+
+
 SHORT_OF_MEMORY = """
 import kernel
 from perfgate.worker.process import sharing

@@ -237,11 +237,11 @@ def test_jax_and_numba_compile_once_a_side(project, tmp_path):
         def compiled(name):
             open({str(tmp_path / "compiled")!r}, "a").write(name + " ")
 
-        class Listener(event.Listener):
-            on_start = lambda self, seen: compiled(seen.data["dispatcher"].py_func.__name__)
+        class Passes(event.Listener):
+            on_start = lambda self, seen: "native_lowering" in seen.data["name"] and compiled(seen.data["qualname"])
             on_end = lambda self, seen: None
 
-        event.register("numba:compile", Listener())
+        event.register("numba:run_pass", Passes())
         jax.monitoring.register_event_listener(lambda name, **_: name.endswith("cache_misses") and compiled("jax"))
 
         @numba.njit
@@ -256,6 +256,10 @@ def test_jax_and_numba_compile_once_a_side(project, tmp_path):
         def both(n):
             return doubled(n) + factorial(n)
 
+        @numba.guvectorize(["void(int64[:], int64[:])"], "(n)->()")
+        def total(items, out):
+            out[0] = items.sum()
+
         tripled = jax.jit(lambda n: 3 * n)
 
         def run():
@@ -264,9 +268,9 @@ def test_jax_and_numba_compile_once_a_side(project, tmp_path):
         """
     project.write({"kernels.py": kernels, "tests/test_work.py": "import kernels\ndef test_it(perf): perf(kernels.run)"})
     project.commit()
-    assert project.check().verdicts == {"test_it": "unchanged"}
+    assert project.edit_harmlessly("kernels.py").check().verdicts == {"test_it": "unchanged"}
     names = (tmp_path / "compiled").read_text().split()
-    assert (names.count("doubled"), names.count("jax")) == (2, 1)
+    assert (names.count("doubled"), names.count("total"), names.count("jax")) == (2, 2, 1)
 
 
 @pytest.mark.parametrize(

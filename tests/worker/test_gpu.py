@@ -17,6 +17,7 @@ from perfgate.worker.meters.cupti import CuptiMeter
 from perfgate.worker.meters.events import EventMeter
 
 pytestmark = pytest.mark.gpu
+ITS_OWN_CALLS = "neighbours: false\n"  # for a change that is right only as the benchmark calls it
 CYCLES = 2_000_000
 
 
@@ -162,7 +163,7 @@ def test_it(perf, case):
 
 
 def test_each_metric_catches_its_own_slowdown_and_a_fault_spoils_no_other_case(empty):
-    empty.write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).commit()
+    empty.write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).configure(ITS_OWN_CALLS).commit()
     empty.edit("kernel.py", "CHANGED = False", "CHANGED = True")
     run = empty.check()
     slower = {
@@ -217,7 +218,7 @@ def test_it(perf):
 
 
 def test_the_cause_and_what_is_too_good_are_told(empty):
-    empty.write({"kernel.py": TRITON, "test_it.py": TOO_GOOD}).commit()
+    empty.write({"kernel.py": TRITON, "test_it.py": TOO_GOOD}).configure(ITS_OWN_CALLS).commit()
     empty.edit("kernel.py", "CHANGED = False", "CHANGED = True")
     run = empty.check()
     [why] = [line for line in run.output.splitlines() if line.startswith("why it::kernel")]
@@ -230,7 +231,8 @@ def test_the_cause_and_what_is_too_good_are_told(empty):
 
 @pytest.mark.parametrize(("timer", "said"), [("events", "with CUDA events"), ("neutral", "device-neutral events")])
 def test_events_stand_in_for_cupti_and_are_labelled(empty, timer, said):
-    empty.write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).configure(f"gpu_timer: {timer}").commit()
+    empty.write({"kernel.py": KERNEL, "test_it.py": BENCHMARKS}).configure(f"{ITS_OWN_CALLS}gpu_timer: {timer}")
+    empty.commit()
     empty.edit("kernel.py", "CHANGED = False", "CHANGED = True")
     run = empty.check("-k", "same or device", "--gpus", "all")
     assert [case["verdict"] == "slower" for case in run.cases.values()] == [True, False]
@@ -260,7 +262,7 @@ def run(x):
 
 def test_each_side_tunes_once_and_a_different_choice_is_told(empty, tmp_path):
     empty.env["TUNING_LOG"] = str(tmp_path / "tuned")
-    empty.write({"kernel.py": TUNED, "test_it.py": TOO_GOOD}).commit()
+    empty.write({"kernel.py": TUNED, "test_it.py": TOO_GOOD}).configure(ITS_OWN_CALLS).commit()
     empty.edit("kernel.py", "(32, 1024)", "(32, 128)")
     assert (
         empty.check("test_it.py::test_it::kernel").cases["test_it::kernel"]["tuning"]

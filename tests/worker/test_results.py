@@ -114,6 +114,20 @@ def test_what_counts_as_changed(change):
         assert text in case["changed"]
 
 
+def test_objects_sparse_arrays_and_long_lists_are_compared_whole(change):
+    pytest.importorskip("scipy")
+    holder, sparse = "__import__('argparse').Namespace", "__import__('scipy.sparse').sparse.csr_array"
+    before, after, is_changed = zip(
+        (f"{holder}(values=x)", f"{holder}(values=-x)", True),
+        (f"{sparse}(x[None])", f"{sparse}(x[None, ::-1])", True),
+        ("[str(n) for n in range(5000)]", "[str(n + (n == 4000)) for n in range(5000)]", True),
+        ("{str(n): n for n in range(5000)}", "{str(n): n for n in reversed(range(5000))}", False),
+        strict=True,
+    )
+    run = change(functions(before), functions(after), EACH.format(len(before))).check()
+    assert tuple("changed" in case for case in run.cases.values()) == is_changed
+
+
 def test_a_result_that_differs_between_processes_is_not_changed_and_not_called_checked(change):
     results = functions(["__file__", "__import__('time').time_ns()", "np.random.default_rng().random(9)"])
     run = change(results, results, EACH.format(3)).check()

@@ -14,7 +14,7 @@ TUNER = """
 import json, sys, threading
 import no_gpu
 from perfgate.wire.protocol import TuningRecords
-from perfgate.worker.kernels.tuning import share_choices
+from perfgate.worker.kernels.tuning import borrowing_choices, share_choices
 
 share_choices(TuningRecords(sys.argv[1], None, always_tune=False))
 import triton, triton.language as tl, triton.testing
@@ -46,6 +46,15 @@ def fill(x, BLOCK: tl.constexpr):
 fill[lambda given: launched.append(given["BLOCK"]) or (1,)](no_gpu.Tensor(9))
 print(json.dumps([fill.best_config.kwargs["BLOCK"], timed, sorted(compilers)]))
 """
+BORROWING = """
+timed.clear()
+fill.keys = ["x"]
+with borrowing_choices(only_if_forgotten=True):
+    fill[lambda given: launched.append(given["BLOCK"]) or (1,)](no_gpu.Tensor(9))
+assert (launched[-1], timed) == (fill.best_config.kwargs["BLOCK"], [])
+fill[lambda given: launched.append(given["BLOCK"]) or (1,)](no_gpu.Tensor(9))
+assert timed, "a borrowed choice must be forgotten"
+"""
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
@@ -68,3 +77,5 @@ def test_all_are_compiled_in_threads_and_timed_briefly_and_the_quickest_in_full_
     assert compilers
     assert "MainThread" not in compilers
     assert tune()[:2] == [winner, []]
+    script.write_text(TUNER + BORROWING)
+    assert tune()[0] == winner

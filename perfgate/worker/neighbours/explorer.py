@@ -105,6 +105,8 @@ class Explorer:
         match request:
             case protocol.Try(beside):
                 return self._try(beside)
+            case protocol.HasReference(beside):
+                return bool(self._captured[beside.call].scale.expected(beside.neighbour))
             case protocol.ExportOutcome(file):
                 _write(file, self._last[1])
             case protocol.ExportInputs(call, file):

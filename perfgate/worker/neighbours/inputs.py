@@ -43,16 +43,10 @@ def inputs_for(start: Start, neighbour: Neighbour, guards: Guards | None, recast
     wanted, had = sum(math.prod(shape) for _, shape in held), sum(math.prod(one.shape) for one, _ in held)
     if wanted > had > 0 and not has_room([one.values for one, _ in held], _ROOM * wanted / had):
         raise Unfit("it does not fit in memory")
-    made = [
-        _array(
-            start,
-            place,
-            one if recast is None or isinstance(one, list) else recast(one, stored.dtype),
-            neighbour,
-            guards,
-        )
-        for place, (stored, one) in enumerate(zip(start.arrays, values_for(start, neighbour), strict=True))
-    ]
+    made = []
+    for place, (stored, own) in enumerate(zip(start.arrays, values_for(start, neighbour), strict=True)):
+        final = recast(own, stored.dtype) if recast and not stored.is_list else own
+        made.append(_array(start, place, final, neighbour, guards))
     places = {id(stored): place for place, stored in enumerate(start.arrays)}
 
     def argument(path: str, value: Any) -> Any:
@@ -66,11 +60,7 @@ def scalar_for(start: Start, neighbour: Neighbour, path: str, value: Any) -> Any
     """Or any other argument that is no array."""
     if path in neighbour.options:
         return options.given(neighbour.options[path], value)
-    if (
-        type(value) is int
-        and value > 1
-        and not (options.last_name(path).partition("[")[0] in options.AXES and value < 8)
-    ):
+    if type(value) is int and value > 1 and not options.is_an_axis(path, value):
         counts = {math.prod(one.shape): place for place, one in enumerate(start.arrays)}
         if value in counts and not any(value in one.shape for one in start.arrays):
             return math.prod(neighbour.shape_of(counts[value], start.arrays[counts[value]].shape))
@@ -83,14 +73,12 @@ def scalar_for(start: Start, neighbour: Neighbour, path: str, value: Any) -> Any
 
 def values_for(start: Start, neighbour: Neighbour) -> list[Any]:
     """Readable arrays, and lists."""
-    resized = [
-        None
-        if stored.is_list
-        else values.in_range(
-            values.fitted(stored.values, neighbour.shape_of(place, stored.shape)), stored.values, neighbour
-        )
-        for place, stored in enumerate(start.arrays)
-    ]
+
+    def resize(place: int, stored: Stored) -> Any:
+        fitted = values.fitted(stored.values, neighbour.shape_of(place, stored.shape))
+        return values.in_range(fitted, stored.values, neighbour)
+
+    resized = [None if stored.is_list else resize(place, stored) for place, stored in enumerate(start.arrays)]
     indices = [one for one in resized if one is not None and "int" in arrays.dtype_name(one) and arrays.size(one)]
     return [_values(start, place, own, neighbour, indices) for place, own in enumerate(resized)]
 
@@ -101,9 +89,8 @@ def _values(start: Start, place: int, own: Any, neighbour: Neighbour, indices: l
         return values.series_of(stored.values, neighbour.shape_of(place, stored.shape)[0], kind, neighbour)
     if kind and kind not in _SPECIAL:
         own = values.of_kind(own, kind, neighbour.marker, indices)
-    if (kind or list(own.shape) != stored.shape or neighbour.sizes) and (
-        own := traits.restored(own, start.traits(place))
-    ) is None:
+    own = traits.restored(own, start.traits(place)) if kind or neighbour.sizes or neighbour.axes else own
+    if own is None:
         raise Unfit("an input would lose its symmetry, its sign or its range")
     if kind in _SPECIAL and not start.traits(place) <= _SPECIAL[kind]:
         raise Unfit("an input would lose its order, its symmetry or its sign")

@@ -12,7 +12,7 @@ from typing import Any
 
 from perfgate.wire.neighbours import Option, Scalar
 
-AXES = ("axis", "axes", "dim", "dims")
+_AXES = ("axis", "axes", "dim", "dims")
 _LARGEST_COUNT = 1 << 28  # a larger integer may be an address
 _VISIBLE = 0.125  # in place of a number that is too small to make a difference
 _MOST_WORDS = 6
@@ -24,6 +24,12 @@ def is_scalar(value: Any) -> bool:
 
 def last_name(path: str) -> str:
     return path.rpartition(".")[2]
+
+
+def is_an_axis(path: str, value: Any) -> bool:
+    """A large `dim` is a size."""
+    is_small = value is None or (isinstance(value, int) and abs(value) < 8)
+    return is_small and last_name(path).partition("[")[0] in _AXES
 
 
 def option_of(path: str, value: Any, default: Any, annotation: str, files: Collection[str]) -> Option:
@@ -47,7 +53,7 @@ def _others(name: str, value: Any, annotation: str, files: Collection[str]) -> I
         yield from type(value).__members__
     elif isinstance(value, bool):
         yield not value
-    elif name in AXES and (value is None or (isinstance(value, int) and abs(value) < 8)):
+    elif is_an_axis(name, value):
         yield from (0, -1, 1, None)
     elif isinstance(value, float):
         yield value * 0.75 if abs(value) > _VISIBLE else _VISIBLE

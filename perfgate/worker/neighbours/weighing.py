@@ -88,11 +88,16 @@ class Scale:
         gap = max(told or gaps, key=lambda one: one.size)
         return Weighed("wrong" if is_wrong else "differs", gap.text, gap.output, gap.size)
 
+    def expected(self, neighbour: Neighbour) -> Outputs:
+        """Of a new kernel. None for an index that only the reference's library gives a meaning to."""
+        outputs = self._reference.outputs(neighbour) if self._reference and neighbour.values != "marked" else {}
+        with arrays.quietly():
+            return {} if any(map(is_spoilt, outputs.values())) else outputs
+
     def weigh_alone(self, neighbour: Neighbour, own: Observed) -> Weighed:
         """A new kernel's, which only its reference can judge."""
         reference, self._epsilon = self._reference, own.epsilon
-        expected = reference.outputs(neighbour) if reference else {}
-        if not (reference and expected) or any(map(is_spoilt, expected.values())):
+        if not (reference and (expected := self.expected(neighbour))):
             return _UNFOUNDED
         wide = functools.cache(functools.partial(reference.outputs, neighbour))
         for name in expected.keys() & own.outputs.keys():
@@ -150,8 +155,8 @@ class Scale:
             return None
         now, was = (one[place] if isinstance(one, list) else arrays.flat(one)[place].item() for one in (got, wanted))
         at = values.unravel(place, (len(got),) if isinstance(got, list) else got.shape) or ""
-        amount = f" by {min(distance.whole, 9.99):.2%}" if 5e-5 < distance.whole < 0.1 else ""
-        amount = f" by {distance.whole:.0%}" if 0.1 <= distance.whole < 10 and _epsilon(wanted) else amount
+        is_telling = _epsilon(wanted) and 5e-5 < distance.whole < 10 and distance.worst < math.inf
+        amount = f" by {distance.whole:.{0 if distance.whole > _GROSS else 2}%}" if is_telling else ""
         text = f"{self._shown(name)} differs{amount}: {f'at {at} ' * bool(at)}it is {now:.6g}, and {source} {was:.6g}"
         return _Gap(name, text, min(1.0, distance.whole), is_in_values=True)
 
