@@ -70,7 +70,10 @@ SOFTMAX = Kernel(
 LARGE_DOUBLE = replace(DOUBLE, benchmark=DOUBLE.benchmark.replace("1023", "30_000_000"))
 
 STORE, SHORT_SUM = "tl.store(out + tl.program_id(0), tl.sum(row))", "tl.sum(row.to(tl.float16))"
-ATOMICS = "tl.atomic_add(out + tl.program_id(0) + tl.zeros((8,), tl.int32), tl.sum(row.reshape(8, WIDTH // 8), 1))"
+ATOMICS = """\
+PARTS: tl.constexpr = 8 if WIDTH >= 8 else 1
+    parts = tl.sum(row.reshape(PARTS, WIDTH // PARTS), 1)
+    tl.atomic_add(out + tl.program_id(0) + tl.zeros((PARTS,), tl.int32), parts)"""
 LAUNCH = "double[(triton.cdiv(len(x), 512),)](x, out, len(x), 512)"
 ON_ANOTHER_STREAM = f"""\
 stream = torch.cuda.Stream()
