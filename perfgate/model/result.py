@@ -23,6 +23,7 @@ Verdict = Literal[
     "error",
     "skipped",
     "incomparable",
+    "moved",
 ]
 Origin = Literal["commits", "files", "callables", "saves"]
 Mode = Literal["base", "baselines", "stored"]
@@ -67,6 +68,9 @@ class Metric(Record):
     before_rounds: Amounts = []  # each worker's number
     after_rounds: Amounts = []
     brief: bool = False  # one process a side has settled it, with no wave
+    # Where its machine code was timed in other layouts too. The rest is of those, unless it is `moved`.
+    as_built: Change | None = None
+    over_layouts: Change | None = None
 
 
 class Part(Record):
