@@ -73,6 +73,14 @@ class Metric(Record):
     over_layouts: Change | None = None
 
 
+class KernelLimits(Record):
+    """What Nsight Compute finds of a kernel's longest launch. Throughputs are shares of the GPU's peak."""
+
+    memory: Amount
+    compute: Amount
+    stall: str = ""  # why its warps wait most, as NVIDIA names that
+
+
 class Part(Record):
     """Something that one call does: on the GPU, in torch or in Python."""
 
@@ -86,6 +94,7 @@ class Part(Record):
     spills: Count | None = None  # in words a thread; known for Triton kernels only
     shared_bytes: Count | None = None
     occupancy: Amount | None = None  # the most that its resources allow
+    limits: KernelLimits | None = None
 
 
 class NativeFunction(Record):
@@ -159,6 +168,7 @@ class Profile(Record):
     after: list[Part] = []
     native: Native | None = None
     kernels: list[KernelChange] = []  # of those whose times differ most; with no code if it is the same
+    no_limits: str = ""  # why its kernels' limits are not known, though they were asked for
 
 
 class NeighbourFailure(Record):

@@ -15,6 +15,8 @@ Reply = TypeVar("Reply")
 View = Literal["functions", "operators", "device"]
 Need = Literal["nothing", "share", "all"]  # of the machine
 
+OWN_MARKER = "perfgate_marker"  # a kernel that does nothing
+
 
 class Request(Generic[Reply]):
     """A worker may answer any of them with Raised."""
@@ -547,3 +549,8 @@ class CountCalls(AtCaseRequest[None]):
     """Under Callgrind, which writes the counts to a file."""
 
     calls: int
+
+
+@dataclass(frozen=True)
+class CallForNsight(AtCaseRequest[None]):
+    """Under Nsight Compute, which profiles the kernels of one call and then the marker."""

@@ -6,6 +6,7 @@ import difflib
 import hashlib
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from perfgate.changes.cpu.library import Library, Unreadable, output_of
@@ -71,11 +72,18 @@ def kernels_in(tool: str, library: str, architecture: int) -> dict[str, tuple[st
         for name, *_ in _RESOURCES.findall(text)
         if int(number) <= architecture
     )
-    spelled = output_of(["c++filt"], library, given="\n".join(name for _, _, name in builds)).splitlines()
+    spelled = readable_names([name for _, _, name in builds])
     return {
-        readable[:400]: ("--function", name, "--gpu-architecture", f"sm_{number}{suffix}")
+        readable: ("--function", name, "--gpu-architecture", f"sm_{number}{suffix}")
         for readable, (number, suffix, name) in zip(spelled, builds, strict=False)
     }
+
+
+def readable_names(mangled: Sequence[str]) -> list[str]:
+    """As a profile has them. Raises Unreadable."""
+    if not any(name.startswith("_Z") for name in mangled):
+        return [name[:400] for name in mangled]
+    return [name[:400] for name in output_of(["c++filt"], "kernels' names", given="\n".join(mangled)).splitlines()]
 
 
 def change_of(name: str, before: Disassembled | None, after: Disassembled | None) -> KernelChange:

@@ -43,6 +43,7 @@ from perfgate.worker.profilers.callgrind import count_calls
 from perfgate.worker.profilers.device import profile_device
 from perfgate.worker.profilers.host import profile_functions, profile_operators
 from perfgate.worker.profilers.native import sample_addresses
+from perfgate.worker.profilers.nsight import call_for_nsight
 from perfgate.worker.runtime import survey
 from perfgate.worker.tracing.calls import can_be_paused, paused
 
@@ -263,6 +264,9 @@ class OpenCase:
             case protocol.CountCalls():
                 self._get_going(self._open("wall", None), self.first_seconds)
                 count_calls(self._benchmark.subject, request.calls)
+                return None
+            case protocol.CallForNsight():
+                call_for_nsight(self._benchmark.subject)
                 return None
         raise NotImplementedError(request)
 

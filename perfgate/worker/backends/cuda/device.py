@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, Protocol
 
+from perfgate.wire.protocol import OWN_MARKER
+
 
 class Event(NamedTuple):
     """One of CUPTI's records. Times are in nanoseconds."""
@@ -42,9 +44,6 @@ class Device(Hashable, Protocol):
 
     def seconds_between_events(self, work: Callable[[], object]) -> float:
         """On the current stream. It waits for the second event."""
-
-
-OWN_MARKER = "perfgate_marker"
 
 
 def is_marker(kernel: str) -> bool:

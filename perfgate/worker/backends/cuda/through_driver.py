@@ -6,9 +6,10 @@ import functools
 from collections.abc import Callable
 from ctypes import addressof, byref, c_float, c_size_t, c_uint64, c_void_p
 
+from perfgate.wire.protocol import OWN_MARKER
 from perfgate.worker.backends.cuda import driver
 from perfgate.worker.backends.cuda.cupti import CuptiTrace
-from perfgate.worker.backends.cuda.device import OWN_MARKER, Trace
+from perfgate.worker.backends.cuda.device import Trace
 from perfgate.worker.benchmark import BenchmarkError
 
 _SPIN = "perfgate_spin"
