@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 from perfgate.causes.cpu_code import CpuCode
 from perfgate.causes.gpu_code import GpuCode
+from perfgate.causes.gpu_limits import GpuLimits
 from perfgate.causes.interface import Cause, Search
 from perfgate.engine.interfaces import Lane
 from perfgate.engine.profiles import profiling_order, run_profiles
@@ -13,7 +14,7 @@ from perfgate.engine.trial import Trial
 from perfgate.host.clock import Clock
 from perfgate.progress import Progress
 
-KINDS: tuple[type[Cause], ...] = (GpuCode, CpuCode)
+KINDS: tuple[type[Cause], ...] = (GpuCode, CpuCode, GpuLimits)
 
 _SHARE = 1 / 4  # of the time so far, which is a fifth of the whole
 _LEAST_SECONDS = 2.0

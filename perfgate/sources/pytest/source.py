@@ -21,7 +21,7 @@ from perfgate.model.evidence import SurveyedCase
 from perfgate.model.selection import Selection
 from perfgate.progress import Progress
 from perfgate.sources.partner import Partner
-from perfgate.sources.pytest import sanitizer
+from perfgate.sources.pytest import nsight, sanitizer
 from perfgate.sources.pytest.counting import Counter
 from perfgate.sources.pytest.explorer import Explorer
 from perfgate.sources.pytest.parents import Parent, Parents
@@ -239,6 +239,15 @@ class PytestSource:
             return parent, self._worker_of(parent, tests, setting.clock)
 
         return sanitizer.sanitize(cases, start, self._broken)
+
+    def under_nsight(self, cases: Sequence[SurveyedCase], words: Collection[str], clock: Clock) -> nsight.Measured:
+        runtime, tests = self._setting.runtime, list(dict.fromkeys(found.test for found in cases))
+
+        def start(under: list[str]) -> tuple[Parent, Worker]:
+            parent = Parent(runtime, runtime.parent_environment(self._survey.tree), under=under)
+            return parent, self._worker_of(parent, tests, clock)
+
+        return nsight.measure(cases, words, start, runtime.scratch.fresh("logs"), self._broken)
 
     def close(self) -> None:
         self._session.close()
