@@ -47,15 +47,12 @@ class CpuCode:
         trial.profile = replace(trial.profile or Profile(), native=native)
 
     def finish(self) -> None:
-        """Count instructions under Valgrind, where that is needed or there is time."""
+        """Count instructions under Valgrind, where there is time."""
         search = self._search
         uncounted = [trial for trial in search.changed if _awaits_valgrind(trial)] if callgrind.is_installed() else []
-        excusable = [trial for trial in uncounted if trial in search.excusable and _may_have_moved(_native(trial))]
-        needed = uncounted if search.is_thorough else excusable
-        if needed or (uncounted and _guess_seconds(uncounted[0]) < search.seconds_left):
-            cases = words.count(len(needed or uncounted), "case")
-            search.progress.stage(f"Counting instructions under Valgrind: {cases}")
-            self._count(needed or uncounted, search.clock.portion(math.inf if needed else search.seconds_left))
+        if uncounted and (search.is_thorough or _guess_seconds(uncounted[0]) < search.seconds_left):
+            search.progress.stage(f"Counting instructions under Valgrind: {words.count(len(uncounted), 'case')}")
+            self._count(uncounted, search.clock.portion(math.inf if search.is_thorough else search.seconds_left))
 
     def _count(self, trials: Sequence[Trial], clock: Clock) -> None:
         groups: dict[WorkerGroupKey, list[Trial]] = {}
@@ -107,11 +104,7 @@ def _awaits_valgrind(trial: Trial) -> bool:
     """Valgrind runs one thread at a time, so it would count how long the others spin; and it sees no other process."""
     if not (trial.address_samples and in_python(trial) and all(sampled.alone for sampled in trial.address_samples)):
         return False
-    return _native(trial).counter is None or _may_have_moved(_native(trial))
-
-
-def _may_have_moved(native: Native) -> bool:
-    return native.same_python and native.code != "changed"
+    return _native(trial).counter is None
 
 
 def _call_seconds(trial: Trial) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, runtime_checkable
@@ -18,8 +18,7 @@ class Search:
     """One check's search for causes."""
 
     changed: Sequence[Trial]  # the worst first
-    excusable: Collection[Trial]  # which pass if their code has only moved
-    is_thorough: bool  # only the budget limits it, as it does for the excusable
+    is_thorough: bool  # only the budget limits it
     until: float  # on the clock, for all else
     architecture: int  # of the GPU
     clock: Clock

@@ -15,8 +15,6 @@ from perfgate.wire.samples import AddressSamples
 
 _KEPT = 6  # functions, by each of time and instructions
 _KEPT_NAMES = 20
-_SAME_COUNT = 0.005  # allocators and copies take other paths at other addresses
-_UNSTEADY_OUTSIDE = 0.02  # of the time
 _LEAST_AGREEMENT = 0.9
 _OUTSIDE = Function("", "in the kernel, or waiting", is_own=False)
 
@@ -62,7 +60,7 @@ def _account(
     native = _with_code(replace(native, saw_all=bool(executed)), builds, compared)
     if native.code == "same" and not all(sampled.alone for sampled in address_samples):
         native.obstacle = "much of its time is in other threads, other processes or the kernel"
-    return replace(native, moved=_has_only_moved(native, address_samples, ratio))
+    return native
 
 
 def _with_code(native: Native, builds: Builds, compared: dict[Function, Compared | None]) -> Native:
@@ -74,19 +72,6 @@ def _with_code(native: Native, builds: Builds, compared: dict[Function, Compared
     libraries = sorted({function.library for function in compared})
     elsewhere = [name for library in libraries for name in builds.changed_in(library)]
     return replace(native, code="same", changed_elsewhere=elsewhere[:_KEPT_NAMES], count_elsewhere=len(elsewhere))
-
-
-def _has_only_moved(native: Native, address_samples: Sequence[AddressSamples], ratio: float) -> bool:
-    """Samples alone can miss a caller that has changed only in what it passes on, and Valgrind alone a kernel for
-    an instruction set that it hides.
-    """
-    before, after = native.executed_before, native.executed_after
-    if not (native.code == "same" and native.same_python and native.saw_all and before and after):
-        return False
-    if not all(sampled.hits for sampled in address_samples):
-        return False
-    gain_outside = abs(ratio * address_samples[1].outside - address_samples[0].outside)
-    return abs(after / before - 1) <= _SAME_COUNT and gain_outside <= max(_UNSTEADY_OUTSIDE, abs(ratio - 1) / 2)
 
 
 def _by_address(builds: Builds, sampled: AddressSamples) -> Counts:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from perfgate.causes.cpu_code import CpuCode
 from perfgate.causes.gpu_code import GpuCode
@@ -22,7 +22,6 @@ _LEAST_SECONDS = 2.0
 
 def explain(
     trials: Sequence[Trial],
-    excusable: Collection[Trial],
     is_thorough: bool,
     architecture: int,
     lane: Lane,
@@ -31,12 +30,14 @@ def explain(
 ) -> None:
     """Give changed trials their profiles, the worst first. The arguments are as in `Search`."""
     until = clock.elapsed() + max(_LEAST_SECONDS, _SHARE * clock.elapsed())
-    changed = sorted((trial for trial in trials if trial.changes()), key=lambda trial: trial.rank)
-    search = Search(changed, excusable, is_thorough, until, architecture, clock, progress)
+    changed = sorted(
+        (trial for trial in trials if trial.changes() and not trial.has_only_moved), key=lambda trial: trial.rank
+    )
+    search = Search(changed, is_thorough, until, architecture, clock, progress)
     causes = [kind(search) for kind in KINDS]
 
     def is_due(trial: Trial) -> bool:
-        return is_thorough or trial in excusable or trial is changed[0] or search.seconds_left > 0
+        return is_thorough or trial is changed[0] or search.seconds_left > 0
 
     def describe(trial: Trial) -> None:
         for cause in causes:

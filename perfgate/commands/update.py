@@ -113,7 +113,7 @@ def _update_entry(update: Update, entries: Entries, case: Case, result: Result, 
         case.id not in entries
         or case.new_work
         or case.changed
-        or case.verdict not in ("unchanged", "inconclusive", "accepted")
+        or case.verdict not in ("unchanged", "inconclusive", "moved", "accepted")
     ):
         entries[case.id] = _entry(case, result, machine)
         update.written.append(case)

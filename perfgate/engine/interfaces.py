@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -101,9 +101,9 @@ class Sampler(Protocol):
     def close(self, gracefully: bool) -> Pending[None]: ...
 
 
-class Opener(Protocol):
+class Opener(Hashable, Protocol):
     def open(self, tests: Sequence[str], lane: Lane) -> Sampler:
-        """A fresh worker for these tests, which starts in the background."""
+        """A fresh worker for the cases with these selectors, which starts in the background."""
 
 
 class Source(Opener, Protocol):

@@ -24,6 +24,8 @@ class Trial:
     sources: tuple[Opener, ...]
     timer: Timer
     series: dict[MetricName, Series]
+    as_built: Series | None = None  # of its time, where `series` is over other layouts of its machine code
+    has_only_moved: bool = False  # it runs the same machine code on the same inputs, in a library that differs
     handicap: float = 0.0  # in calibration, the after side is charged this much more than it took
     failure: str | None = None
     crowded: str = ""  # what went wrong while several workers were in its test
@@ -97,6 +99,8 @@ class Trial:
             sides=self.sides,
             timer=self.timer,
             series=dict(self.series),
+            as_built=self.as_built,
+            has_only_moved=self.has_only_moved,
             failure=self.failure,
             seconds=self.seconds,
             printed=self.printed,

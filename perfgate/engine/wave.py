@@ -116,7 +116,7 @@ class Wave:
 
     def _run_group(self, steps: Sequence[Step], room: int, lane: Lane, forecast: Forecast) -> None:
         first = steps[0].trial
-        tests = list(dict.fromkeys(side.test for step in steps for side in step.trial.sides))
+        tests = list(dict.fromkeys(side.selector for step in steps for side in step.trial.sides))
         for step in steps:
             step.numbers.clear()
         for seats in self._batches(self._seats(first), room):

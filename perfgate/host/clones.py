@@ -8,7 +8,7 @@ import importlib.util
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,9 +34,13 @@ class Cloner:
         self._made = time.time()
         self._origins = tuple(dict.fromkeys([tree.built_in, tree.folder]))
 
-    def clone(self) -> Tree:
-        """Give it to `discard` after use."""
-        if not self._makers:
+    @property
+    def can_clone(self) -> bool:
+        return bool(self._makers)
+
+    def clone(self, swapped: Mapping[str, Path] | None = None) -> Tree:
+        """Give it to `discard` after use. `swapped` has, for some of the tree's files, others to take their places."""
+        if not self.can_clone:
             return self._tree
         folder = self._scratch.fresh("trees")
         folder.mkdir()
@@ -44,7 +48,12 @@ class Cloner:
         (folder / "gcc").symlink_to(self._tree.gcc)
         for name, make in self._makers:
             make(f"{folder}/{name}", folder)
-        return replace(self._tree, folder=folder, built_in=folder, origins=self._origins, _packages=None)
+        clone = replace(self._tree, folder=folder, built_in=folder, origins=self._origins, _packages=None)
+        for file, other in (swapped or {}).items():
+            clone.is_relinked = True
+            os.unlink(path := self._tree.counterpart(file, clone))
+            self._copy(str(other), path, folder)
+        return clone
 
     def discard(self, clone: Tree) -> None:
         if clone is not self._tree:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from perfgate.common.file_kinds import is_library
 from perfgate.model.config import Config
 
 _VENDORED = {"third_party", "third-party", "thirdparty", "3rdparty", "vendor", "external", "extern", "deps", "build"}
@@ -32,6 +33,7 @@ class Tree:
     version: str = ""  # as git's tags give it
     joined: list[str] = field(default_factory=list)  # the folders of packages that their builds have been moved into
     origins: tuple[Path, ...] = ()  # of a clone: the folders that it was made from, the built one first
+    is_relinked: bool = False  # of a clone: some of its machine code has another layout
     _packages: dict[str, list[str]] | None = field(default=None, repr=False)
 
     @property
@@ -50,6 +52,11 @@ class Tree:
     def gcc(self) -> Path:
         """The stand-ins for gcc, whose paths its build may have written down, and what they compiled."""
         return self.built_in / "gcc"
+
+    @property
+    def links(self) -> Path:
+        """What it takes to repeat each link of its build."""
+        return self.gcc / "links"
 
     def counterpart(self, path: str, other: Tree) -> str:
         """Of one of this tree's files, in the other tree. Any other path stays as it is."""
@@ -74,6 +81,14 @@ class Tree:
                 if parent not in folders and not _VENDORED & set(parent.split("/")):
                     self._packages.setdefault(name, []).append(str(self.root / parent))
         return self._packages
+
+
+def is_machine_code(path: Path) -> bool:
+    """A library or a program, as opposed to an object or a script."""
+    if not (path.is_file() and (is_library(path.name) or os.access(path, os.X_OK))):
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
 
 
 def differing_files(one: Tree, other: Tree) -> list[str]:

@@ -16,11 +16,10 @@ from perfgate.model import words
 from perfgate.model.evidence import Evidence, SurveyedCase
 from perfgate.model.likeness import declared_change, same_work, unlikeness
 from perfgate.model.metrics import TIME
-from perfgate.model.result import Case, Metric, Sameness
+from perfgate.model.result import Case, Metric
 
 _HIDDEN = "the before side runs it only with the `env` that it had"
 _VANISHED = "its benchmark is untouched, and no longer reaches it; restore that, or edit the benchmark"
-_MOST_BY_MOVING = 1.0  # beyond twice the time, the likelier cause is data that set-up code has laid out otherwise
 _RATIO_MARGIN = 1.02  # for the luck of the one process that compares a case with its reference
 
 
@@ -33,30 +32,10 @@ def judge_case(evidence: Evidence, limits: Limits, baseline_context: BaselineCon
     case = _with_least_speed_up(against_baselines(case, baseline_context), evidence)
     case = with_neighbours(case, evidence, baseline_context)
     case = with_reason(with_accuracy(case, evidence, baseline_context), evidence, baseline_context)
-    excused = limits.moved_code == "warn" and _has_only_moved(case, evidence)
-    case = under(case, limits.fail_on - {"slower"} if excused else limits.fail_on)
-    case = replace(case, code=_code(case, evidence), kernels=evidence.kernels)
-    return replace(case, line=evidence.line, before_commit=evidence.before_commit)
-
-
-def _code(case: Case, evidence: Evidence) -> Sameness | None:
-    """A trace knows only whole libraries, and a profile may have shown that none of their changes runs."""
-    native = case.profile and case.profile.native
-    return "same" if native and native.moved and not evidence.old_timing else evidence.code
-
-
-def _has_only_moved(case: Case, evidence: Evidence) -> bool:
-    """And that is all that makes it `slower`."""
-    profile, after = case.profile, evidence.after
-    if (
-        not (profile and profile.native and profile.native.moved and after)
-        or evidence.old_timing
-        or after.at_least
-        or case.costs
-    ):
-        return False
-    slower = [name for name, metric in case.metrics.items() if metric.verdict == "slower"]
-    return slower == [TIME.name] and (case.change or 0) <= _MOST_BY_MOVING
+    case = under(case, limits.fail_on)
+    return replace(
+        case, code=evidence.code, kernels=evidence.kernels, line=evidence.line, before_commit=evidence.before_commit
+    )
 
 
 def _own_outcome(evidence: Evidence, limits: Limits) -> Case:

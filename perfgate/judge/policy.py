@@ -20,7 +20,7 @@ class Limits:
     thresholds: Mapping[MetricSpec, float] = field(default_factory=_defaults)  # one with none is shown, never failed
     gates_doubled_memory: bool = True  # which holds until a threshold takes its place
     fail_on: frozenset[Failure] = frozenset({"slower", "wrong", "incomplete", "changed"})
-    moved_code: MovedCode = "fail"
+    moved_code: MovedCode = "warn"
 
     @property
     def threshold(self) -> float:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from perfgate.model.result import Case, Failure, Result, Verdict
 
-COMPARED: frozenset[Verdict] = frozenset({"slower", "faster", "unchanged", "inconclusive", "accepted"})
+COMPARED: frozenset[Verdict] = frozenset({"slower", "faster", "unchanged", "inconclusive", "accepted", "moved"})
 ONE_SIDED: frozenset[Verdict] = frozenset({"skipped", "new", "removed"})
 
 

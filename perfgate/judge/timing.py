@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from perfgate.judge.costs import host_memory_rise, judge_host_memory
+from perfgate.judge.layouts import with_layouts
 from perfgate.judge.paired import judge_series
 from perfgate.judge.policy import Limits
 from perfgate.judge.verdicts import combine, judge_memory
@@ -41,6 +42,7 @@ def judge_timing(evidence: Evidence, timing: Timing, limits: Limits) -> Case:
         case = replace(unreached(evidence), metrics=metrics if paired else {}, timer=timing.timer)
         return replace(case, message=_OVERLOADED) if timing.overloaded else case
 
+    metrics[TIME.name] = with_layouts(metrics[TIME.name], timing)
     if METERS[timing.timer].sees_memory:
         threshold = limits.thresholds[MEMORY]
         alone = Metric("new", after=last.memory or 0, threshold=threshold)

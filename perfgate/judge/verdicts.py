@@ -17,6 +17,7 @@ SEVERITY: tuple[Verdict, ...] = (
     "accepted",
     "incomparable",
     "removed",
+    "moved",
     "inconclusive",
     "unchanged",
     "faster",
@@ -41,7 +42,7 @@ def skipped_now(reason: str) -> str:
 def combine(metrics: Mapping[MetricName, Metric]) -> Verdict:
     """A loss in any metric counts; then a gain in any; then doubt about any."""
     verdicts = {metric.verdict for metric in metrics.values()}
-    order: tuple[Verdict, ...] = ("slower", "accepted", "faster", "inconclusive", "unchanged")
+    order: tuple[Verdict, ...] = ("slower", "accepted", "faster", "moved", "inconclusive", "unchanged")
     return next((verdict for verdict in order if verdict in verdicts), "new")
 
 

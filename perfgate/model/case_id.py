@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable
 
 
 def join(test: str, name: str | None) -> str:
@@ -37,6 +37,11 @@ def selected(selectors: Iterable[str], case: str) -> bool:
 def overlaps(selectors: Iterable[str], test: str) -> bool:
     """Whether the selectors cover the test, or a named case inside it."""
     return any(contains(selector, test) or selector.startswith(f"{test}::") for selector in selectors)
+
+
+def named_in(selectors: Collection[str], test: str) -> list[str]:
+    """The selectors that name cases inside the test; none if one covers all of it."""
+    return [] if selected(selectors, test) else [one for one in selectors if one.startswith(f"{test}::")]
 
 
 def matches(pattern: str, text: str) -> bool:

@@ -63,6 +63,7 @@ class SurveyedCase:
     footprint: float = 0.0  # the share of the device's or the host's memory that one worker needs for it
     way_footprint: float = 0.0  # the same on the way there, through its test's earlier cases
     from_helper: bool = False  # a call of a timing helper, whose `bytes` and `flops` are worked out from the script's
+    of_program: bool = False
     isolated: bool = False  # its workers must run no other test
     references: Mapping[str, float] = field(default_factory=dict)  # the seconds of its peers' lines
     at_least: float | None = None  # times as fast as its reference
@@ -72,6 +73,11 @@ class SurveyedCase:
     memory_fault: str = ""  # that compute-sanitizer found
     outlined: bool = False  # the sides' results differ, so those of its timed workers must decide
     beside: Beside | None = None  # that neighbour is timed in its place
+
+    @property
+    def selector(self) -> str:
+        """What a worker is opened for. A program can run a case without the rest of its test."""
+        return self.id if self.of_program else self.test
 
     @property
     def rests_on_the_before_side(self) -> bool:
@@ -127,6 +133,8 @@ class Timing:
     sides: tuple[SurveyedCase, ...]
     timer: Timer
     series: Mapping[MetricName, Series]
+    as_built: Series | None = None  # of its time, where `series` is over other layouts of its machine code
+    has_only_moved: bool = False  # it runs the same machine code on the same inputs, in a library that differs
     failure: str | None = None
     seconds: float = 0.0  # that its first wave took
     printed: int = 0  # bytes, by one worker while it was being timed

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 Places = set[tuple[str, int]]
 ALL_TESTS = ""  # stands for what runs once and serves every test: imports, and fixtures of a wider scope
@@ -18,3 +20,21 @@ class Trace:
     read: set[str] = field(default_factory=set)
     modules: dict[str, str] = field(default_factory=dict)  # the project's, by name
     packages: set[str] = field(default_factory=set)  # all that were imported
+
+    def has(self, test: str, mark: str) -> bool:
+        """Whether the test has that mark of `wire.traps`."""
+        return (mark, 0) in self.called.get(test, ())
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    """The before side's libraries and programs that the change alters, each named as `code/…` or `site/…`."""
+
+    after: Path | None = None  # the build that they differ from
+    # Where the edited functions of each begin; None if it differs in more than functions, or that cannot be told.
+    edits: Mapping[str, Sequence[int] | None] = field(default_factory=dict)
+    agent: str = ""  # that sets a trap at each of those
+
+    @property
+    def followed(self) -> set[str]:
+        return {name for name, edited in self.edits.items() if edited is not None and (self.agent or not edited)}

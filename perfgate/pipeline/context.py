@@ -106,8 +106,9 @@ class RunContext:
             tree.build_seconds, tree.build_cached = seconds, True
             return None
         self.progress.stage(f"Building the {tree.side} side")
-        env, gcc = self.runtime.program_environment(tree), GccCache(tree, earlier, self.scratch.fresh("gcc"))
-        failure = build(tree, env if self.caches.gates_build_time else gcc.install(env), self.scratch)
+        env, gcc = self.runtime.program_environment(tree), GccCache(tree, earlier, self.scratch)
+        failure = build(tree, gcc.install(env, keeps_compiles=not self.caches.gates_build_time), self.scratch)
+        gcc.drop_copies()
         if gcc.was_used:
             tree.build_seconds, tree.reused_compiles = None, True
         if kept and not failure:

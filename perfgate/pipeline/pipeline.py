@@ -20,6 +20,7 @@ from perfgate.pipeline import findings
 from perfgate.pipeline.comparison import Comparison
 from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.exploring import changed_code, explore
+from perfgate.pipeline.layouts import Layouts
 from perfgate.pipeline.plan import CasePlan, allows_brief, case_ids, plan_case
 from perfgate.pipeline.sameness import note_code
 from perfgate.pipeline.settings import Settings
@@ -111,13 +112,14 @@ class Pipeline:
         most = len(context.gpus.ids) if context.options.gpus == "all" else context.options.gpus
         with open_lanes(trials, context.gpus, most, context.clock, progress) as lanes:
             run_briefly(self._untimed, lanes.main, context.clock, progress, random.Random())
-            jobs = context.options.all_jobs * passes
-            run_trials(trials, jobs, lanes, context.clock, progress, random.Random(), deferred_shutdown)
+            jobs, layouts = context.options.all_jobs * passes, Layouts(context, self.plans)
+            run_trials(trials, jobs, lanes, context.clock, progress, random.Random(), deferred_shutdown, layouts.is_due)
+            layouts.settle(jobs, lanes, progress)
             context.warnings += findings.overload(trials)
             if thoroughly:
                 self.loose_defects = explore(context, self.sides, self.comparisons, self.plans, lanes.main)
                 fully, architecture = context.options.explain, context.gpus.architecture
-                search.explain(trials, self._excusable(), fully, architecture, lanes.main, context.clock, progress)
+                search.explain(trials, fully, architecture, lanes.main, context.clock, progress)
 
     def judge(
         self,
@@ -143,11 +145,6 @@ class Pipeline:
                 adjust(trial)
         self.measure(progress)
         return self.judge()
-
-    def _excusable(self) -> set[Trial]:
-        """Slowdowns that pass if their code has only moved."""
-        lenient = (trial for plan in self.plans if plan.limits.moved_code == "warn" for trial in plan.trials)
-        return {trial for trial in lenient if trial.timer == "wall" and trial.changes().get("time") == "slower"}
 
     @property
     def _trials(self) -> list[Trial]:

@@ -5,18 +5,18 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping, Sequence
 
-from perfgate.changes.cpu.whole import has_only_moved
 from perfgate.changes.gpu import cubins
 from perfgate.changes.python.changes import Changes
-from perfgate.changes.python.files import Files
 from perfgate.changes.python.record import Record, add_test, record_of
 from perfgate.host.trees import differing_files
 from perfgate.model import case_id
 from perfgate.model.evidence import Differs, SurveyedCase
 from perfgate.model.metrics import METERS
 from perfgate.model.result import Sameness
+from perfgate.model.trace import ALL_TESTS
 from perfgate.pipeline.plan import CasePlan, SurveyedSide
 from perfgate.sources.survey import Survey
+from perfgate.wire.traps import ENTERED, WATCHED
 
 
 def record_from(survey: Survey) -> Record | None:
@@ -42,7 +42,7 @@ class Expectation:
     def of(self, old: SurveyedCase, new: SurveyedCase) -> Differs:
         if case_id.module_of(old.test) in self._differing or (old.test, old.inputs) != (new.test, new.inputs):
             return "anything"
-        differs = _in_traced_code(self._with(old.test), old.test)
+        differs = _in_traced_code(self._with(old.test), self._before, old.test)
         if differs == "nothing":
             is_same = old.tuned == new.tuned and _kernels(old, new, self._same_binary) != "changed"
             return "nothing" if is_same else "anything"
@@ -58,7 +58,8 @@ class Expectation:
         changes = _changes(record_from(before), before, self._after) if expected else None
         found = (before.cases[case] for case in expected if case in before.cases)
         whole = (old for old in found if not (is_over and old.test in before.trace.lost))
-        return [old.id for old in whole if _in_traced_code(changes, old.test) not in ("nothing", expected[old.id])]
+        differs = {old.id: _in_traced_code(changes, before, old.test) for old in whole}
+        return [case for case, found in differs.items() if found not in ("nothing", expected[case])]
 
     def _with(self, test: str) -> Changes | None:
         before, trace = self._before, self._before.trace
@@ -77,10 +78,17 @@ class Expectation:
         return self._changes
 
 
-def _in_traced_code(changes: Changes | None, test: str) -> Differs:
-    if changes and not changes.affects(test):
+def _in_traced_code(changes: Changes | None, before: Survey, test: str) -> Differs:
+    if changes and not (changes.affects(test) or _may_run_an_edit(before, test)):
         return "nothing"
     return "kernels" if changes and changes.affects_only_kernels(test) else "anything"
+
+
+def _may_run_an_edit(before: Survey, test: str) -> bool:
+    """In the machine code of the libraries that are followed."""
+    trace = before.trace
+    is_clear = trace.has(test, WATCHED) and not (trace.has(test, ENTERED) or trace.has(ALL_TESTS, ENTERED))
+    return bool(before.rebuilt.agent) and not is_clear
 
 
 def note_code(plans: Sequence[CasePlan]) -> None:
@@ -115,9 +123,8 @@ def _kernels(old: SurveyedCase, new: SurveyedCase, same_binary: Callable[[str, s
 
 
 def _changes(record: Record | None, before: Survey, after: Survey) -> Changes | None:
-    sides = Files(before.tree), Files(after.tree)
-    moved = functools.cache(lambda name: has_only_moved(*(str(files.path_of(name)) for files in sides)))
-    return Changes(record, after.tree, moved) if record else None
+    followed = before.rebuilt.followed if before.rebuilt.after == after.tree.built_in else ()
+    return Changes(record, after.tree, followed) if record else None
 
 
 def _code(
@@ -129,5 +136,4 @@ def _code(
         return None
     if (old.test, old.inputs, old.tuned) != (new.test, new.inputs, new.tuned):
         return "changed"
-    found = changes(old_survey, new_survey)
-    return "same" if found and not found.affects(old.test) else "changed"
+    return "same" if _in_traced_code(changes(old_survey, new_survey), old_survey, old.test) == "nothing" else "changed"

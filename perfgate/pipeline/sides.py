@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import shutil
 from collections.abc import Callable, Container, Hashable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from perfgate.changes.cpu.rebuilt import follow_libraries
 from perfgate.changes.python.effects import do_the_same_on_import
 from perfgate.errors import PerfgateError
 from perfgate.host.trees import Tree
@@ -72,6 +74,7 @@ class Sides:
             harnesses.helpers,
             harnesses.references,
             harnesses.unprobed,
+            context.selectors,
             traces,
             head_start,
         )
@@ -89,6 +92,9 @@ class Sides:
         self._restored: set[Path] = set()
         self.runs = Surveys(context, traces)
         self._tries_old_env = tries_old_env
+        self._rebuilt = functools.cache(lambda tree: follow_libraries(tree, after, context.scratch.fresh("traps")))
+        if base and traces and not base_failure:
+            self._rebuilt(base)
         context.lock_gpus()
         self.after = self._open(after)
         self.base = self._open(base, base_failure) if base else None
@@ -238,6 +244,8 @@ class Sides:
         if not failure and tree.folder == tree.built_in and tree.folder not in self._restored:
             self._restored.add(tree.folder)
             context.restore_compiled(tree)
+        if not failure and tree.side == "before" and self._setting.traces and tree.folder == tree.built_in:
+            survey.rebuilt, survey.sets_traps = self._rebuilt(tree), self.runs.may_overlap and not self.runs.lockstep
         if not failure:
             self.runs.watch_reads(survey)
         files = [path for path in paths if case_id.module_of(path) not in self._programs]
@@ -245,7 +253,9 @@ class Sides:
             survey.sources.append(PytestSource(self._setting, survey, selection))
         if self._programs:
             versions, selects = versions_for(tree, *self._trees), keyword_filter(self._options.keyword)
-            survey.sources.append(ProgramSource(context.runtime, context.clock, survey, versions, selects))
+            survey.sources.append(
+                ProgramSource(context.runtime, context.clock, survey, versions, context.selectors, selects)
+            )
         for source in survey.sources:
             context.cleanup.callback(source.close)
         self._surveys.append(survey)

@@ -41,6 +41,7 @@ class Surveys:
             if common := self.lockstep.common(tests[0]):
                 context.progress.stage("Checking results on both sides", len(common))
                 self.lockstep.survey(common, wanted, Forecast(context.progress, len(common), pace=None))
+        before.sets_traps = False  # a trap kills a thread that blocks its signal, and there is no third try
         while not after.failure:
             # The before side goes first, so that what it has compiled and tuned serves the change.
             self.run_before(before, tests[0], wanted[0], afterwards=1)

@@ -1,7 +1,7 @@
-"""Letting a side's build use what gcc compiled in the other side's, so that a change to Python compiles nothing again.
+"""Standing in for gcc in a build, to note how it links, and to spare it what it has compiled for the other side.
 
 Both builds run in full, so it does not matter what they do with a Python file. Only gcc's step from C or C++ to
-assembly is left out, and only where its input is the same. `gcc_step.py` is that step; this module installs it.
+assembly is left out, and only where its input is the same. `gcc_step.py` is that step, and `link_step.py` the link.
 """
 
 from __future__ import annotations
@@ -15,8 +15,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from perfgate.common.file_kinds import is_document
+from perfgate.host.leftovers import walk
+from perfgate.host.scratch import Scratch
 from perfgate.host.trees import Tree, differing_files
-from perfgate.project import gcc_step
+from perfgate.project import gcc_step, link_step
 
 _DRIVER = re.compile(r"(.+-)?(gcc|g\+\+|cc|c\+\+)(-[\d.]+)?")
 
@@ -29,7 +31,10 @@ exec {gcc} -wrapper "$PERFGATE_GCC_WRAPPER" "$@"
 
 # gcc starts each of its steps through this. Whatever `gcc_step.py` declines or fails to do is done as usual.
 _WRAPPER = """#!/bin/sh
-case $1 in */cc1 | */cc1plus) {step} "$@" 3>&2 2>/dev/null && exit ;; esac
+case $1 in
+*/cc1 | */cc1plus) {compile} "$@" 3>&2 2>/dev/null && exit ;;
+*/collect2) exec {link} "$@" ;;
+esac
 exec "$@"
 """
 
@@ -42,8 +47,9 @@ def differ_only_in_python(one: Tree, other: Tree) -> bool:
 class GccCache:
     """What gcc compiles in one build. The entries lie in the tree's folder, and so are kept whenever its build is."""
 
-    def __init__(self, tree: Tree, earlier: Tree | None, private: Path) -> None:
-        """`earlier` is a built tree whose entries may be used, and `private` is an unused path for this build alone."""
+    def __init__(self, tree: Tree, earlier: Tree | None, scratch: Scratch) -> None:
+        """`earlier` is a built tree whose entries may be used."""
+        self._tree, self._scratch, private = tree, scratch.root, scratch.fresh("gcc")
         self._folder, self._wrapper, self._mark = tree.gcc, private / "wrapper", private / "used"
         self._places = gcc_step.Places(
             str(tree.folder), str(self._folder), str(earlier.gcc) if earlier else "", str(self._mark)
@@ -54,7 +60,7 @@ class GccCache:
         """Whether the build has taken anything from the earlier one."""
         return self._mark.exists()
 
-    def install(self, env: Mapping[str, str]) -> dict[str, str]:
+    def install(self, env: Mapping[str, str], keeps_compiles: bool) -> dict[str, str]:
         """Returns the build's environment, with a stand-in just ahead of each gcc on its PATH."""
         env = dict(env)
         if re.search(r"[,:\s]", str(self._folder)):  # `-wrapper`, PATH or CC would split it
@@ -72,9 +78,20 @@ class GccCache:
         for name in env.keys() & {"CC", "CXX"}:
             program, space, options = env[name].partition(" ")
             env[name] = f"{stand_ins.get(program, program)}{space}{options}"
-        step = shlex.join([sys.executable, "-I", "-S", gcc_step.__file__, *self._places])
-        _write_script(self._wrapper, _WRAPPER.format(step=step))
+        python = [sys.executable, "-I", "-S"]
+        to_compile = shlex.join([*python, gcc_step.__file__, *self._places]) if keeps_compiles else "false"
+        to_link = shlex.join([*python, link_step.__file__, str(self._scratch), str(self._tree.links)])
+        _write_script(self._wrapper, _WRAPPER.format(compile=to_compile, link=to_link))
         return env | {"PATH": os.pathsep.join(path), "PERFGATE_GCC_WRAPPER": str(self._wrapper)}
+
+    def drop_copies(self) -> None:
+        """After the build. A link's inputs that it has left in the tree need not be in a cache twice."""
+        for mirror in self._tree.links.glob(f"*/{link_step.MIRROR}"):
+            for name, kept in list(walk(mirror)):
+                original = self._scratch / name
+                if original.is_relative_to(self._tree.folder) and original.is_file() and original.samefile(kept):
+                    os.unlink(kept)
+                    os.symlink(original, kept)
 
 
 def _drivers_in(folder: str) -> list[Path]:

@@ -26,6 +26,7 @@ _ICONS: dict[Verdict, str] = {
     "incomparable": "❔",
     "removed": "🗑️",
     "inconclusive": "🟡",
+    "moved": "↔️",
     "unchanged": "⚪",
     "faster": "🟢",
     "new": "🆕",

@@ -38,13 +38,9 @@ class NativeCauses:
         return self._native.code != "same" and sum(map(self._part, own)) > 0.5
 
     def lines(self) -> Iterator[str]:
-        native = self._native
-        if native.moved:
-            yield f"same instructions, moved: {_count(native.executed_after)} a call, and no code that ran has changed"
         yield from map(self._describe, self._functions)
-        if not native.moved:
-            yield from filter(None, [self.other_changes(self._functions), self._executed()])
-        yield from filter(None, [self._unchanged(), native.obstacle])
+        yield from filter(None, [self.other_changes(self._functions), self._executed()])
+        yield from filter(None, [self._unchanged(), self._native.obstacle])
 
     def other_changes(self, but: Sequence[NativeFunction] = ()) -> str:
         names = [name for name in self._native.changed if name not in {function.name for function in but}]
@@ -113,12 +109,8 @@ class NativeCauses:
             return ""
         shown, more = list(map(_quoted, native.changed_elsewhere[:_SHOWN])), native.count_elsewhere - _SHOWN
         edited = ", ".join(shown) + (f" and {more:,} more" if more > 0 else "")
-        if native.moved:
-            return edited and f"what has changed is {edited}"
         found = f"no function that {'its program' if native.of_program else 'it'} was seen to run has changed"
-        found += edited and f", only {edited}"
-        uncounted = native.same_python and not (native.saw_all or native.obstacle)
-        return found + ", so it may only have moved, which `--explain` finds out with Valgrind" * uncounted
+        return found + (edited and f", only {edited}")
 
 
 def _count(instructions: float | None) -> str:

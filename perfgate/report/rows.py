@@ -99,6 +99,10 @@ class Row:
             is_stored = self.result.mode in ("stored", "baselines") and metric.after_rounds and metric.threshold
             return f"(allowance {units.share(metric.threshold or 0)})" if is_stored else ""
         interval, excludes_zero = units.interval(metric.low, metric.high), metric.low > 0 or metric.high < 0
+        if metric.verdict == "moved" and metric.over_layouts is not None:
+            return f"({units.percent(metric.over_layouts)} over other layouts)"
+        if metric.verdict != "unchanged" and metric.as_built is not None:
+            interval += f" over layouts, {units.percent(metric.as_built)} as built"
         if metric.verdict == "inconclusive" and excludes_zero:
             return f"({interval}, unconfirmed)"
         if (
@@ -168,8 +172,12 @@ class Row:
     @property
     def sameness(self) -> str:
         """For a difference in time that no change to its code explains."""
-        case, native = self.case, self.case.profile and self.case.profile.native
-        if case.verdict not in ("slower", "accepted", "faster") or (native and native.moved):
+        case = self.case
+        if case.verdict == "moved" and self.time.over_layouts is None:
+            return "moved: it runs the same machine code on the same inputs, in a library that has changed elsewhere"
+        if case.verdict == "moved":
+            return "moved: the difference is only in the layout that the linker happened to give this build"
+        if case.verdict not in ("slower", "accepted", "faster"):
             return ""
         if case.code == "same":
             return "same code: nothing that it runs has changed, so look to the machine or the layout of memory"
@@ -192,7 +200,7 @@ class Row:
     @property
     def needs_attention(self) -> bool:
         """It belongs above the fold."""
-        quiet = self.case.verdict in ("unchanged", "inconclusive", "skipped", "new")
+        quiet = self.case.verdict in ("unchanged", "inconclusive", "moved", "skipped", "new")
         suspicious = any(map(_has_moved, [self.time, *self.case.metrics.values()]))
         remarked = self.case.too_good or self.case.cautions or self.case.host_memory
         return not quiet or suspicious or bool(failure_of(self.case) or remarked)

@@ -8,7 +8,7 @@ from perfgate.engine.interfaces import Source
 from perfgate.host.trees import Tree
 from perfgate.model import case_id
 from perfgate.model.evidence import SurveyedCase
-from perfgate.model.trace import Places, Trace
+from perfgate.model.trace import Places, Rebuilt, Trace
 from perfgate.wire.cases import Untimed
 from perfgate.wire.examination import Outline
 
@@ -42,6 +42,8 @@ class Survey:
     library_parts: list[str] = field(default_factory=list)  # and more of those, in the order of their loading
     imported_late: set[str] = field(default_factory=set)  # by some worker, which may have set a variable for them
     trace: Trace = field(default_factory=Trace)
+    rebuilt: Rebuilt = field(default_factory=Rebuilt)
+    sets_traps: bool = False  # in the workers that survey it from now on
     run_by_neighbours: Places = field(default_factory=set)
 
     @property

@@ -90,6 +90,12 @@ def far_change(threshold: float) -> float:
     return max(0.10, 2 * threshold)
 
 
+def seems_changed(waves: Sequence[Wave], limit: float) -> bool:
+    """Proven or not."""
+    centre, low, high = shift(waves)
+    return (centre > limit and low > 0) or (centre < -limit and high < 0)
+
+
 def change_of(waves: Sequence[Wave], proven: Proof | None) -> Estimate:
     return stragglers.mean_shift(waves) if proven == "stragglers" else shift(waves)
 

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 _SYMBOL = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) (\w) (.+)$", re.MULTILINE)
 _RELOCATION = re.compile(r"^([0-9a-f]+) R_\w+ +(.+)$", re.MULTILINE)
+_RESOLVER = re.compile(r"_IRELATIVE +\*ABS\*\+(\w+)")
+_EXPORTED_RESOLVER = re.compile(r"^([0-9a-f]+) i ", re.MULTILINE)
 _IS_LOADED, _IS_CODE, _IS_THREAD_LOCAL = 0x2, 0x4, 0x400  # a section's flags
 # Compilers split and specialise a function, and number the parts as they come. A symbol may also bear a version.
 _SUFFIX = re.compile(r"( \[clone [^]]+\]|\.(cold|part|isra|constprop|lto_priv|localalias|llvm|\d+)\b)+$|@.*")
@@ -131,25 +133,46 @@ class Library:
     @functools.cached_property
     def pointers(self) -> dict[int, int | str]:
         """The words that the loader fills in, each with an address in this file or the name of a symbol."""
-        listing = self.read_with("objdump", "--dynamic-reloc")
         return {
             int(place, 16): int(value[6:], 16) if value.startswith("*ABS*+") else _SUFFIX.sub("", value)
-            for place, value in _RELOCATION.findall(listing)
+            for place, value in _RELOCATION.findall(self._relocations)
         }
+
+    @property
+    def resolvers(self) -> list[int]:
+        """The functions that the loader calls to choose among a function's versions, by the processor."""
+        exported = _EXPORTED_RESOLVER.findall(self.read_with("nm", "--dynamic", "--defined-only"))
+        return [int(address, 16) for address in [*_RESOLVER.findall(self._relocations), *exported]]
+
+    @functools.cached_property
+    def _relocations(self) -> str:
+        return self.read_with("objdump", "--dynamic-reloc")
 
     @functools.cached_property
     def names_everything(self) -> bool:
         """It is not stripped."""
         return any(section["sh_type"] == "SHT_SYMTAB" for section in self.all_sections)
 
-    @functools.cached_property
+    @property
     def needs(self) -> list[str]:
         """The libraries that the loader brings with it."""
+        return self._dynamic_texts("needed")
+
+    @property
+    def run_path(self) -> str:
+        """Where the loader looks for those."""
+        return ":".join([*self._dynamic_texts("rpath"), *self._dynamic_texts("runpath")])
+
+    def _dynamic_texts(self, kind: str) -> list[str]:
         tables = [section for section in self.all_sections if section["sh_type"] == "SHT_DYNAMIC"]
         try:
-            return [tag.needed for table in tables for tag in table.iter_tags("DT_NEEDED")]
+            return [getattr(tag, kind) for table in tables for tag in table.iter_tags(f"DT_{kind.upper()}")]
         except Exception:  # pyelftools also asserts, and overflows
             raise Unreadable(f"{self.name} has a damaged dynamic section") from None
+
+    @functools.cached_property
+    def code(self) -> bytes:
+        return b"".join(self.bytes_between(section.start, section.end) for section in self.sections if section.is_code)
 
     @property
     def code_bytes(self) -> int:

@@ -18,7 +18,9 @@ from perfgate.changes.cpu.disassembly import ADDRESS, disassemble
 from perfgate.changes.cpu.library import Library, Symbol
 
 _TREE = re.compile(rb"/[^\0]*?/trees/\d+/")
+_STUB = re.compile(r"(\S+)@plt")
 _POINTER_BYTES = 8
+_DEEPEST = 3  # pointers that are followed from one constant with no name to the next
 
 
 class Code(NamedTuple):
@@ -36,7 +38,7 @@ class MachineCode:
         for symbol in library.symbols.all:
             if (section := library.section_at(symbol.start)) and section.is_code:
                 self._parts.setdefault(symbol.name, []).append(symbol)
-        self._data = functools.cache(self._describe_data)
+        self._data, self._content = functools.cache(self._describe_data), functools.cache(self._digest_content)
 
     @property
     def functions(self) -> list[str]:
@@ -44,6 +46,10 @@ class MachineCode:
 
     def start_of(self, function: str) -> int:
         return max(self._parts[function], key=lambda part: part.end - part.start).start
+
+    def starts_of(self, function: str) -> list[int]:
+        """Of each of its parts."""
+        return [part.start for part in self._parts[function]]
 
     def of(self, function: str) -> Code | None:
         """None if there is no such function."""
@@ -54,6 +60,39 @@ class MachineCode:
         """All that has a name and is no function, with its size and its content."""
         symbols = [symbol for symbol in self._library.symbols.all if symbol.name not in self._parts]
         return sorted((s.name, s.end - s.start, self._content(s.start, s.end)) for s in symbols)
+
+    def unnamed(self) -> list[str]:
+        """The code that no function holds, such as assembly that gives no size, without any address."""
+        library, found = self._library, list[str]()
+        for section in library.sections:
+            if section.is_code and not section.name.startswith((".plt", ".iplt")):
+                inside = [one for one in library.symbols.all if section.start <= one.start < section.end]
+                ends, starts = [one.end for one in inside], [one.start for one in inside]
+                for start, end in zip([section.start, *ends], [*starts, section.end], strict=True):
+                    found += (ADDRESS.sub("", text) for _, text in self._lines[self._index(start) : self._index(end)])
+        return found
+
+    def reach(self, addresses: Sequence[int]) -> set[str]:
+        """The names of all that the code or data there refers to, however indirectly."""
+        library, waiting, seen = self._library, list(addresses), set[int]()
+        while waiting:
+            symbol = library.symbols.at(address := waiting.pop())
+            if (start := symbol.start if symbol else address) in seen:
+                continue
+            seen.add(start)
+            section, targets = library.section_at(start), list[int | str]()
+            if section and section.is_code:
+                texts = [
+                    text for _, text in self._lines[self._index(start) : self._index(symbol.end if symbol else start)]
+                ]
+                targets += (int(found, 16) for text in texts for found in ADDRESS.findall(text))
+                targets += (found for text in texts for found in _STUB.findall(text))
+            elif section:
+                end = symbol.end if symbol else self._end_of_unnamed(start)
+                end = start + 1 if section.name.startswith(".got") else end
+                targets += (library.pointers[place] for place in _between(self._pointer_places, start, end))
+            waiting += (one if isinstance(one, int) else library.exports.get(one, start) for one in targets)
+        return {symbol.name for symbol in map(library.symbols.at, seen) if symbol}
 
     def _text_of(self, part: Symbol) -> list[str]:
         lines = self._lines[self._index(part.start) : self._index(part.end)]
@@ -100,21 +139,21 @@ class MachineCode:
             return f"{symbol.name}+{address - symbol.start} {self._content(symbol.start, symbol.end)}"
         return self._content(address, self._end_of_unnamed(address))
 
-    def _content(self, start: int, end: int, follow: bool = True) -> str:
+    def _digest_content(self, start: int, end: int, depth: int = _DEEPEST) -> str:
         data = bytearray(self._library.bytes_between(start, end))
         targets = []
         for place in _between(self._pointer_places, start, end):
             data[place - start : place - start + _POINTER_BYTES] = bytes(_POINTER_BYTES)
-            targets.append(self._pointee(self._library.pointers[place]) if follow else "")
+            targets.append(self._pointee(self._library.pointers[place], depth - 1) if depth else "")
         return hashlib.sha256(_TREE.sub(b"", data).rstrip(b"\0") + repr(targets).encode()).hexdigest()
 
-    def _pointee(self, target: int | str) -> str:
+    def _pointee(self, target: int | str, depth: int) -> str:
         """What has a name is known by that alone, or a type would depend on the table of all its methods."""
         if isinstance(target, str):
             return target
         if symbol := self._library.symbols.at(target):
             return f"{symbol.name}+{target - symbol.start}"
-        return self._content(target, self._end_of_unnamed(target), follow=False)
+        return self._content(target, self._end_of_unnamed(target), depth)
 
     def _end_of_unnamed(self, address: int) -> int:
         """A constant with no name has no size either, so it reaches to the next thing that anything refers to."""

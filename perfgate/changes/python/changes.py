@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Container
 from pathlib import PurePosixPath
 
 from perfgate.changes.python.edits import ConcernsAll, changed_parts
@@ -19,9 +19,9 @@ from perfgate.model import baseline
 
 
 class Changes:
-    """`tree` is built. `has_only_moved` may excuse a library that differs."""
+    """`tree` is built. For the libraries that are `followed`, the caller sees to who runs their edited functions."""
 
-    def __init__(self, record: Record, tree: Tree, has_only_moved: Callable[[str], bool] = lambda name: False) -> None:
+    def __init__(self, record: Record, tree: Tree, followed: Container[str] = ()) -> None:
         self._record, self._tree, self._files = record, tree, Files(tree)
         self._program = Program(record.sources, record.modules, record.inspected)
         self._differing = differing_names(record.snapshot, tree.files)
@@ -33,7 +33,7 @@ class Changes:
         self._parts: set[Part] = set()
         self._reach = functools.cache(self._reach_of)  # a test's parameters mostly run the same functions
         self._rebuilt = False  # some library differs, if only in its layout
-        self.doubt = self._of_other_files(has_only_moved) or self._of_sources()  # why all tests count as changed
+        self.doubt = self._of_other_files(followed) or self._of_sources()  # why all tests count as changed
 
     def affects(self, test: str) -> bool:
         record = self._record
@@ -85,12 +85,12 @@ class Changes:
             parts = self._program.reach(parts | kept, with_callees=True)
         return parts
 
-    def _of_other_files(self, has_only_moved: Callable[[str], bool]) -> str:
+    def _of_other_files(self, followed: Container[str]) -> str:
         for name, digest in sorted(self._record.others.items()):
             if self._files.digest(name) != digest:
                 if not is_library(name):
                     return f"{_shown(name)} has changed, and is read when the tests run"
-                if not (self._files.path_of(name).is_file() and has_only_moved(name)):
+                if name not in followed:
                     return f"the machine code of {_shown(name)} has changed"
                 self._rebuilt = True
         if made := sorted(self._record.made ^ self._tree.made):

@@ -6,9 +6,8 @@ import hashlib
 import os
 from pathlib import Path
 
-from perfgate.changes.cpu.whole import loaded_bytes
-from perfgate.common.file_kinds import is_library
-from perfgate.host.trees import Tree
+from perfgate.changes.cpu.edits import loaded_bytes
+from perfgate.host.trees import Tree, is_machine_code
 
 CODE, SITE, GENERATED = "code/", "site/", "cache/"
 
@@ -41,7 +40,7 @@ class Files:
             return b""
         if not path.resolve().is_relative_to(self._scratch):  # `data`, which may be large
             return f"{path.stat().st_size} {path.stat().st_mtime_ns}".encode()
-        content = loaded_bytes(str(path)) if is_library(name) else path.read_bytes()
+        content = loaded_bytes(str(path)) if is_machine_code(path) else path.read_bytes()
         return hashlib.blake2b(self._without_paths(content), digest_size=16).digest()
 
     def _without_paths(self, content: bytes) -> bytes:

@@ -1,36 +1,36 @@
-"""Benchmark programs in any language. A worker is one run of each, whose output holds all its cases' figures."""
+"""Benchmark programs in any language. A worker is one run of each, whose output holds its cases' figures."""
 
 from __future__ import annotations
 
-import contextlib
 import os
-import shlex
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from perfgate.engine.interfaces import Contention, Lane, Pending, Sampler, SamplerError, Slice, Warmth
-from perfgate.errors import PerfgateError
-from perfgate.host import process
+from perfgate.engine.interfaces import Lane, Sampler, SamplerError
 from perfgate.host.clock import Clock, OutOfTime
 from perfgate.host.clones import Cloner
-from perfgate.host.confinement import make_room
 from perfgate.host.forecast import Forecast
+from perfgate.host.reads import Reads
 from perfgate.host.sampling import tally_of
-from perfgate.host.trees import Tree
-from perfgate.importers.formats import parse_readings
+from perfgate.host.trees import Tree, is_machine_code
 from perfgate.model import case_id
-from perfgate.model.config import CONFIG_FILE, Command
+from perfgate.model.config import Command
 from perfgate.model.evidence import SurveyedCase
-from perfgate.model.files import read_text
 from perfgate.model.reading import Reading
-from perfgate.model.result import Part
+from perfgate.sources.programs.program import Program
+from perfgate.sources.programs.sampler import Runs, fault_of
 from perfgate.sources.runtime import Runtime
 from perfgate.sources.survey import Survey
-from perfgate.wire.cases import MeterName, Timer
-from perfgate.wire.protocol import View
 from perfgate.wire.samples import AddressSamples
+from perfgate.wire.traps import LOG_VARIABLE, Logged, parse_log
+
+
+class Watched(NamedTuple):
+    read: list[str]  # the tree's files
+    logged: Logged
 
 
 class ProgramSource:
@@ -40,16 +40,15 @@ class ProgramSource:
         clock: Clock,
         survey: Survey,
         versions: Mapping[str, Sequence[Command]],
+        selectors: Collection[str],
         selects: Callable[[str], bool],
     ) -> None:
         """`versions` holds, by name, the commands to try on this tree. The first that works is used."""
         self._runtime, self._clock, self._survey = runtime, clock, survey
-        self._versions, self._selects = versions, selects
+        self._versions, self._selectors, self._selects = versions, selectors, selects
         self._cloner = Cloner(survey.tree, runtime.scratch)
-        self._chosen: dict[str, Command] = {}
-        self._failures: dict[str, SamplerError] = {}
-        self._seconds: dict[str, float] = {}  # of each program's first run
-        self._tallies: dict[str, AddressSamples | None] = {}
+        self._programs: dict[str, Program] = {}
+        self._tallies: dict[str, AddressSamples | None] = {}  # by case
         self.libraries: list[str] = []  # the project's programs and libraries in which samples have fallen
 
     def collect(self) -> list[str]:
@@ -75,150 +74,78 @@ class ProgramSource:
             forecast.done(1)
 
     def open(self, tests: Sequence[str], lane: Lane) -> Sampler:
-        clone = self._cloner.clone()
-        return _Runs(
-            lambda name: self._run_again(clone, name),
-            lambda name: self._sample(clone, name),
+        return self.open_with({}, tests, lane)
+
+    def open_with(self, layout: Mapping[str, Path], tests: Sequence[str], lane: Lane) -> Sampler:
+        clone = self._cloner.clone(layout)
+        return Runs(
+            lambda name: self._programs[name].run_again(clone, case_id.named_in(tests, name)),
+            lambda case: self._sample(clone, case),
             clone.side,
             lambda: self._cloner.discard(clone),
         )
+
+    def watch(self, case: SurveyedCase, trap_agent: str) -> Watched | None:
+        """One run for that case. None if it fails."""
+        clone, log = self._cloner.clone(), self._runtime.scratch.fresh("logs")
+        log.touch()
+        try:
+            reads = Reads(clone)
+            variables = {"LD_PRELOAD": trap_agent, LOG_VARIABLE: str(log)} if trap_agent else {}
+            self._programs[case.test].run(clone, [case.id], variables)
+            read = [clone.counterpart(file, self._survey.tree) for file in reads.files()]
+            return Watched(read, parse_log(log.read_text(errors="surrogateescape")))
+        except SamplerError:
+            return None
+        finally:
+            self._cloner.discard(clone)
+
+    @property
+    def is_cloned(self) -> bool:
+        return self._cloner.can_clone
+
+    @property
+    def machine_code(self) -> list[str]:
+        """What the survey was seen to read, or else all that the build has made."""
+        tree = self._survey.tree
+        made = (tree.built_in / name for name in tree.made)
+        files = map(Path, self._survey.trace.read) if self._survey.trace.read else made
+        return [str(file) for file in files if not file.is_symlink() and is_machine_code(file)]
 
     def close(self) -> None:
         """Nothing outlasts a program's run."""
 
     def _first_that_works(self, versions: Sequence[Command]) -> list[SurveyedCase]:
         for command in versions:
-            started = time.monotonic()
+            program, started = Program(command, self._runtime, self._clock), time.monotonic()
             try:
-                readings = self._run(self._survey.tree, command)
+                readings = program.run(self._survey.tree, case_id.named_in(self._selectors, command.name))
             except SamplerError:
                 if command == versions[-1]:
                     raise
                 continue
-            self._chosen[command.name], self._seconds[command.name] = command, time.monotonic() - started
-            each = self._seconds[command.name] / max(len(readings), 1)
+            self._programs[command.name] = program
+            each = (time.monotonic() - started) / max(len(readings), 1)
             return [_found(case, command, reading, each) for case, reading in readings.items()]
         return []
 
-    def _sample(self, clone: Tree, name: str) -> AddressSamples | None:
-        """One run serves all the program's cases. None if it runs no machine code of the project's."""
-        if name not in self._tallies:
-            tree = self._survey.tree
-            sampled = tally_of(lambda: self._run_again(clone, name), self._seconds[name])
+    def _sample(self, clone: Tree, case: SurveyedCase) -> AddressSamples | None:
+        """A run serves all the cases that it cannot leave out. None if it runs no machine code of the project's."""
+        if case.id not in self._tallies:
+            tree, program, ran = self._survey.tree, self._programs[case.test], dict[str, Reading]()
+            seconds = case.call_seconds * (1 if program.may_filter else len(program.cases))
+            sampled = tally_of(lambda: ran.update(program.run_again(clone, [case.id])), seconds)
             hits = [replace(hit, file=clone.counterpart(hit.file, tree)) for hit in sampled.hits]
             own = {hit.file for hit in hits if hit.file.startswith((f"{tree.root}/", f"{tree.site}/"))}
             own = set(filter(os.path.isfile, own))  # it may have built some for itself, in the clone
             self.libraries = sorted({*self.libraries, *own})
-            self._tallies[name] = replace(sampled, hits=hits) if own or sampled.obstacle else None
-        return self._tallies[name]
-
-    def _run_again(self, tree: Tree, name: str) -> dict[str, Reading]:
-        """One failure stands for all the program's cases."""
-        if name not in self._failures:
-            try:
-                return self._run(tree, self._chosen[name])
-            except SamplerError as error:
-                self._failures[name] = error
-        raise self._failures[name]
-
-    def _run(self, tree: Tree, command: Command) -> dict[str, Reading]:
-        """By case id."""
-        runtime, clock, readable = self._runtime, self._clock, self._runtime.scratch.readable
-        clock.check()
-        if str(runtime.repository) in command.run.replace(runtime.python, ""):
-            problem = "names your working tree, so both sides would run the same code; use relative paths"
-            raise SamplerError(tree.side, f"`{command.name}` {problem}")
-        printed = runtime.scratch.fresh("outputs")
-        output = _place_of(tree, command.output) if command.output else printed
-        output.unlink(missing_ok=True)  # or a program that writes nothing would repeat its last figures
-        shell = ["bash", "-e", "-o", "pipefail", "-c", f"exec >{shlex.quote(str(printed))}\n{command.run}"]
-        with contextlib.closing(process.Log(runtime.scratch.fresh("logs"))) as log:
-            limit = min(clock.timeout, clock.remaining())
-            status = process.run(shell, tree.root, runtime.program_environment(tree), log, limit)
-            if status is None:
-                clock.check()
-            if status != 0:
-                what = f"timed out after {limit:g} s" if status is None else process.describe_exit(status)
-                message = f"`{command.run.strip()}` {what}; fix it, or its entry in {CONFIG_FILE}\n{log.tail(5)}"
-                raise SamplerError(tree.side, readable(message.strip()))
-        try:
-            readings = parse_readings(read_text(output), f"the output of `{command.name}`", command).by_id
-        except PerfgateError as error:
-            raise SamplerError(tree.side, readable(str(error))) from None
-        finally:
-            printed.unlink(missing_ok=True)
-        return {case_id.join(command.name, name): reading for name, reading in readings.items()}
-
-
-class _Runs:
-    """A sampler that runs each program once, at its turn in that program's first case."""
-
-    def __init__(
-        self,
-        run: Callable[[str], dict[str, Reading]],
-        sample: Callable[[str], AddressSamples | None],
-        side: str,
-        on_close: Callable[[], None],
-    ) -> None:
-        self._run, self._sample, self._side, self._on_close = run, sample, side, on_close
-        self._readings: dict[str, dict[str, Reading]] = {}
-        self._case: SurveyedCase
-
-    def enter(self, case: SurveyedCase, patience: float) -> Pending[None]:
-        self._case = case
-        return lambda: None
-
-    def warm(self, timer: Timer, device: str | None, expected: float) -> Warmth:
-        return Warmth(expected, threaded=True, measures_itself=True, roams=True)
-
-    def begin(self, meter: MeterName, device: str | None, core: int | None, placements: int) -> Pending[None]:
-        return lambda: None
-
-    def slice(self, work: Slice) -> Pending[float | None]:
-        return self._figure
-
-    def end(self) -> Pending[list[float]]:
-        return lambda: [self._figure()]
-
-    def contention(self) -> Contention:
-        return Contention()
-
-    def stall_share(self, meter: MeterName, device: str | None, expected: float) -> float:
-        return 0.0
-
-    def profile(self, view: View, calls: int, core: int | None) -> list[Part]:
-        return []
-
-    def sample(self, cost: float, least_calls: int, seconds: float, core: int | None) -> AddressSamples | None:
-        return self._sample(self._case.test)
-
-    def printed(self) -> int:
-        return 0
-
-    def close(self, gracefully: bool) -> Pending[None]:
-        return self._on_close
-
-    def _figure(self) -> float:
-        program = self._case.test
-        if program not in self._readings:
-            self._readings[program] = self._run(program)
-        reading = self._readings[program].get(self._case.id)
-        if reading is None:
-            raise SamplerError(
-                self._side, "the program printed it once and not again", remedy="give cases names that never vary"
-            )
-        if fault := _fault(reading):
-            raise SamplerError(self._side, fault)
-        return reading.cost(reading.value)
-
-
-def _place_of(tree: Tree, output: str) -> Path:
-    name = os.path.normpath(output)
-    return tree.root / name if name.startswith(("/", "../")) else make_room(tree.root, name)
+            found = replace(sampled, hits=hits) if own or sampled.obstacle else None
+            self._tallies = dict.fromkeys([case.id, *ran], found) | self._tallies
+        return self._tallies[case.id]
 
 
 def _found(case: str, command: Command, reading: Reading, seconds: float) -> SurveyedCase:
-    fault, parameters = _fault(reading), f"{command.run.strip()}, in {reading.unit or 's'}"
+    fault, parameters = fault_of(reading), f"{command.run.strip()}, in {reading.unit or 's'}"
     return SurveyedCase(
         case,
         command.name,
@@ -227,19 +154,14 @@ def _found(case: str, command: Command, reading: Reading, seconds: float) -> Sur
         parameters=parameters,
         parameter_values=(parameters,),
         in_tree=False,
+        of_program=True,
+        extra={"label": reading.label} if reading.label else {},
         checked=False,
         unit=reading.unit,
         bigger_is_better=reading.better == "bigger",
         resolution=reading.resolution,
         call_seconds=seconds,
     )
-
-
-def _fault(reading: Reading) -> str:
-    if reading.outcome != "ok":
-        return reading.message or f"the program reports it as {reading.outcome}"
-    unknown = f"its unit is {reading.unit}; say under `better` whether smaller or bigger is"
-    return reading.fault or ("" if reading.better else unknown)
 
 
 def versions_for(tree: Tree, after: Tree, base: Tree | None) -> dict[str, list[Command]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,8 +31,10 @@ from perfgate.sources.pytest.session import SurveySession
 from perfgate.sources.pytest.surveying import Surveyor
 from perfgate.sources.pytest.workers import Worker
 from perfgate.sources.runtime import Runtime
+from perfgate.sources.sampler import way_to
 from perfgate.sources.survey import Survey
-from perfgate.wire.protocol import Harness, OwnHelper, Preload
+from perfgate.wire.protocol import Harness, OwnHelper, Preload, TakeTrace
+from perfgate.wire.traps import ENTERED, WATCHED
 
 _OF_CI = ("CI", "GITHUB_ACTIONS")  # scripts shrink when they see these, and would have other cases there
 
@@ -50,6 +52,7 @@ class Setting:
     helpers: Sequence[Helper]
     references: Sequence[str]
     unprobed: Sequence[str]
+    selectors: Sequence[str]  # that the command line gives
     traces: bool
     head_start: bool  # even a tree's first worker may have libraries that a parent imported for earlier trees
 
@@ -81,7 +84,13 @@ class PytestSource:
         self._broken: set[str] = set()  # cases that are passed over, uncalled, on the way to a test's later ones
         self._session = SurveySession(survey, self._start_surveying, runtime.scratch, selection.kind == "scripts")
         self._surveyor = Surveyor(
-            survey, self._session, self._broken, Peers(setting.references), setting.unprobed, setting.clock.timeout
+            survey,
+            self._session,
+            self._broken,
+            Peers(setting.references),
+            setting.unprobed,
+            setting.selectors,
+            setting.clock.timeout,
         )
         self._to_collect = not survey.failure
         if self._to_collect:
@@ -145,7 +154,25 @@ class PytestSource:
 
     def open(self, tests: Sequence[str], lane: Lane, explores: bool = False) -> Sampler:
         """With `explores`, it can time a neighbour in a case's place."""
-        worker, before_rerun, on_close = self._in_a_clone(*self._to_collect_for(tests), lane, explores, traces=False)
+        return self._sampler(*self._in_a_clone(*self._to_collect_for(tests), lane, explores=explores))
+
+    def open_with(self, layout: Mapping[str, Path], tests: Sequence[str], lane: Lane) -> Sampler:
+        return self._sampler(*self._in_a_clone(*self._to_collect_for(tests), lane, layout=layout))
+
+    def enters(self, case: SurveyedCase, lane: Lane) -> bool:
+        """Whether a fresh worker may hit a trap on its way to the case, or in it."""
+        worker, _, on_close = self._in_a_clone(*self._to_collect_for([case.test]), lane, traces=True, sets_traps=True)
+        try:
+            worker.ask(way_to(case, self._broken))
+            marks = {mark for called in worker.ask(TakeTrace()).called.values() for mark in called}
+            return ENTERED in marks or WATCHED not in marks
+        except SamplerError:
+            return True
+        finally:
+            worker.close(gracefully=worker.idle)()
+            on_close()
+
+    def _sampler(self, worker: Worker, before_rerun: Callable[[], None], on_close: Callable[[], None]) -> Sampler:
         return PytestSampler(worker, self._setting.clock.timeout, self._broken, self._survey, before_rerun, on_close)
 
     def explorer(self, tests: Sequence[str], lane: Lane) -> Explorer:
@@ -167,10 +194,18 @@ class PytestSource:
         return _arguments(own), self._harness_for(own)
 
     def _in_a_clone(
-        self, args: Sequence[str], harness: Harness, lane: Lane, explores: bool, traces: bool
+        self,
+        args: Sequence[str],
+        harness: Harness,
+        lane: Lane,
+        *,
+        explores: bool = False,
+        traces: bool = False,
+        sets_traps: bool = False,
+        layout: Mapping[str, Path] | None = None,
     ) -> tuple[Worker, Callable[[], None], Callable[[], None]]:
         """A fresh worker, what to call before it starts a test again, and what to call when it has ended."""
-        setting, clone = self._setting, self._cloner.clone()
+        setting, clone = self._setting, self._cloner.clone(layout)
         is_shared = clone is self._survey.tree
         if is_shared and not self._unclosed:
             self._put_back(clone)
@@ -196,6 +231,7 @@ class PytestSource:
             traces=traces,
             copy_libraries=any(not file.endswith(".py") for file in self._survey.own_files),
             explores=explores,
+            trap_agent=self._survey.rebuilt.agent * sets_traps,
         )
         return worker, before_rerun, on_close
 
@@ -204,9 +240,15 @@ class PytestSource:
         return self._session.start_seconds
 
     @property
+    def is_cloned(self) -> bool:
+        return self._cloner.can_clone
+
+    @property
     def libraries(self) -> list[str]:
         """The project's own, that its survey loaded."""
         return [os.path.realpath(file) for file in self._survey.own_files if is_library(file)]
+
+    machine_code = libraries
 
     @property
     def other_files(self) -> dict[str, Path]:
@@ -292,6 +334,7 @@ class PytestSource:
             lane=Lane(tuple(os.sched_getaffinity(0))),
             traces=setting.traces,
             progress=setting.progress,
+            trap_agent=survey.rebuilt.agent * survey.sets_traps,
         )
 
 

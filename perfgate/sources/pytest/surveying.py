@@ -48,9 +48,10 @@ class Surveyor:
         broken: set[str],
         peers: Peers,
         unprobed: Sequence[str],
+        selectors: Sequence[str],
         timeout: float,
     ) -> None:
-        self._unprobed, self._timeout = unprobed, timeout
+        self._unprobed, self._selectors, self._timeout = unprobed, selectors, timeout
         self._partner: Partner | None = None
         self._survey, self._session, self._broken, self._peers = survey, session, broken, peers
         self._readable = session.readable
@@ -101,10 +102,14 @@ class Surveyor:
     def _run_test(self, test: str, wanted: Callable[[str], bool], seen: list[str]) -> bool:
         """Returns False if one of several named cases killed the worker, and the rest deserve another try."""
         worker, at = self._session.worker_for(test), _Run(time.monotonic())
+        named = set(case_id.named_in(self._selectors, test))
         worker.announce(test)
         try:
             reply = _advance(worker, protocol.Run(test), at)
             while isinstance(reply, protocol.AtCase):
+                if at.by_helper and named and named.issubset(seen):  # the rest of a script may take minutes
+                    self._session.finish()
+                    return True
                 at.current, at.last, at.by_helper = case_id.join(test, reply.name), None, bool(reply.helper_call)
                 worker.announce(at.current)
                 known = None

@@ -37,6 +37,7 @@ from perfgate.wire.protocol import (
     Request,
     Started,
 )
+from perfgate.wire.traps import AGENT_VARIABLE
 
 _FRAME = re.compile(r'File "(.+)", line (\d+) in ')
 _CLEAN_UP_SECONDS = 10
@@ -61,6 +62,7 @@ class Worker:
         copy_libraries: bool = False,
         explores: bool = False,
         progress: Progress | None = None,
+        trap_agent: str = "",
     ) -> None:
         """It starts and collects in the background."""
         self.tree = tree
@@ -76,9 +78,10 @@ class Worker:
         self._channel = Channel(ours)
         own_options = tree.config.accuracy_args if harness.plain_tests else tree.config.benchmark_args
         options = own_options if harness.kind == "pytest" else []
+        tuning, traps = runtime.own_tuning() if explores else {}, {AGENT_VARIABLE: trap_agent} if trap_agent else {}
         request = Fork(
             seed=_draw.getrandbits(31) | 1 << 31,
-            env=runtime.environment(tree, gpu=lane.gpu) | (runtime.own_tuning() if explores else {}),
+            env=runtime.environment(tree, gpu=lane.gpu) | tuning | traps,
             args=[*options, *args, *session_arguments(tree, runtime.scratch.fresh("sessions"))],
             tuning=replace(runtime.tuning, always_tune=False) if timed else runtime.tuning,
             cores=list(lane.cores),

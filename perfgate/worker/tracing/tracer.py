@@ -16,10 +16,12 @@ import pytest
 
 from perfgate.wire.protocol import Traced
 from perfgate.wire.side import Side
+from perfgate.wire.traps import ENTERED, WATCHED
 from perfgate.worker.frontends.helpers.processes import COMMAND_IN
 from perfgate.worker.isolation.provenance import loaded_modules
 from perfgate.worker.process import tasks
 from perfgate.worker.tracing.calls import Calls, listen, paused
+from perfgate.worker.tracing.traps import library_loaded_by, traps_asked_for
 
 _ALL = ""  # in place of a test
 _WORKER = os.path.dirname(os.path.dirname(__file__))
@@ -42,6 +44,7 @@ class Tracer:
         self._pairs: set[tuple[str, int, str, int]] = set()  # that have been told
         self._auditing = False
         self._modules = 0  # how many there were at the last look
+        self._traps = traps_asked_for()
         sys.addaudithook(self._audit)
 
     @contextlib.contextmanager
@@ -84,10 +87,22 @@ class Tracer:
     def _turn_to(self, test: str) -> None:
         if self._calls and not self._calls.is_intact():
             self._lose_sight()
+        self._note_traps()
         self._test = test
         self._found.called.setdefault(test, {})
         if self._calls:
             self._calls.forget()
+
+    def _note_traps(self) -> None:
+        if self._traps:
+            was_hit, concerns_all = self._traps.take()
+            self._found.called.setdefault(self._test, {})[WATCHED] = [0]
+            for test in [self._test] * was_hit + [_ALL] * concerns_all:
+                self._found.called.setdefault(test, {})[ENTERED] = [0]
+
+    def _loading(self, library: str, mode: int) -> None:
+        if self._traps and (os.sep not in library or os.path.realpath(library).startswith(self._folders)):
+            self._traps.load(library, mode)
 
     def _lose_sight(self) -> None:
         if self._test not in self._found.unseen:
@@ -129,6 +144,8 @@ class Tracer:
         elif event == "exec":
             if not self._calls and getattr(arguments[0], "co_filename", "").startswith(self._folders):
                 self._calls = listen(self._called, self._folders)
+        elif self._traps and (loaded := library_loaded_by(event, arguments)):
+            self._loading(*loaded)
         elif event == "os.fork" or (event in COMMAND_IN and self._runs_own_code(arguments[COMMAND_IN[event]])):
             self._lose_sight()
 
