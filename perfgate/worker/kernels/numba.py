@@ -1,4 +1,4 @@
-"""Having Numba compile a side's functions once, and not in every worker."""
+"""Having Numba compile a side's functions once, and not in every worker; and noting what it makes of them."""
 
 from __future__ import annotations
 
@@ -18,11 +18,30 @@ from perfgate.worker.calls.reach import names_in
 from perfgate.worker.kernels.dependencies import without_places
 from perfgate.worker.process.import_hooks import when_imported
 
+bare_ufuncs: list[tuple[Any, FunctionType]] = []  # numpy's own, as `target="parallel"` makes them; each with its kernel
+
 
 def keep_compiled(side: Side) -> None:
     """As `cache=True` does. Call before the project is imported."""
     when_imported("numba.core.dispatcher", functools.partial(_take_over, side, "Dispatcher", "_cache"))
     when_imported("numba.np.ufunc.ufuncbuilder", functools.partial(_take_over, side, "UFuncDispatcher", "cache"))
+    when_imported("numba.np.ufunc.parallel", note_bare_ufuncs)
+
+
+def note_bare_ufuncs(module: ModuleType) -> None:
+    def noting(build: Callable[[Any], object]) -> Callable[[Any], object]:
+        def build_ufunc(builder: Any) -> object:
+            ufunc = build(builder)
+            if isinstance(kernel := getattr(builder, "py_func", None), FunctionType):
+                bare_ufuncs.append((ufunc, kernel))
+            return ufunc
+
+        return build_ufunc
+
+    for name in ("ParallelUFuncBuilder", "ParallelGUFuncBuilder"):
+        with contextlib.suppress(AttributeError):  # Numba has changed
+            kind = getattr(module, name)
+            kind.build_ufunc = noting(kind.build_ufunc)
 
 
 def _take_over(side: Side, kind: str, attribute: str, module: ModuleType) -> None:

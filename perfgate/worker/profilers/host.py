@@ -16,6 +16,7 @@ from perfgate.wire.protocol import Part
 from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Target
 from perfgate.worker.process import clock
+from perfgate.worker.profilers.ufuncs import named_ufuncs
 
 _WORKER = os.path.dirname(os.path.dirname(__file__))
 _TOLL_CALLS = 100
@@ -26,7 +27,8 @@ def profile_functions(target: Target, calls: int) -> list[Part]:
 
     They are taken apart, because watching a built-in function costs its caller more than many of them take.
     """
-    watched = _entries(target, calls, builtins=True)
+    with named_ufuncs():
+        watched, in_python = (_entries(target, calls, builtins) for builtins in (True, False))
     toll = _built_in_toll()
     tolls = {
         entry.code: toll * sum(callee.callcount for callee in entry.calls or () if isinstance(callee.code, str))
@@ -35,7 +37,7 @@ def profile_functions(target: Target, calls: int) -> list[Part]:
     built_in = [entry for entry in watched if isinstance(entry.code, str)]
     return [
         Part("function", name, entry.callcount / calls, max(0.0, entry.inlinetime - tolls.get(entry.code, 0)) / calls)
-        for entry in [*_entries(target, calls, builtins=False), *built_in]
+        for entry in [*in_python, *built_in]
         if (name := _function_name(entry.code))
     ]
 
