@@ -13,13 +13,13 @@ from perfgate.cli import flags
 def code(
     paths: flags.Paths = None,
     base: Annotated[str | None, typer.Option(metavar="REF", help="A commit, or a branch for its merge base.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Compile every signature for every target.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Try every signature, target and changed kernel.")] = False,
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="For one compile. Default: 300.")] = None,
     python: flags.Python = None,
     json: flags.Json = None,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report to this file.")] = None,
 ) -> None:
-    """Show how Triton kernels' machine code changes, with no GPU."""
+    """Show how the machine code of Triton and CUDA C++ kernels changes, with no GPU."""
     from perfgate.cli.outputs import console_beside, file_of, write_record
     from perfgate.cli.progress import show_progress
     from perfgate.commands.code import compare_code

@@ -1,4 +1,4 @@
-"""`perfgate code`: which Triton kernels a change alters, and how, from the signatures beside the baselines."""
+"""`perfgate code`: which kernels a change alters, and how: Triton's by their signatures, CUDA's from the build."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import msgspec
 
 from perfgate.changes.cpu.library import Unreadable
 from perfgate.changes.gpu import cubins
+from perfgate.changes.gpu.builds import compare_kernels, find_cuobjdump
 from perfgate.changes.gpu.cubins import Disassembled
 from perfgate.changes.python.changes import is_inert
 from perfgate.errors import PerfgateError
@@ -26,6 +27,8 @@ from perfgate.sources.ahead import Reply, Task, ask
 
 TARGETS = (80, 90, 100)
 _MOST_SIGNATURES = 3  # of a kernel, unless all are asked for
+_MOST_DISASSEMBLED = 20  # CUDA C++ kernels, likewise
+_CUDA = (".cu", ".cuh")
 
 
 @dataclass
@@ -63,20 +66,35 @@ def compare_code(options: Options, progress: Progress | None = None) -> CodeRepo
         trees = [context.snapshot(base, "before"), after]
         changed = [name for name in differing_files(*trees) if not is_inert(name, after)]
         homes = tuple(f"/{kernel.name.partition(':')[0].replace('.', '/')}.py" for kernel in recorded)
-        report.other_files = [words.printable(name) for name in changed if not f"/{name}".endswith(homes)]
-        if not recorded:
-            report.problems.append(
-                "No launch signature is recorded for these cases. Run `perfgate update-baselines` on a GPU, and "
-                "commit its files."
-            )
-        elif not changed:
-            report.kernels = [kernel.kernel("same") for kernel in recorded]
-        elif failure := next((f"The {t.side} side {why}" for t in trees if (why := context.build(t))), None):
+        may_have_cuda = any(t.config.build and (not recorded or any(f.endswith(_CUDA) for f in t.files)) for t in trees)
+        builds = may_have_cuda or (recorded and changed)
+        if builds and (failure := next((f"The {t.side} side {why}" for t in trees if (why := context.build(t))), None)):
             report.problems.append(words.printable(failure))
         else:
-            _compare(context, trees, recorded, report)
+            if recorded and changed:
+                _compare(context, trees, recorded, report)
+            else:
+                report.kernels = [kernel.kernel("same") for kernel in recorded]
+            if builds:
+                _compare_cuda(context, trees, report)
+        homes += _CUDA if any(kernel.files for kernel in report.kernels) else ()
+        report.other_files = [words.printable(name) for name in changed if not f"/{name}".endswith(homes)]
+        if not (report.kernels or report.problems):
+            report.problems.append(
+                "No launch signature is recorded for these cases. Run `perfgate update-baselines` on a GPU, and "
+                "commit its files. CUDA C++ kernels need none, but a `build` that makes a library or a program of them."
+            )
     report.seconds = context.clock.elapsed()
     return report
+
+
+def _compare_cuda(context: RunContext, trees: Sequence[Tree], report: CodeReport) -> None:
+    tool, most = find_cuobjdump(context.runtime.python), None if context.options.all else _MOST_DISASSEMBLED
+    context.progress.stage("Reading what the builds have made")
+    try:
+        report.kernels += compare_kernels(trees[0], trees[1], tool, most)
+    except Unreadable as error:
+        report.problems.append(words.printable(f"CUDA C++ kernels cannot be compared: {error}."))
 
 
 def _recorded(context: RunContext) -> list[_Recorded]:

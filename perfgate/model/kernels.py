@@ -15,7 +15,7 @@ from perfgate.model.result import Amount, KernelChange, Record, Signature
 
 Signatures = dict[str, list[Signature]]  # by case
 # `broken`: it compiled, and does not now. `same`: its source is, or else the machine code of all that was compiled.
-KernelVerdict = Literal["broken", "unknown", "changed", "same"]
+KernelVerdict = Literal["broken", "unknown", "changed", "new", "removed", "same"]
 
 
 class _Line(Record):
@@ -29,9 +29,9 @@ class _File(Record):
 
 
 class Compiled(Record):
-    """One signature of a kernel, on both sides, for one architecture."""
+    """A kernel, or one signature of a Triton kernel, on both sides, for one architecture."""
 
-    case: str  # the first that launches it
+    case: str  # the first that launches it; none for a CUDA C++ kernel
     target: str
     change: KernelChange | None = None  # if its machine code differs
     error_before: str = ""
@@ -45,6 +45,7 @@ class Kernel(Record):
     signatures: int
     compiled: list[Compiled] = []  # none if its source is the same
     message: str = ""
+    files: list[str] = []  # the libraries and programs that hold a CUDA C++ kernel
 
 
 class CodeReport(Record):
@@ -55,6 +56,16 @@ class CodeReport(Record):
     problems: list[str] = []
     other_files: list[str] = []  # that have changed, and hold no recorded kernel
     seconds: Amount = 0.0
+
+
+def without_parameters(kernel: str) -> str:
+    """A C++ kernel's demangled name, with its namespaces and template arguments."""
+    name, depth = kernel.replace("(anonymous namespace)::", "").removeprefix("void "), 0
+    for at, letter in enumerate(name):
+        depth += (letter == "<") - (letter == ">")
+        if letter == "(" and not depth:
+            return name[:at]
+    return name
 
 
 def read_signatures(root: Path, machine: str = "*") -> Signatures:

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from perfgate.judge.status import Status
 from perfgate.model import words
-from perfgate.model.kernels import CodeReport, Compiled, Kernel
+from perfgate.model.kernels import CodeReport, Compiled, Kernel, without_parameters
 from perfgate.model.redaction import redacted
 from perfgate.model.result import KernelCode
 from perfgate.report import escape, units
@@ -20,13 +20,14 @@ from perfgate.report.markdown import STATUS_ICONS
 from perfgate.report.names import short_name
 from perfgate.report.terminal import plain, say
 
-_ORDER = ("broken", "unknown", "changed", "same")
-_HEADINGS = ("kernel", "case", "target", "instructions", "registers", "spills", "shared memory")
+_ORDER = ("broken", "unknown", "changed", "new", "removed", "same")
+_HEADINGS = ("target", "instructions", "registers", "spills", "shared memory")
 _MOST_SHOWN = 20  # kernels
-_LIMIT = (
-    "Nothing was run or timed. Kernels were compiled as they were launched when the baselines were recorded; "
+_OF_TRITON = (
+    "Kernels were compiled as they were launched when the baselines were recorded; "
     "host code or a tuner may now launch them otherwise."
 )
+_OF_CUDA = "The host code that launches CUDA C++ kernels was not compared."
 
 
 def status_of_code(report: CodeReport) -> Status:
@@ -39,7 +40,7 @@ def status_of_code(report: CodeReport) -> Status:
 
 def print_code_report(report: CodeReport, console: Console) -> None:
     if rows := _rows(report):
-        table = Table(*_HEADINGS, box=None, pad_edge=False, header_style="bold")
+        table = Table(*_headings(report), box=None, pad_edge=False, header_style="bold")
         for row in rows:
             table.add_row(*(Text(plain(cell)) for cell in row))
         console.print(table, soft_wrap=False)
@@ -53,7 +54,7 @@ def render_code_report(report: CodeReport) -> str:
     report = redacted(report)
     lines = [f"### {STATUS_ICONS[status_of_code(report)]} {escape.text(_headline(report))}", ""]
     if rows := _rows(report):
-        lines += [f"| {' | '.join(_HEADINGS)} |", f"|{' --- |' * 3}{' ---: |' * 4}"]
+        lines += [f"| {' | '.join(_headings(report))} |", f"|{' --- |' * 3}{' ---: |' * 4}"]
         lines += [
             f"| {' | '.join([*(escape.cell(escape.name(name)) for name in row[:2]), *map(escape.text, row[2:])])} |"
             for row in rows
@@ -82,8 +83,13 @@ def _headline(report: CodeReport) -> str:
     return f"Kernels: {counts or 'none compared'}"
 
 
+def _headings(report: CodeReport) -> list[str]:
+    places = {"file" if kernel.files else "case" for kernel in _shown(report) if kernel.compiled}
+    return ["kernel", " or ".join(sorted(places)), *_HEADINGS]
+
+
 def _notable(report: CodeReport) -> list[Kernel]:
-    return [kernel for kernel in report.kernels if kernel.compiled or kernel.message]
+    return [kernel for kernel in report.kernels if kernel.compiled or kernel.verdict != "same"]
 
 
 def _shown(report: CodeReport) -> list[Kernel]:
@@ -91,12 +97,12 @@ def _shown(report: CodeReport) -> list[Kernel]:
 
 
 def _name(kernel: Kernel) -> str:
-    return kernel.name.rpartition(":")[2]
+    return without_parameters(kernel.name)[:120] if kernel.files else kernel.name.rpartition(":")[2]
 
 
 def _rows(report: CodeReport) -> list[list[str]]:
     return [
-        [_name(kernel), short_name(one.case), one.target, *_figures(one)]
+        [_name(kernel), kernel.files[0] if kernel.files else short_name(one.case), one.target, *_figures(one)]
         for kernel in _shown(report)
         for one in kernel.compiled
         if one.change or one.error_after
@@ -136,7 +142,9 @@ def _remarks(report: CodeReport) -> Iterator[str]:
     for kernel in _shown(report):
         name, tried = f"`{_name(kernel)}`", len({one.case for one in kernel.compiled})
         failing = [one for one in kernel.compiled if one.error_after and (kernel.message or not one.error_before)]
-        if kernel.message:
+        if kernel.files:
+            yield f"{name}{_of_cuda(kernel)}."
+        elif kernel.message:
             yield f"{name}: {kernel.message}" + (f"\n{failing[0].error_after}" if failing else "")
         elif failing:
             targets = ", ".join(dict.fromkeys(one.target for one in failing))
@@ -153,10 +161,26 @@ def _remarks(report: CodeReport) -> Iterator[str]:
             yield f"{name} was edited, and has the same machine code{scope}."
 
 
+def _of_cuda(kernel: Kernel) -> str:
+    """What follows its name."""
+    one = _example(kernel)
+    if not (one and one.change):
+        return f" is new, in {kernel.files[0]}" if kernel.verdict == "new" else f" is gone from {kernel.files[0]}"
+    if one.change.before and one.change.after:
+        same = "the same instructions, but other registers, other data in its module, or a change in what it calls"
+        return f" for {one.target}: {', '.join(code_changes(one.change)) or same}"
+    if one.change.before or one.change.after:
+        return f" is {'now' if one.change.after else 'no longer'} built for {one.target}"
+    if one.target.startswith("compute_"):
+        return f" for {one.target}: its PTX differs; build it for an `sm_` target to see how"
+    return f" for {one.target}: its code differs; to show how takes a cuobjdump and an nvdisasm as new as nvcc"
+
+
 def _notes(report: CodeReport) -> Iterator[str]:
     if (hidden := len(_notable(report)) - _MOST_SHOWN) > 0:
         yield f"{words.count(hidden, 'more edited kernel')} are in the JSON report."
     if report.other_files and report.kernels:
         yield f"Also changed, and seen only as far as these kernels call it: {words.listed(report.other_files, 3)}."
     if report.kernels:
-        yield _LIMIT
+        limits = dict.fromkeys(_OF_CUDA if kernel.files else _OF_TRITON for kernel in report.kernels)
+        yield " ".join(["Nothing was run or timed.", *limits])
