@@ -14,6 +14,7 @@ from perfgate.engine.trial import Trial, WorkerGroupKey
 from perfgate.host.clock import Clock, OutOfTime
 from perfgate.model import words
 from perfgate.model.evidence import SurveyedCase
+from perfgate.model.kernels import without_parameters
 from perfgate.model.metrics import TIME
 from perfgate.model.result import Part, Profile
 from perfgate.sources.pytest.nsight import Measured
@@ -82,5 +83,5 @@ def _kernels(trial: Trial, side: int) -> list[Part]:
 
 def _own_word(kernel: str) -> str:
     """One that its mangled name holds too."""
-    head = re.split(r"[<(]", kernel.replace("(anonymous namespace)", ""))[0]
+    head = without_parameters(kernel).partition("<")[0]
     return str(re.findall(r"\w+", f"_ {head}")[-1])

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from perfgate.model import words
+from perfgate.model.kernels import without_parameters
 from perfgate.model.result import Case, KernelChange, Part, PartKind, Profile
 from perfgate.report import units
-from perfgate.report.kernel_causes import code_changes
+from perfgate.report.kernel_causes import code_changes, limits
 from perfgate.report.native_causes import NativeCauses
 
 Pair = tuple[Part | None, Part | None]
@@ -86,6 +87,8 @@ def _on_device(profile: Profile, case: Case) -> Iterator[str]:
         if not (code or _differences(pair, "launches")):
             code = ["with the same instructions, grid and resources" if change else "with the same grid and resources"]
         yield ", ".join([_describe(pair, "launches"), *code])
+        if any(sides := [part.limits if part else None for part in pair]):
+            yield f"limits of {_names(pair)}: {limits(*sides)}"
     if len(told) > _SHOWN:
         yield f"{words.count(len(told) - _SHOWN, 'more kernel')} in the JSON result"
     for pair in _pairs(profile, "copy"):
@@ -94,6 +97,8 @@ def _on_device(profile: Profile, case: Case) -> Iterator[str]:
     for pair in _pairs(profile, "wait"):
         if counts := _counts(pair):
             yield f"synchronisations {counts}"
+    if profile.no_limits:
+        yield f"what limits its kernels is not known: {profile.no_limits}"
 
 
 def _told(profile: Profile, case: Case) -> list[Pair]:
@@ -153,10 +158,13 @@ def _differences(pair: Pair, noun: str) -> list[str]:
     return found
 
 
+def _names(pair: Pair) -> str:
+    return " → ".join(dict.fromkeys(f"`{_short_name(part)}`" for part in pair if part))
+
+
 def _describe(pair: Pair, noun: str) -> str:
-    names = dict.fromkeys(f"`{_short_name(part)}`" for part in pair if part)
     times = " → ".join(units.seconds(part.seconds) if part else "none" for part in pair)
-    return ", ".join([f"{' → '.join(names)} {times}", *_differences(pair, noun)])
+    return ", ".join([f"{_names(pair)} {times}", *_differences(pair, noun)])
 
 
 def _short_name(part: Part) -> str:
@@ -164,7 +172,6 @@ def _short_name(part: Part) -> str:
     name = part.name.replace("`", "'")
     if part.kind != "kernel":
         return name[:120]
-    name = name.replace("(anonymous namespace)::", "").removeprefix("void ")
-    own = re.split(r"[<(]", name)[0].rpartition("::")[2]
+    own = without_parameters(name).partition("<")[0].rpartition("::")[2]
     inner = [word for word in re.findall(r"\w*(?:Functor|_kernel|Op)\w*", name) if not word.startswith((own, "gpu_"))]
     return (f"{own}<{inner[0]}>" if inner else own or name)[:120]

@@ -1,10 +1,10 @@
-"""How a GPU kernel's machine code has changed, in words."""
+"""How a GPU kernel's machine code has changed, and what limits it, in words."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from perfgate.model.result import KernelChange, KernelCode
+from perfgate.model.result import KernelChange, KernelCode, KernelLimits
 
 _ACCESSES = {
     "LDG": "global loads",
@@ -25,6 +25,15 @@ def code_changes(change: KernelChange) -> list[str]:
     if before == after:
         return ["the same instructions in another order, or with other constants"] if change.diff else []
     return [*_accesses(before, after), *_spills(before, after), *_others(before, after)]
+
+
+def limits(before: KernelLimits | None, after: KernelLimits | None) -> str:
+    """One side's alone, if the other's are not known."""
+    sides = [side for side in (before, after) if side]
+    memory, compute = (" → ".join(f"{getattr(side, kind):.0%}" for side in sides) for kind in ("memory", "compute"))
+    stalls = " → ".join(dict.fromkeys(side.stall.replace("_", " ") or "none" for side in sides))
+    when = "" if before and after else "before: " if before else "after: "
+    return f"{when}memory throughput {memory} of peak, compute {compute}, main stall {stalls}"
 
 
 def _accesses(before: KernelCode, after: KernelCode) -> Iterator[str]:

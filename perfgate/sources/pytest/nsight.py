@@ -22,7 +22,7 @@ _TIME = "gpu__time_duration.sum"
 _MEMORY = "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed"
 _COMPUTE = "sm__throughput.avg.pct_of_peak_sustained_elapsed"
 _STALL = "smsp__average_warps_issue_stalled_{}_per_issue_active.ratio"
-_ISSUING = "selected"  # listed among the stalls, though it is none
+_NO_STALL = re.compile(r"selected|\w+_pipe_(mio|l1tex)")  # a warp that issues, and parts of other reasons
 # Left to itself it would lock the GPU's clocks, and they might stay so if the gate had to kill it.
 _OPTIONS = (
     "--target-processes all --profile-from-start off --clock-control none --csv --page details --print-units base "
@@ -118,7 +118,7 @@ def _number(text: str) -> float:
 
 def _limits(metrics: Mapping[str, float]) -> KernelLimits:
     named = ((re.fullmatch(_STALL.format(r"(\w+)"), metric), value) for metric, value in metrics.items())
-    stalls = {match[1]: value for match, value in named if match and value and match[1] != _ISSUING}
+    stalls = {match[1]: value for match, value in named if match and value and not _NO_STALL.fullmatch(match[1])}
     return KernelLimits(
         metrics[_MEMORY] / 100, metrics[_COMPUTE] / 100, max(stalls, key=stalls.__getitem__, default="")
     )
