@@ -17,6 +17,13 @@ _NEVER_ZERO = re.compile(r"time|latency|duration|elapsed|cycles|ticks", re.IGNOR
 
 
 def judge_case(name: str, before: Reading | None, after: Reading | None, threshold: float) -> Case:
+    case = _judged(name, before, after, threshold)
+    if (latest := after or before) and latest.label:
+        case.extra["label"] = latest.label
+    return case
+
+
+def _judged(name: str, before: Reading | None, after: Reading | None, threshold: float) -> Case:
     if after is None:
         return Case(name, "removed", None)
     if after.outcome == "skipped":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from perfgate.importers.reading import FormatError, failed, relative, seconds_in
+from perfgate.importers.reading import FormatError, relative, seconds_in, unfinished
 from perfgate.model.reading import Reading
 
 _TIME = r"(\d+(?:\.\d+)?) ([pnuµμm]?s)"
@@ -33,9 +33,9 @@ def read(text: str) -> Iterator[Reading]:
             raise FormatError(f"line {number} is cut short")
         elif started := _WARMING_UP.search(line):
             if running:
-                yield failed(running, "it started and has no result")
+                yield unfinished(running)
             running = started[1]
         elif line.strip():
             previous = line.strip()
     if running:
-        yield failed(running, "it started and has no result")
+        yield unfinished(running)

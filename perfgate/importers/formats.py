@@ -21,12 +21,14 @@ from perfgate.importers import (
     column_advice,
     crashes,
     criterion,
+    divan,
     flaggems,
     flaggems_json,
     google_benchmark,
     google_console,
     google_csv,
     hyperfine,
+    libtest,
     nvbench,
     nvbench_csv,
     own,
@@ -72,6 +74,8 @@ PRINTED: list[tuple[str, PrintedFormat]] = [
     ("google-benchmark", google_csv),
     ("nvbench", nvbench_csv),
     ("criterion", criterion),
+    ("divan", divan),
+    ("libtest", libtest),
     ("catch2", catch2),
     ("timeit", timeit),
 ]
@@ -79,7 +83,7 @@ TABLES = ["perf-report", "csv"]  # their columns must be named
 NAMES = list(dict.fromkeys([*OBJECTS, *LISTS, *(name for name, _ in PRINTED), *TABLES]))
 
 _LINE_END = re.compile(r"\r*\n|\r")  # a log that has passed through two terminals has two returns
-_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]\x0f?|\x1b\(B")
 _ADDRESS = re.compile(r" ?at ?0x[0-9a-fA-F]{6,}(?=>)")  # in the repr of a Python object
 _JSON_START = re.compile(r'^[ \t]*(?=(\[\s*)?\{\s*("|\Z)|\[\s*\Z)', re.MULTILINE)
 
@@ -88,6 +92,7 @@ class Readings(NamedTuple):
     format: str
     by_id: dict[str, Reading]
     failures: Sequence[str] = ()  # how the file shows that its run failed
+    harness: str = ""  # the format, or `rustc` where libtest's lines are libtest's own
 
 
 class FailedRun(PerfgateError):
@@ -106,7 +111,7 @@ def parse_readings(text: str, name: str, layout: Layout | None = None) -> Readin
             raise FormatError(f"it is in the format {found}, and holds no benchmark")
     if layout.format not in (None, found):
         raise PerfgateError(f"{name} is in the format {found}, not {layout.format}")
-    return Readings(found, by_id, failures)
+    return Readings(found, by_id, failures, "rustc" if found == "libtest" and libtest.is_of_rustc(plain) else found)
 
 
 def parse_both_sides(text: str, name: str, labels: Sequence[str] = ()) -> tuple[Readings, Readings]:
@@ -162,6 +167,8 @@ def _parse_printed(text: str, layout: Layout) -> tuple[str, Iterator[Reading]]:
         return known[0][0], known[0][1].read(text)
     if perf_report.recognises(text):
         return "perf-report", perf_report.read(text, columns)
+    if libtest.has_only_tests(text):
+        return "libtest", libtest.read(text)
     if columns:
         return "csv", _read_csv(text, columns)
     if table := column_advice.likely_table(text):
@@ -208,12 +215,12 @@ def _by_id(readings: Iterable[Reading]) -> dict[str, Reading]:
     seen: Counter[str] = Counter()
     by_id: dict[str, Reading] = {}
     for reading in map(without_zero_samples, readings):
-        own_name, message, unit = map(printable, (reading.id, reading.message, reading.unit))
+        own_name, message, unit, label = map(printable, (reading.id, reading.message, reading.unit, reading.label))
         name = own_name = _ADDRESS.sub("", own_name)
         while name in by_id:
             seen[own_name] += 1
             name = f"{own_name} ({seen[own_name] + 1})"
-        by_id[name] = replace(reading, id=name, message=message, unit=unit)
+        by_id[name] = replace(reading, id=name, message=message, unit=unit, label=label)
         if len(by_id) > MAX_CASES:
             raise FormatError(f"it has more than {MAX_CASES:,} cases, the most that perfgate reads; split it")
     return by_id

@@ -31,6 +31,7 @@ class Row(msgspec.Struct):
     error_message: str = ""
     skipped: bool = False
     skip_message: str = ""
+    label: str = ""
 
     @property
     def seconds(self) -> float:
@@ -96,14 +97,15 @@ def _cases(rows: Sequence[Row]) -> Iterator[list[Row]]:
 
 
 def _reading(rows: Sequence[Row]) -> Reading:
-    name = rows[0].run_name
+    name, label = rows[0].run_name, rows[0].label
     for row in rows:
         if row.error_occurred:
             return failed(name, row.error_message)
         if row.skipped:
             return skipped(name, row.skip_message)
     if times := [row.seconds for row in rows if not row.aggregate_name]:
-        return Reading(name, median(times), samples=times)
+        return Reading(name, median(times), samples=times, label=label)
     aggregates = {row.aggregate_name: row.seconds for row in rows}
     value = aggregates.get("median", aggregates.get("mean", math.nan))
-    return Reading(name, value, spread=relative(aggregates.get("stddev"), value), count=max(rows[0].repetitions, 2))
+    spread = relative(aggregates.get("stddev"), value)
+    return Reading(name, value, spread=spread, count=max(rows[0].repetitions, 2), label=label)

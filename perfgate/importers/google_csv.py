@@ -38,7 +38,7 @@ def read(text: str, time: str = "real_time") -> Iterator[Reading]:
             iterations = float(record["iterations"]) if record["iterations"].isdecimal() else None
             try:
                 fields = {"name": name, "real_time": value, "time_unit": unit, "iterations": iterations}
-                rows.append(msgspec.convert(fields, Row))
+                rows.append(msgspec.convert(fields | {"label": record.get("label", "")}, Row))
             except msgspec.ValidationError as fault:
                 raise FormatError(f"line {number}: {fault}") from None
     return from_rows(rows)

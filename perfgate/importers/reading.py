@@ -32,6 +32,10 @@ def failed(name: str, message: str) -> Reading:
     return Reading(name, outcome="error", message=message)
 
 
+def unfinished(name: str) -> Reading:
+    return failed(name, "it started and has no result")
+
+
 def skipped(name: str, message: str) -> Reading:
     return Reading(name, outcome="skipped", message=message)
 

@@ -41,7 +41,16 @@ def read_files(before: Path | str, after: Path | str | None, layout: Layout, lab
     if new.format == "timeit" and len(old.by_id) == len(new.by_id) == 1 and old.by_id.keys() != new.by_id.keys():
         [(first, earlier)], [(second, later)] = old.by_id.items(), new.by_id.items()  # two ways to do one thing
         return Files("timeit", {f"{first} → {second}": earlier}, {f"{first} → {second}": later}, failures)
+    if new.format == "libtest":
+        old, new = _without_tests(old, new), _without_tests(new, old)
     return Files(new.format or old.format or "unknown", old.by_id, new.by_id, failures)
+
+
+def _without_tests(readings: Readings, other: Readings) -> Readings:
+    """`cargo bench` lists every unit test as ignored, so a name counts only if a side has run it."""
+    ran = {name for side in (readings, other) for name, reading in side.by_id.items() if reading.outcome != "skipped"}
+    kept = {name: reading for name, reading in readings.by_id.items() if name in ran}
+    return readings._replace(by_id=kept) if ran else readings
 
 
 def _read(file: Path | str, layout: Layout, failures: list[str]) -> Readings:

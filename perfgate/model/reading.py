@@ -25,6 +25,7 @@ class Reading:
     version: str = ""  # of the benchmark's own code
     reference: float | None = None  # the time of what the tool compares with, such as torch
     bytes: float | None = None
+    label: str = ""  # what the benchmark says of itself
 
     @property
     def fault(self) -> str:

@@ -175,3 +175,21 @@ def test_pasted_labels_that_name_no_side(judge, tmp_path):
         compare("pasted")
     assert [run(["compare", "pasted", "--labels", labels]) for labels in ("v1.4,v1.5", "v1.5,v1.4")] == [1, 0]
     assert judge(formats.ipython_timeit(1), formats.python_timeit(1)).cases[0].verdict == "incomparable"
+
+
+def test_google_benchmarks_labels(judge):
+    document = formats.google_benchmark(1e-3)
+    for row in document["benchmarks"]:
+        row["label"] = "html (22.2 %)"
+    row = "copy   9 ns   9 ns   700"
+    tabular = formats.GOOGLE_TITLES.replace("Iterations", "Iterations   bytes_per_second   hits")
+    for labelled in (
+        document,
+        f'{formats.GOOGLE_COLUMNS}"copy",700,9,9,ns,,,"html (22.2 %)",,\n',
+        f"{formats.GOOGLE_TITLES}{row} html (22.2 %)\n",
+        f"{formats.GOOGLE_TITLES}{row} bytes_per_second=1.5Gi/s hits=12k html (22.2 %)\n",
+        f"{formats.GOOGLE_TITLES}{row}   1.5GB/s   3.1M items/s html (22.2 %)\n",
+        f"{tabular}{row}   1.5G/s   12k html (22.2 %)\n",
+    ):
+        assert judge(labelled, labelled).cases[0].extra == {"label": "html (22.2 %)"}
+    assert judge(*[f"{formats.GOOGLE_TITLES}{row} hits=12k\n"] * 2).cases[0].extra == {}

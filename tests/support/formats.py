@@ -123,6 +123,21 @@ def criterion(t):
     return f"copy/a name that needs its own line\n{'':24}time:   [{times}]\n"
 
 
+def libtest(t):
+    return f"running 1 test\ntest copy ... bench: {t * 1e9:14,.2f} ns/iter (+/- 10.25)\n"
+
+
+DIVAN_TITLES = "speed       fastest   │ slowest   │ median    │ mean      │ samples │ iters\n"
+
+
+def divan_cells(median, unit="ms"):
+    return f"{median * 0.99:g} {unit}   │ 9 s   │ {median:g} {unit}   │ 8 s   │ 100     │ 200"
+
+
+def divan(t):
+    return f"Timer precision: 20 ns\n{DIVAN_TITLES}╰─ copy     {divan_cells(t * 1e3)}\n"
+
+
 def catch2_table(test, rows):
     rule = "-" * 79
     titles = "benchmark name   samples   iterations   est run time\n   mean   low mean   high mean\n   std dev\n"
@@ -160,6 +175,7 @@ FORMATS = [
     *(pytest_benchmark, google_benchmark, google_aggregates, nvbench, nvbench_2021, pyperf, asv, hyperfine),
     *(action_benchmark, bencher, flaggems_log, flaggems_table, table, own, asv_version_1, flaggems_json),
     *(google_console, google_csv, nvbench_csv, criterion, catch2, perf_report, ipython_timeit, python_timeit),
+    *(libtest, divan),
 ]
 
 
