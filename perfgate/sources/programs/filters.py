@@ -1,0 +1,111 @@
+"""How each kind of benchmark program is told to run only some of its cases."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+# Linux takes 128 KiB in one argument, but C++'s regular expressions overflow their stack long before.
+_MOST_BYTES = 16_000
+_REPEAT = re.compile(r" \(\d+\)$")  # as the importers number a name that comes again
+# POSIX's extended expressions and Rust's both take these escapes, and each refuses some others.
+_SPECIAL = re.compile(r"[\\.\[(){*+?|^$]")
+_AGGREGATE = re.compile(r"_(mean|median|stddev|cv)$")
+_ABRIDGED = re.compile(r"\.\.\.( #\d+)?$")  # criterion cuts a name at 100 bytes
+_THREADS = re.compile(r"::t=\d+$")
+_LITERAL = re.compile(r"[\w:/]+")
+_CATCH2_LITERAL = re.compile(r"(?!exclude:)\w[\w :.<>()+=-]{0,59}")
+
+
+class Filter(NamedTuple):
+    arguments: list[str]
+    variables: dict[str, str]
+
+
+def filter_for(format: str, names: Sequence[str]) -> Filter:
+    """One that runs at least these cases, named as the importer names them. It is empty if all must run.
+
+    `format` may also be the `harness` of the readings, which can allow a narrower filter.
+    """
+    if not names or format not in _FILTERS:
+        return Filter([], {})
+    found = _FILTERS[format](names)
+    words = "".join(f"{word} " for word in [*found.arguments, *found.variables.values()])
+    return Filter([], {}) if "\0" in words or len(words.encode(errors="replace")) > _MOST_BYTES else found
+
+
+def _google_benchmark(names: Sequence[str]) -> Filter:
+    """It matches the whole name, with suffixes such as /real_time and /threads:2, but not an aggregate's."""
+    return Filter([], {"BENCHMARK_FILTER": _any_of(map(_escaped, _also_without(_AGGREGATE, _as_printed(names))))})
+
+
+def _criterion(names: Sequence[str]) -> Filter:
+    return Filter([_any_of(map(_criterion_pattern, _as_printed(names)))], {})
+
+
+def _criterion_pattern(name: str) -> str:
+    return _escaped(_ABRIDGED.sub("", name)) + ".*" if _ABRIDGED.search(name) else _escaped(name)
+
+
+def _divan(names: Sequence[str]) -> Filter:
+    """A number of threads is a row of the tree, but no part of the path."""
+    return Filter(["--exact", *_also_without(_THREADS, _as_printed(names))], {})
+
+
+def _rustc(names: Sequence[str]) -> Filter:
+    return Filter(["--exact", *_as_printed(names)], {})
+
+
+def _libtest(names: Sequence[str]) -> Filter:
+    """The bencher crate takes one substring and criterion one expression, so this is a text that can be either."""
+    stems = [_ABRIDGED.sub("", _REPEAT.sub("", name)) for name in names]
+    shared = ""
+    for word in _LITERAL.findall(min(stems, key=len)):
+        for start in range(len(word)):
+            while len(longer := word[start : start + len(shared) + 1]) > len(shared) and all(
+                longer in stem for stem in stems
+            ):
+                shared = longer
+    return Filter([shared] if shared else [], {})
+
+
+def _nvbench(names: Sequence[str]) -> Filter:
+    """Whole benchmarks. Options that come before the first `-b` hold for all."""
+    benchmarks = dict.fromkeys(name.partition("[Device=" if "[Device=" in name else "[")[0] for name in names)
+    return Filter([word for benchmark in benchmarks for word in ("-b", benchmark)], {})
+
+
+def _catch2(names: Sequence[str]) -> Filter:
+    """Whole tests, by how their names begin, since the report wraps a long one."""
+    starts = [_CATCH2_LITERAL.match(name) if "/" in name else None for name in names]
+    patterns = dict.fromkeys(f"{start[0].rstrip()}*" for start in starts if start)
+    return Filter([",".join(patterns)] if all(starts) else [], {})
+
+
+def _as_printed(names: Iterable[str]) -> list[str]:
+    return _also_without(_REPEAT, names)
+
+
+def _also_without(suffix: re.Pattern[str], names: Iterable[str]) -> list[str]:
+    """Both, as a name may end that way by itself."""
+    return list(dict.fromkeys(form for name in names for form in (name, suffix.sub("", name))))
+
+
+def _escaped(name: str) -> str:
+    return _SPECIAL.sub(r"\\\g<0>", name)
+
+
+def _any_of(patterns: Iterable[str]) -> str:
+    return f"^({'|'.join(patterns)})$"
+
+
+_FILTERS: dict[str, Callable[[Sequence[str]], Filter]] = {
+    "google-benchmark": _google_benchmark,
+    "criterion": _criterion,
+    "divan": _divan,
+    "libtest": _libtest,
+    "rustc": _rustc,
+    "nvbench": _nvbench,
+    "catch2": _catch2,
+}
