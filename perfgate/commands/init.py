@@ -16,6 +16,7 @@ from perfgate.errors import PerfgateError
 from perfgate.model import words
 from perfgate.model.config import CONFIG_FILE, MACHINE_NAME
 from perfgate.model.files import require_inside, write_text
+from perfgate.project.discovery import cargo
 from perfgate.project.discovery.inventory import Inventory, take_inventory
 from perfgate.project.git import GitError, Repository
 from perfgate.project.packaging import Packaging
@@ -42,15 +43,15 @@ def init(runners: Sequence[str] = (), folder: Path | None = None) -> Setup:
     repository = Repository.containing(folder or Path.cwd())
     root, files = repository.root, repository.working_files()
     inventory, packaging = take_inventory(root, files), Packaging(root, files)
-    setup = Setup(inventory.tests, _next_command(repository), found=list(_found(inventory)))
+    setup = Setup(inventory.tests, _next_command(repository), found=list(_found(inventory, packaging)))
     setup.placeholder = inventory.is_empty and not (root / CONFIG_FILE).exists()
     installs = packaging.installs([name for suite in inventory.asv_suites for name in suite.requirements])
 
     contents = {
         CONFIG_FILE: _render(
             "perfgate.yml",
-            commands=inventory.programs.commands,
-            build=[*filter(None, [packaging.build]), *inventory.programs.build],
+            commands=inventory.commands,
+            build=_build(inventory, packaging),
         ),
         WORKFLOW_FILE: _render("workflow.yml", runners=list(dict.fromkeys(runners)), installs=installs),
     }
@@ -66,15 +67,26 @@ def init(runners: Sequence[str] = (), folder: Path | None = None) -> Setup:
     return setup
 
 
-def _found(inventory: Inventory) -> Iterator[str]:
+def _build(inventory: Inventory, packaging: Packaging) -> list[str]:
+    build = [*packaging.build, *inventory.of_cmake.build, *inventory.of_cargo.build]
+    return cargo.with_settings(build) if _needs_rust(inventory, packaging) else build
+
+
+def _needs_rust(inventory: Inventory, packaging: Packaging) -> bool:
+    return bool(inventory.of_cargo.commands or packaging.of_maturin)
+
+
+def _found(inventory: Inventory, packaging: Packaging) -> Iterator[str]:
     kinds = {
         "benchmarks": inventory.tests,
         "benchmark scripts": inventory.scripts,
         "an asv suite": [suite.folder for suite in inventory.asv_suites],
+        "a maturin package": [os.path.normpath(f"{folder}/pyproject.toml") for folder in packaging.of_maturin],
     }
     yield from (f"Found {kind} in {words.listed(paths)}" for kind, paths in kinds.items() if paths)
-    if names := [command.name for command in inventory.programs.commands]:
-        yield f"Found CMake's benchmark programs {words.listed(names)}"
+    for tool, programs in (("CMake", inventory.of_cmake), ("Cargo", inventory.of_cargo)):
+        if names := [command.name for command in programs.commands]:
+            yield f"Found {tool}'s benchmark programs {words.listed(names)}"
 
 
 def _to_do(
@@ -90,8 +102,6 @@ def _to_do(
             f"These call no timing helper that the gate knows: {words.listed(inventory.unknown_scripts)}. "
             "If one has its own, name that under `helpers`, and the script under `scripts`."
         )
-    if files := inventory.programs.unnamed_in:
-        yield f"{words.listed(files)} computes the names of benchmark programs; list those under `commands`."
     if packaging.build_requirements and CONFIG_FILE in setup.written:
         yield f"Have {words.listed(packaging.build_requirements, 10)} installed: `build` uses the environment's own."
     if WORKFLOW_FILE not in setup.written:
@@ -101,8 +111,10 @@ def _to_do(
         yield f"Prepare each runner's python3 with: {' && '.join(f'pip install {line}' for line in installs)}"
     elif inventory.needs_gpu and not self_hosted:
         yield "The benchmarks seem to need a GPU: set `runs-on` there, or delete it and use `init --runners LABEL`."
-    if inventory.programs.commands:
+    if inventory.of_cmake.commands:
         yield "Have the runner install CMake and the libraries that the programs link with."
+    if self_hosted and _needs_rust(inventory, packaging):
+        yield "Have `cargo` on each runner's PATH."
 
 
 def _render(name: str, **values: object) -> str:

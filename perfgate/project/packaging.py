@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import configparser
 import contextlib
+import posixpath
 import re
 import shlex
 from collections.abc import Sequence
@@ -14,8 +15,9 @@ import tomli
 
 from perfgate.errors import PerfgateError
 from perfgate.model.files import read_text
+from perfgate.project.discovery.programs import is_foreign
 
-_BUILDS_CODE = re.compile(r"ext[_-]modules|cythonize|scikit.build|maturin|mesonpy|setuptools.rust|cffi_modules")
+_BUILDS_CODE = re.compile(r"ext[_-]modules|cythonize|scikit.build|mesonpy|setuptools.rust|cffi_modules")
 # Code that is compiled against these must be compiled against the ones that it will run with.
 _BUILT_AGAINST = re.compile(r"\b(numpy|torch)\b")
 _FOR_BENCHMARKS = re.compile(r"(bench(mark)?s?|perf|tests?|testing)")
@@ -28,26 +30,34 @@ class Packaging:
     def __init__(self, root: Path, files: Sequence[str]) -> None:
         self._files = files
         self._texts = {name: _text(root / name) for name in ("pyproject.toml", "setup.py", "setup.cfg")}
-        try:
-            self._settings = tomli.loads(read_text(root / "pyproject.toml")) if "pyproject.toml" in files else {}
-        except tomli.TOMLDecodeError as error:
-            raise PerfgateError(f"pyproject.toml is not TOML: {error}; correct it") from None
+        self._settings = _settings(root, "pyproject.toml") if "pyproject.toml" in files else {}
+        self.of_maturin = [  # the packages' folders
+            posixpath.dirname(file) or "."
+            for file in files
+            if posixpath.basename(file) == "pyproject.toml"
+            and not is_foreign(posixpath.dirname(file))
+            and "maturin" in _text(root / file)
+            and "maturin" in _to_build(_settings(root, file))
+        ]
+        self._inner = [shlex.quote(f"./{folder}") for folder in self.of_maturin if folder != "."]
+        self._builds_code = "." in self.of_maturin or bool(_BUILDS_CODE.search("".join(self._texts.values())))
 
     @property
-    def build(self) -> str | None:
-        """The command, if the project has compiled code."""
-        if not _BUILDS_CODE.search("".join(self._texts.values())):
-            return None
+    def build(self) -> list[str]:
+        """A command for each package that has compiled code."""
         isolation = " --no-build-isolation" * bool(self.build_requirements)
-        return f'python -m pip install --quiet --no-deps{isolation} --target "$PERFGATE_SITE" .'
+        packages = [*[(isolation, ".")] * self._builds_code, *(("", folder) for folder in self._inner)]
+        return [
+            f'python -m pip install --quiet --no-deps{option} --target "$PERFGATE_SITE" {folder}'
+            for option, folder in packages
+        ]
 
     @property
     def build_requirements(self) -> list[str]:
         """By name, if the build must use the environment's own."""
-        listed = self._settings.get("build-system", {}).get("requires", ["setuptools", "wheel"])
-        names = [re.split(r"[^\w.-]", item)[0].removeprefix("oldest-supported-") for item in listed]
+        names = _to_build(self._settings)
         imported = re.findall(r"^\s*(?:import|from) (numpy|torch)\b", self._texts["setup.py"], re.MULTILINE)
-        needed = _BUILDS_CODE.search("".join(self._texts.values())) and any(map(_BUILT_AGAINST.match, names + imported))
+        needed = self._builds_code and any(map(_BUILT_AGAINST.match, names + imported))
         return list(dict.fromkeys([*names, *imported])) if needed else []
 
     def installs(self, more: Sequence[str] = ()) -> list[str]:
@@ -60,6 +70,7 @@ class Packaging:
             extras = _chosen(project.get("optional-dependencies") or self._extras_of_setup())
             wanted += ["--no-build-isolation"] * bool(self.build_requirements)
             wanted.append(shlex.quote(f".[{','.join(extras)}]") if extras else ".")
+        wanted += self._inner
         first = [*['"pip>=25.1"'] * bool(groups), *self.build_requirements]
         return [" ".join(arguments) for arguments in (first, wanted) if arguments]
 
@@ -73,6 +84,19 @@ class Packaging:
             settings.read_string(self._texts["setup.cfg"])
             extras += settings.options("options.extras_require")
         return extras
+
+
+def _settings(root: Path, file: str) -> dict[str, Any]:
+    try:
+        return tomli.loads(read_text(root / file))
+    except tomli.TOMLDecodeError as error:
+        raise PerfgateError(f"{file} is not TOML: {error}; correct it") from None
+
+
+def _to_build(settings: dict[str, Any]) -> list[str]:
+    """The names of what a build requires."""
+    listed = settings.get("build-system", {}).get("requires", ["setuptools", "wheel"])
+    return [re.split(r"[^\w.-]", item)[0].removeprefix("oldest-supported-") for item in listed]
 
 
 def _chosen(names: Sequence[str]) -> list[str]:

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from perfgate.errors import PerfgateError
 from perfgate.model import case_id
-from perfgate.project.discovery import asv
-from perfgate.project.discovery.cmake import Programs, find_programs
+from perfgate.model.config import Command
+from perfgate.project.discovery import asv, cargo, cmake
+from perfgate.project.discovery.programs import Programs
 from perfgate.project.discovery.suite import discover_in, discover_scripts
 from perfgate.project.discovery.timing_code import TimingCode
 
@@ -26,13 +27,18 @@ class Inventory:
     other_scripts: list[str]  # that call a timing helper, and are not named as benchmarks
     unknown_scripts: list[str]  # that are named as benchmarks, and call no known helper
     asv_suites: list[asv.AsvSuite]
-    programs: Programs
+    of_cmake: Programs
+    of_cargo: Programs
     problems: list[str]
     needs_gpu: bool
 
     @property
+    def commands(self) -> list[Command]:
+        return [*self.of_cmake.commands, *self.of_cargo.commands]
+
+    @property
     def is_empty(self) -> bool:
-        return not (self.tests or self.scripts or self.asv_suites or self.programs.commands)
+        return not (self.tests or self.scripts or self.asv_suites or self.commands)
 
 
 def take_inventory(root: Path, files: Sequence[str]) -> Inventory:
@@ -45,7 +51,8 @@ def take_inventory(root: Path, files: Sequence[str]) -> Inventory:
             suites.append(asv.read_suite(root, file))
         except PerfgateError as error:
             problems.append(str(error))
-    programs = find_programs(root, files)
+    of_cmake = cmake.find_programs(root, files)
+    of_cargo = cargo.find_programs(root, files, taken=[command.name for command in of_cmake.commands])
     known = {*tests, *timing, *(file for file in files if case_id.selected([suite.folder for suite in suites], file))}
     texts = ((root / file).read_bytes() for file in [*tests, *scripts] if (root / file).is_file())
     return Inventory(
@@ -54,9 +61,10 @@ def take_inventory(root: Path, files: Sequence[str]) -> Inventory:
         [file for file in timing if file not in scripts],
         [file for file in _runnable_benchmarks(root, files) if file not in known],
         suites,
-        programs,
-        problems,
-        needs_gpu=any(map(_USES_A_GPU.search, texts)) or any("--json" in command.run for command in programs.commands),
+        of_cmake,
+        of_cargo,
+        [*problems, *of_cmake.problems, *of_cargo.problems],
+        needs_gpu=any(map(_USES_A_GPU.search, texts)) or any("--json" in command.run for command in of_cmake.commands),
     )
 
 
