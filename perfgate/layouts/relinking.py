@@ -18,6 +18,7 @@ from perfgate.project.link_step import NOTE, OUTPUT, WRITTEN, Link
 _SECTIONS = {"code": '.text.unlikely,"ax"', "constants": ".rodata", "data": ".data", "zeros": ".bss"}
 _PADDING = """
 .section {section}
+.balign 64
 .globl perfgate_{name}
 .hidden perfgate_{name}
 perfgate_{name}: .zero {size}

@@ -46,7 +46,7 @@ void work(void) { spin(3000); tidy(); }
 void idle(void) { spin(3000); }
 """
 
-# The virtual cost follows the library's size, as a real one may follow where its code lies.
+# The virtual cost follows the library's size, in every layout.
 KERNEL = """
 import ctypes
 import os
@@ -75,45 +75,30 @@ BALLAST = "char ballast[60000] = {1}; int added(int i) { return ballast[i] * 3; 
 @pytest.fixture
 def compiled(empty):
     empty.write({"clock.py": CLOCK, "kernel.py": KERNEL, "k.c": LIBRARY, "tests/test_k.py": BENCHMARKS})
-    empty.configure("build: cc -O2 -shared -fPIC -Wl,-z,max-page-size=4096 k.c -o libk.so\nmoved_code: warn").commit()
+    empty.configure("build: cc -O2 -shared -fPIC -Wl,-z,max-page-size=4096 k.c -o libk.so").commit()
     return empty
 
 
 @needs_samples
 @needs_valgrind
-def test_executing_more_fails_and_having_moved_only_warns(compiled):
+def test_the_function_that_executes_more_is_named(compiled):
     compiled.edit("k.c", "/* first */", BALLAST)
     compiled.edit("k.c", "i < 10;", "i < 300000;")
     run = compiled.check("--explain")
-    more, moved = run.cases["test_run[work]"], run.cases["test_run[idle]"]
-    assert (run.status, more["verdict"], moved["verdict"]) == (1, "slower", "slower")
-    assert (more.get("report_only"), moved.get("report_only")) == (None, True)
+    more = run.cases["test_run[work]"]
     assert "why run[work] changed: `tidy` " in run.output
     assert "its machine code or constants changed; executes more: " in run.output
     tidy = more["profile"]["native"]["functions"][0]
     assert 4 <= (tidy["executed_after"] - tidy["executed_before"]) / 299_990 <= 8
-    assert "why run[idle] changed: same instructions, moved: " in run.output
-    assert "what has changed is `added`, `tidy`" in run.output
+    assert "no function that it was seen to run has changed, only `added`, `tidy`" in run.output
 
 
 @needs_samples
-@needs_valgrind
-def test_a_change_that_only_moves_code_passes_with_a_warning(compiled):
-    compiled.edit("k.c", "/* first */", BALLAST)
-    run = compiled.check("-k", "idle")
-    assert (run.status, run.verdicts) == (0, {"test_run[idle]": "slower"})
-    assert "Passed, report-only" in run.output
-
-
-@needs_samples
-def test_python_is_blamed_and_not_the_interpreter_and_a_change_cannot_excuse_itself(compiled):
-    compiled.configure("build: cc -O2 -shared -fPIC k.c -o libk.so").commit()
-    compiled.configure("build: cc -O2 -shared -fPIC k.c -o libk.so\nmoved_code: warn")
+def test_python_is_blamed_and_not_the_interpreter(compiled):
     compiled.edit("kernel.py", "def run(name):", "def wait():\n    for _ in range(2000): spend(1e-8)\ndef run(name):")
     compiled.edit("kernel.py", "    spend(COST)", "    spend(COST)\n    wait()")
     run = compiled.check("-k", "idle")
     assert run.status == 1
-    assert "moved_code fail → warn; the stricter setting holds" in run.output
     assert "kernel.py:wait` none → " in run.output
     assert "PyEval" not in run.output
     assert run.cases["test_run[idle]"]["profile"]["native"].get("same_python") is None
@@ -240,32 +225,9 @@ class Named:
         return []
 
 
-@pytest.mark.parametrize(
-    ("sampled", "counted", "same_python", "moved"),
-    [
-        (2, {2: 1000}, True, True),
-        (2, {2: 1010}, True, False),
-        (2, {2: 999, 3: 1}, True, False),
-        (2, {2: 999, 0: 1}, True, False),
-        (2, {2: 1000}, False, False),
-        (4, {2: 1000}, True, False),
-    ],
-    ids=["moved", "more", "other code", "unknown code", "other Python", "another path under Valgrind"],
-)
-def test_moved_needs_the_same_count_the_same_code_and_the_same_python(sampled, counted, same_python, moved):
-    sampled = AddressSamples([Hit("k.so", sampled, 100)])
-    counts = [{("k.so", 2): 1000}, {("k.so", address): count for address, count in counted.items()}]
-    assert account(Named(), [sampled, sampled], counts, 1.1, same_python).moved == moved
-
-
-def test_valgrind_alone_never_shows_that_code_has_only_moved():
-    refused = AddressSamples(obstacle="the kernel refuses perf events")
-    assert not account(Named(), [refused] * 2, [{("k.so", 2): 1000}] * 2, 1.1, same_python=True).moved
-
-
-def test_time_gained_in_another_process_is_not_moved_code():
-    address_samples = [AddressSamples([Hit("k.so", 2, 100)], outside=share) for share in (0.05, 0.14)]
-    assert not account(Named(), address_samples, [{("k.so", 2): 1000}] * 2, 1.1, same_python=True).moved
+def test_counts_are_dropped_where_valgrind_takes_another_path():
+    found = account(Named(), [AddressSamples([Hit("k.so", 4, 100)])] * 2, [{("k.so", 2): 1000}] * 2, 1.1, True)
+    assert (found.counter, "other code under Valgrind" in found.obstacle) == (None, True)
 
 
 def test_hardware_counters_come_before_valgrind():
@@ -276,12 +238,6 @@ def test_hardware_counters_come_before_valgrind():
         "`f2` 100 µs → 150 µs, with the same machine code",
         "executes more: 500 → 900 instructions a call",
     ]
-
-
-def test_samples_alone_never_show_that_code_has_only_moved():
-    found = account(Named(), [AddressSamples([Hit("k.so", 2, 100)], instructions=500)] * 2, [], 1.5, same_python=True)
-    assert not found.moved
-    assert "so it may only have moved" in why(found)[-1]
 
 
 def why(found, after=1.5e-4, parts=((), ())):
@@ -323,6 +279,6 @@ def test_a_python_function_that_gained_little_is_no_cause():
 
 
 def test_of_two_settings_for_moved_code_the_stricter_holds():
-    lax = Limits(moved_code="warn")
-    assert [stricter(*pair).moved_code for pair in ((lax, lax), (lax, Limits()))] == ["warn", "fail"]
-    assert loosenings(lax, Limits()) == []
+    lax, strict = Limits(), Limits(moved_code="fail")
+    assert [stricter(*pair).moved_code for pair in ((lax, lax), (lax, strict))] == ["warn", "fail"]
+    assert loosenings(lax, strict) == []

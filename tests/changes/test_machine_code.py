@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from perfgate.changes.cpu.builds import Builds, Function
+from perfgate.changes.cpu.edits import edited_functions
 from perfgate.changes.cpu.library import Library, Unreadable
-from perfgate.changes.cpu.whole import has_only_moved
 
 SOURCE = r"""
 #include <assert.h>
@@ -152,5 +152,4 @@ def test_a_library_with_a_damaged_dynamic_section_is_not_taken_to_have_moved(tmp
     content = bytearray(whole.read_bytes())
     content[table.offset + 15] = 0xFF  # the highest byte of where the first needed library's name is
     damaged.write_bytes(content)
-    assert has_only_moved(str(whole), str(whole))
-    assert not has_only_moved(str(whole), str(damaged))
+    assert [edited_functions(Library(str(whole)), Library(str(other))) for other in (whole, damaged)] == [[], None]

@@ -218,6 +218,13 @@ def test_a_scripts_case_that_is_not_wanted_gets_one_call_a_side(two, tmp_path):
     assert (tmp_path / "calls").read_text() == "xx"
 
 
+def test_a_script_ends_after_the_cases_that_are_named(two, tmp_path):
+    first = with_script(two).check().result["cases"][0]["id"]
+    two.edit("kernel.py", "spend(2e-4)", f"open({str(tmp_path / 'called')!r}, 'w')")
+    run = two.edit_harmlessly().check(first)
+    assert (run.status, len(run.cases), (tmp_path / "called").exists()) == (0, 1, False)
+
+
 SHORT_OF_MEMORY = """
 import kernel
 from perfgate.worker.process import sharing

@@ -18,7 +18,7 @@ from perfgate.judge.status import COMPARED, Status, failure_of, status_of
 from perfgate.model.baseline import Entry, Measured
 from perfgate.model.evidence import Evidence, Series, SurveyedCase, Timing
 from perfgate.model.likeness import find_predecessors, unlikeness
-from perfgate.model.result import Accuracy, Case, Machine, Native, Profile, Result, Shard
+from perfgate.model.result import Accuracy, Case, Machine, Result, Shard
 from perfgate.project.shards import Sharding
 from perfgate.wire.cases import Inputs
 
@@ -185,17 +185,19 @@ def test_a_renamed_case_is_followed_only_where_that_is_beyond_doubt():
 
 
 @pytest.mark.parametrize(
-    ("setting", "moved", "after", "more", "expected"),
+    ("more", "expected"),
     [
-        ("warn", True, 1.3, {}, Status.PASSED),
-        ("fail", True, 1.3, {}, Status.FAILED),
-        ("warn", False, 1.3, {}, Status.FAILED),
-        ("warn", True, 2.5, {}, Status.FAILED),
-        ("warn", True, 1.3, {"after": replace(OK, at_least=2, highest_ratio=1, reference_ratio=1)}, Status.FAILED),
-        ("warn", True, 1.3, {"old_on_new": OK, "old_timing": timing(1.0, 1.6)}, Status.FAILED),
+        ({}, "moved"),
+        ({"after": replace(OK, at_least=2, highest_ratio=1, reference_ratio=1)}, "slower"),
+        ({"old_on_new": OK, "old_timing": timing(1.0, 1.6)}, "slower"),
     ],
 )
-def test_moved_code_excuses_a_slowdown_only_if_nothing_else_is_against_it(setting, moved, after, more, expected):
-    profiled = replace(timing(1.0, after), profile=Profile(native=Native(moved=moved)))
-    evidence = replace(compared(1.0, after), timing=profiled, **more)
-    assert status(judge_case(evidence, Limits(moved_code=setting), BASE)) is expected
+def test_having_moved_excuses_a_slowdown_only_if_nothing_else_is_against_it(more, expected):
+    evidence = replace(compared(1.0, 1.3), timing=replace(timing(1.0, 1.3), has_only_moved=True), **more)
+    assert judge_case(evidence, Limits(), BASE).verdict == expected
+
+
+def test_a_slowdown_whose_other_layouts_were_not_reached_does_not_pass():
+    built = timing(1.0, 1.3)
+    unreached = replace(built, as_built=built.series["time"], series={"time": Series(0.02, 0.0)})
+    assert status(judge_case(replace(compared(1.0, 1.3), timing=unreached), Limits(), BASE)) is Status.INCOMPLETE

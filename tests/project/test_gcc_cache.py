@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from perfgate.host.scratch import Scratch
 from perfgate.host.trees import Tree
 from perfgate.model.config import Config
 from perfgate.project.gcc_cache import GccCache
@@ -42,16 +43,16 @@ def is_reused(tmp_path):
     """Builds two sides, of which the second has the header `n.h` given, and holds each to a plain build."""
 
     def is_reused(command, source=PLAIN, header="#define N 1\n", status=0):
-        earlier = None
+        earlier, scratch = None, Scratch(tmp_path)
         for side, text in {"1": "#define N 1\n", "2": header}.items():
             tree = Tree(side, "", tmp_path / side, {}, Config(), tmp_path / side)
             tree.root.mkdir(parents=True)
             (tree.root / "a.c").write_text(source)
             (tree.root / "n.h").write_text(text)
-            cache, env = GccCache(tree, earlier, tmp_path / f"private{side}"), os.environ | {"SIDE": side}
+            cache, env = GccCache(tree, earlier, scratch), os.environ | {"SIDE": side}
             plain = outcome(tree, command, env)
             assert plain[0] == status
-            assert outcome(tree, command, cache.install(env)) == plain
+            assert outcome(tree, command, cache.install(env, keeps_compiles=True)) == plain
             earlier = tree
         return cache.was_used
 
