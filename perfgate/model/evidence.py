@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Literal
@@ -46,6 +46,7 @@ class SurveyedCase:
     device_seconds: float | None = None  # of one call
     result_on_gpu: bool = False
     launched: Launched = field(default_factory=Launched)
+    kernels: Sequence[str] | None = None  # the names of all that it has the GPU run, if that is seen
     memory: float | None = None
     host_memory: float | None = None
     first_call: float | None = None

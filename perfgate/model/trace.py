@@ -34,6 +34,7 @@ class Rebuilt:
     # Where the edited functions of each begin; None if it differs in more than functions, or that cannot be told.
     edits: Mapping[str, Sequence[int] | None] = field(default_factory=dict)
     agent: str = ""  # that sets a trap at each of those
+    kernels: frozenset[str] = frozenset()  # in CUDA C++, that are edited in them
 
     @property
     def followed(self) -> set[str]:

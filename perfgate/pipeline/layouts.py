@@ -82,6 +82,8 @@ class Layouts:
         if any(name.endswith(".py") for name in differing_files(before, after)):  # whose reading leaves no mark
             return False
         rebuilt = self._followed(trial.sources)
+        if rebuilt.kernels:
+            return False
         if not (rebuilt.followed and (seen := source.watch(trial.sides[0], rebuilt.agent))) or seen.logged.was_hit:
             return False
         edited = differing(filter(None, map(Files(before).name_of, seen.read)), before, after)

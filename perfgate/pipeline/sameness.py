@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 
 from perfgate.changes.gpu import cubins
+from perfgate.changes.gpu.edits import may_launch, unplaced
 from perfgate.changes.python.changes import Changes
 from perfgate.changes.python.record import Record, add_test, record_of
 from perfgate.host.trees import differing_files
@@ -44,7 +45,7 @@ class Expectation:
             return "anything"
         differs = _in_traced_code(self._with(old.test), self._before, old.test)
         if differs == "nothing":
-            is_same = old.tuned == new.tuned and _kernels(old, new, self._same_binary) != "changed"
+            is_same = old.tuned == new.tuned and _kernels(self._before, old, new, self._same_binary) != "changed"
             return "nothing" if is_same else "anything"
         return differs if all(METERS[side.timer].on_device for side in (old, new)) else "anything"
 
@@ -58,6 +59,7 @@ class Expectation:
         changes = _changes(record_from(before), before, self._after) if expected else None
         found = (before.cases[case] for case in expected if case in before.cases)
         whole = (old for old in found if not (is_over and old.test in before.trace.lost))
+        changes = None if _has_unplaced_kernels(before) else changes
         differs = {old.id: _in_traced_code(changes, before, old.test) for old in whole}
         return [case for case, found in differs.items() if found not in ("nothing", expected[case])]
 
@@ -91,6 +93,11 @@ def _may_run_an_edit(before: Survey, test: str) -> bool:
     return bool(before.rebuilt.agent) and not is_clear
 
 
+def _has_unplaced_kernels(before: Survey) -> bool:
+    """When its survey has ended."""
+    return bool(unplaced(before.rebuilt.kernels, (found.kernels for found in before.cases.values())))
+
+
 def note_code(plans: Sequence[CasePlan]) -> None:
     """Call while the trees are there."""
     known: dict[tuple[int, int], Changes | None] = {}
@@ -98,12 +105,12 @@ def note_code(plans: Sequence[CasePlan]) -> None:
 
     def changes(before: Survey, after: Survey) -> Changes | None:
         if (key := (id(before), id(after))) not in known:
-            known[key] = _changes(record_from(before), before, after)
+            known[key] = None if _has_unplaced_kernels(before) else _changes(record_from(before), before, after)
         return known[key]
 
     for plan in plans:
         pairs = [plan.surveyed_sides[trial] for trial in plan.trials if len(plan.surveyed_sides[trial]) == 2]
-        plan.kernels = _of_all({_kernels(old, new, same_binary) for (_, old), (_, new) in pairs})
+        plan.kernels = _of_all({_kernels(before, old, new, same_binary) for (before, old), (_, new) in pairs})
         traced = _of_all({_code(before, after, changes) for before, after in pairs})
         plan.code = "changed" if plan.kernels == "changed" else traced
 
@@ -112,8 +119,12 @@ def _of_all(found: set[Sameness | None]) -> Sameness | None:
     return "changed" if "changed" in found else "same" if found == {"same"} else None
 
 
-def _kernels(old: SurveyedCase, new: SurveyedCase, same_binary: Callable[[str, str], bool]) -> Sameness | None:
-    """None if Triton's launches are the same, and the GPU does other work too."""
+def _kernels(
+    survey: Survey, old: SurveyedCase, new: SurveyedCase, same_binary: Callable[[str, str], bool]
+) -> Sameness | None:
+    """None if Triton's launches are the same, and the GPU does other work too. `survey` is the before side's."""
+    if may_launch(survey.rebuilt.kernels, old.kernels):
+        return "changed"
     before, after = old.launched.launches, new.launched.launches
     if [launch.settings for launch in before] != [launch.settings for launch in after]:
         return "changed"

@@ -7,7 +7,7 @@ import msgspec
 from perfgate.changes.python import keeping
 from perfgate.changes.python.changes import Changes, has_the_same_syntax, is_inert
 from perfgate.changes.python.files import CODE, Files
-from perfgate.changes.python.record import with_earlier
+from perfgate.changes.python.record import with_earlier, with_kernels
 from perfgate.host.trees import Tree, differing_files
 from perfgate.model.warnings import EverythingRan, RecordNotKept, RunWarning, SelectedByRecords
 from perfgate.pipeline.context import RunContext
@@ -78,6 +78,7 @@ class Auto:
         for survey in filter(None, [sides.base, sides.after]):
             if not (self._folder and (record := record_from(survey))):
                 continue
+            record = with_kernels(record, survey.tree, survey.cases.values())
             if self._record and survey.tree in self._still_true:
                 record = with_earlier(record, self._record, self._still_true[survey.tree], survey.tree)
             if not survey.broken_modules:

@@ -81,6 +81,7 @@ def after_inspection(found: SurveyedCase, seen: protocol.Inspected, free_memory:
         memory=seen.memory,
         result_on_gpu=seen.result_on_gpu,
         launched=seen.launched,
+        kernels=seen.kernels,
         footprint=max(of_one_pool(seen.device_share), on_host),
         way_footprint=of_one_pool(found.way_footprint),
     )

@@ -405,6 +405,7 @@ class Inspected:
     shared_with_host: int = 0  # the bytes of the GPU's memory, if that is the host's
     result_on_gpu: bool = False
     activities: int | None = None  # kernels and copies on the GPU in one call
+    kernels: list[str] | None = None  # the names of those, and of its set-up's
     launched: Launched = field(default_factory=Launched)
 
 

@@ -106,3 +106,32 @@ def test_a_cuda_kernels_machine_code_is_read_from_its_library(empty):
     run = empty.check("--explain")
     assert (run.verdicts, run.cases["test_copy"]["code"]) == ({"test_copy": "slower"}, "changed")
     assert re.search(f"why copy changed: `copy.*{NARROW}", run.output)
+
+
+SEVERAL = """
+template <int KIND> __device__ float work(float x) { for (int n = 0; n < 64; n++) x = sinf(x); return x; }
+__global__ void first(float *x) { float *own = x + blockIdx.x * 256 + threadIdx.x; *own = 1 + 1e-30f * work<1>(*own); }
+namespace { __global__ void second(float *x) { x[blockIdx.x * 256 + threadIdx.x] = 2; } }
+static __global__ void third(float *x) { x[blockIdx.x * 256 + threadIdx.x] = 3; }
+extern "C" void run(int kind, float *x) { (kind == 1 ? first : kind == 2 ? second : third)<<<16384, 256>>>(x); }
+"""
+SEVERAL_BENCHMARKS = """
+import ctypes, pytest, torch
+
+@pytest.mark.parametrize("kind", [1, 2, 3])
+def test_it(perf, kind):
+    run, x = ctypes.CDLL("./libk.so").run, torch.ones(1 << 22, device="cuda")
+    perf(lambda: run(kind, ctypes.c_void_p(x.data_ptr())))
+"""
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_of_several_cuda_kernels_only_the_edited_ones_cases_get_a_wave_and_are_selected(empty):
+    build = "affected: auto\nbuild: nvcc -arch=native -shared -Xcompiler -fPIC $PWD/k.cu -o libk.so"
+    empty.write({"k.cu": SEVERAL, "test_it.py": SEVERAL_BENCHMARKS}).configure(CONFIGURATION + build).commit()
+    empty.edit("k.cu", "n < 64", "n < 256")
+    run = empty.check()
+    found = [(case["verdict"], case["code"], case["metrics"]["time"].get("brief")) for case in run.cases.values()]
+    assert found == [("slower", "changed", None), *[("unchanged", "same", True)] * 2]
+    assert "why it[1] changed: `first" in run.output
+    assert empty.check().verdicts == {"test_it[1]": "slower"}

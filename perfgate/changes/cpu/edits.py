@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections import Counter
 
@@ -9,12 +10,14 @@ from perfgate.changes.cpu.library import Library, Unreadable
 from perfgate.changes.cpu.machine_code import MachineCode
 from perfgate.common.file_kinds import is_library
 
+MOST_COMPARED = 4 << 20  # bytes of code
 _BUILD_ID = ".note.gnu.build-id"  # which covers the debugging information too
 # The sections that change when a function only moves. What matters of them is compared by symbol.
 _LAID_OUT = re.compile(
     r"\.(text|rodata|data|bss|got|plt|init|fini|eh_frame|gcc_except_table|rela?|relro_padding|dynamic|dynsym|dynstr"
     r"|gnu|hash|note)([._].*)?"
 )
+_OF_THE_GPU = re.compile(r"\.nv.*|__nv_.*")  # whose kernels are compared apart
 
 
 def loaded_bytes(path: str) -> bytes:
@@ -48,6 +51,20 @@ def edited_functions(before: Library, after: Library) -> list[int] | None:
         return None
 
 
+def host_digest(library: Library) -> bytes:
+    """Of all but its kernels for a GPU, wherever it lies. Empty if that cannot be told."""
+    try:
+        if not _can_be_read(library) or library.code_bytes > MOST_COMPARED:
+            return b""
+        code, exports = MachineCode(library), {name: _name_at(library, at) for name, at in library.exports.items()}
+        functions = sorted((name, code.of(name)) for name in code.functions)
+        return hashlib.sha256(
+            repr([_the_rest(library), functions, code.data(), code.unnamed(), exports]).encode()
+        ).digest()
+    except Unreadable:
+        return b""
+
+
 def _can_be_read(library: Library) -> bool:
     """objdump does not list the pointers of a packed table."""
     return library.names_everything and all(section.name != ".relr.dyn" for section in library.sections)
@@ -55,7 +72,9 @@ def _can_be_read(library: Library) -> bool:
 
 def _the_rest(library: Library) -> list[object]:
     others = {
-        s.name: library.bytes_between(s.start, s.end) for s in library.sections if not _LAID_OUT.fullmatch(s.name)
+        section.name: library.bytes_between(section.start, section.end)
+        for section in library.sections
+        if not (_LAID_OUT.fullmatch(section.name) or _OF_THE_GPU.fullmatch(section.name))
     }
     of_threads = [section.data() for section in library.all_sections if section.name == ".tdata"]
     return [others, of_threads, library.needs, [_name_at(library, address) for address in _constructors(library)]]

@@ -18,7 +18,9 @@ _RESOLVER = re.compile(r"_IRELATIVE +\*ABS\*\+(\w+)")
 _EXPORTED_RESOLVER = re.compile(r"^([0-9a-f]+) i ", re.MULTILINE)
 _IS_LOADED, _IS_CODE, _IS_THREAD_LOCAL = 0x2, 0x4, 0x400  # a section's flags
 # Compilers split and specialise a function, and number the parts as they come. A symbol may also bear a version.
-_SUFFIX = re.compile(r"( \[clone [^]]+\]|\.(cold|part|isra|constprop|lto_priv|localalias|llvm|\d+)\b)+$|@.*")
+_SUFFIXES = r"( \[clone [^]]+\]|\.(cold|part|isra|constprop|lto_priv|localalias|llvm|\d+)\b)+$|@.*"
+PATHS_HASH = r"(?<=_)[0-9a-f]{8}(?=_\d+_\w+_cu_)"  # which nvcc puts into the names of a file's private kernels
+_INCIDENTAL = re.compile(f"{_SUFFIXES}|{PATHS_HASH}")
 _PATIENCE = 120  # seconds
 
 
@@ -120,7 +122,7 @@ class Library:
         options = ["--defined-only", "--print-size", "--demangle"]
         listing = self.read_with("nm", *options) or self.read_with("nm", "--dynamic", *options)
         return Symbols(
-            Symbol(int(start, 16), int(start, 16) + int(size, 16), _SUFFIX.sub("", name))
+            Symbol(int(start, 16), int(start, 16) + int(size, 16), _INCIDENTAL.sub("", name))
             for start, size, _, name in _SYMBOL.findall(listing)
         )
 
@@ -128,13 +130,13 @@ class Library:
     def exports(self) -> dict[str, int]:
         """By the names that `pointers` has."""
         listing = self.read_with("nm", "--dynamic", "--defined-only", "--print-size")
-        return {_SUFFIX.sub("", name): int(start, 16) for start, _, _, name in _SYMBOL.findall(listing)}
+        return {_INCIDENTAL.sub("", name): int(start, 16) for start, _, _, name in _SYMBOL.findall(listing)}
 
     @functools.cached_property
     def pointers(self) -> dict[int, int | str]:
         """The words that the loader fills in, each with an address in this file or the name of a symbol."""
         return {
-            int(place, 16): int(value[6:], 16) if value.startswith("*ABS*+") else _SUFFIX.sub("", value)
+            int(place, 16): int(value[6:], 16) if value.startswith("*ABS*+") else _INCIDENTAL.sub("", value)
             for place, value in _RELOCATION.findall(self._relocations)
         }
 

@@ -15,9 +15,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from perfgate.changes.cpu.disassembly import ADDRESS, disassemble
-from perfgate.changes.cpu.library import Library, Symbol
+from perfgate.changes.cpu.library import PATHS_HASH, Library, Symbol
 
-_TREE = re.compile(rb"/[^\0]*?/trees/\d+/")
+_TREE = re.compile(rb"/[^\0]*?/trees/\d+/|" + PATHS_HASH.encode())
+_OF_KERNELS = (".nv_fatbin", "__nv_relfatbin")  # sections
 _STUB = re.compile(r"(\S+)@plt")
 _POINTER_BYTES = 8
 _DEEPEST = 3  # pointers that are followed from one constant with no name to the next
@@ -140,6 +141,9 @@ class MachineCode:
         return self._content(address, self._end_of_unnamed(address))
 
     def _digest_content(self, start: int, end: int, depth: int = _DEEPEST) -> str:
+        section = self._library.section_at(start)
+        if section and section.name in _OF_KERNELS:
+            return ""
         data = bytearray(self._library.bytes_between(start, end))
         targets = []
         for place in _between(self._pointer_places, start, end):

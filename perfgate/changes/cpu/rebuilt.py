@@ -9,14 +9,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 
-from perfgate.changes.cpu.edits import edited_functions
+from perfgate.changes.cpu.edits import MOST_COMPARED, edited_functions
 from perfgate.changes.cpu.library import Library, Unreadable
+from perfgate.changes.gpu.edits import digests_by_name, edited_kernels
 from perfgate.changes.python.files import CODE, Files
 from perfgate.common.file_kinds import is_library
 from perfgate.host.trees import Tree
 from perfgate.model.trace import Rebuilt
 
-_MOST_COMPARED = 4 << 20  # bytes of code, in all
 _COMPILING_SECONDS = 60
 
 
@@ -38,13 +38,19 @@ def follow(names: Iterable[str], before: Tree, after: Tree, folder: Path) -> Reb
     old, new = Files(before), Files(after)
     pairs = {name: (Library(str(old.path_of(name))), Library(str(new.path_of(name)))) for name in names}
     known: dict[tuple[bytes, bytes], list[int] | None] = {}  # a build leaves copies
-    edits, left = dict[str, Sequence[int] | None](), _MOST_COMPARED
+    edits, kernels, left = dict[str, Sequence[int] | None](), set[str](), MOST_COMPARED
     for name in sorted(pairs, key=lambda name: _size(pairs[name][0])):
         if (key := (old.digest(name), new.digest(name))) not in known:
             left -= _size(pairs[name][0])
             known[key] = edited_functions(*pairs[name]) if left >= 0 else None
+            try:
+                if known[key] is not None:
+                    kernels |= edited_kernels(*(digests_by_name(library.path) for library in pairs[name]))
+            except Unreadable:
+                known[key] = None
         edits[name] = known[key]
-    return Rebuilt(after.built_in, edits, _agent({name: own for name, own in edits.items() if own}, folder))
+    agent = _agent({name: own for name, own in edits.items() if own}, folder)
+    return Rebuilt(after.built_in, edits, agent, frozenset(kernels))
 
 
 def _size(library: Library) -> int:

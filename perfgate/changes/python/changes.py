@@ -8,11 +8,12 @@ import os
 from collections.abc import Container
 from pathlib import PurePosixPath
 
+from perfgate.changes.gpu.edits import edited_kernels, may_launch, unplaced
 from perfgate.changes.python.edits import ConcernsAll, changed_parts
 from perfgate.changes.python.files import CODE, GENERATED, Files
 from perfgate.changes.python.modules import EFFECTS, parse
 from perfgate.changes.python.program import Part, Program
-from perfgate.changes.python.record import Record
+from perfgate.changes.python.record import Record, gpu_library_at
 from perfgate.common.file_kinds import is_compiled_source, is_document, is_library, is_test_file, suite_folder
 from perfgate.host.trees import Tree, differing_names
 from perfgate.model import baseline
@@ -32,12 +33,13 @@ class Changes:
         }
         self._parts: set[Part] = set()
         self._reach = functools.cache(self._reach_of)  # a test's parameters mostly run the same functions
+        self._kernels: set[str] = set()  # in CUDA C++, that are edited
         self._rebuilt = False  # some library differs, if only in its layout
         self.doubt = self._of_other_files(followed) or self._of_sources()  # why all tests count as changed
 
     def affects(self, test: str) -> bool:
         record = self._record
-        if self.doubt or test not in record.tests:
+        if self.doubt or test not in record.tests or may_launch(self._kernels, record.launched.get(test)):
             return True
         if test in record.unseen:
             return not self.is_cosmetic
@@ -90,13 +92,22 @@ class Changes:
             if self._files.digest(name) != digest:
                 if not is_library(name):
                     return f"{_shown(name)} has changed, and is read when the tests run"
-                if name not in followed:
+                if not (name in followed or self._differs_only_in_kernels(name)):
                     return f"the machine code of {_shown(name)} has changed"
                 self._rebuilt = True
+        if lone := unplaced(self._kernels, self._record.launched.values()):
+            return f"the kernel `{min(lone)}` has changed, and no case was seen to launch it"
         if made := sorted(self._record.made ^ self._tree.made):
             return f"the build makes other files, as {_shown(made[0])}"
         unknown = (name for name in self._differing if not self._is_accounted_for(name))
         return next((f"the records cannot show what {name} affects" for name in unknown), "")
+
+    def _differs_only_in_kernels(self, library: str) -> bool:
+        old = self._record.gpu_libraries.get(library)
+        if not (old and (new := gpu_library_at(self._files.path_of(library))) and new.host == old.host):
+            return False
+        self._kernels |= edited_kernels(old.kernels, new.kernels)
+        return True
 
     def _is_accounted_for(self, name: str) -> bool:
         """Either it was loaded or read, or all that it could change was."""

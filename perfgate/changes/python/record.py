@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 
 import msgspec
 
+from perfgate.changes.cpu.edits import host_digest
+from perfgate.changes.cpu.library import Library, Unreadable
+from perfgate.changes.gpu.edits import digests_by_name
 from perfgate.changes.python.effects import may_keep_results
 from perfgate.changes.python.files import CODE, GENERATED, Files
 from perfgate.changes.python.modules import EFFECTS
@@ -14,9 +19,23 @@ from perfgate.changes.python.program import Part, module_of
 from perfgate.common.file_kinds import is_library, suite_folder
 from perfgate.host.trees import Tree
 from perfgate.model import case_id
+from perfgate.model.evidence import SurveyedCase
 from perfgate.model.trace import ALL_TESTS, Places, Trace
 
 _MOST_SOURCE_BYTES = 32 << 20  # more is a side's own copy of torch, and takes too long to follow
+
+
+class GpuLibrary(msgspec.Struct):
+    host: bytes  # a digest of all but its kernels
+    kernels: dict[str, str]  # a digest of each
+
+
+def gpu_library_at(path: Path) -> GpuLibrary | None:
+    """None if it has no CUDA C++ kernels, or they cannot be told from the rest."""
+    with contextlib.suppress(Unreadable):
+        if (kernels := digests_by_name(str(path))) and (host := host_digest(Library(str(path)))):
+            return GpuLibrary(host, kernels)
+    return None
 
 
 class Record(msgspec.Struct, kw_only=True, dict=True):
@@ -36,6 +55,8 @@ class Record(msgspec.Struct, kw_only=True, dict=True):
     unseen: set[str]  # tests that may have run more
     listed: list[str] = []  # all the tests that `selection` selects
     selection: str | None = None
+    gpu_libraries: dict[str, GpuLibrary] = {}  # of `others`
+    launched: dict[str, set[str]] = {}  # the kernels of each test, where all of its cases' were seen
 
     @functools.cached_property
     def test_files(self) -> set[str]:
@@ -88,6 +109,20 @@ def record_of(tree: Tree, trace: Trace, tests: Collection[str], loaded: Iterable
         return None
 
 
+def with_kernels(record: Record, tree: Tree, cases: Iterable[SurveyedCase]) -> Record:
+    """For a later check, which will not have this tree's libraries."""
+    libraries = {name: gpu_library_at(Files(tree).path_of(name)) for name in record.others if is_library(name)}
+    launched, unseen = dict[str, set[str]](), set[str]()
+    for found in cases:
+        launched.setdefault(found.test, set()).update(found.kernels or ())
+        unseen.update([found.test] if found.kernels is None else [])
+    return msgspec.structs.replace(
+        record,
+        gpu_libraries={name: library for name, library in libraries.items() if library},
+        launched={test: kernels for test, kernels in launched.items() if test not in unseen},
+    )
+
+
 def add_test(record: Record, tree: Tree, trace: Trace, test: str) -> None:
     """As far as it has run, and as far as it has kept to the files that the record has."""
     files = Files(tree)
@@ -135,4 +170,6 @@ def with_earlier(record: Record, earlier: Record, tests: Collection[str], tree: 
         tests=kept | record.tests,
         kept_by=list(kept_by.items()),
         unseen=earlier.unseen.intersection(kept) | record.unseen,
+        gpu_libraries=earlier.gpu_libraries | record.gpu_libraries,
+        launched={test: earlier.launched[test] for test in kept.keys() & earlier.launched.keys()} | record.launched,
     )

@@ -63,6 +63,7 @@ class CuptiMeter:
         self._device, self._cold = device, cold
         self._slices: list[int] = []
         self.first_activities = 0  # after `finish`: how many its first call had
+        self.names: set[str] = set()  # and all that the device has run
         device.mark()
         if cold:
             device.flush_l2()
@@ -94,6 +95,7 @@ class CuptiMeter:
         for event in self.trace.stop():
             if event.on_device:
                 ran.add(event.correlation)
+                self.names.add(event.name)
                 activities.append(Activity(event.start, event.end, is_marker(event.name)))
             elif event.name.startswith(_LAUNCHES):
                 launched.add(event.correlation)

@@ -64,6 +64,7 @@ def inspect(benchmark: Benchmark, result: Any, gpu_timer: str, host_bytes: int) 
         shared_with_host=shared,
         result_on_gpu=any(arrays.on_device(array) and arrays.size(array) for array in results),
         activities=meter.first_activities,
+        kernels=sorted(meter.names),
     )
 
 
