@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 
@@ -47,7 +48,7 @@ def test_declared_and_discovered_targets(empty):
     assert all(run.endswith('"$@"') for run in runs.values())
     assert "\nbench sort . --bench sort --features a,b\n" in build
     assert "\nRUSTC_BOOTSTRAP=1 bench plain . --bench plain\n" in build
-    for said in ("`commands`: benches/own.rs.", "]]: benches/forgotten.rs.", "`: src/lib.rs.", "selves: benches/s.rs."):
+    for said in ("`commands`: benches/own.rs.", "]]: benches/forgotten.rs.", "`: src/lib.rs.", "them: benches/s.rs."):
         assert said in to_do
 
 
@@ -70,6 +71,20 @@ def test_a_workspaces_members(empty):
 )
 def test_a_package_that_turns_discovery_off(empty, manifest):
     assert list(configured(empty, {"Cargo.toml": manifest, "benches/a.rs": DIVAN, "benches/b.rs": LIBTEST})[2]) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("version", "source", "times"),
+    [
+        ("0.4", CRITERION, ["0.02", "0.05"]),
+        ("^0.3", CRITERION, ["1", "1"]),
+        ("0.3.5", f"config = Criterion::default().warm_up_time(A).measurement_time(B); {CRITERION}", []),
+    ],
+)
+def test_an_old_criterion_takes_only_whole_seconds(empty, version, source, times):
+    tables = f"[dev-dependencies]\ncriterion.workspace = true\n[workspace.dependencies]\ncriterion = '{version}'\n"
+    to_do, _, runs = configured(empty, {"Cargo.toml": package("k", tables + bench("a")), "benches/a.rs": source})
+    assert (re.findall(r"-time (\S+)", runs["a"]), "criterion's times" in to_do) == (times, "1" in times)
 
 
 def test_a_maturin_package_in_a_folder(empty):

@@ -37,17 +37,19 @@ class _Harness(NamedTuple):
 
 
 _LIBTEST = _Harness(r"#\[bench\]|extern crate test\b|feature\([^)]*\btest\b", build_variables="RUSTC_BOOTSTRAP=1")
+_CRITERION = _Harness(
+    r"\bcriterion_main!|\bCriterion::default\b",
+    "--noplot --sample-size 10 --nresamples 1001",
+    run_variables='CRITERION_HOME="$(mktemp -d)"',  # where it saves baselines
+)
 _OTHERS = [
-    _Harness(
-        r"\bcriterion_main!|\bCriterion::default\b",
-        "--noplot --warm-up-time 0.02 --measurement-time 0.05 --sample-size 10 --nresamples 1001",
-        run_variables='CRITERION_HOME="$(mktemp -d)"',  # where it saves baselines, in all its versions
-    ),
+    _CRITERION,
     _Harness(r"divan(_compat)?::main\b|\bDivan::", "--min-time 0.02 --max-time 0.1"),
     _Harness(r"\bbenchmark_main!"),
 ]
-_OWN_TIMES = re.compile(r"\.(measurement|warm_up)_time\(")
-_DEFAULTS = re.compile(r"Criterion::default[^;}]*")  # which the command line overrides
+_CRITERION_TIMES = {"warm_up_time": "0.02", "measurement_time": "0.05"}
+_IN_WHOLE_SECONDS = re.compile(r"[\^~= ]*0\.[0-3]\b")  # the versions of criterion whose options take no fractions
+_DEFAULTS = re.compile(r"Criterion::default[^;}]*")  # which the command line overrides, unlike a group's settings
 
 
 def find_programs(root: Path, files: Sequence[str], taken: Sequence[str] = ()) -> Programs:
@@ -61,9 +63,10 @@ def find_programs(root: Path, files: Sequence[str], taken: Sequence[str] = ()) -
             file = inside(folder, target.path)
             source = _source(root / file)
             if harness := _harness_of(source, [_LIBTEST] if target.harness else _OTHERS):
+                if harness is _CRITERION:
+                    harness, is_long = _criterion(source, crates.version_wanted(folder, "criterion"))
+                    lengthy += [file] * is_long
                 known.append((folder, target, harness))
-                if _OWN_TIMES.search(_DEFAULTS.sub("", source)):
-                    lengthy.append(file)
             elif not target.harness:
                 unknown.append(file)
             elif _harness_of(source, _OTHERS):
@@ -93,7 +96,7 @@ def find_programs(root: Path, files: Sequence[str], taken: Sequence[str] = ()) -
         "These have benchmarks inside a library; move them to benches/, or list them under `commands`": [
             file for file in inline if file not in targets
         ],
-        "A check makes dozens of runs, so shorten the times that criterion's groups set for themselves": lengthy,
+        "A check makes dozens of runs, and no option can make these short; set criterion's times in them": lengthy,
     }
     found.problems += [f"{problem}: {words.listed(paths)}" for problem, paths in problems.items() if paths]
     return found
@@ -110,6 +113,17 @@ def _source(path: Path) -> str:
 
 def _harness_of(source: str, harnesses: Sequence[_Harness]) -> _Harness | None:
     return next((harness for harness in harnesses if re.search(harness.sign, source)), None)
+
+
+def _criterion(source: str, version: str) -> tuple[_Harness, bool]:
+    """With the options for the shortest run, and whether that may still be long."""
+    times, defaults = _CRITERION_TIMES, "".join(_DEFAULTS.findall(source))
+    if _IN_WHOLE_SECONDS.match(version):
+        times = {setting: "1" for setting in times if setting not in defaults}
+    options = [f"--{setting.replace('_', '-')} {seconds}" for setting, seconds in times.items()]
+    set_by_groups = any(f".{setting}(" in _DEFAULTS.sub("", source) for setting in _CRITERION_TIMES)
+    harness = _CRITERION._replace(options=" ".join([_CRITERION.options, *options]))
+    return harness, set_by_groups or "1" in times.values()
 
 
 def _free_name(wanted: str, taken: Sequence[str]) -> str:

@@ -88,6 +88,14 @@ class Crates:
             targets += [Target(name, path) for name, path in found.items() if not taken & {name, path}]
         return [target for target in targets if target.bench]
 
+    def version_wanted(self, folder: str, crate: str) -> str:
+        """What the package asks for, itself or through its workspace. Empty if it does not say."""
+        tables = _dependencies(self.manifests[folder])
+        tables += [workspace.dependencies for workspace in self._workspaces_around(folder).values()]
+        entries = (table.get(crate) for table in tables)
+        versions = (entry.get("version") if isinstance(entry, dict) else entry for entry in entries)
+        return next((version for version in versions if isinstance(version, str)), "")
+
     def _read(self, file: str) -> None:
         folder = posixpath.dirname(file) or "."
         try:
@@ -104,16 +112,17 @@ class Crates:
                 yield name if inner else name.removesuffix(".rs"), f"benches/{file}"
 
     def _is_own(self, folder: str) -> bool:
-        around = [str(place) for place in (PurePosixPath(folder), *PurePosixPath(folder).parents)]
-        workspaces = {place: found for place in around if (found := self._workspace_in(place))}
+        workspaces = self._workspaces_around(folder)
         if any(_excludes(place, workspace, folder) for place, workspace in workspaces.items()):
             return False
         if any(folder in members for members in self._members.values()):
             return not NOT_ITS_OWN.search(f"{folder}/")
         return not (workspaces or is_foreign(folder))  # Cargo builds no stranger inside a workspace
 
-    def _workspace_in(self, folder: str) -> _Workspace | None:
-        return self.manifests[folder].workspace if folder in self.manifests else None
+    def _workspaces_around(self, folder: str) -> dict[str, _Workspace]:
+        """By their folders, the nearest first."""
+        places = map(str, (PurePosixPath(folder), *PurePosixPath(folder).parents))
+        return {place: found for place in places if (found := self.manifests.get(place, Manifest()).workspace)}
 
     def _members_of(self, folder: str, workspace: _Workspace) -> set[str]:
         """Those that it lists, and what they depend on by path."""
@@ -124,9 +133,8 @@ class Crates:
         while waiting:
             if (member := waiting.pop()) in self.manifests and member not in members:
                 members.add(member)
-                for part in (self.manifests[member], *self.manifests[member].target.values()):
-                    for table in (part.dependencies, part.dev_dependencies, part.build_dependencies):
-                        waiting += _by_path(member, table)
+                for table in _dependencies(self.manifests[member]):
+                    waiting += _by_path(member, table)
         return members
 
 
@@ -137,6 +145,11 @@ def _excludes(place: str, workspace: _Workspace, folder: str) -> bool:
         return any(PurePosixPath(folder).is_relative_to(inside(place, path)) for path in paths)
 
     return covers(workspace.exclude) and not covers([path for path in workspace.members if path != "."])
+
+
+def _dependencies(manifest: Manifest) -> list[dict[str, Any]]:
+    parts = (manifest, *manifest.target.values())
+    return [table for part in parts for table in (part.dependencies, part.dev_dependencies, part.build_dependencies)]
 
 
 def _by_path(folder: str, dependencies: Mapping[str, Any]) -> list[str]:
