@@ -8,7 +8,7 @@ from perfgate.judge.paired import judge_series
 from perfgate.model.evidence import Timing
 from perfgate.model.metrics import TIME
 from perfgate.model.result import Metric
-from perfgate.stats.rule import decide, seems_changed
+from perfgate.stats.rule import decide, looks_no_worse, seems_changed
 
 
 def with_layouts(time: Metric, timing: Timing) -> Metric:
@@ -24,4 +24,5 @@ def with_layouts(time: Metric, timing: Timing) -> Metric:
 def _is_gone(time: Metric, timing: Timing) -> bool:
     series = timing.series[TIME.name]
     decision = decide(series.logs, series.limit, series.proven)
-    return time.verdict in ("unchanged", "inconclusive") and decision.settled and not decision.suspect
+    is_over = looks_no_worse(series.logs, series.limit) or (decision.settled and not decision.suspect)
+    return time.verdict in ("unchanged", "inconclusive") and is_over

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from perfgate.engine.lanes import Lanes
@@ -21,23 +21,32 @@ from perfgate.progress import Progress
 
 def time_over_layouts(
     pools: Mapping[Trial, Sequence[Pool]],
+    has_had_enough: Callable[[Trial, Trial], bool],
     jobs: int,
     lanes: Lanes,
     clock: Clock,
     progress: Progress,
-    draw: random.Random,
 ) -> None:
-    """Each trial's series so far becomes its `as_built`. One that does not work in other layouts goes on as it was."""
+    """Each trial's series so far becomes its `as_built`. One that does not work in other layouts goes on as it was.
+
+    `has_had_enough` takes a trial, and its twin that is timed in its place.
+    """
     twins = {trial: _twin_of(trial, own) for trial, own in pools.items()}
-    parts = [functools.partial(_turn_to, shift) for shift in SHIFTS]
+    originals = {twin: trial for trial, twin in twins.items()}
+    run = functools.partial(run_trials, jobs=jobs, lanes=lanes, clock=clock, progress=progress, draw=random.Random())
     has_linked = False
     with contextlib.suppress(NotLinked):
-        run_trials(list(twins.values()), jobs, lanes, clock, progress, draw, parts=parts, title="Timing other layouts")
+        run(
+            list(originals),
+            leaves=lambda twin: has_had_enough(originals[twin], twin),
+            parts=[functools.partial(_turn_to, shift) for shift in SHIFTS],
+            title="Timing other layouts",
+        )
         has_linked = True
     for trial, twin in twins.items():
         if has_linked and not twin.failure:
             trial.as_built, trial.series, trial.spoiled_waves = trial.series[TIME.name], twin.series, twin.spoiled_waves
-    run_trials([trial for trial in twins if trial.as_built is None], jobs, lanes, clock, progress, draw)
+    run([trial for trial in twins if trial.as_built is None])
 
 
 def _twin_of(trial: Trial, pools: Sequence[Pool]) -> Trial:

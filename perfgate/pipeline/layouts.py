@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 import random
 from collections.abc import Sequence
 
@@ -26,35 +25,48 @@ from perfgate.progress import Progress
 from perfgate.sources.programs.source import ProgramSource
 from perfgate.sources.pytest.source import PytestSource
 from perfgate.sources.survey import Survey
-from perfgate.stats.rule import seems_changed
+from perfgate.stats.rule import looks_no_worse, seems_changed
 from perfgate.wire.traps import ENTERED
 
-# Times as long. Beyond the first no layout is suspected, and beyond the second none is blamed without being tried.
+# Times as long. Beyond the first no layout is suspected. The second holds where none is tried, and for a gain.
 _MOST_BY_LAYOUT, _MOST_UNTRIED = 3.0, 2.0
 
 
 class Layouts:
     def __init__(self, context: RunContext, plans: Sequence[CasePlan]) -> None:
-        self._context, self._draw = context, random.Random()
+        self._context = context
         self._plans = {trial: plan for plan in plans for trial in plan.trials if trial.paired and trial.timer == "wall"}
         self._examples = {trial.sources: trial for trial in self._plans}
         self._rebuilt, self._pools = functools.cache(self._rebuilt_for), functools.cache(self._pools_for)
         self._followed = functools.cache(self._follow)
 
-    def is_due(self, trial: Trial) -> bool:
-        """After a wave as it was built. An edited function's slowdown may lie hidden by a lucky layout."""
-        if not self._may_have_moved(trial, _MOST_BY_LAYOUT):
-            return False
-        series, (before, found) = trial.series[TIME.name], self._plans[trial].surveyed_sides[trial][0]
-        is_suspect = seems_changed(series.logs, series.limit) or before.trace.has(found.test, ENTERED)
-        return is_suspect and bool(self._pools(trial.sources))
+    def has_had_enough(self, trial: Trial) -> bool:
+        """Of waves as it was built."""
+        return self._is_no_worse_on_the_same_code(trial) or self._is_due(trial)
 
     def settle(self, jobs: int, lanes: Lanes, progress: Progress) -> None:
-        due = {trial: self._pools(trial.sources) for trial in self._plans if self.is_due(trial)}
-        time_over_layouts(due, jobs, lanes, self._context.clock, progress, self._draw)
+        due = {trial: self._pools(trial.sources) for trial in self._plans if self._is_due(trial)}
+
+        def has_had_enough(trial: Trial, twin: Trial) -> bool:
+            return self._plans[trial].code == "same" and _looks_no_worse(twin)
+
+        time_over_layouts(due, has_had_enough, jobs, lanes, self._context.clock, progress)
         with contextlib.suppress(OutOfTime):
             for trial in self._plans:
                 trial.has_only_moved = trial.as_built is None and self._has_only_moved(trial, lanes.main)
+
+    def _is_due(self, trial: Trial) -> bool:
+        """An edited function's slowdown may lie hidden by a lucky layout."""
+        if not self._may_have_moved(trial, _MOST_BY_LAYOUT) or self._is_no_worse_on_the_same_code(trial):
+            return False
+        before, found = self._plans[trial].surveyed_sides[trial][0]
+        return (_seems_changed(trial) or before.trace.has(found.test, ENTERED)) and bool(self._pools(trial.sources))
+
+    def _is_no_worse_on_the_same_code(self, trial: Trial) -> bool:
+        """Then more waves would only measure the layout."""
+        if not (self._may_have_moved(trial, _MOST_BY_LAYOUT) and self._plans[trial].code == "same"):
+            return False
+        return _looks_no_worse(trial) and bool(self._rebuilt(trial.sources))
 
     def _may_have_moved(self, trial: Trial, most: float) -> bool:
         """All of a side's workers have one layout, so that explains no stragglers."""
@@ -62,11 +74,11 @@ class Layouts:
         if trial not in self._plans or trial.failure or not series.waves or series.proven == "stragglers":
             return False
         is_held_against_it = self._plans[trial].limits.moved_code == "fail" and trial.ratio > 1 + series.threshold
-        return abs(math.log(trial.ratio)) < math.log(most) and not is_held_against_it
+        return 1 / _MOST_UNTRIED < trial.ratio < most and not is_held_against_it
 
     def _has_only_moved(self, trial: Trial, lane: Lane) -> bool:
         plan = self._plans[trial]
-        if not (self._may_have_moved(trial, _MOST_UNTRIED) and trial.changes() and self._rebuilt(trial.sources)):
+        if not (self._may_have_moved(trial, _MOST_UNTRIED) and _seems_changed(trial) and self._rebuilt(trial.sources)):
             return False
         self._context.clock.check()
         # It runs in a fresh process. In a survey, an earlier case may have had edited code prepare what it uses.
@@ -119,5 +131,15 @@ class Layouts:
             relinkers = {file: found for file in files if (found := relinker_of(file, survey.tree, scratch))}
             if len(relinkers) < len(files):
                 return []
-            pools.append(Pool(source, relinkers, self._draw))
+            pools.append(Pool(source, relinkers, random.Random()))
         return pools
+
+
+def _seems_changed(trial: Trial) -> bool:
+    series = trial.series[TIME.name]
+    return seems_changed(series.logs, series.limit)
+
+
+def _looks_no_worse(trial: Trial) -> bool:
+    series = trial.series[TIME.name]
+    return bool(series.waves) and looks_no_worse(series.logs, series.limit)

@@ -113,7 +113,9 @@ class Pipeline:
         with open_lanes(trials, context.gpus, most, context.clock, progress) as lanes:
             run_briefly(self._untimed, lanes.main, context.clock, progress, random.Random())
             jobs, layouts = context.options.all_jobs * passes, Layouts(context, self.plans)
-            run_trials(trials, jobs, lanes, context.clock, progress, random.Random(), deferred_shutdown, layouts.is_due)
+            run_trials(
+                trials, jobs, lanes, context.clock, progress, random.Random(), deferred_shutdown, layouts.has_had_enough
+            )
             layouts.settle(jobs, lanes, progress)
             context.warnings += findings.overload(trials)
             if thoroughly:

@@ -127,6 +127,7 @@ def _leading_columns(several: bool) -> list[Column]:
     return [
         ("", False, _verdict),
         ("case", False, lambda row: escape.cell(escape.name(row.label))),
+        ("label", False, lambda row: escape.text(row.case.extra.get("label", ""), 60)),
         ("runner", False, lambda row: escape.text(row.result.runner, 60) if several else ""),
         ("before", True, lambda row: _figure(row, row.before)),
         ("after", True, lambda row: _figure(row, row.after)),

@@ -98,6 +98,7 @@ def columns_of(rows: Sequence[Row], several: bool) -> dict[str, Sequence[str]]:
     columns: dict[str, Sequence[str]] = {
         "verdict": [row.verdict for row in rows],
         "case": [row.label for row in rows],
+        "label": [row.case.extra.get("label", "")[:60] for row in rows],
         "runner": [row.result.runner if several else "" for row in rows],
         "before": [row.before for row in rows],
         "after": [row.after for row in rows],
@@ -115,7 +116,7 @@ def _table(rows: Sequence[Row], several: bool) -> Table:
     columns = columns_of(rows, several)
     table = Table(box=None, pad_edge=False, header_style="bold")
     for title in columns:
-        words = title in ("verdict", "case", "runner", "also")
+        words = title in ("verdict", "case", "label", "runner", "also")
         wraps = title in ("case", "also")
         table.add_column(title, justify="left" if words else "right", no_wrap=not wraps, overflow="fold")
     for row, cells in zip(rows, zip(*columns.values(), strict=True), strict=True):

@@ -96,6 +96,12 @@ def seems_changed(waves: Sequence[Wave], limit: float) -> bool:
     return (centre > limit and low > 0) or (centre < -limit and high < 0)
 
 
+def looks_no_worse(waves: Sequence[Wave], limit: float) -> bool:
+    """Decided or not."""
+    centre, _, high = shift(waves)
+    return centre <= limit and high <= math.log1p(far_change(math.expm1(limit)))
+
+
 def change_of(waves: Sequence[Wave], proven: Proof | None) -> Estimate:
     return stragglers.mean_shift(waves) if proven == "stragglers" else shift(waves)
 

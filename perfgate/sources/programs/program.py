@@ -75,7 +75,8 @@ class Program:
                 clock.check()
             if status != 0:
                 what = f"timed out after {limit:g} s" if status is None else process.describe_exit(status)
-                message = f"`{command.run.strip()}` {what}; fix it, or its entry in {CONFIG_FILE}\n{log.tail(5)}"
+                said = log.tail(5) or "\n".join(printed.read_text(errors="replace")[-1000:].splitlines()[-5:])
+                message = f"`{command.run.strip()}` {what}; fix it, or its entry in {CONFIG_FILE}\n{said}"
                 raise SamplerError(tree.side, readable(message.strip()))
         try:
             readings = parse_readings(read_text(output), f"the output of `{command.name}`", command)
@@ -83,7 +84,7 @@ class Program:
             raise SamplerError(tree.side, readable(str(error))) from None
         finally:
             printed.unlink(missing_ok=True)
-        self._format = readings.format
+        self._format = readings.harness
         return {case_id.join(command.name, name): reading for name, reading in readings.by_id.items()}
 
 
