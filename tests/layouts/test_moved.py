@@ -120,21 +120,22 @@ PROGRAM = r"""
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#define ROW "{'name': '%s', 'label': 'its label', 'real_time': %f, 'cpu_time': %f, 'time_unit': 'us'}"
 static void report(const char *name, int (*function)(void), int slow_at) {
     const char *wanted = getenv("BENCHMARK_FILTER");
     if (wanted && !strstr(wanted, name)) return;
     fprintf(fopen(getenv("RAN"), "a"), "%s\n", name);
     double time = function() * ((uintptr_t)function % 64 == slow_at ? 1.25 : 1);
-    printf(",{\"name\": \"%s\", \"label\": \"its label\", \"real_time\": %f, \"cpu_time\": %f, \"time_unit\": \"us\"}", name, time, time);
+    printf("," ROW, name, time, time);
 }
 int main(void) {
-    printf("{\"context\": {}, \"benchmarks\": [{\"name\": \"first\", \"real_time\": 1, \"cpu_time\": 1, \"time_unit\": \"us\"}");
+    printf("{'context': {}, 'benchmarks': [" ROW, "first", 1.0, 1.0);
     report("untouched", untouched, 16);
     report("edited", edited, -1);
     report("by_data", by_data, -1);
     puts("]}");
 }
-"""
+""".replace("'", '\\"')
 
 
 @pytest.mark.parametrize("compiler", ["gcc", NOT_NOTED], ids=["linked again", "as built"])

@@ -23,10 +23,12 @@ SOURCES = {
     "Makefile": "libk.so: k.o libpart.a\n\t$(CC) $(CFLAGS) -shared -Wl,-soname,$@,-Map=k.map k.o -L. -lpart -o $@\n"
     "libpart.a: part.o\n\t$(AR) rcs $@ $^\n",
     "CMakeLists.txt": "cmake_minimum_required(VERSION 3.15)\nproject(k C)\nadd_library(part SHARED part.c)\n"
-    "add_library(k SHARED k.c)\ntarget_link_libraries(k part)\nset_target_properties(k PROPERTIES INSTALL_RPATH $ORIGIN)\n"
+    "add_library(k SHARED k.c)\ntarget_link_libraries(k part)\n"
+    "set_target_properties(k PROPERTIES INSTALL_RPATH $ORIGIN)\n"
     "install(TARGETS k part DESTINATION .)\n",
     "meson.build": "project('k', 'c')\nshared_library('k', 'k.c', link_with: static_library('part', 'part.c'))\n",
-    "setup.py": "from setuptools import *\nsetup(name='k', py_modules=[], ext_modules=[Extension('k', ['k.c', 'part.c'])])\n",
+    "setup.py": "from setuptools import *\n"
+    "setup(name='k', py_modules=[], ext_modules=[Extension('k', ['k.c', 'part.c'])])\n",
     "Cargo.toml": '[package]\nname = "k"\nedition = "2021"\n[lib]\npath = "k.rs"\ncrate-type = ["cdylib"]\n',
     "k.rs": '#[no_mangle] pub extern "C" fn answer(i: i32) -> i32 { 21 * (i + 1) }\n',
 }

@@ -50,6 +50,7 @@ from perfgate.worker.tracing.calls import can_be_paused, paused
 _WARM_UP_SECONDS = 0.0005
 _WARM_UP_CALLS, _DOUBTFUL_CALLS = 30, 7
 _WARM_AFTER_ONE_CALL = 0.1  # seconds
+_COOLS_THE_CACHES = 0.005  # seconds of set-up, after which a second call is like the first
 _STAYS_WARM = 0.001  # seconds: such a call needs no second warm-up, for the next metric of its case
 _SHORT_TRACE, _LONG_TRACE = (300, 0.005), (1000, 0.4)  # the most calls, and the most seconds
 _SLOW_FIRST_CALL = 0.2  # seconds
@@ -362,7 +363,7 @@ class OpenCase:
     def _warm(self, request: protocol.Warm) -> protocol.Warmed:
         meter = self._open(survey.host_meter(request.timer), request.device)
         subject, costs = self._benchmark.subject, [self._get_going(meter, request.expected)]
-        if costs[0] + subject.setup_seconds < _WARM_AFTER_ONE_CALL:
+        if costs[0] < _WARM_AFTER_ONE_CALL and subject.setup_seconds < _COOLS_THE_CACHES:
             watch = self._cores.watch()
             while not _show_the_cost(costs[1:], request.expected, subject.setup_seconds):
                 costs.append(meter.slice(subject, 1, lead_in=False) or 0.0)
