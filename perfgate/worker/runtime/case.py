@@ -83,6 +83,7 @@ class OpenCase:
         self._team = Team()
         self._cores = cores or Cores()
         self._warm_calls = 0  # still to be made
+        self._cost_after_set_up: float | None = None  # of a call whose set-up is too long to repeat for another look
         self._meter: Meter
         self._contention: Contention | None = None
         self._placements: Placements | None = None
@@ -322,7 +323,8 @@ class OpenCase:
             if request.timer != "wall" or not self._team.is_alone:
                 stack.enter_context(_checking())
                 cost = self._get_going(host, self.first_seconds)
-            seen = survey.rehearse(self._benchmark, request, open_meter, self._cores, self._team, cost)
+            is_known = self._cost_after_set_up is not None
+            seen = survey.rehearse(self._benchmark, request, open_meter, self._cores, self._team, cost, is_known)
         if request.weighs and not seen.mismatch:
             return replace(seen, host_memory=memory.peak_of_call(self._benchmark.subject))
         return seen
@@ -352,10 +354,14 @@ class OpenCase:
         if self._warm_calls:
             meter.slice(subject, self._warm_calls, lead_in=False)
             self._warm_calls = 0
-        if expected < _WARM_AFTER_ONE_CALL:
+        if self._cost_after_set_up is not None:
+            cost = self._cost_after_set_up
+        elif expected < _WARM_AFTER_ONE_CALL:
             watch = self._cores.watch()
             cost = meter.slice(subject, 1, lead_in=False) or 0.0
             self._team = watch.team()
+            is_final = subject.setup_seconds >= _COOLS_THE_CACHES and self._team.is_alone and not gpu.is_in_use()
+            self._cost_after_set_up = cost if is_final else None
         if self._team.threads and not self._team.roams:
             self._cores.pin(0, self._team)
         return cost

@@ -75,8 +75,9 @@ def rehearse(
     cores: Cores,
     team: Team,
     cost: float,
+    is_known: bool,
 ) -> Rehearsed:
-    """`cost` is a guess. Work that is left running is looked for first, since many calls would pile it up."""
+    """`cost` is a guess, unless it `is_known`. Work left running is looked for first, or calls would pile it up."""
     subject, timer = benchmark.subject, request.timer
     host = open_meter(host_meter(timer))
     if timer == "wall" and background.leaves_work_running(subject, cost, team.roams):
@@ -85,7 +86,7 @@ def rehearse(
     elif request.searches:
         seen = find_pace(host, subject, _UNEVEN_SHARE[host_meter(timer)], threaded=not team.is_alone)
     else:
-        seen = Rehearsed(Pace(), host.slice(subject, 1, lead_in=False) or 0.0)
+        seen = Rehearsed(Pace(), cost if is_known else host.slice(subject, 1, lead_in=False) or 0.0)
     seen = replace(seen, setup_seconds=subject.setup_seconds)
     cores.release()  # the reference may have a team of its own
     checks = request.checks and benchmark.is_checked
