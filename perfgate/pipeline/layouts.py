@@ -66,7 +66,7 @@ class Layouts:
         """Then more waves would only measure the layout."""
         if not (self._may_have_moved(trial, _MOST_BY_LAYOUT) and self._plans[trial].code == "same"):
             return False
-        return _looks_no_worse(trial) and bool(self._rebuilt(trial.sources))
+        return _looks_no_worse(trial) and (trial.case.of_program or bool(self._rebuilt(trial.sources)))
 
     def _may_have_moved(self, trial: Trial, most: float) -> bool:
         """All of a side's workers have one layout, so that explains no stragglers."""

@@ -5,10 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping, Sequence
 
+from perfgate.changes.cpu.rebuilt import differing
 from perfgate.changes.gpu import cubins
 from perfgate.changes.gpu.edits import may_launch, unplaced
-from perfgate.changes.python.changes import Changes
+from perfgate.changes.python.changes import Changes, is_inert
+from perfgate.changes.python.files import Files
 from perfgate.changes.python.record import Record, add_test, record_of
+from perfgate.common.file_kinds import is_compiled_source
 from perfgate.host.trees import differing_files
 from perfgate.model import case_id
 from perfgate.model.evidence import Differs, SurveyedCase
@@ -101,6 +104,7 @@ def _has_unplaced_kernels(before: Survey) -> bool:
 def note_code(plans: Sequence[CasePlan]) -> None:
     """Call while the trees are there."""
     known: dict[tuple[int, int], Changes | None] = {}
+    are_alike: dict[tuple[int, int], bool] = {}
     same_binary = functools.cache(cubins.are_the_same)  # many launches share one
 
     def changes(before: Survey, after: Survey) -> Changes | None:
@@ -108,10 +112,15 @@ def note_code(plans: Sequence[CasePlan]) -> None:
             known[key] = None if _has_unplaced_kernels(before) else _changes(record_from(before), before, after)
         return known[key]
 
+    def read_the_same(before: Survey, after: Survey) -> bool:
+        if (key := (id(before), id(after))) not in are_alike:
+            are_alike[key] = _have_read_the_same(before, after)
+        return are_alike[key]
+
     for plan in plans:
         pairs = [plan.surveyed_sides[trial] for trial in plan.trials if len(plan.surveyed_sides[trial]) == 2]
         plan.kernels = _of_all({_kernels(before, old, new, same_binary) for (before, old), (_, new) in pairs})
-        traced = _of_all({_code(before, after, changes) for before, after in pairs})
+        traced = _of_all({_code(before, after, changes, read_the_same) for before, after in pairs})
         plan.code = "changed" if plan.kernels == "changed" else traced
 
 
@@ -138,11 +147,26 @@ def _changes(record: Record | None, before: Survey, after: Survey) -> Changes | 
     return Changes(record, after.tree, followed) if record else None
 
 
+def _have_read_the_same(before: Survey, after: Survey) -> bool:
+    """Reading a Python file leaves no mark, and nor does looking for a file."""
+    old, new = before.tree, after.tree
+    edited = (name for name in differing_files(old, new) if not is_inert(name, new))
+    if not before.trace.read or old.made != new.made or not all(map(is_compiled_source, edited)):
+        return False
+    read = (Files(survey.tree).name_of(file) for survey in (before, after) for file in survey.trace.read)
+    return not differing(set(filter(None, read)), old, new)
+
+
 def _code(
-    before: SurveyedSide, after: SurveyedSide, changes: Callable[[Survey, Survey], Changes | None]
+    before: SurveyedSide,
+    after: SurveyedSide,
+    changes: Callable[[Survey, Survey], Changes | None],
+    read_the_same: Callable[[Survey, Survey], bool],
 ) -> Sameness | None:
-    """None for a case that leaves no trace, as a program's."""
+    """None for a case that leaves no trace, as that of a program which has changed anywhere."""
     (old_survey, old), (new_survey, new) = before, after
+    if old.of_program and old.parameters == new.parameters and read_the_same(old_survey, new_survey):
+        return "same"
     if old.test not in old_survey.trace.called:
         return None
     if (old.test, old.inputs, old.tuned) != (new.test, new.inputs, new.tuned):

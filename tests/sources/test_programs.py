@@ -44,6 +44,12 @@ def test_a_c_program_gets_verdicts_and_baselines_and_an_edited_command_hides_not
     assert "the command `table` is edited" in run.output
 
 
+def test_a_program_that_is_built_the_same_gets_no_wave(table):
+    table.edit("table.c", "#define", "/* a comment */ #define")
+    run = table.check()
+    assert ({case["code"] for case in run.cases.values()}, run.status, "wave" in run.output) == ({"same"}, 0, False)
+
+
 @pytest.mark.parametrize(
     ("edit", "said"),
     [
