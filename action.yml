@@ -6,7 +6,7 @@ branding:
 
 inputs:
   mode:
-    description: "`all` measures and posts. `measure` measures and uploads. `report` downloads, merges and posts. `request` answers a /perfgate comment. `code` compiles Triton kernels, with no GPU."
+    description: "`all` measures and posts. `measure` measures and uploads. `report` downloads, merges and posts. `request` answers a /perfgate comment. `code` compares Triton and CUDA C++ kernels, with no GPU."
     default: all
   python:
     description: The Python that has the project's dependencies, 3.10 or newer. It is not changed.

@@ -212,6 +212,13 @@ def test_a_surveying_worker_that_is_slow_at_everything_is_replaced(project, tmp_
     assert (set(run.verdicts.values()), brief(run)) == ({"unchanged"}, [False] * 4 + [True] * 12)
 
 
+def test_a_fresh_surveying_worker_may_find_a_plugin_imported_where_warnings_are_errors(project):
+    crash = "import os, numpy\ndef test_crash(perf):\n    perf(lambda: os._exit(1))"
+    project.write({"tests/test_a.py": crash, "pytest.ini": "[pytest]\naddopts = -p numpy\nfilterwarnings = error"})
+    project.commit()
+    assert project.check().verdicts == {"test_crash": "error", A: "unchanged", B: "unchanged"}
+
+
 def test_a_scripts_case_that_is_not_wanted_gets_one_call_a_side(two, tmp_path):
     two.edit("kernel.py", "spend(1e-4)", f"spend(1e-4); print(end='x', file=open({str(tmp_path / 'calls')!r}, 'a'))")
     assert len(with_script(two).check("-k", "two").cases) == 1

@@ -84,6 +84,7 @@ def run(channel: Channel, request: Fork) -> None:
     if request.explores or not request.timed:
         compiling.announce(session.tracer.note_use if session.tracer else None)
     arguments = [*_OWN_BENCHMARK_FIXTURE, "--no-header", *request.args]  # the header reads every plugin's metadata
+    arguments += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]  # of a plugin that the parent has imported
     plugins: list[object] = [session, session.driver, *filter(None, [session.tracer])]
     if (harness := request.harness).kind != "pytest":
         os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="")
