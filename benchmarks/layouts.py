@@ -38,7 +38,7 @@ def test_loop(perf, case):
 
 def library(slowed: set[int], moves: bool) -> str:
     """If it `moves`, up to three functions that nothing calls come before each loop."""
-    parts = []
+    parts: list[str] = []
     for case, body in enumerate(BODIES):
         parts += (f"int unused{case}_{n}(int a) {{ return a + {n}; }}" for n in range(moves * random.randrange(4)))
         loop = f"for (long i = 0; i < {STEPS + STEPS // 20 * (case in slowed)}; i++) {body}"
