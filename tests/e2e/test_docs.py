@@ -111,5 +111,5 @@ def test_links_lead_somewhere():
         for file, heading in re.findall(r"\]\(([\w./-]+\.md)(?:#([\w-]+))?\)", page.read_text()):
             titles = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
             assert not heading or heading in [
-                re.sub("[.,%']", "", title.lower()).replace(" ", "-") for title in titles
+                re.sub("[.,%'+]", "", title.lower()).replace(" ", "-") for title in titles
             ], (page, heading)

@@ -130,7 +130,7 @@ static void report(const char *name, int (*function)(void), int slow_at) {
 }
 int main(void) {
     printf("{'context': {}, 'benchmarks': [" ROW, "first", 1.0, 1.0);
-    report("untouched", untouched, 16);
+    report("untouched", untouched, atoi(getenv("SLOW_AT")));
     report("edited", edited, -1);
     report("by_data", by_data, -1);
     puts("]}");
@@ -148,7 +148,7 @@ def test_a_programs_cases_have_moved_too_and_only_those_that_are_due_run(empty, 
     subprocess.run(build.split()[1:], cwd=empty.root, check=True)
     place = next(one.start for one in Library(str(empty.root / "k")).symbols.all if one.name == "untouched")
     (empty.root / "k").unlink()
-    empty.edit("k.c", "untouched, 16", f"untouched, {(place + 16) % 64}")
+    empty.env["SLOW_AT"] = str((place + 16) % 64)
     empty.commit()
     empty.edit("k.c", "/* first */", AHEAD)
     empty.edit("k.c", "helper(void) { return 100;", "helper(void) { return 105;")

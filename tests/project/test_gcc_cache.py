@@ -115,8 +115,9 @@ def test_an_error_is_reported_once(is_reused):
 
 
 def test_a_script_named_gcc_keeps_its_place_on_the_path(tmp_path):
-    (script := tmp_path / "gcc").write_text("#!/bin/sh\n")
+    (script := tmp_path / "bin" / "gcc").parent.mkdir()
+    script.write_text("#!/bin/sh\n")
     script.chmod(0o755)
     tree = Tree("after", "", tmp_path / "tree", {}, Config(), tmp_path / "tree")
-    env = GccCache(tree, None, tmp_path / "private").install({"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    env = GccCache(tree, None, Scratch(tmp_path)).install({"PATH": f"{script.parent}:{os.environ['PATH']}"})
     assert shutil.which("gcc", path=env["PATH"]) == str(script)
