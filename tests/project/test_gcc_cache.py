@@ -119,5 +119,6 @@ def test_a_script_named_gcc_keeps_its_place_on_the_path(tmp_path):
     script.write_text("#!/bin/sh\n")
     script.chmod(0o755)
     tree = Tree("after", "", tmp_path / "tree", {}, Config(), tmp_path / "tree")
-    env = GccCache(tree, None, Scratch(tmp_path)).install({"PATH": f"{script.parent}:{os.environ['PATH']}"})
+    path = f"{script.parent}:{os.environ['PATH']}"
+    env = GccCache(tree, None, Scratch(tmp_path)).install({"PATH": path}, keeps_compiles=True)
     assert shutil.which("gcc", path=env["PATH"]) == str(script)
