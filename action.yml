@@ -36,7 +36,7 @@ inputs:
     description: How many jobs gate this pull request. They share the 1% chance of a false alarm.
     default: ${{ strategy.job-total }}
   args:
-    description: More arguments for `perfgate check` or `perfgate code`, such as paths or -k.
+    description: More arguments for `perfgate check` or `perfgate code`, such as paths, -k or --with.
     default: ""
   expect:
     description: For `report`, the runners that must be there, separated by commas.
@@ -124,6 +124,7 @@ runs:
       env:
         PERFGATE_HOME: ${{ steps.install.outputs.home }}
         PERFGATE_INPUT_BASE: ${{ inputs.base }}
+        PERFGATE_INPUT_ARGS: ${{ inputs.args }}
         GITHUB_TOKEN: ${{ inputs.github-token }}
       run: exec "$PERFGATE_HOME/venv/bin/python" -I -m perfgate.action base
 
@@ -149,6 +150,7 @@ runs:
         PERFGATE_INPUT_BASE: ${{ inputs.base }}
         PERFGATE_INPUT_RUNNER: ${{ inputs.runner }}
         PERFGATE_INPUT_SHARD: ${{ inputs.shard }}
+        PERFGATE_INPUT_ARGS: ${{ inputs.args }}
         GITHUB_TOKEN: ${{ inputs.github-token }}
       run: exec "$PERFGATE_HOME/venv/bin/python" -I -m perfgate.action prepare
 

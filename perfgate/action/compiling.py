@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from perfgate.action.inputs import Inputs
-from perfgate.action.measuring import commands_stopped, extra_arguments
+from perfgate.action.measuring import base_of, commands_stopped, compares_with_itself, extra_arguments
 from perfgate.cli import run
 from perfgate.errors import PerfgateError
-from perfgate.pipeline.workflow_base import base_for
 
 
 def fetch_base(inputs: Inputs) -> int:
     inputs.event.require_trusted_code()
-    base = base_for(inputs.event, inputs["base"], inputs.env)
-    if base is None:
+    base = base_of(inputs)
+    if base is None and not compares_with_itself(inputs):
         raise PerfgateError(f"the event `{inputs.event.name}` has no base; give the action `base`")
-    inputs.answer(base=base)
+    inputs.answer(base=base or "")
     return 0
 
 

@@ -31,7 +31,7 @@ def prepare(inputs: Inputs) -> int:
     inputs.answer(artifact=name, result=file)
     with _reported(inputs, file):
         inputs.event.require_trusted_code()
-        inputs.answer(base=base_for(inputs.event, inputs["base"], inputs.env) or "", ready="true")
+        inputs.answer(base=base_of(inputs) or "", ready="true")
     return 0
 
 
@@ -45,6 +45,18 @@ def measure(inputs: Inputs) -> int:
     result.pull_request = inputs.event.pull_request
     write_result(result, file)
     return 0
+
+
+def base_of(inputs: Inputs) -> str | None:
+    """A run that tries other packages compares its commit with itself, unless it is given a base."""
+    if compares_with_itself(inputs):
+        return None
+    return base_for(inputs.event, inputs["base"], inputs.env)
+
+
+def compares_with_itself(inputs: Inputs) -> bool:
+    options = {argument.partition("=")[0] for argument in extra_arguments(inputs)}
+    return not (inputs["base"] or options.isdisjoint(["--with", "--with-env"]))
 
 
 def extra_arguments(inputs: Inputs) -> list[str]:

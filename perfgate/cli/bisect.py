@@ -16,15 +16,15 @@ if TYPE_CHECKING:
 
 
 def bisect(
-    good: Annotated[str, typer.Argument(metavar="GOOD", help="A commit that was fast.")],
-    bad: Annotated[str, typer.Argument(metavar="BAD", help="A later commit that is slow.")],
+    good: Annotated[str, typer.Argument(metavar="GOOD", help="A commit that was fast, or a release as numpy==2.0.0.")],
+    bad: Annotated[str, typer.Argument(metavar="BAD", help="A later commit that is slow, or another release.")],
     paths: flags.Paths = None,
     keyword: Annotated[str | None, typer.Option("-k", metavar="CASE", help="A case's id, or pytest's -k.")] = None,
     budget: flags.Budget = None,
     timeout: flags.Timeout = None,
     python: flags.Python = None,
 ) -> None:
-    """Find the commit that made a case slower."""
+    """Find the commit, or the release of a package, that made a case slower."""
     from perfgate.cli.progress import show_progress
     from perfgate.commands.bisect import bisect as run_bisection
     from perfgate.judge.status import Status
@@ -49,24 +49,29 @@ def _describe(found: Bisection, good: str) -> Iterator[str]:
         yield "The working tree's benchmarks showed no slowdown, so each commit ran its own."
     if found.steps:
         yield f"{found.case}: {found.metric.replace('_', ' ')} against {good}"
+    width = max((len(step.name) for step in found.steps), default=0)
     for step in found.steps:
         if metric := step.metric:
             change = units.percent(metric.change)
             if metric.low is not None and metric.high is not None:
                 change += f" ({units.interval(metric.low, metric.high)})"
-            yield f"  {step.commit[:7]} {change:>24}  {step.subject}"
+            yield f"  {step.name:{width}} {change:>24}  {step.subject}".rstrip()
         else:
-            yield f"  {step.commit[:7]} {'skipped':>24}  {step.subject}: {_gist(step.skipped)}"
+            why = ": ".join(filter(None, [step.subject, _gist(step.skipped)]))
+            yield f"  {step.name:{width}} {'skipped':>24}  {why}"
     if found.problem:
         yield found.problem
         return
     if found.share < 0.75:
-        yield f"The slowdown built up over several commits. The one that passes its half adds {found.share:.0%} of it."
-    if len(found.suspects) == 1:
+        passing = f"The one that passes its half adds {found.share:.0%} of it."
+        yield f"The slowdown built up over several {found.noun}s. {passing}"
+    if len(found.suspects) == 1 and found.package:
+        yield f"First slow release, of {found.candidates}: {found.suspects[0].commit}"
+    elif len(found.suspects) == 1:
         yield f"First slow commit: {found.suspects[0].commit} {found.suspects[0].subject}"
     else:
-        yield "The first slow commit is one of these, which cannot all be measured:"
-        yield from (f"  {step.commit} {step.subject}" for step in found.suspects)
+        yield f"The first slow {found.noun} is one of these, which cannot all be measured:"
+        yield from (f"  {step.commit} {step.subject}".rstrip() for step in found.suspects)
     if found.merged:
         command = ["perfgate", "bisect", *(commit[:10] for commit in found.merged), "-k", found.case]
         yield f"It is a merge. To look inside: {shlex.join(command)}"

@@ -15,6 +15,8 @@ def check(
     paths: flags.Paths = None,
     base: flags.Base = None,
     stored: Annotated[bool, typer.Option("--stored", help="Judge by the committed numbers alone.")] = False,
+    with_packages: flags.With = None,
+    with_env: flags.WithEnv = None,
     keyword: flags.Keyword = None,
     marker: flags.Marker = None,
     level: flags.Level = flags.LevelName.core,
@@ -63,6 +65,8 @@ def check(
         gpus=flags.gpu_count(gpus),
         sanitize=sanitize,
         explain=explain,
+        with_packages=with_packages or (),
+        with_env=flags.variables(with_env),
     )
     outputs, cancelled = Outputs(json, markdown, html), None
     try:

@@ -13,6 +13,8 @@ from perfgate.cli import flags
 def code(
     paths: flags.Paths = None,
     base: Annotated[str | None, typer.Option(metavar="REF", help="A commit, or a branch for its merge base.")] = None,
+    with_packages: flags.With = None,
+    with_env: flags.WithEnv = None,
     everything: Annotated[bool, typer.Option("--all", help="Try every signature, target and changed kernel.")] = False,
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="For one compile. Default: 300.")] = None,
     python: flags.Python = None,
@@ -27,7 +29,15 @@ def code(
     from perfgate.pipeline.options import Options
     from perfgate.report.code import print_code_report, render_code_report, status_of_code
 
-    options = Options(paths=paths or (), base=base, all=everything, timeout=timeout, python=python)
+    options = Options(
+        paths=paths or (),
+        base=base,
+        all=everything,
+        timeout=timeout,
+        python=python,
+        with_packages=with_packages or (),
+        with_env=flags.variables(with_env),
+    )
     require_writable(file_of(json), markdown)
     with show_progress() as progress:
         report = compare_code(options, progress)

@@ -39,6 +39,18 @@ Python = Annotated[str | None, typer.Option(metavar="EXE", help="The benchmarks'
 Runner = Annotated[str | None, typer.Option(metavar="NAME", help="This runner's name. Default: the machine's.")]
 Jobs = Annotated[int, typer.Option(metavar="N", help="How many jobs share the 1% chance of a false alarm.")]
 Gpus = Annotated[str, typer.Option(metavar="N|all", help="How many of this host's GPUs to time on at once.")]
+With = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--with", metavar="REQUIREMENT", help="Give the after side this package. Repeatable.", show_default=False
+    ),
+]
+WithEnv = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=VALUE", help="Set this for the after side's build and run. Repeatable.", show_default=False
+    ),
+]
 Json = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result to this file; - is standard output.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page with tables and plots to this file.")]
 Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the comment to this file.")]
@@ -47,6 +59,13 @@ Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the c
 def gpu_count(text: str) -> Any:
     """`Options` says what is wrong with anything but a number or `all`."""
     return int(text) if text.isdecimal() else text
+
+
+def variables(assignments: list[str] | None) -> dict[str, str]:
+    for text in assignments or ():
+        if "=" not in text:
+            raise PerfgateError(f"--with-env takes NAME=VALUE, not {text!r}")
+    return dict(text.partition("=")[::2] for text in assignments or ())
 
 
 def percentage(threshold: str | None) -> float | None:

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 
 from perfgate.cli.keys import Keys, open_keys
 from perfgate.cli.progress import StatusLine
-from perfgate.commands.watch import Watch, notice_saves, open_watch
+from perfgate.commands.watch import Watch, needs_a_new_watch, notice_saves, open_watch
 from perfgate.errors import PerfgateError
 from perfgate.model import words
-from perfgate.model.config import CONFIG_FILE
 from perfgate.pipeline.options import Options
 from perfgate.report.summary import Summary
 from perfgate.report.terminal import make_console, print_report, say
@@ -49,10 +48,10 @@ class _Loop:
                 self._saves.take()
 
     def _follow(self, watch: Watch) -> str:
-        """Until the user quits, or saves the configuration. Returns the last key."""
+        """Until the user quits, or saves the configuration or a pin. Returns the last key."""
         against = base = f"{self._options.base} ({watch.base[:7]})"
         key, changed = _AGAIN, list[str]()
-        while key != _QUIT and CONFIG_FILE not in changed:
+        while key != _QUIT and not needs_a_new_watch(changed):
             if key == _MARK:
                 watch.mark()
                 against = f"the variant marked at {time.strftime('%X')}"
@@ -63,7 +62,7 @@ class _Loop:
             key = self._wait()
             changed = self._saves.take()
         if key != _QUIT and against != base:
-            self._announce("The configuration has changed, so the mark is dropped.", "yellow")
+            self._announce("The configuration or a pin has changed, so the mark is dropped.", "yellow")
         return key
 
     def _report(self, watch: Watch, changed: Sequence[str], against: str) -> None:

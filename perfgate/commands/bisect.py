@@ -1,31 +1,34 @@
-"""`perfgate bisect`: the first-parent commit that made a case slower."""
+"""`perfgate bisect`: the first-parent commit, or the release of a package, that made a case slower."""
 
 from __future__ import annotations
 
-import math
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from perfgate.engine.trial import Trial
-from perfgate.errors import PerfgateError
+from perfgate.commands.bisect_routes import Releases, Route, as_releases, commits_after, releases_after
+from perfgate.host.overlays import Wishes
 from perfgate.host.trees import Tree
 from perfgate.model.metrics import MetricName
 from perfgate.model.result import Case, Metric
+from perfgate.pipeline import halving
 from perfgate.pipeline.commit_builder import CommitBuilder, Unbuilt, discard
 from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.options import Options
 from perfgate.pipeline.pipeline import Pipeline
 from perfgate.progress import Progress
 
-_IGNORED = 1e6  # a threshold that settles a metric in one wave
-
 
 @dataclass
 class Step:
-    commit: str
+    commit: str  # or a release, as `name==version`
     subject: str
     metric: Metric | None = None  # against the good commit
     skipped: str = ""  # why it could not be measured
+
+    @property
+    def name(self) -> str:
+        return self.commit if "==" in self.commit else self.commit[:7]
 
 
 @dataclass
@@ -39,60 +42,69 @@ class Bisection:
     problem: str = ""
     own_benchmarks: bool = False  # each commit ran its own, since the working tree's showed no slowdown
     unmeasured: bool = False  # no selected case runs on both ends
+    package: str = ""  # whose releases were searched, in place of commits
+    candidates: int = 0  # how many releases there are after the good one
+
+    @property
+    def noun(self) -> str:
+        return "release" if self.package else "commit"
 
 
 def bisect(good: str, bad: str, options: Options | None = None, progress: Progress | None = None) -> Bisection:
-    """`options` select the cases. If several are slower, the worst is followed."""
+    """The ends are commits, or releases as `numpy==2.0.0`. Of the selected cases, the worst is followed."""
+    releases = as_releases(good, bad)
     context = RunContext(replace(options or Options(), level="comprehensive"), progress)
-    repository = context.repository
-    first, last = repository.commit(good), repository.commit(bad)
-    if first == last or not repository.is_ancestor(first, of=last):
-        hint = (
-            "give the older commit first"
-            if repository.is_ancestor(last, of=first)
-            else "GOOD must be an ancestor of BAD"
-        )
-        raise PerfgateError(f"there are no commits from {good} to {bad}; {hint}")
-    rows = repository.text("log", "--first-parent", "--reverse", "--format=%H %s", f"{first}..{last}", "--").split("\n")
-    steps = [Step(*row.partition(" ")[::2]) for row in rows]
-
-    with context.open() as working:
-        past = CommitBuilder(context, working)
-        found = _follow(past, (good, bad), steps)
-        # The code that became slower may lie in a benchmark's own file, or the working tree may lack the benchmark.
-        if found.problem and (past.edited_benchmarks(first, last) or found.unmeasured):
-            again = _follow(replace(past, lends=False), (good, bad), steps)
-            found = found if again.problem else replace(again, own_benchmarks=True)
-    found.steps = [step for step in steps if step.metric or step.skipped]
+    found = _among_releases(context, *releases) if releases else _among_commits(context, good, bad)
     if context.clock.overdue():
         found.problem = "The budget ran out; raise --budget."
-    elif len(found.suspects) == 1 and len(parents := repository.parents(found.suspects[0].commit)) == 2:
+    return found
+
+
+def _among_commits(context: RunContext, good: str, bad: str) -> Bisection:
+    repository = context.repository
+    steps = [Step(*row) for row in commits_after(repository, good, bad)]
+    first, last = repository.commit(good), steps[-1].commit
+    with context.open() as working:
+        context.follow_pins([first, last])
+        past, ends = CommitBuilder(context, working), {first: good, last: bad}
+        found = _follow(past, ends, steps, Bisection())
+        # The code that became slower may lie in a benchmark's own file, or the working tree may lack the benchmark.
+        if found.problem and (past.edited_benchmarks(first, last) or found.unmeasured):
+            again = _follow(replace(past, lends=False), ends, steps, Bisection(own_benchmarks=True))
+            found = found if again.problem else again
+    if len(found.suspects) == 1 and len(parents := repository.parents(found.suspects[0].commit)) == 2:
         found.merged = repository.text("merge-base", *parents), parents[1]
     return found
 
 
-def _follow(past: CommitBuilder, ends: tuple[str, str], steps: list[Step]) -> Bisection:
-    context, found, trees = past.context, Bisection(), []
-    for name, side in zip(ends, ("before", "after"), strict=True):
+def _among_releases(context: RunContext, name: str, good: str, bad: str) -> Bisection:
+    with context.open() as working:
+        ends = {end: end for end in (f"{name}=={good}", f"{name}=={bad}")}
+        for end in ends:  # so that one that does not exist is bad input
+            context.environments.lay(replace(working, wishes=Wishes((end,))))
+        steps = [Step(release, "") for release in releases_after(context, name, good, bad)]
+        return _follow(Releases(context), ends, steps, Bisection(package=name, candidates=len(steps)))
+
+
+def _follow(route: Route, ends: dict[str, str], steps: list[Step], found: Bisection) -> Bisection:
+    """`ends` have the names by which the user knows them."""
+    context, trees = route.context, []
+    for end, side in zip(ends, ("before", "after"), strict=True):
         try:
-            trees.append(past.built(context.repository.commit(name), side))
+            trees.append(route.built(end, side))
         except Unbuilt as failure:
-            return Bisection(problem=f"{name} {failure}")
+            return replace(found, problem=f"{ends[end]} {failure}")
     _measure_ends(Pipeline.between(context, trees[0], trees[1], traces=True), context.progress, steps[-1], found)
     if not found.problem:
-        _search(steps, lambda step: _measure_step(past, trees[0], step, steps[-1], found), found)
+        _search(steps, lambda step: _measure_step(route, trees[0], step, steps[-1], found), found)
+    found.steps = [step for step in steps if step.metric or step.skipped]
     return found
 
 
 def _measure_ends(pipeline: Pipeline, progress: Progress, last: Step, found: Bisection) -> None:
     cases = pipeline.run(pipeline.ids, progress)
-    slower = [
-        (case, name, metric)
-        for case in cases
-        for name, metric in case.metrics.items()
-        # A CPU call's memory is a metric only where it fails, so the commits between would have none.
-        if metric.verdict == "slower" and metric.change and (name, case.timer) != ("memory", "wall")
-    ]
+    changed = ((case, *item) for case in cases for item in halving.metrics_to_follow(case).items())
+    slower = [(case, name, metric) for case, name, metric in changed if metric.verdict == "slower"]
     if slower:
         case, found.metric, last.metric = max(slower, key=lambda item: (item[1] == "time", item[2].change))
         found.case = case.id
@@ -100,18 +112,18 @@ def _measure_ends(pipeline: Pipeline, progress: Progress, last: Step, found: Bis
         failed = [case for case in cases if case.change is None]
         found.unmeasured = len(failed) == len(cases)
         seen = [*pipeline.obstacles(), *map(_outcome, [*failed, *(c for c in cases if c.change is not None)][:10])]
-        found.problem = "\n".join([_why_not_slower(cases), *seen])
+        found.problem = "\n".join([_why_not_slower(cases, found.noun), *seen])
 
 
-def _why_not_slower(cases: Sequence[Case]) -> str:
+def _why_not_slower(cases: Sequence[Case], noun: str) -> str:
     compared = [case for case in cases if case.change is not None]
     if not compared:
-        return "Nothing was measured: no selected case runs on both the good commit and the bad one."
+        return f"Nothing was measured: no selected case runs on both the good {noun} and the bad one."
     if len(compared) < len(cases):
         return f"Of {len(cases)} selected cases, {len(compared)} could be compared, and none of those is slower."
     if any(case.verdict == "inconclusive" for case in cases):
-        return "No selected case was shown to be slower in the bad commit, and some are undecided."
-    return "No selected case is slower in the bad commit than in the good one."
+        return f"No selected case was shown to be slower in the bad {noun}, and some are undecided."
+    return f"No selected case is slower in the bad {noun} than in the good one."
 
 
 def _outcome(case: Case) -> str:
@@ -119,11 +131,11 @@ def _outcome(case: Case) -> str:
 
 
 def _log_change(step: Step) -> float:
-    return math.log1p(step.metric.change or 0) if step.metric else 0.0
+    return halving.log_change(step.metric)
 
 
 def _search(steps: list[Step], measure: Callable[[Step], None], found: Bisection) -> None:
-    """A commit is bad if it shows more than half of the whole slowdown, which is the cut that noise upsets least."""
+    """A step is bad if it shows more than half of the whole slowdown."""
     whole = _log_change(steps[-1])
     low, high = -1, len(steps) - 1
     while untried := [index for index in range(low + 1, high) if not steps[index].skipped]:
@@ -135,25 +147,23 @@ def _search(steps: list[Step], measure: Callable[[Step], None], found: Bisection
     found.share = (_log_change(steps[high]) - (_log_change(steps[low]) if low >= 0 else 0)) / whole
 
 
-def _measure_step(past: CommitBuilder, before: Tree, step: Step, last: Step, found: Bisection) -> None:
-    def judge_by_half(trial: Trial) -> None:
-        for name, series in trial.series.items():
-            threshold = math.expm1(_log_change(last) / 2) if name == found.metric else _IGNORED
-            trial.series[name] = replace(series, threshold=threshold)
-
-    context = past.context
+def _measure_step(route: Route, before: Tree, step: Step, last: Step, found: Bisection) -> None:
+    context, adjust = (
+        route.context,
+        functools.partial(halving.judge_by_half, metric=found.metric, whole=_log_change(last)),
+    )
     if context.clock.overdue():
         step.skipped = "the budget ran out"
         return
-    context.progress.stage(f"Measuring {step.commit[:7]} {step.subject}")
+    context.progress.stage(f"Measuring {step.name} {step.subject}".strip())
     context.selectors = [found.case]
     try:
-        tree = past.built(step.commit, "after")
+        tree = route.built(step.commit, "after")
     except Unbuilt as failure:
         step.skipped = f"it {failure}"
         return
     pipeline = Pipeline.between(context, before, tree)
-    [case] = pipeline.run([found.case], Progress(), judge_by_half)
+    [case] = pipeline.run([found.case], Progress(), adjust)
     metric = case.metrics.get(found.metric)
     if metric and metric.change is not None and not context.clock.overdue():
         step.metric = metric

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import datetime
 import functools
 from collections import Counter
@@ -16,6 +18,8 @@ from perfgate.model.result import Cancelled, Failure, Mode, Problem, Result, Sha
 from perfgate.pipeline import findings
 from perfgate.pipeline.accuracy import AccuracyTests
 from perfgate.pipeline.context import RunContext
+from perfgate.pipeline.culprits import Culprits, find_culprits
+from perfgate.pipeline.environments import PackagesLaid
 from perfgate.pipeline.options import Options
 from perfgate.pipeline.pipeline import Pipeline
 from perfgate.pipeline.recording import Recorder
@@ -47,10 +51,11 @@ class _Check:
         if options.sanitize and context.gpus.ids:
             sanitizer.find_command()  # before a long build
         self.base = None if options.base is None else options.base_in(repository)
-        self.mode: Mode = "base" if self.base else "stored" if options.stored else "baselines"
+        self.mode: Mode = "base" if self.base or options.wishes else "stored" if options.stored else "baselines"
         self.baselines = MachineBaselines(repository, read_baselines(repository.root), context.machine.name)
 
         self.planned: list[Pipeline] = []
+        self._culprits: Culprits = {}
         self._earlier_trees: dict[str, tuple[Tree, str | None]] = {}
         self.result = result = new_result(context.runner)
         result.mode, result.machine, result.level, result.jobs = (
@@ -61,6 +66,7 @@ class _Check:
         )
         result.shard = None if options.shard is None else Shard(*options.part)
         result.before_commit, result.after_commit = self.base, context.head
+        result.with_arguments = options.with_arguments
         result.clean = all(case_id.contains(context.config.baselines, file) for file in repository.uncommitted())
         result.started = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="milliseconds")
         result.environment = machine.host_settings(builds=bool(context.config.build)) | context.gpus.settings
@@ -74,13 +80,17 @@ class _Check:
     def run(self) -> Result:
         context, cancelled = self.context, False
         with context.open(base=self.base) as after:
-            base = context.snapshot(self.base, "before") if self.base else None
+            base = context.open_base(self.base, after, sorted(set(self._commits_of_baselines().values())))
             self.settings = Settings(after, base, self.result.runner, self.options.threshold)
             try:
                 self._measure(after, base)
             except KeyboardInterrupt:
                 cancelled = True
         Recorder(context, self.result, self.baselines, self.settings.run_limits()).record(self.planned, cancelled)
+        for case in self.result.cases:
+            case.culprits = self._culprits.get(case.id)
+        if base and not self.base:
+            self.result.before_commit = None  # it is the working tree
         self.result.idle = "" if self.result.problems else self.result.idle
         self.result.loosened = list(map(words.printable, self.settings.loosened()))
         if self.result.problems or any(case.verdict == "error" for case in self.result.cases):
@@ -94,23 +104,46 @@ class _Check:
 
     def _measure(self, after: Tree, base: Tree | None) -> None:
         context, result = self.context, self.result
-        affected = find_affected(base, after) if base and not (self.options.all or context.selectors) else None
+        selects = not (self.options.all or context.selectors or after.wishes)
+        affected = find_affected(base, after) if base and selects else None
         if affected and not (affected.everything or affected.benchmarks or affected.accuracy):
             result.idle = _NOTHING_AFFECTED
             context.warnings.append(affected.explain(after))
-            return
+            return None
         if after.config.build and (typo := find_typo(self.options, context.selectors, after, base)):
             self._add_problem(typo)
-            return
-        earlier = base if base and differ_only_in_python(base, after) else None
+            return None
+        context.environments.lay(after)  # before a long build, since a wish may be bad input
+        earlier = base if base and differ_only_in_python(base, after) and not after.wishes.variables else None
         base_failure = context.build(earlier) if earlier else None
         if failure := context.build(after, earlier):
             self._add_problem(f"The after side {failure}")
-            return
+            return None
         if base and not earlier:
             base_failure = context.build(base)
+        known = len(context.warnings)
+        while True:
+            with contextlib.suppress(PackagesLaid):
+                return self._measure_built(after, base, base_failure, copy.deepcopy(affected))
+            self._start_over(known)
+
+    def _start_over(self, known_warnings: int) -> None:
+        self.planned, self.result.problems, self.result.idle = [], [], ""
+        if self.result.shard:
+            self.result.shard.plan = ""
+        del self.context.warnings[known_warnings:]
+
+    def _measure_built(
+        self, after: Tree, base: Tree | None, base_failure: str | None, affected: Affected | None
+    ) -> None:
+        context, result = self.context, self.result
+        for tree in filter(None, [after, base]):
+            context.environments.lay(tree)
         self.accuracy = AccuracyTests(context, self.settings, after, None if base_failure else base)
         open_sides = functools.partial(Sides, context, after, base, base_failure, traces=True, tries_old_env=True)
+        if context.environments.pending and after.config.accuracy:  # or they might have to run twice
+            with contextlib.closing(open_sides()) as sides:
+                sides.review_packages()
         if after.config.affected == "auto" and not context.selectors:
             self._measure_by_records(Auto(context, after, None if base_failure else base), open_sides)
         else:
@@ -190,6 +223,7 @@ class _Check:
                 result.idle = result.idle or "the other shards have all the tests"
         self.planned.append(pipeline)
         pipeline.measure(context.progress, passes, thoroughly=True)
+        self._culprits |= find_culprits(context, pipeline)
 
     def _add_problem(self, message: str, kind: Failure = "incomplete") -> None:
         problem = Problem(words.printable(message), kind, kind not in self.settings.run_limits().fail_on)
@@ -202,9 +236,14 @@ class _Check:
         for message in self.accuracy.problems:
             self._add_problem(message)
 
+    def _commits_of_baselines(self) -> dict[str, str]:
+        """By case, if the check compares with those."""
+        cases = self.baselines.cases() if self.mode == "baselines" else ()
+        return {case: self.baselines.commit_of(case) or self.context.head for case in cases}
+
     def _usual_baseline(self) -> Earlier | None:
         """The commit at which most of this machine's baselines were measured."""
-        commits = {case: self.baselines.commit_of(case) or self.context.head for case in self.baselines.cases()}
+        commits = self._commits_of_baselines()
         for usual, _ in Counter(commits[case] for case in self.baselines.own).most_common(1):
             return Earlier({case for case in commits if commits[case] == usual}, functools.partial(self._built, usual))
         return None

@@ -57,21 +57,26 @@ class _Recorded:
 
 def compare_code(options: Options, progress: Progress | None = None) -> CodeReport:
     """It needs no GPU, and runs no benchmark. Bad input raises PerfgateError."""
-    if options.base is None:
-        raise PerfgateError("`perfgate code` compares with a commit; give --base REF")
+    if options.base is None and not options.wishes:
+        raise PerfgateError("`perfgate code` compares with a commit, or with another Triton; give --base REF or --with")
     context = RunContext(options, progress)
-    base, recorded = options.base_in(context.repository), _recorded(context)
-    report = CodeReport(FORMAT, base, context.head, [])
+    base, recorded = None if options.base is None else options.base_in(context.repository), _recorded(context)
+    report = CodeReport(FORMAT, base or context.head, context.head, [])
     with context.open(base=base) as after:
-        trees = [context.snapshot(base, "before"), after]
+        trees = [context.open_base(base, after) or after, after]
+        context.environments.take_for_used(["triton"])
+        for tree in reversed(trees):
+            context.environments.lay(tree)
+        report.upgrades = context.environments.differences(*trees)
         changed = [name for name in differing_files(*trees) if not is_inert(name, after)]
+        may_differ = bool(changed or report.upgrades or any(tree.overlay.failure for tree in trees))
         homes = tuple(f"/{kernel.name.partition(':')[0].replace('.', '/')}.py" for kernel in recorded)
         may_have_cuda = any(t.config.build and (not recorded or any(f.endswith(_CUDA) for f in t.files)) for t in trees)
-        builds = may_have_cuda or (recorded and changed)
+        builds = may_have_cuda or (recorded and may_differ)
         if builds and (failure := next((f"The {t.side} side {why}" for t in trees if (why := context.build(t))), None)):
             report.problems.append(words.printable(failure))
         else:
-            if recorded and changed:
+            if recorded and may_differ:
                 _compare(context, trees, recorded, report)
             else:
                 report.kernels = [kernel.kernel("same") for kernel in recorded]
@@ -121,7 +126,7 @@ def _compare(context: RunContext, trees: Sequence[Tree], recorded: Sequence[_Rec
         return
     edited: dict[str, list[tuple[str, Task]]] = {}
     for (name, case, task), (old, new) in zip(asked, digests, strict=True):
-        if not old.digest or old.digest != new.digest:
+        if not old.digest or old.digest != new.digest or any(tree.overlay.compiles_apart for tree in trees):
             edited.setdefault(name, []).append((case, task))
     due = [(k.name, *task) for k in recorded for task in k.to_compile(context.options.all, edited.get(k.name, []))]
     context.progress.stage(f"Compiling {words.count(len(edited), 'kernel')}")

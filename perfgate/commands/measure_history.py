@@ -31,6 +31,7 @@ def measure_history(
     read_timelines(context.repository)  # so that a broken file costs no measuring
     points: dict[str, list[Point]] = {}
     with context.open() as working:
+        context.follow_pins(commits)
         past = CommitBuilder(context, working)
         _measure(past, commits, points)
         if edited := past.edited_benchmarks(commits[0], commits[-1]):

@@ -49,6 +49,10 @@ def update_baselines(
     root = repository.root
     if options.stored or any(result.mode == "stored" for result in results):
         raise PerfgateError("a --stored run has no paired change to record; measure without --stored")
+    if options.wishes or any(result.with_arguments for result in results):
+        raise PerfgateError(
+            "a run with --with or --with-env has not measured the commit as it is; change the pin instead"
+        )
     selectors = options.selectors(root, [command.name for command in read_config(root).commands]) if results else []
     update = Update(newest_attempts(results) or [check(replace(options, all=True), progress)])
     if refusal := next(filter(None, map(_refusal, update.results)), None):

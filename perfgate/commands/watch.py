@@ -11,6 +11,7 @@ from perfgate.engine.standby import Standby
 from perfgate.engine.trial import Trial
 from perfgate.host.trees import Tree
 from perfgate.model import case_id, warnings, words
+from perfgate.model.config import CONFIG_FILE
 from perfgate.model.result import Problem, Result, new_result
 from perfgate.pipeline import findings
 from perfgate.pipeline.context import RunContext
@@ -19,8 +20,14 @@ from perfgate.pipeline.options import Options
 from perfgate.pipeline.pipeline import Pipeline
 from perfgate.pipeline.sides import Surveyed
 from perfgate.progress import Progress
+from perfgate.project.dependencies.files import names_dependencies
 from perfgate.project.git import Repository
 from perfgate.project.saves import Saves
+
+
+def needs_a_new_watch(changed: Sequence[str]) -> bool:
+    """After these files have been saved."""
+    return CONFIG_FILE in changed or any(map(names_dependencies, changed))
 
 
 def notice_saves(options: Options) -> Saves:
@@ -34,6 +41,7 @@ def open_watch(options: Options, progress: Progress) -> Iterator[Watch]:
     context = RunContext(options, progress)
     base = options.base_in(context.repository)
     with context.open() as after:
+        context.follow_pins([base, None])
         watch = Watch(context, after, base)
         context.cleanup.callback(watch.dismiss)
         yield watch
@@ -119,7 +127,10 @@ class Watch:
             pipeline.measure(context.progress, deferred_shutdown=self._lingering)
             result.cases, self._workers = pipeline.judge(), _workers_at_once(trials)
             context.warnings += findings.left_out(sides)
-            context.warnings += (w for one in pipeline.comparisons for w in findings.comparison_warnings(one))
+            result.upgrades = context.environments.differences(pipeline.comparisons[0].before.tree, sides.after.tree)
+            context.warnings += (
+                w for one in pipeline.comparisons for w in findings.comparison_warnings(one, context.environments)
+            )
         for survey in filter(None, (comparison.old_on_new for comparison in pipeline.comparisons)):
             self._lingering.close()
             survey.tree.remove()

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perfgate.common.file_kinds import is_library
+from perfgate.host.overlays import Overlay, Wishes
 from perfgate.model.config import Config
 
 _VENDORED = {"third_party", "third-party", "thirdparty", "3rdparty", "vendor", "external", "extern", "deps", "build"}
@@ -34,6 +35,9 @@ class Tree:
     joined: list[str] = field(default_factory=list)  # the folders of packages that their builds have been moved into
     origins: tuple[Path, ...] = ()  # of a clone: the folders that it was made from, the built one first
     is_relinked: bool = False  # of a clone: some of its machine code has another layout
+    wishes: Wishes = field(default_factory=Wishes)
+    overlay: Overlay = field(default_factory=Overlay)
+    pin_files: frozenset[str] = frozenset()  # whose differences from the other sides' the overlays account for
     _packages: dict[str, list[str]] | None = field(default=None, repr=False)
 
     @property
@@ -89,6 +93,10 @@ def is_machine_code(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(4) == b"\x7fELF"
+
+
+def share_an_environment(one: Tree, other: Tree) -> bool:
+    return one.overlay.identity == other.overlay.identity
 
 
 def differing_files(one: Tree, other: Tree) -> list[str]:

@@ -104,6 +104,7 @@ class Config(Rules, kw_only=True):
     accuracy: list[str] = []
     accuracy_args: list[str] = []
     build: str | None = None
+    environment: str | bool | None = None  # a command that installs a side's dependencies; False for none
     env: dict[str, str] = {}
     python_path: list[str] = []
     external: list[str] = []
@@ -130,6 +131,16 @@ class Config(Rules, kw_only=True):
     def __post_init__(self) -> None:
         if len({command.name for command in self.commands}) < len(self.commands):
             raise ValueError("two `commands` have the same name")
+
+    @property
+    def steps(self) -> dict[str, str]:
+        """The commands that prepare a side, in order, by their keys."""
+        commands = {"environment": self.environment, "build": self.build}
+        return {key: command for key, command in commands.items() if command and isinstance(command, str)}
+
+    @property
+    def follows_pins(self) -> bool:
+        return self.environment is not False and "environment" not in self.steps
 
     @property
     def without_neighbours(self) -> list[str]:

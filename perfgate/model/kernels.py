@@ -11,7 +11,7 @@ import msgspec
 from perfgate.model.baseline import SIGNATURES, file_of
 from perfgate.model.config import read_config
 from perfgate.model.files import FORMAT, decode_json, encode_json, read_text, require_inside, write_text
-from perfgate.model.result import Amount, KernelChange, Record, Signature
+from perfgate.model.result import Amount, KernelChange, Record, Signature, Upgrade
 
 Signatures = dict[str, list[Signature]]  # by case
 # `broken`: it compiled, and does not now. `same`: its source is, or else the machine code of all that was compiled.
@@ -56,6 +56,7 @@ class CodeReport(Record):
     problems: list[str] = []
     other_files: list[str] = []  # that have changed, and hold no recorded kernel
     seconds: Amount = 0.0
+    upgrades: list[Upgrade] = []
 
 
 def without_parameters(kernel: str) -> str:

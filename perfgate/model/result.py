@@ -186,6 +186,22 @@ class Neighbours(Record):
     failures: list[NeighbourFailure] = []
 
 
+class Upgrade(Record):
+    """A package or a variable in which the sides differ. An empty version is of a package that the side lacks."""
+
+    name: str
+    before: str
+    after: str
+    is_variable: bool = False
+
+    def __str__(self) -> str:
+        return (
+            f"{self.name}={self.after}"
+            if self.is_variable
+            else f"{self.name} {self.before or 'none'} → {self.after or 'none'}"
+        )
+
+
 class Case(Record):
     id: str
     verdict: Verdict
@@ -237,6 +253,8 @@ class Case(Record):
     bound: Bound | None = None  # the machine's limit that its declared work comes nearest to
     bound_share: Amount | None = None  # how near, as the time at that limit over its own
     neighbours: Neighbours | None = None
+    # Where the sides have upgrades: the names of those that together change it, or none if the code does.
+    culprits: list[str] | None = None
 
     @property
     def costs(self) -> list[DefectKind]:
@@ -318,6 +336,8 @@ class Result(Record):
     compare_arguments: list[str] | None = None  # of `perfgate compare`, if that can repeat it
     origin: Origin = "commits"  # of what it compares
     import_time: Metric | None = None  # of the code under test, if it has changed
+    upgrades: list[Upgrade] = []
+    with_arguments: list[str] = []  # the check's `--with` and `--with-env`
 
     def __post_init__(self) -> None:
         if self.compare_arguments is not None and self.origin == "commits":  # a file from before there was an `origin`

@@ -19,7 +19,7 @@ class Trace:
     lost: set[str] = field(default_factory=set)  # tests whose worker ended before it had told all
     read: set[str] = field(default_factory=set)
     modules: dict[str, str] = field(default_factory=dict)  # the project's, by name
-    packages: set[str] = field(default_factory=set)  # all that were imported
+    packages: set[str] = field(default_factory=set)  # the top-level modules that came from elsewhere than the tree
 
     def has(self, test: str, mark: str) -> bool:
         """Whether the test has that mark of `wire.traps`."""

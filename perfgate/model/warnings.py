@@ -26,6 +26,7 @@ WhyEverything = Literal[
     "doubt",
     "untraced",
     "all changed",
+    "packages",
 ]
 
 _MOST_NAMED = 20
@@ -40,6 +41,7 @@ _WHY_EVERYTHING: dict[WhyEverything, str] = {
     "doubt": "{}",
     "untraced": "the benchmarks start other processes, whose code no trace sees",
     "all changed": "each benchmark may run changed code, or has no record",
+    "packages": "the sides may differ in their dependencies",
 }
 
 
@@ -113,9 +115,31 @@ class LockFilesChanged(RunWarning, frozen=True):
 
     def __str__(self) -> str:
         return (
-            f"{listed(self.files, 3)} changed, but both sides ran in one environment, so other versions of "
-            "dependencies were not measured unless `build` installs them into $PERFGATE_SITE."
+            f"{listed(self.files, 3)} changed in ways that the sides' packages do not follow. "
+            "To measure that, set `environment` to a command that installs a side's dependencies."
         )
+
+
+class PinsUnreadable(RunWarning, frozen=True):
+    file: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"The pins in {self.file} are not followed, since it cannot be read: {self.cause}."
+
+
+class UpgradeUnused(RunWarning, frozen=True):
+    requirements: Sequence[str]
+
+    def __str__(self) -> str:
+        return f"No case loads what {listed(self.requirements)} installs, so this check says nothing of that."
+
+
+class NothingUpgraded(RunWarning, frozen=True):
+    requirements: Sequence[str]
+
+    def __str__(self) -> str:
+        return f"Both sides have the same packages, since {listed(self.requirements)} gives what is installed already."
 
 
 class VersionsDiffer(RunWarning, frozen=True):

@@ -52,7 +52,8 @@ class CommitBuilder:
             raise Unbuilt(failure)
         if self.lends:
             tree = mix(self.context.scratch, own, self.working, self._lent_to(own))
-            tree.config = replace(self.working.config, build=own.config.build, python_path=own.config.python_path)
+            its_own = {key: getattr(own.config, key) for key in ("environment", "build", "python_path")}
+            tree.config = replace(self.working.config, **its_own)
             join_build_to_tests(tree, self._modules)
         tree.config = replace(tree.config, benchmark_args=[*tree.config.benchmark_args, *_NO_WARNINGS])
         return tree

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from perfgate.host.scratch import open_scratch
 from perfgate.host.trees import Tree
 from perfgate.model.config import read_config
 from perfgate.model.warnings import RunWarning
+from perfgate.pipeline.environments import Environments
 from perfgate.pipeline.options import Options
 from perfgate.progress import Progress
 from perfgate.project.build import build, files_made
@@ -54,6 +56,7 @@ class RunContext:
         """
         configs = [self.config, *filter(None, [config_at(self.repository, base, self.config, []) if base else None])]
         self._unlocked = sorted(set(self.gpus.uuids))
+        self._follows_pins = any(config.follows_pins for config in configs) or bool(base and len(configs) == 1)
         self.caches = caches = Caches(self.repository.root, configs, self.warnings)
         with caches.guarded(), open_scratch() as self.scratch, contextlib.ExitStack() as self.cleanup:
             self.progress.stage("Copying the sides")
@@ -61,6 +64,8 @@ class RunContext:
             require_paths(after)
             kernels = Kernels(caches.kernels("triton"), caches.kernels("tunings"), caches.cold)
             self.runtime = Runtime(self.options.python, self.repository.root, self.scratch, after, kernels)
+            self.environments = Environments(self.repository, self.runtime, caches, after, self.progress)
+            self.cleanup.callback(self.environments.close)
             self._surroundings = Surroundings(self.repository.root, self.config, self.runtime.python, self._toolchain())
             self.parents = self.cleanup.enter_context(contextlib.closing(Parents(self.runtime)))
             yield after
@@ -76,6 +81,32 @@ class RunContext:
         finally:
             self.cleanup = outer
 
+    @contextlib.contextmanager
+    def narrowed_to(self, cases: Sequence[str]) -> Iterator[None]:
+        """Inside `open`: a comparison of the before side's code with itself, whose warnings are dropped."""
+        options, selectors, known = self.options, self.selectors, len(self.warnings)
+        self.options = dataclasses.replace(options, shard=None, before_built=None, after_built=options.before_built)
+        self.selectors = list(cases)
+        try:
+            yield
+        finally:
+            self.options, self.selectors = options, selectors
+            del self.warnings[known:]
+
+    def follow_pins(self, commits: Sequence[str | None]) -> None:
+        """Inside `open`, before these sides are built: let each have its own dependencies. None is the working tree."""
+        if self._follows_pins:
+            self.environments.follow_pins(commits)
+
+    def open_base(self, base: str | None, after: Tree, others: Sequence[str] = ()) -> Tree | None:
+        """Inside `open`, for a command that takes --with. With no `base`, that compares the working tree with itself.
+
+        `others` are further commits that the after side may be compared with.
+        """
+        after.wishes = self.options.wishes
+        self.follow_pins([*filter(None, [base]), *others, None])
+        return self.snapshot(base, "before") if base or after.wishes else None
+
     def snapshot(self, commit: str | None, side: str) -> Tree:
         if commit is None:
             return snapshot_working_tree(self.repository, self.scratch, self.config, side)
@@ -87,11 +118,11 @@ class RunContext:
 
     def build(self, tree: Tree, earlier: Tree | None = None) -> str | None:
         """Returns what went wrong, if anything. What gcc compiled for `earlier` is not compiled again."""
-        failure = self._build(tree, earlier)
+        failure = self.environments.lay(tree) or self._build(tree, earlier)
         if any(tree.site.iterdir()):
             configured = [*(self.config.benchmarks or ()), *self.config.accuracy, *tree.config.accuracy]
             join_build_to_tests(tree, [*self.selectors, *benchmark_paths(tree), *configured])
-        tree.made = files_made(tree) if tree.config.build or tree.built_elsewhere else frozenset()
+        tree.made = files_made(tree) if tree.config.steps or tree.built_elsewhere else frozenset()
         return failure
 
     def _build(self, tree: Tree, earlier: Tree | None) -> str | None:
@@ -99,14 +130,16 @@ class RunContext:
         if folder := self.options.builds.get(tree.side):
             take_build(tree, folder)
             return None
-        if not tree.config.build:
+        if not tree.config.steps:
             return None
         kept = self.caches.build_of(tree, self._surroundings)
         if kept and (seconds := self.caches.restore(kept)) is not None:
-            tree.build_seconds, tree.build_cached = seconds, True
+            tree.build_seconds, tree.build_cached = seconds or None, True
             return None
         self.progress.stage(f"Building the {tree.side} side")
         env, gcc = self.runtime.program_environment(tree), GccCache(tree, earlier, self.scratch)
+        if self.caches.is_for_a_fork:
+            env |= {name: str(self.scratch.root / name.lower()) for name in ("UV_CACHE_DIR", "PIP_CACHE_DIR")}
         failure = build(tree, gcc.install(env, keeps_compiles=not self.caches.gates_build_time), self.scratch)
         gcc.drop_copies()
         if gcc.was_used:

@@ -16,6 +16,7 @@ from perfgate.model.config import CONFIG_FILE
 from perfgate.model.result import Mode
 from perfgate.model.warnings import RunWarning
 from perfgate.pipeline.comparison import Comparison
+from perfgate.pipeline.environments import Environments
 from perfgate.pipeline.options import Options
 from perfgate.pipeline.sides import Sides
 from perfgate.project.discovery import asv
@@ -118,19 +119,37 @@ def scratch_warnings() -> Iterator[RunWarning]:
         yield warnings.ScratchNotExecutable(folder)
 
 
-def comparison_warnings(comparison: Comparison) -> Iterator[RunWarning]:
+def comparison_warnings(comparison: Comparison, environments: Environments) -> Iterator[RunWarning]:
     before, after = comparison.before, comparison.after
     if not after.tree.config.build and not after.tree.built_elsewhere:
         compiled = [file for file in differing_files(before.tree, after.tree) if is_compiled_source(file)]
         built_by_tests = any(".so" in file for file in after.own_files)
         if compiled and not built_by_tests:
             yield warnings.SourceNotBuilt(compiled[0])
-    if pins := [file for file in differing_files(before.tree, after.tree) if _LOCK_FILE.fullmatch(file)]:
-        yield warnings.LockFilesChanged(pins)
+    yield from _dependency_warnings(comparison, environments)
+    laid = before.tree.overlay.modules | after.tree.overlay.modules
     differences = [
         (name, version, after.versions[name])
         for name, version in before.versions.items()
-        if after.versions.get(name, version) != version
+        if after.versions.get(name, version) != version and name not in laid
     ]
     if differences:
         yield warnings.VersionsDiffer(differences)
+
+
+def _dependency_warnings(comparison: Comparison, environments: Environments) -> Iterator[RunWarning]:
+    before, after = comparison.before, comparison.after
+    if "environment" not in after.tree.config.steps:
+        changed = [file for file in differing_files(before.tree, after.tree) if file not in after.tree.pin_files]
+        unreadable = {file: why for file, why in environments.unreadable.items() if file in changed}
+        yield from (warnings.PinsUnreadable(*item) for item in unreadable.items())
+        if files := [file for file in changed if _LOCK_FILE.fullmatch(file) and file not in unreadable]:
+            yield warnings.LockFilesChanged(files)
+    if before.failure or after.failure:
+        return
+    asked, laid = after.tree.wishes.requirements, after.tree.overlay.modules
+    is_all_seen = not (after.tree.config.steps or after.tree.config.commands or after.trace.unseen)
+    if asked and before.tree.overlay.requirements == after.tree.overlay.requirements:
+        yield warnings.NothingUpgraded(asked)
+    elif asked and is_all_seen and laid.isdisjoint(after.trace.packages):
+        yield warnings.UpgradeUnused(asked)

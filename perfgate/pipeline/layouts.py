@@ -13,7 +13,7 @@ from perfgate.engine.interfaces import Lane, Opener
 from perfgate.engine.lanes import Lanes
 from perfgate.engine.trial import Trial
 from perfgate.host.clock import OutOfTime
-from perfgate.host.trees import differing_files
+from perfgate.host.trees import differing_files, share_an_environment
 from perfgate.layouts.pool import Pool, TakesLayouts
 from perfgate.layouts.relinking import relinker_of
 from perfgate.layouts.timing import time_over_layouts
@@ -91,6 +91,8 @@ class Layouts:
 
     def _program_runs_no_edit(self, source: ProgramSource, trial: Trial) -> bool:
         before, after = (survey.tree for survey in self._surveys(trial.sources))
+        if not share_an_environment(before, after):
+            return False
         if any(name.endswith(".py") for name in differing_files(before, after)):  # whose reading leaves no mark
             return False
         rebuilt = self._followed(trial.sources)

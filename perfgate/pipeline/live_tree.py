@@ -37,7 +37,7 @@ class LiveTree:
         context, tree = self._context, self.tree
         altered = self._forget_the_last_run() if changed else []
         unknown = [name for name in changed if not self._is_seen_by_the_build(name, imported)]
-        if not tree.files.keys() >= set(altered) or (tree.config.build and unknown):
+        if not tree.files.keys() >= set(altered) or (tree.config.steps and unknown):
             return self._start_over()
         self._unbuilt.update(name for name in changed if name in tree.files and is_source(name))
         refresh(tree, context.repository, [*changed, *altered])

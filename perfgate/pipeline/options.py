@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from perfgate.errors import PerfgateError
 from perfgate.host import machine
+from perfgate.host.overlays import Wishes
+from perfgate.project.dependencies.pins import parse_pin
+from perfgate.project.dependencies.uv import local_path
 from perfgate.project.git import Repository
 
 
@@ -29,7 +32,7 @@ def parse_shard(text: str) -> tuple[int, int]:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Each field is the `perfgate check` flag of the same name; `keyword` is -k and `marker` is -m."""
+    """Each field is the `perfgate check` flag of its name, but `keyword` (-k), `marker` (-m) and `with_packages`."""
 
     paths: Sequence[str] = ()
     base: str | None = None
@@ -51,6 +54,8 @@ class Options:
     sanitize: bool = False
     explain: bool = False
     threshold: float | None = None  # a fraction: 0.05 for 5%
+    with_packages: Sequence[str] = ()
+    with_env: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.base is not None and self.stored:
@@ -66,6 +71,33 @@ class Options:
         if self.shard is not None:
             parse_shard(self.shard)
         self._require_builds()
+        if self.wishes and self.stored:
+            raise PerfgateError("--with and --with-env compare two sides, and --stored has only one; leave it out")
+
+    @property
+    def wishes(self) -> Wishes:
+        """For the after side."""
+        for name, value in self.with_env.items():
+            if not re.fullmatch(r"[^=\0]+", name) or "\0" in value:
+                raise PerfgateError(f"--with-env: {name!r} is not a variable's name")
+        texts = [self.with_packages] if isinstance(self.with_packages, str) else self.with_packages
+        return Wishes(tuple(map(self._requirement, texts)), dict(self.with_env))
+
+    def _requirement(self, text: str) -> str:
+        """A path in it is made absolute."""
+        try:
+            pin = parse_pin(text.partition(";")[0], {})
+        except ValueError as error:
+            raise PerfgateError(
+                f"--with {text!r} is no requirement: {error}. Give it as `triton==3.7.*`, as `triton @ URL`, or a wheel"
+            ) from None
+        path = local_path(pin.url, Path(self.folder).absolute()) if pin and pin.url else None
+        return str(replace(pin, url=str(path))) if pin and path else text
+
+    @property
+    def with_arguments(self) -> list[str]:
+        variables = [f"--with-env={name}={value}" for name, value in self.with_env.items()]
+        return [*(f"--with={text}" for text in self.wishes.requirements), *variables]
 
     def _require_builds(self) -> None:
         given = {side: folder.resolve() for side, folder in self.builds.items()}

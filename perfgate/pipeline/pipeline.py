@@ -19,6 +19,7 @@ from perfgate.model.result import Case, Mode
 from perfgate.pipeline import findings
 from perfgate.pipeline.comparison import Comparison
 from perfgate.pipeline.context import RunContext
+from perfgate.pipeline.environments import PackagesLaid
 from perfgate.pipeline.exploring import changed_code, explore
 from perfgate.pipeline.layouts import Layouts
 from perfgate.pipeline.plan import CasePlan, allows_brief, case_ids, plan_case
@@ -50,10 +51,12 @@ class Pipeline:
     ) -> Pipeline:
         """Of two built trees, collected, under the after side's settings alone. The rest is as for `Sides`."""
         settings = Settings(after, None, context.runner, context.options.threshold)
-        sides = Sides(context, after, before, before_failure, earlier=earlier, traces=traces, head_start=head_start)
-        pipeline = cls(context, sides, settings)
-        pipeline.collect()
-        return pipeline
+        while True:
+            sides = Sides(context, after, before, before_failure, earlier=earlier, traces=traces, head_start=head_start)
+            pipeline, head_start = cls(context, sides, settings), False
+            with contextlib.suppress(PackagesLaid):
+                pipeline.collect()
+                return pipeline
 
     def collect(self, earlier: Earlier | None = None) -> None:
         self.comparisons = self.sides.survey(self._settings, earlier)

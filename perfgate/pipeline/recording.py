@@ -66,7 +66,9 @@ class Recorder:
             result.before_commit, result.build_before = before.commit, before.build_seconds
             result.build_cached = before.build_cached
         for comparison in comparisons:
-            self.context.warnings += findings.comparison_warnings(comparison)
+            upgrades = self.context.environments.differences(comparison.before.tree, after.tree)
+            result.upgrades += [upgrade for upgrade in upgrades if upgrade not in result.upgrades]
+            self.context.warnings += findings.comparison_warnings(comparison, self.context.environments)
 
     def _import_time(self, pipeline: Pipeline) -> Metric | None:
         """At the case by which the first wave had imported most. Later waves collect fewer tests."""

@@ -12,7 +12,7 @@ from perfgate.changes.python.changes import Changes, is_inert
 from perfgate.changes.python.files import Files
 from perfgate.changes.python.record import Record, add_test, record_of
 from perfgate.common.file_kinds import is_compiled_source
-from perfgate.host.trees import differing_files
+from perfgate.host.trees import differing_files, share_an_environment
 from perfgate.model import case_id
 from perfgate.model.evidence import Differs, SurveyedCase
 from perfgate.model.metrics import METERS
@@ -144,13 +144,15 @@ def _kernels(
 
 def _changes(record: Record | None, before: Survey, after: Survey) -> Changes | None:
     followed = before.rebuilt.followed if before.rebuilt.after == after.tree.built_in else ()
-    return Changes(record, after.tree, followed) if record else None
+    return Changes(record, after.tree, followed) if record and share_an_environment(before.tree, after.tree) else None
 
 
 def _have_read_the_same(before: Survey, after: Survey) -> bool:
     """Reading a Python file leaves no mark, and nor does looking for a file."""
     old, new = before.tree, after.tree
     edited = (name for name in differing_files(old, new) if not is_inert(name, new))
+    if not share_an_environment(old, new):
+        return False
     if not before.trace.read or old.made != new.made or not all(map(is_compiled_source, edited)):
         return False
     read = (Files(survey.tree).name_of(file) for survey in (before, after) for file in survey.trace.read)

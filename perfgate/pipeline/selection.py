@@ -13,6 +13,7 @@ from perfgate.model.warnings import EverythingRan, RecordNotKept, RunWarning, Se
 from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.sameness import record_from
 from perfgate.pipeline.sides import Sides
+from perfgate.project.dependencies.usage import Seen
 
 
 class Auto:
@@ -20,8 +21,15 @@ class Auto:
         """The trees are built. With no `base`, or when all must run, it only keeps records."""
         self._context, self._after, self._base = context, after, base
         self._folder, self._selection = context.records_folder(after), repr(context.options.filters)
+        self._packages = after.overlay.identity  # for which the folder is
         self._selects = bool(base and differing_files(base, after)) and not context.options.all
         self._record = record = keeping.nearest(self._folder.path, base or after) if self._folder else None
+        seen = (
+            Seen(record.packages, record.sources.values, is_partial=bool(record.unseen)) if record else Seen((), list)
+        )
+        self._has_other_packages = context.environments.may_matter(seen) or bool(after.wishes)
+        if self._has_other_packages:
+            self._record = record = None
         self._changes = {tree: Changes(record, tree) for tree in (after, base) if tree and record}
         self._still_true = {
             tree: {test for test in record.tests if not changes.affects(test)}
@@ -61,6 +69,8 @@ class Auto:
     def _why_everything(self) -> EverythingRan:
         if not self._folder:
             return EverythingRan("no cache")
+        if self._has_other_packages:
+            return EverythingRan("packages")
         if self._folder.why_new:
             return EverythingRan("surroundings", [self._folder.why_new])
         if not (self._record and self._base):
@@ -73,10 +83,13 @@ class Auto:
             return EverythingRan("untraced")
         return EverythingRan("all changed")
 
+    def _folder_suits(self, tree: Tree) -> bool:
+        return tree.overlay.identity == self._packages
+
     def keep(self, sides: Sides) -> None:
         """After the surveys."""
         for survey in filter(None, [sides.base, sides.after]):
-            if not (self._folder and (record := record_from(survey))):
+            if not (self._folder and self._folder_suits(survey.tree) and (record := record_from(survey))):
                 continue
             record = with_kernels(record, survey.tree, survey.cases.values())
             if self._record and survey.tree in self._still_true:

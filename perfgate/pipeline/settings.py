@@ -101,6 +101,7 @@ class Settings:
         for key in (
             "baselines",
             "data",
+            "environment",
             "benchmark_args",
             "accuracy_args",
             "env",

@@ -18,6 +18,7 @@ from perfgate.model.baseline import read_baselines
 from perfgate.model.evidence import SurveyedCase
 from perfgate.pipeline.comparison import Comparison, edits_between
 from perfgate.pipeline.context import RunContext
+from perfgate.pipeline.environments import PackagesLaid
 from perfgate.pipeline.keyword import keyword_filter
 from perfgate.pipeline.settings import Settings
 from perfgate.pipeline.surveys import Surveys
@@ -95,6 +96,8 @@ class Sides:
         self._rebuilt = functools.cache(lambda tree: follow_libraries(tree, after, context.scratch.fresh("traps")))
         if base and traces and not base_failure:
             self._rebuilt(base)
+        for tree in filter(None, self._trees):
+            context.environments.lay(tree)
         context.lock_gpus()
         self.after = self._open(after)
         self.base = self._open(base, base_failure) if base else None
@@ -124,9 +127,13 @@ class Sides:
                 source.close()
 
     def survey(self, settings: Settings, earlier: Earlier | None = None) -> list[Comparison]:
-        """Of the after side, and of the base if there is one. With none, it may run beside an `earlier` commit."""
+        """Of the after side, and of the base if there is one. With none, it may run beside an `earlier` commit.
+
+        Raises PackagesLaid.
+        """
         self._context.progress.stage("Collecting the benchmarks")
         self._collect_apart_if_need_be()
+        self.review_packages()
         after, base = self.after, self.base
         if self._tries_old_env and base and not base.failure and base.tree.config.env != after.tree.config.env:
             self._as_it_was = self._alone(*self._context.built_under(base.tree.config.env, base.tree))
@@ -147,7 +154,18 @@ class Sides:
         if base and self._as_it_was and not after.failure:
             self.runs.run(self._as_it_was, tests, self.wanted, "Trying the before side with its own `env`")
         self.close()
+        self.review_packages()
         return [self._crossed(Comparison(base, after, None, self._as_it_was))] if base and not after.failure else []
+
+    def review_packages(self) -> None:
+        """Raises PackagesLaid, after which these sides are of no more use."""
+        for survey in self._surveys:
+            self._collect(survey)
+        try:
+            self._context.environments.review(self._surveys)
+        except PackagesLaid:
+            self.close()
+            raise
 
     def as_far_as_surveyed(self) -> list[Comparison]:
         """In place of what `survey` would have returned, had it not been interrupted."""
@@ -213,6 +231,7 @@ class Sides:
             share_inductors_choices(self.after.tree, tree)
             self._collect(before)
             self.runs.run_before(before, tests, lambda case: self.wanted(case) and case in cases)
+        self.review_packages()
         return self._crossed(Comparison(before, self.after, cases))
 
     def share_libraries(self) -> None:
@@ -232,11 +251,14 @@ class Sides:
 
     def _open(self, tree: Tree, failure: str | None = None, paths: Sequence[str] | None = None) -> Survey:
         """Start collecting the tree in the background, unless it has failed already."""
-        context, survey = self._context, Survey(tree, failure=failure)
+        context = self._context
+        failure = failure or context.environments.lay(tree)
+        survey = Survey(tree, failure=failure)
         if paths is None:
             paths = [*self.selectors, *([] if self.narrowed else benchmark_paths(tree))]
         if tree.side == "before":
-            key = frozenset(tree.files.items()), tree.own_env, frozenset(paths), tuple(self._programs)
+            code = frozenset(tree.files.items()), tree.own_env, tree.overlay.identity
+            key = code, frozenset(paths), tuple(self._programs)
             survey = self.surveyed[key] = self._earlier.get(key, survey)
         if survey.sources:
             self._surveys.append(survey)

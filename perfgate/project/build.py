@@ -1,4 +1,4 @@
-"""Running the `build` command on a side."""
+"""Running the `environment` and `build` commands on a side."""
 
 from __future__ import annotations
 
@@ -15,20 +15,24 @@ from perfgate.model.config import CONFIG_FILE
 
 def build(tree: Tree, env: Mapping[str, str], scratch: Scratch) -> str | None:
     """Build the tree and record how long that took. Returns what went wrong, if anything."""
-    command, timeout = tree.config.build, tree.config.build_timeout
-    if not command:
-        return None
-    with contextlib.closing(process.Log(scratch.fresh("logs"))) as log:
+    for key, command in tree.config.steps.items():
         started = time.perf_counter()
-        shell = ["bash", "-e", "-o", "pipefail", "-c", command]
-        status = process.run(shell, tree.root, env, log, timeout)
+        if failure := _run(key, command, tree, env, scratch):
+            return failure
+        tree.build_seconds = time.perf_counter() - started if key == "build" else None
+    return None
+
+
+def _run(key: str, command: str, tree: Tree, env: Mapping[str, str], scratch: Scratch) -> str | None:
+    timeout = tree.config.build_timeout
+    with contextlib.closing(process.Log(scratch.fresh("logs"))) as log:
+        status = process.run(["bash", "-e", "-o", "pipefail", "-c", command], tree.root, env, log, timeout)
         if status == 0:
-            tree.build_seconds = time.perf_counter() - started
             return None
         what = f"ran past `build_timeout` ({timeout:g} s)" if status is None else process.describe_exit(status)
         return scratch.readable(
-            f"does not build: `{command.strip()}` {what}. "
-            f"Fix the code or `build` in {CONFIG_FILE}; it runs in a copy without .git, "
+            f"{'does not build' if key == 'build' else 'cannot have its packages'}: `{command.strip()}` {what}. "
+            f"Fix the code or `{key}` in {CONFIG_FILE}; it runs in a copy without .git, "
             "and without ignored files but those of `data`.\n"
             f"{log.tail(25)}"
         ).strip()

@@ -39,7 +39,7 @@ class KeptFolder:
         self._cache, self.kind, self._tree, self._folder, self._surroundings = cache, kind, tree, folder, surroundings
         programs = [name for name in sorted(tree.files) if os.access(tree.root / name, os.X_OK)]
         # Paths inside built files are rewritten in place, so the tree's name must keep its length.
-        key = [sorted(tree.files.items()), programs, tree.config.build, tree.version, len(os.fsencode(tree.folder))]
+        key = [sorted(tree.files.items()), programs, tree.config.steps, tree.version, len(os.fsencode(tree.folder))]
         self._prefix = f"{kind}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}"
 
     def restore(self) -> float | None:

@@ -42,8 +42,8 @@ class Caches:
         self.gates_build_time = any(rule.threshold_of(BUILD_TIME) for rule in rules)
         self._keeps_builds = bool(self._config.build_cache) or not self.gates_build_time
         self._within_reach = {_usual_folder(), *filter(None, map(self._folder_of, configs))}
-        self._fork = _this_event().may_run_a_forks_code
-        self._folder = None if self._fork else self._usable(self._folder_of(self._config))
+        self.is_for_a_fork = _this_event().may_run_a_forks_code
+        self._folder = None if self.is_for_a_fork else self._usable(self._folder_of(self._config))
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -55,7 +55,7 @@ class Caches:
             self._mark()  # it may have removed the mark
 
     def _mark(self) -> None:
-        for folder in self._within_reach if self._fork else ():
+        for folder in self._within_reach if self.is_for_a_fork else ():
             with contextlib.suppress(OSError):  # then the fork cannot write there either
                 folder.mkdir(parents=True, exist_ok=True)
                 (folder / _MARK).mkdir()
@@ -84,6 +84,12 @@ class Caches:
         for old in sorted(self._folder.glob("kernels-[0-9][0-9][0-9][0-9]-[0-9][0-9]"))[:-2]:
             shutil.rmtree(old, ignore_errors=True)
         return folder.resolve() if os.access(folder, os.W_OK) else None
+
+    def packages(self) -> Path | None:
+        """A folder for the sides' own dependencies."""
+        with contextlib.suppress(OSError):
+            return make_private(self._folder / "packages").resolve() if self._folder else None
+        return None
 
     def build_of(self, tree: Tree, surroundings: Surroundings) -> KeptFolder | None:
         if not (self._folder and self._keeps_builds and tree.side == "before"):
@@ -152,6 +158,8 @@ def _usual_folder() -> Path:
 
 def share_inductors_choices(source: Tree, destination: Tree) -> None:
     """Inductor files each kernel's tuned configuration under a digest of its code, so these fit unchanged ones only."""
+    if source.overlay.compiles_apart or destination.overlay.compiles_apart:
+        return
     for file in source.cache.rglob("*.best_config"):
         copy = make_room(destination.cache, str(file.relative_to(source.cache)))
         copy.unlink(missing_ok=True)  # sides that run at once have each made a choice

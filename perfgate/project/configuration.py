@@ -28,6 +28,8 @@ def config_at(repository: Repository, commit: str, current: Config, warnings: li
         for data in repository.files_at(commit, CONFIG_FILE).values():
             config = parse_config(decode_text(data, name), name)
             config.build = config.build or current.build
+            if config.environment is None:
+                config.environment = current.steps.get("environment")
             config.python_path = config.python_path or current.python_path
             return config
     except PerfgateError as error:
@@ -48,6 +50,7 @@ def stand_in_config(tree: Tree, current: Config) -> Config:
     )
     by_runner = [Override(runner=o.runner, fail_on=o.fail_on) for o in current.overrides if o.cases == "*"]
     config = replace(current, **dict.fromkeys(Rules.__struct_fields__), overrides=[])
+    config.environment = current.steps.get("environment")
     if adopting:
         config = replace(config, fail_on=current.fail_on, overrides=by_runner)
     if is_written_for_the_gate(tree):  # so its benchmarks have run with no configuration

@@ -49,7 +49,7 @@ def copy_sources(repository: Repository, scratch: Scratch, tree: Tree) -> Tree:
     copy = _new_tree(scratch, tree.side, tree.commit, tree.config)
     for name in (name for name in tree.files if os.path.lexists(tree.root / name)):
         _copy(tree.root / name, copy.root, name)
-    copy.configured = tree.configured
+    copy.configured, copy.wishes = tree.configured, tree.wishes
     return _indexed(copy, repository)
 
 

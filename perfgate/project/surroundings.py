@@ -58,6 +58,7 @@ class Surroundings:
         variables = _variables(commands)
         facts = {f"the variable {name}": digest_of(value) for name, value in variables.items()}
         facts["`env`"] = digest_of(sorted(self._env_of(tree).items()))
+        facts["the side's own packages"] = digest_of(tree.overlay.identity)
         for path in self._named(f"{commands} {' '.join(variables.values())}"):
             if os.path.isdir(path):
                 facts[f"the code in {path}"] = digest_of([_stamp(file) for file in _code_under(path)])
@@ -96,10 +97,10 @@ class Surroundings:
         return facts
 
     def _env_of(self, tree: Tree) -> dict[str, str]:
-        return (tree.config if tree.own_env else self._config).env
+        return {**(tree.config if tree.own_env else self._config).env, **tree.wishes.variables}
 
     def _commands(self, tree: Tree) -> str:
-        return " ".join([tree.config.build or "", *self._env_of(tree).values()])
+        return " ".join([*tree.config.steps.values(), *self._env_of(tree).values()])
 
     def _named(self, text: str) -> list[str]:
         """A side has its own copy of the working tree, and the user's home holds much else."""

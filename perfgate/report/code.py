@@ -14,7 +14,7 @@ from perfgate.model import words
 from perfgate.model.kernels import CodeReport, Compiled, Kernel, without_parameters
 from perfgate.model.redaction import redacted
 from perfgate.model.result import KernelCode
-from perfgate.report import escape, units
+from perfgate.report import escape, units, upgrades
 from perfgate.report.kernel_causes import code_changes
 from perfgate.report.markdown import STATUS_ICONS
 from perfgate.report.names import short_name
@@ -80,7 +80,8 @@ def render_code_report(report: CodeReport) -> str:
 def _headline(report: CodeReport) -> str:
     found = Counter[str](kernel.verdict for kernel in report.kernels)
     counts = ", ".join(f"{found[verdict]:,} {verdict}" for verdict in _ORDER if found[verdict])
-    return f"Kernels: {counts or 'none compared'}"
+    under = f" under {upgrades.named(report.upgrades)}" if report.upgrades else ""
+    return f"Kernels{under}: {counts or 'none compared'}"
 
 
 def _headings(report: CodeReport) -> list[str]:
@@ -158,7 +159,7 @@ def _remarks(report: CodeReport) -> Iterator[str]:
                 if tried >= kernel.signatures
                 else f" in {tried} of its {kernel.signatures} signatures (--all tries each)"
             )
-            yield f"{name} was edited, and has the same machine code{scope}."
+            yield f"{name} {'has' if report.upgrades else 'was edited, and has'} the same machine code{scope}."
 
 
 def _of_cuda(kernel: Kernel) -> str:
@@ -178,7 +179,7 @@ def _of_cuda(kernel: Kernel) -> str:
 
 def _notes(report: CodeReport) -> Iterator[str]:
     if (hidden := len(_notable(report)) - _MOST_SHOWN) > 0:
-        yield f"{words.count(hidden, 'more edited kernel')} are in the JSON report."
+        yield f"{words.count(hidden, 'more kernel')} are in the JSON report."
     if report.other_files and report.kernels:
         yield f"Also changed, and seen only as far as these kernels call it: {words.listed(report.other_files, 3)}."
     if report.kernels:

@@ -11,6 +11,7 @@ from perfgate.model.metrics import METERS, METRICS, MetricName
 from perfgate.model.result import Case, Metric, Result
 from perfgate.report import names, units
 from perfgate.report.causes import causes
+from perfgate.report.upgrades import blame
 from perfgate.stats.rule import far_change
 from perfgate.wire import rounding
 
@@ -195,7 +196,7 @@ class Row:
 
     @cached_property
     def why(self) -> str:
-        return "; ".join(causes(self.case))
+        return "; ".join(filter(None, [blame(self.case, self.result.upgrades), *causes(self.case)]))
 
     @property
     def needs_attention(self) -> bool:

@@ -16,7 +16,7 @@ from perfgate.model.metrics import METERS
 from perfgate.model.redaction import redacted
 from perfgate.model.result import Case, KernelChange, Result
 from perfgate.model.warnings import RunWarning
-from perfgate.report import units
+from perfgate.report import units, upgrades
 from perfgate.report.causes import explaining_kernels
 from perfgate.report.means import Means
 from perfgate.report.names import short_name
@@ -161,7 +161,7 @@ class Summary:
     @property
     def explained(self) -> list[Row]:
         """Worst first."""
-        return [row for row in self.notable if row.case.profile and row.why]
+        return [row for row in self.notable if row.why]
 
     @property
     def diffs(self) -> list[KernelChange]:
@@ -205,7 +205,7 @@ class Summary:
             commands["Reproduce"] = _command("check", worst, [failing[0].case.id])
         elif worst.compare_arguments:
             commands["Compare again"] = shlex.join(["perfgate", "compare", *worst.compare_arguments])
-        measured = [row for row in failing if row.result.origin == "commits"]  # only those have baselines
+        measured = [row for row in failing if row.result.origin == "commits" and not row.result.with_arguments]
         if slower := [row for row in measured if row.case.verdict == "slower" or row.case.changed]:
             same_runner = [row.case.id for row in slower if row.result is slower[0].result]
             modules = sorted({case.partition("::")[0] for case in same_runner})
@@ -239,7 +239,9 @@ def runner_facts(result: Result) -> list[str]:
         before = " at ".join(filter(None, [before, (result.before_commit or "")[:7]]))
         if result.mode == "base" and result.before_commit == result.after_commit and not result.clean:
             after = "uncommitted edits"
-        facts.append(f"{before} → {after}")
+        facts.append(f"{before} → {after}" if before else after)
+    if result.upgrades:
+        facts.append(upgrades.named(result.upgrades, result.cases))
     compiled = [c for c in result.cases if compiles(c)]
     first_calls = [
         sum(filter(None, (getattr(c, f"first_call_{side}") for c in compiled))) for side in ("before", "after")
@@ -276,7 +278,7 @@ def _command(name: str, result: Result, selection: Sequence[str]) -> str:
     named = bool(selection) and all("::" in item for item in selection)
     level = ["--level", result.level] if result.level != "core" and not named else []
     dashes = ["--"] if any(item.startswith("-") for item in selection) else []
-    return shlex.join(["perfgate", name, *against, *level, *dashes, *selection])
+    return shlex.join(["perfgate", name, *against, *result.with_arguments, *level, *dashes, *selection])
 
 
 def _warnings_of_costs(result: Result) -> Iterator[RunWarning]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import configparser
 import contextlib
+import hashlib
 import importlib.metadata
 import json
 import os
@@ -83,7 +84,7 @@ class Runtime:
         self._compiled = None if kernels.cold else kernels.compiled or scratch.fresh("kernels")
         self._jax_cache = str(scratch.root / "jax")  # the same, so an unchanged program gets one tuning
         (records := scratch.fresh("tunings")).mkdir()
-        self.tuning = TuningRecords(str(records), str(kernels.tunings) if kernels.tunings else None, kernels.cold)
+        self._tuning = TuningRecords(str(records), str(kernels.tunings) if kernels.tunings else None, kernels.cold)
         self.variables = after.config.env  # the same on both sides, or the comparison would be unfair
         self._external = after.config.external
 
@@ -97,9 +98,19 @@ class Runtime:
         self.has_xdist = "xdist" in found["modules"]
         self.distributions = found["distributions"]
         self._installed = found["installed"]
+        self.import_path, self.prefix = found["import_path"], found["prefixes"][0]
+        release, machine, implementation = found["platform"]
+        self.platform = {  # for the markers of requirements
+            "python_version": ".".join(map(str, found["version"])),
+            "python_full_version": release,
+            "platform_machine": machine,
+            "implementation_name": implementation,
+        }
+        self.shares_parents = True  # False once some side has what would come too late for a forked worker
         self._environments = sorted(
             {*found["prefixes"], os.path.realpath(sys.prefix), str(self._compiled or sys.prefix)}
         )
+        self._lent: list[str] = []
         if "pytest" not in found["modules"]:
             self._lend_pytest(old=int(found["version"][1]) < 11)
 
@@ -124,11 +135,13 @@ class Runtime:
 
     def _lend_pytest(self, old: bool) -> None:
         """pytest is pure Python, so the gate's own serves a project that has none."""
+        (folder := self.scratch.root / "lent").mkdir()
+        self._lent = [str(folder)]
         for name in _PYTEST_DISTRIBUTIONS + _BEFORE_3_11 * old:
             with contextlib.suppress(importlib.metadata.PackageNotFoundError):
                 distribution = importlib.metadata.distribution(name)
                 for entry in {file.parts[0] for file in distribution.files or ()} - {"..", "__pycache__"}:
-                    (self.worker_home / entry).symlink_to(str(distribution.locate_file(entry)))
+                    (folder / entry).symlink_to(str(distribution.locate_file(entry)))
 
     def shared_environment(self) -> dict[str, str]:
         tokens = [value for name, value in os.environ.items() if _TOKEN.fullmatch(name) and len(value) >= 8]
@@ -151,6 +164,14 @@ class Runtime:
         env["PYTHONPATH"] = os.pathsep.join(inherited)
         return env
 
+    def tuning_for(self, tree: Tree) -> TuningRecords:
+        if not tree.overlay.compiles_apart:
+            return self._tuning
+        own, kept = (
+            _apart(Path(folder), tree) if folder else None for folder in (self._tuning.this_check, self._tuning.kept)
+        )
+        return TuningRecords(str(own), str(kept) if kept else None, self._tuning.always_tune)
+
     def own_tuning(self) -> dict[str, str]:
         """For a worker whose tuners' choices are not timed, and so must reach no other."""
         return {"FLAGGEMS_DB_URL": f"sqlite:///{self.scratch.fresh('neighbours')}"}
@@ -159,7 +180,9 @@ class Runtime:
         """Everything that a process of this side sees."""
         env = self.shared_environment()
         env |= {name: str((cache or tree.cache) / folder) for name, folder in _CACHES.items()}
-        if self._compiled:
+        if self._compiled and tree.overlay.compiles_apart:
+            env["TRITON_CACHE_DIR"] = str(_apart(self._compiled, tree))
+        elif self._compiled:
             env["TRITON_CACHE_DIR"] = str(self._compiled)
             env["JAX_COMPILATION_CACHE_DIR"] = self._jax_cache
         env |= {"PERFGATE_ROOT": str(tree.root), "PERFGATE_SITE": str(tree.site), "PERFGATE_PYTHON": self.python}
@@ -176,14 +199,16 @@ class Runtime:
             env[name] = string.Template(value).safe_substitute(env)
         if gpu is not None:
             env["CUDA_VISIBLE_DEVICES"] = gpu
-        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(self.worker_home), env["PYTHONPATH"]]))
+        path = [str(self.worker_home), *tree.overlay.folders, *self._lent, env["PYTHONPATH"]]
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, path))
+        env["PATH"] = os.pathsep.join([*(f"{folder}/bin" for folder in tree.overlay.folders[:1]), env["PATH"]])
         env[SIDE_VARIABLE] = json.dumps(asdict(side))
         return env
 
     def program_environment(self, tree: Tree) -> dict[str, str]:
         """Triton's cache is shared only by processes in which the gate completes its keys."""
         env = self.environment(tree)
-        if env["TRITON_CACHE_DIR"] == str(self._compiled):
+        if self._compiled and Path(env["TRITON_CACHE_DIR"]).is_relative_to(self._compiled):
             env["TRITON_CACHE_DIR"] = str(tree.cache / _CACHES["TRITON_CACHE_DIR"])
         return env
 
@@ -195,12 +220,15 @@ class Runtime:
             can_wait = name in ("PATH", "PYTHONPATH") or side[name].startswith(side["PERFGATE_CACHE"])
             if not can_wait or str(self.scratch.root) not in side[name]:
                 shared[name] = side[name]
-        outside = [entry for entry in side["PYTHONPATH"].split(os.pathsep) if os.path.isabs(entry)]
+        later = tree.overlay.folders if self.shares_parents else ()
+        outside = [
+            entry for entry in side["PYTHONPATH"].split(os.pathsep) if os.path.isabs(entry) and entry not in later
+        ]
         shared["PYTHONPATH"] = os.pathsep.join(e for e in outside if not e.startswith(str(self.scratch.root / "trees")))
         return shared
 
     def _variables_of(self, tree: Tree) -> dict[str, str]:
-        return tree.config.env if tree.own_env else self.variables
+        return {**(tree.config.env if tree.own_env else self.variables), **tree.overlay.variables}
 
     def _side(self, tree: Tree) -> Side:
         path = [
@@ -221,7 +249,16 @@ class Runtime:
             installed=self._installed,
             environments=self._environments,
             external=self._external,
+            overlay=list(tree.overlay.folders),
+            replaced=list(tree.overlay.replaced),
         )
+
+
+def _apart(folder: Path, tree: Tree) -> Path:
+    """Of a cache of kernels or of their timings: a part that only sides with this one's overlay use."""
+    own = folder / f"apart-{hashlib.sha256(repr(tree.overlay.identity).encode()).hexdigest()[:16]}"
+    own.mkdir(parents=True, exist_ok=True)
+    return own
 
 
 def _locate(python: str | None) -> str:

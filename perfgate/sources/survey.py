@@ -37,6 +37,7 @@ class Survey:
     # By case, each timed worker's seconds in the project's imports, as far as that case.
     imports: dict[str, list[float]] = field(default_factory=dict)
     own_helpers: set[str] = field(default_factory=set)  # of the configuration's, those that were found
+    sought: set[str] = field(default_factory=set)  # top-level modules, whether or not they were found
     versions: dict[str, str] = field(default_factory=dict)
     shareable: dict[str, str] = field(default_factory=dict)  # libraries that a parent may import for it
     library_parts: list[str] = field(default_factory=list)  # and more of those, in the order of their loading

@@ -168,7 +168,6 @@ class Traced:
     unseen: list[str] = field(default_factory=list)
     read: list[str] = field(default_factory=list)
     modules: dict[str, str] = field(default_factory=dict)
-    packages: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -182,6 +181,8 @@ class Loaded:
     library_parts: list[str]  # more such modules, which matter only for the time that they take
     imported_late: list[str]  # libraries' modules for which it may have set a variable
     own_helpers: list[str]  # that it has found
+    packages: list[str]  # the top-level modules that it has loaded from elsewhere than its tree
+    sought: list[str]  # those that it has looked for
     traced: Traced  # since the last time
 
 

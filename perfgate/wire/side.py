@@ -23,6 +23,12 @@ class Side:
     installed: list[str]  # top-level modules that the environment installed from this project
     environments: list[str]  # Python installations and the kernels' cache, which may lie inside the working tree
     external: list[str]  # top-level modules that are meant to come from the environment
+    overlay: list[str]  # the folders of its own dependencies
+    replaced: list[str]  # files of the shared environment that those stand in for
+
+    def is_shared(self, path: str) -> bool:
+        """With the other side."""
+        return not (self.owns(path) or any(is_within(path, folder) for folder in self.overlay))
 
     def owns(self, path: str) -> bool:
         return any(is_within(path, folder) for folder in self.folders)

@@ -42,11 +42,11 @@ def test_harmless_edits_are_compared_and_pass(project):
     project.write({"sized.py": SIZED, "old.py": SIZED, "wider.py": SIZED, "records.py": record})
     project.write({"tests/test_record.py": by_record, "tests/test_larger.py": benchmark("larger", "sized")})
     project.write({"tests/test_old.py": benchmark("moved", "old"), "tests/test_wider.py": benchmark("wider", "wider")})
-    project.write({"uv.lock": "numpy 1"}).commit()
+    project.write({"pixi.lock": "numpy 1"}).commit()
 
     project.edit("tests/test_larger.py", "3000", "6000")
     project.git("rm", "-q", "old.py", "tests/test_old.py")
-    project.write({"new.py": SIZED, "tests/test_new.py": benchmark("moved", "new"), "uv.lock": "numpy 2"})
+    project.write({"new.py": SIZED, "tests/test_new.py": benchmark("moved", "new"), "pixi.lock": "numpy 2"})
     project.edit("records.py", "int\nWIDTH = 4", "int\n    verbose: bool = False\nWIDTH = 8")
     project.edit("wider.py", "run(n)", "run(n, mode)")
     project.edit("tests/test_wider.py", "3000", "3000, mode='fast'")
@@ -56,7 +56,7 @@ def test_harmless_edits_are_compared_and_pass(project):
     assert (len(verdicts), set(verdicts.values())) == (6, {"unchanged"})
     assert run.cases["test_larger"]["metrics"]["time"]["before"] == pytest.approx(6000 * 3e-8)
     assert [name for name, case in run.cases.items() if case.get("new_work")] == ["test_larger", "test_wider"]
-    for said in ("compared with tests/test_old.py::test_moved", "bytes= was 12000", "uv.lock changed, but both sides"):
+    for said in ("compared with tests/test_old.py::test_moved", "bytes= was 12000", "pixi.lock changed in ways"):
         assert said in run.output
 
 

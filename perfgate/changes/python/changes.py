@@ -153,7 +153,8 @@ def _is_a_test_file(name: str) -> bool:
 
 def is_inert(name: str, tree: Tree) -> bool:
     """Of a repository's file that no test has read."""
-    return is_document(name) or baseline.is_the_gates(PurePosixPath(name), tree.config.baselines)
+    is_the_gates = baseline.is_the_gates(PurePosixPath(name), tree.config.baselines)
+    return is_document(name) or is_the_gates or name in tree.pin_files
 
 
 def has_the_same_syntax(one: bytes | None, other: bytes | None) -> bool:

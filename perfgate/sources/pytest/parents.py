@@ -119,7 +119,7 @@ class Parents:
 
     def parent_for(self, tree: Tree, loaded: bool) -> Parent:
         env = self._runtime.parent_environment(tree)
-        if tree.own_env or self._names_a_tree(env):
+        if tree.own_env or not self._can_serve_all(env):
             return Parent(self._runtime, env, private=True)
         with self._lock:
             if loaded and self._loaded and self._shared.parts and not self._loaded.is_usable():
@@ -137,7 +137,7 @@ class Parents:
             self._loaded = None
         self._shared = request if self._parts_are_safe else replace(request, parts=[])
         env = self._runtime.parent_environment(tree)
-        if (request.modules or self._shared.parts) and not self._names_a_tree(env):
+        if (request.modules or self._shared.parts) and self._can_serve_all(env):
             self._loaded = self._loaded or self._start(env)
             self._loaded.preload(self._shared)
 
@@ -149,9 +149,10 @@ class Parents:
         self._all.append(Parent(self._runtime, env))
         return self._all[-1]
 
-    def _names_a_tree(self, env: Mapping[str, str]) -> bool:
-        """As LD_LIBRARY_PATH may. The loader reads it when a process starts, so no other tree can use that parent."""
-        return any(str(self._runtime.scratch.root / "trees") in value for value in env.values())
+    def _can_serve_all(self, env: Mapping[str, str]) -> bool:
+        """LD_LIBRARY_PATH may name a tree. The loader reads it when a process starts, so no other can share that."""
+        trees = str(self._runtime.scratch.root / "trees")
+        return self._runtime.shares_parents and not any(trees in value for value in env.values())
 
 
 def _libraries(request: Preload) -> set[str]:

@@ -101,6 +101,8 @@ class SurveySession:
         survey.data_files.update(loaded.data_files)
         survey.written_files.update(loaded.written_files)
         survey.own_helpers.update(loaded.own_helpers)
+        survey.trace.packages.update(loaded.packages)
+        survey.sought.update(loaded.sought)
         survey.versions |= loaded.versions
         survey.imported_late.update(loaded.imported_late)
         survey.shareable |= loaded.shareable
@@ -119,7 +121,6 @@ def _add_to(trace: Trace, traced: protocol.Traced) -> None:
     trace.unseen.update(traced.unseen)
     trace.read.update(traced.read)
     trace.modules |= traced.modules
-    trace.packages.update(traced.packages)
 
 
 def _places(lines: dict[str, list[int]]) -> Places:

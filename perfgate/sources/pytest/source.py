@@ -348,8 +348,8 @@ def share_libraries(parents: Parents, surveys: Sequence[Survey], imports_alike: 
         common = set(used[0].library_parts).intersection(*(survey.library_parts for survey in used))
         parts = [name for name in used[0].library_parts if name in common]
         # A script's name is every process's.
-        own = sorted({name for survey in used for name in survey.own_files.values()} - {"__main__"})
-        parents.share(used[0].tree, Preload(shared, parts, own))
+        own = {name for survey in used for name in [*survey.own_files.values(), *survey.tree.overlay.modules]}
+        parents.share(used[0].tree, Preload(shared, parts, sorted(own - {"__main__"})))
 
 
 def _may_be_written(name: str) -> bool:

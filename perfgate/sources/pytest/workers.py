@@ -78,12 +78,13 @@ class Worker:
         self._channel = Channel(ours)
         own_options = tree.config.accuracy_args if harness.plain_tests else tree.config.benchmark_args
         options = own_options if harness.kind == "pytest" else []
+        records = runtime.tuning_for(tree)
         tuning, traps = runtime.own_tuning() if explores else {}, {AGENT_VARIABLE: trap_agent} if trap_agent else {}
         request = Fork(
             seed=_draw.getrandbits(31) | 1 << 31,
             env=runtime.environment(tree, gpu=lane.gpu) | tuning | traps,
             args=[*options, *args, *session_arguments(tree, runtime.scratch.fresh("sessions"))],
-            tuning=replace(runtime.tuning, always_tune=False) if timed else runtime.tuning,
+            tuning=replace(records, always_tune=False) if timed else records,
             cores=list(lane.cores),
             timed=timed,
             traces=traces,

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
+from typing import ClassVar
 
 from perfgate.wire.side import SIDE_VARIABLE, Side
 from perfgate.worker.compat.pytest import is_assertion_rewriter
@@ -41,10 +42,13 @@ class SideFinder:
     Editable installs use finders of their own, which know the working tree's paths and ignore `sys.path`.
     """
 
+    sought: ClassVar[set[str]] = set()  # top-level modules
+
     def __init__(self, side: Side, on_found: Callable[[ModuleSpec], None]) -> None:
         self._side, self._on_found = side, on_found
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        self.sought.add(name.partition(".")[0])
         if spec := self._find(name, path, target):
             self._on_found(spec)
         return spec

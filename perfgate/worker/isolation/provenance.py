@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 import importlib.machinery
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from perfgate.wire.side import Side, is_within
 from perfgate.worker.process.mappings import regions
+
+_FIRST_NAME = re.compile(r"^\w+")
 
 
 def loaded_modules() -> Iterator[tuple[str, str]]:
@@ -31,7 +34,9 @@ def loaded_libraries() -> set[str]:
 class Provenance:
     def __init__(self, side: Side) -> None:
         self.side = side
+        self.packages: set[str] = set()  # the top-level modules that have come from elsewhere
         self._cleared: set[str] = set()
+        self._replaced = set(side.replaced)
 
     def review(self) -> tuple[str | None, dict[str, str]]:
         """Of what was loaded since the last review: the first foreign piece of the project, and this side's
@@ -45,10 +50,17 @@ class Provenance:
                 self._cleared.add(file)
                 if self.side.owns(file):
                     own[file] = name.partition(".")[0]
+                else:
+                    self.packages.update(_FIRST_NAME.findall(name or file.partition("-packages/")[2]))
         return None, own
 
     def _judge(self, name: str, file: str) -> str | None:
         side, top = self.side, name.partition(".")[0]
+        if file in self._replaced:
+            return (
+                f"it loaded {file} from the shared environment, though this side has its own release of that package. "
+                "In .github/perfgate.yml, set `environment` to a command that installs all of a side's dependencies"
+            )
         if side.owns(file) or top == "perfgate" or top in side.external:
             return None
         if side.in_working_tree(file):

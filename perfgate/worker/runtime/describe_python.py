@@ -37,6 +37,7 @@ def distribution_folders() -> "list[str]":
 
 def main() -> None:
     import importlib.util
+    import platform
 
     del sys.path[0]  # this folder
     supported = sys.version_info[:2] >= (3, 10)
@@ -49,6 +50,8 @@ def main() -> None:
         "distributions": [sys.version, *sorted(folders), *digests],
         "pytest": re.findall(r"^pytest-(\d[^-]*)\.dist-info$", "\n".join(folders), re.MULTILINE)[:1],
         "installed": installed,
+        "import_path": [os.path.abspath(folder) for folder in sys.path],
+        "platform": [platform.python_version(), platform.machine(), sys.implementation.name],
     }
     print(json.dumps(found))
 

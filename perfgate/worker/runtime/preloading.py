@@ -40,7 +40,7 @@ class Preloading:
         files = {
             name: file for name, file in loaded_modules() if name in plugins or name.partition(".")[0] in _LIBRARIES
         }
-        files = {name: file for name, file in files.items() if not self._side.owns(file)}
+        files = {name: file for name, file in files.items() if self._side.is_shared(file)}
         parts = [name for name in files if name.partition(".")[0] in _LIBRARIES]
         late = set() if self._in_time is None else set(parts) - self._in_time
         return Preloadable(

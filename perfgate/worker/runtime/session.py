@@ -34,7 +34,7 @@ from perfgate.worker.frontends.loaders import marked
 from perfgate.worker.frontends.loaders.asv import Asv, AsvTest
 from perfgate.worker.frontends.loaders.scripts import Scripts
 from perfgate.worker.isolation import memory
-from perfgate.worker.isolation.imports import enter_side
+from perfgate.worker.isolation.imports import SideFinder, enter_side
 from perfgate.worker.isolation.provenance import Provenance
 from perfgate.worker.isolation.suite import Suite, without_tree
 from perfgate.worker.kernels import compiling, numba, tuning
@@ -304,6 +304,8 @@ class Session:
             library_parts=preloadable.library_parts,
             imported_late=preloadable.imported_late,
             own_helpers=sorted(self.takeover.own.found),
+            packages=sorted(self._provenance.packages),
+            sought=sorted(SideFinder.sought),
             traced=traced,
         )
 

@@ -80,7 +80,6 @@ class Tracer:
             modules = dict(loaded_modules()) if thoroughly or len(sys.modules) != self._modules else {}
         self._modules = len(sys.modules)
         found.modules.update((name, file) for name, file in modules.items() if file.startswith(self._folders))
-        found.packages.extend({name.partition(".")[0] for name in modules})
         found.read[:] = set(found.read) - self._written
         return found
 

@@ -1,0 +1,1 @@
+"""The packages that a commit pins, and laying them over the shared Python with uv."""
