@@ -84,6 +84,7 @@ class Environments:
         overlay = self._packages_for(tree) if self._used or tree.wishes.requirements else Overlay()
         tree.overlay = replace(overlay, variables=tree.wishes.variables)
         tree.pin_files = frozenset(self._moves.followed)
+        self._runtime.varied |= overlay.modules
         if tree.wishes.variables or (overlay.versions and overlay.versions.keys() & usage.of_pytest(self.shared)):
             self._runtime.shares_parents = False
         return overlay.failure

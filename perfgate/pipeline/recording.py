@@ -72,6 +72,8 @@ class Recorder:
 
     def _import_time(self, pipeline: Pipeline) -> Metric | None:
         """At the case by which the first wave had imported most. Later waves collect fewer tests."""
+        if self.result.upgrades:  # one side's packages may have no bytecode
+            return None
         pairs = [pair for plan in pipeline.plans for pair in plan.surveyed_sides.values() if len(pair) == 2]
         times = [[survey.imports.get(found.id, [])[:LEAST_WORKERS] for survey, found in pair] for pair in pairs]
         before, after = max(times, key=lambda sides: sum(map(sum, sides)), default=([], []))

@@ -106,6 +106,7 @@ class Runtime:
             "platform_machine": machine,
             "implementation_name": implementation,
         }
+        self.varied: set[str] = set()  # top-level modules of which some side has its own
         self.shares_parents = True  # False once some side has what would come too late for a forked worker
         self._environments = sorted(
             {*found["prefixes"], os.path.realpath(sys.prefix), str(self._compiled or sys.prefix)}
@@ -251,6 +252,7 @@ class Runtime:
             external=self._external,
             overlay=list(tree.overlay.folders),
             replaced=list(tree.overlay.replaced),
+            varied=sorted(self.varied),
         )
 
 

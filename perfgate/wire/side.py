@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 
 SIDE_VARIABLE = "PERFGATE_SIDE_SPEC"  # holds a Side, as JSON
@@ -25,6 +26,11 @@ class Side:
     external: list[str]  # top-level modules that are meant to come from the environment
     overlay: list[str]  # the folders of its own dependencies
     replaced: list[str]  # files of the shared environment that those stand in for
+    varied: list[str]  # top-level modules of which some side has its own
+
+    def has_its_own(self, library: str) -> bool:
+        """Whether the other side may load another file in its place."""
+        return self.owns(library) or re.split("[./]", library.partition("-packages/")[2])[0] in self.varied
 
     def is_shared(self, path: str) -> bool:
         """With the other side."""

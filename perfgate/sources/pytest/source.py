@@ -229,7 +229,7 @@ class PytestSource:
             lane=lane,
             timed=True,
             traces=traces,
-            copy_libraries=any(not file.endswith(".py") for file in self._survey.own_files),
+            copy_libraries=bool(setting.runtime.varied) or any(not f.endswith(".py") for f in self._survey.own_files),
             explores=explores,
             trap_agent=self._survey.rebuilt.agent * sets_traps,
         )

@@ -61,7 +61,7 @@ def copy_libraries(side: Side) -> None:
     protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
     code = [region for region in regions() if region.file and region.permissions == "r-xp"]
     for start, end, _, _, file in code:
-        if side.owns(file) and (start, end) not in _copied and end - start <= _LARGEST_COPY:
+        if side.has_its_own(file) and (start, end) not in _copied and end - start <= _LARGEST_COPY:
             _copied.add((start, end))
             if protect(start, end - start, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC) == 0:
                 ctypes.memmove(start, ctypes.string_at(start, end - start), end - start)
