@@ -65,7 +65,9 @@ def measure(library: str, other: str, runs: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("other", metavar="REQUIREMENT", help="for the before side's NumPy; a wheel, to have the same release")
+    parser.add_argument(
+        "other", metavar="REQUIREMENT", help="for the before side's NumPy; a wheel, to have the same release"
+    )
     parser.add_argument("libraries", nargs="+", choices=["numpy", "torch"], help="that the cases call")
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()

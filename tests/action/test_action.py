@@ -61,6 +61,17 @@ def test_a_check_that_cannot_start_still_replaces_the_comment(project, github, t
     assert said in github.comments[0]["body"]
 
 
+def test_a_run_with_a_variable_compares_its_commit_with_itself(project, github, tmp_path):
+    project.edit("kernel.py", "1e-4 *", "1e-4 * int(__import__('os').getenv('FACTOR', 1)) *")
+    project.commit()
+    project.cost(a=3)
+    workflow = Workflow(tmp_path, github, project.env, pull_request(project))
+    job = workflow.job(checkout(project, "merge"), args="--with-env FACTOR=2 -k a]")
+    result = json.loads(Path(job.outputs["result"]).read_text())
+    assert (job.status, result["cases"][0]["change"], "before_commit" in result) == (1, pytest.approx(1), False)
+    assert "FACTOR=2" in github.comments[0]["body"]
+
+
 def test_a_job_that_is_killed_is_named_in_the_fleets_comment(project, github, tmp_path):
     project.configure("build: kill -KILL $PPID")
     workflow = Workflow(tmp_path, github, project.env, pull_request(project))

@@ -81,9 +81,11 @@ def test_the_file_examples_and_every_key_and_input():
         assert [name for name in names if f"`{name}`" not in (ROOT / "docs" / page).read_text()] == []
 
 
-@pytest.mark.parametrize("page", ["compare.md", "programs.md", "large-libraries.md", "suites.md", "code.md"])
+@pytest.mark.parametrize(
+    "page", ["compare.md", "programs.md", "large-libraries.md", "suites.md", "code.md", "upgrades.md"]
+)
 def test_the_other_configurations(page):
-    example, *_ = blocks(f"docs/{page}", "yaml")
+    example = next(block for block in blocks(f"docs/{page}", "yaml") if "jobs:" not in block)
     assert parse_config(example, page) != Config()
 
 
@@ -111,5 +113,5 @@ def test_links_lead_somewhere():
         for file, heading in re.findall(r"\]\(([\w./-]+\.md)(?:#([\w-]+))?\)", page.read_text()):
             titles = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
             assert not heading or heading in [
-                re.sub("[.,%'+]", "", title.lower()).replace(" ", "-") for title in titles
+                re.sub("[.,%'+`]", "", title.lower()).replace(" ", "-") for title in titles
             ], (page, heading)

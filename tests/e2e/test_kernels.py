@@ -194,6 +194,17 @@ def test_code_is_incomplete_for_what_it_cannot_compile(library, old, new, messag
     assert message in run.output
 
 
+def test_code_compiles_unedited_kernels_under_another_setting(library):
+    library.edit(
+        "kernels.py",
+        "import triton\n",
+        "import os\nimport triton\nSTEP = triton.language.constexpr(int(os.getenv('STEP', 1)))\n",
+    )
+    library.edit("kernels.py", "+ tl.arange(0, TILE.size)", "+ tl.arange(0, TILE.size) * STEP")
+    run = library.perfgate("code", "--with-env", "STEP=2", "tests/test_kernels.py::test_copy")
+    assert (run.status, run.output.splitlines()[-1]) == (0, "Kernels under STEP=2: 1 changed")
+
+
 def test_code_names_what_its_input_lacks(library):
     assert "give --base REF" in library.perfgate("code").output
     (library.root / SIGNATURES).write_text('{"format": 1, "signatures": [\n<<<<<<< HEAD\n')
