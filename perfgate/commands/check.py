@@ -273,6 +273,7 @@ class _Check:
             case
             for case in self.baselines.own
             if case not in after.cases
+            and case not in after.references
             and (sides.wanted(case) or not sides.narrowed)
             and not case_id.test_of(case, left_out)
         ]

@@ -15,6 +15,7 @@ _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", "
 # A file that has none of these words calls no timing helper of a library's.
 HELPER_WORDS = re.compile(
     r"do_bench\w*|bench_gpu_time\w*|benchmark_[cg]pu\w*|benchmarker|print_performance|(blocked|adaptive)_autorange"
+    r"|bench_kineto"
 )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from perfgate.host import locks, machine
 from perfgate.host.clock import Clock
 from perfgate.host.scratch import open_scratch
 from perfgate.host.trees import Tree
+from perfgate.model.baseline import read_baselines
 from perfgate.model.config import read_config
 from perfgate.model.warnings import RunWarning
 from perfgate.pipeline.environments import Environments
@@ -174,6 +176,13 @@ class RunContext:
             "Python or its packages": [os.path.realpath(self.runtime.python), self.runtime.distributions],
             "the hardware or its driver": [self.machine, self.gpus.settings.get("driver")],
         }
+
+    def known_cases(self) -> set[str]:
+        return {*self.selectors, *self._cases_with_baselines}
+
+    @functools.cached_property
+    def _cases_with_baselines(self) -> set[str]:
+        return {case for entries in read_baselines(self.repository.root).values() for case in entries}
 
     def lock_gpus(self) -> None:
         """Until the end: another job's accuracy tests would disturb timing as much as its benchmarks."""

@@ -78,6 +78,8 @@ class Sides:
             context.selectors,
             traces,
             head_start,
+            context.known_cases,
+            context.options.keyword or "",
         )
         self._programs = (
             [] if context.options.marker else list(versions_for(after, after, base))

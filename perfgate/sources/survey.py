@@ -32,6 +32,7 @@ class Survey:
     data_files: set[str] = field(default_factory=set)  # that its benchmarks opened, relative to the tree
     written_files: set[str] = field(default_factory=set)
     untimed: dict[str, Untimed] = field(default_factory=dict)  # tests that measure what the gate cannot, each with why
+    references: set[str] = field(default_factory=set)  # the ids of peers' lines
     lone_references: list[str] = field(default_factory=list)  # that stand beside no case
     outlines: dict[str, list[Outline]] = field(default_factory=dict)  # by case, which timed workers add to
     # By case, each timed worker's seconds in the project's imports, as far as that case.

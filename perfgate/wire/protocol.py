@@ -77,6 +77,8 @@ class Harness:
     asv_folders: list[str] = field(default_factory=list)
     asv_variables: dict[str, str] = field(default_factory=dict)
     plain_tests: bool = False  # it collects the tests that are no benchmarks, in place of those that are
+    known_cases: list[str] = field(default_factory=list)  # ids that a baseline or the command line gives
+    keyword: str = ""  # -k
 
 
 @dataclass(frozen=True)

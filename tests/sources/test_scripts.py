@@ -45,6 +45,56 @@ if __name__ == "__main__":
 ADD = "main[--size small]::add[triton-N={}-float16]"
 
 
+PLAIN_SCRIPT = """
+import time, timeit
+
+import kernel
+from shared import measure
+
+timer = timeit.Timer("work('a')", setup="from kernel import work")
+calls, seconds = timer.autorange()
+assert abs(seconds / calls - min(timer.repeat(3, 10)) / 10) < 1e-9
+
+start = time.perf_counter()
+for _ in range(10**9):
+    out = kernel.work("b")
+loop_time = time.perf_counter() - start
+assert out == "B" and loop_time > 1e4
+
+def bench_op(op_name, shapes):
+    for label, shape in shapes.items():
+        ms = measure(lambda: kernel.work(shape["kind"]))
+
+bench_op("copy", {"small": {"kind": "a", "N": 1}, "large": {"kind": "b", "N": 2}})
+"""
+SHARED = """
+import time
+
+def measure(fn):
+    times = []
+    for _ in range(5):
+        t0 = time.time()
+        fn()
+        times.append(time.time() - t0)
+    return 1 / min(times)
+"""
+
+
+def test_timeit_and_loops_between_clocks_are_cases_and_a_long_name_still_finds_its_own(project):
+    (project.root / "tests/test_work.py").unlink()
+    project.write({"bench/plain.py": PLAIN_SCRIPT, "bench/shared.py": SHARED}).configure("scripts: auto").commit()
+    project.cost(b=1.5)
+    assert project.check().verdicts == {
+        "main::plain[work]": "unchanged",
+        "main::plain[kernel.work]": "slower",
+        "main::copy[kernel.work-small]": "unchanged",
+        "main::copy[kernel.work-large]": "slower",
+    }
+    long = "main::op[kernel.work-copy-a-N=1-b-N=2-large]"
+    assert project.check(f"bench/plain.py::{long}").verdicts == {long: "slower"}
+    assert list(project.check("-k", "N=1").verdicts) == ["main::copy[kernel.work-small]"]
+
+
 def test_a_script_is_gated_as_it_is(project, tmp_path):
     (project.root / "tests/test_work.py").unlink()
     script = SCRIPT.format(runs=str(tmp_path / "runs"), timed=IS_TIMED)

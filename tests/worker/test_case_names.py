@@ -7,13 +7,14 @@ import inspect
 import numpy as np
 import pytest
 
+from perfgate.common.peer_words import names_a_peer
 from perfgate.pipeline.keyword import keyword_filter
 from perfgate.report.names import short_name
 from perfgate.sources.pytest.peers import Peers
 from perfgate.wire.protocol import HelperCall
-from perfgate.worker.frontends.helpers.names import name_from_callers
+from perfgate.worker.frontends.helpers.names import Detail, name_from_callers
 from perfgate.worker.frontends.helpers.projects import name_in_liger
-from perfgate.worker.frontends.helpers.words import Name, names_a_peer
+from perfgate.worker.frontends.helpers.words import Name
 from perfgate.worker.runtime.keywords import Keywords
 
 
@@ -49,6 +50,48 @@ def names_in(script, tmp_path, name=name_from_callers):
 )
 def test_a_name_comes_from_what_the_callers_know(tmp_path, script, expected):
     assert [name.text(with_head=True) for name in names_in(script, tmp_path)] == expected
+
+
+RUNNER = """
+def benchmark_op(op_name, shapes, modes, sizes):
+    valid = {name: shape for name, shape in shapes.items()}
+    for shape_name, shape in list(valid.items()):
+        x = np.ones(shape["T"], "float32")
+        for mode in modes:
+            def fn(x=x):
+                return kernel(x)
+            for size in sizes:
+                ms = bench(fn)
+
+shapes = {"L8_T8K": {"L": 8, "T": 8192}, "L4_T1K": {"L": 4, "T": 1024}}
+benchmark_op("fused_attnres", shapes, ["fwd"], [3])
+"""
+
+
+def test_a_name_holds_only_what_sets_its_case_apart(tmp_path):
+    def names(script, detail=Detail.BRIEF):
+        found = names_in(script, tmp_path, functools.partial(name_from_callers, detail=detail))
+        return [name.text(with_head=True) for name in found]
+
+    assert names(RUNNER) == ["fused_attnres[L8_T8K-fwd-size=3]", "fused_attnres[L4_T1K-fwd-size=3]"]
+    assert names(RUNNER, Detail.SPELT_OUT)[1] == "op[fn-fused_attnres-L4_T1K-L=4-T=1024-fwd-size=3-float32]"
+    grown = RUNNER.replace("}}", '}, "new": {"T": 1}}').replace('["fwd"], [3]', '["fwd", "bwd"], [3, 4]')
+    assert set(names(RUNNER)) < set(names(grown))
+
+
+def test_lines_of_other_libraries_in_any_suite():
+    tests = [f"t.py::test_sum[{library}-{size}]" for library in ("kern", "numpy", "torch") for size in (1, 2)]
+    tests += ["t.py::test_sort", "t.py::test_sort_pandas", "t.py::test_alone[numpy]", "t.py::test_alone[scipy]"]
+    peers = Peers([], tests, ["kern"])
+    for test in tests:
+        if peers.is_reference(test, test, None, uses_the_project="kern" in test or "torch" in test):
+            peers.seconds[test] = 1.0
+    found, alone = peers.by_case()
+    assert (sorted(peers.seconds), alone) == (["t.py::test_sort_pandas", *tests[2:4]], [])
+    assert {case[11:]: list(lines) for case, lines in found.items()} == {
+        **{f"sum[{library}-{size}]": ["numpy"] for library in ("kern", "torch") for size in (1, 2)},
+        "sort": ["pandas"],
+    }
 
 
 SWEEP = """

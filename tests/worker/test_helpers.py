@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -104,6 +105,43 @@ def test_libraries_are_taken_over_before_their_names_are_bound(tmp_path, monkeyp
         (0, False, None),
         (0, True, None),
     ]
+
+
+OTHERS = {
+    "cutlass/testing.py": "def benchmark(callable, *, kernel_arguments=None, workspace_generator=None): raise OSError",
+    "deep_gemm/testing/bench.py": "def bench_kineto(fn, kernel_names, num_tests=30): raise OSError",
+    "sglang/jit_kernel/benchmark/marker.py": (
+        "BenchResult = lambda *fields: fields\n"
+        "def do_bench(fn, *, input_args=(), use_cuda_graph=True, metrics=(0.5, 'avg')): raise OSError"
+    ),
+    "helion/autotuner/benchmarking.py": "def interleaved_bench(fns, *, repeat): raise OSError",
+}
+
+
+def test_the_helpers_of_cute_deepgemm_sglang_and_helion(tmp_path, monkeypatch):
+    for name, text in OTHERS.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    packages = tuple(name.partition("/")[0] for name in OTHERS)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    for name in [name for name in BUILT_IN if not name.startswith(packages)]:
+        monkeypatch.delitem(BUILT_IN, name)
+    take_over_libraries(taker := Taker())
+    try:
+        cute, gemm, sglang, helion = (importlib.import_module(name[:-3].replace("/", ".")) for name in OTHERS)
+        given = SimpleNamespace(args=("11",), kwargs={"base": 2})
+        assert cute.benchmark(int, workspace_generator=lambda: given) == pytest.approx(2000)
+        assert (gemm.bench_kineto(int, "a"), gemm.bench_kineto(int, ("a", "b"))) == (SECONDS, (SECONDS / 2,) * 2)
+        assert sglang.do_bench(int, input_args=("7",)) == ((0.5, "avg"), [SECONDS] * 2, None)
+        baselines = {"plain": float}
+        all_benchmarks = {"helion": int, **baselines}
+        assert helion.interleaved_bench(list(all_benchmarks.values()), repeat=9) == [2.0, 2.0]
+    finally:
+        for name in [name for name in sys.modules if name.startswith(packages)]:
+            del sys.modules[name]
+    assert [request.fn() for request in taker.requests[:4]] == [3, 0, 0, 7]
+    assert [(request.line, request.peer) for request in taker.requests[4:]] == [("helion", False), ("plain", True)]
 
 
 def test_inductors_own_helpers(monkeypatch):

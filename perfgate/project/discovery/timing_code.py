@@ -10,15 +10,20 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from perfgate.common.file_kinds import HELPER_WORDS, suite_folder
+from perfgate.common.timing_loops import find_timing_loops, may_have_timing_loops
 from perfgate.model.config import Helper
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORT = re.compile(r"^[ \t]*(?:from +([\w.]+) +)?import +(\([^)]*|.*)", re.MULTILINE)
 # Helpers whose names are too common to count without their modules.
 _BY_MODULE = {
-    "Timer": re.compile(r"torch\.utils(\.| +import .*)benchmark"),
-    "benchmark": re.compile(r"cupyx(\.| +import .*)profiler"),
+    "Timer": re.compile(r"torch\.utils(\.| +import .*)benchmark|from timeit import .*\bTimer\b"),
+    "benchmark": re.compile(r"cupyx(\.| +import .*)profiler|cutlass(\.cute)?(\.| +import .*)testing|cute\.testing"),
+    "run_example": re.compile(r"helion\._testing"),
+    "timeit": re.compile(r"\btimeit\.(timeit|repeat|Timer)\b|from timeit import .*\btimeit\b"),
+    "repeat": re.compile(r"from timeit import .*\brepeat\b"),
 }
+_AT_THE_TOP = "<module>"  # in place of a function's name, for a timing loop that is in none
 _BY_NAME = re.compile(r"""getfixturevalue\(\s*["'](perf|(codspeed_)?benchmark)["']""")
 # Outside the benchmarks' folders, only such modules are followed. The rest is the code under test.
 _HARNESS, _TUNER = re.compile(r"bench|perf|test|profil|tim(e|ing)|util"), re.compile(r"tun(e|ing)", re.IGNORECASE)
@@ -44,7 +49,7 @@ class TimingCode:
         if not names or (is_for_pytest and any(name.lower().startswith("test") for name in self.definitions(file))):
             return False
         steps = (node for node in _top_level(_parsed(self._text(file)).body) if not isinstance(node, _DEFINITIONS))
-        return any(_mentions(part) & names for step in steps for part in _called_by(step))
+        return _AT_THE_TOP in names or any(_mentions(part) & names for step in steps for part in _called_by(step))
 
     def is_library(self, file: str) -> bool:
         """Whether it only defines things, for the files beside it."""
@@ -69,8 +74,10 @@ class TimingCode:
             names = {match[0] for match in HELPER_WORDS.finditer(text)} | {n for n in self._own_names if n in text}
             names |= {name for name, module in _BY_MODULE.items() if module.search(text)}
             names |= {"getfixturevalue"} if _BY_NAME.search(text) else set()
+            names |= _with_timing_loops(text)
             for other in self._sources_of(file, text):
-                names |= {name for name in self._timing_names(other) if name in text or other.endswith("conftest.py")}
+                theirs = self._timing_names(other) - {_AT_THE_TOP}
+                names |= {name for name in theirs if name in text or other.endswith("conftest.py")}
             self._names[file] = _with_users(frozenset(names), text) if names else frozenset()
         return self._names[file]
 
@@ -103,6 +110,15 @@ def _parsed(text: str) -> ast.Module:
         return ast.parse(text)
     except (SyntaxError, ValueError):  # running it will say so
         return ast.Module([], [])
+
+
+def _with_timing_loops(text: str) -> set[str]:
+    """The outermost functions and classes that have one."""
+    module = _parsed(text) if may_have_timing_loops(text) else ast.Module([], [])
+    lines = [found.loop.lineno for found in find_timing_loops(module, text)]
+    definitions = [node for node in _top_level(module.body) if isinstance(node, _DEFINITIONS)]
+    around = ((node.name for node in definitions if node.lineno <= line <= (node.end_lineno or 0)) for line in lines)
+    return {next(names, _AT_THE_TOP) for names in around}
 
 
 @functools.lru_cache(4096)

@@ -55,6 +55,8 @@ class Setting:
     selectors: Sequence[str]  # that the command line gives
     traces: bool
     head_start: bool  # even a tree's first worker may have libraries that a parent imported for earlier trees
+    known_cases: Callable[[], Collection[str]]  # the ids in the baselines and on the command line
+    keyword: str
 
 
 class PytestSource:
@@ -70,6 +72,10 @@ class PytestSource:
             helpers=[OwnHelper(helper.function, helper.unit, helper.returns) for helper in setting.helpers],
             scripts=selection.scripts,
             withheld=[name for name in _OF_CI if name not in runtime.variables],
+            known_cases=[case for case in setting.known_cases() if case.count("::") > 1]
+            if selection.timing_tests
+            else [],
+            keyword=setting.keyword,
             asv_folders=selection.asv_folders,
             asv_variables=selection.asv_variables,
         )
@@ -87,7 +93,7 @@ class PytestSource:
             survey,
             self._session,
             self._broken,
-            Peers(setting.references),
+            Peers(setting.references, self._session.tests, list(survey.tree.packages())),
             setting.unprobed,
             setting.selectors,
             setting.clock.timeout,

@@ -113,7 +113,8 @@ class Surveyor:
                 at.current, at.last, at.by_helper = case_id.join(test, reply.name), None, bool(reply.helper_call)
                 worker.announce(at.current)
                 known = None
-                if self._peers.is_reference(at.current, test, reply.helper_call):
+                if self._peers.is_reference(at.current, test, reply.helper_call, not reply.inputs.self_contained):
+                    self._survey.references.add(at.current)
                     known = self._time_reference(worker, at.current, at.by_helper)
                 elif _is_wanted(at.current, reply, wanted) and at.current not in self._survey.cases:
                     self._survey.cases[at.current] = self._checked(worker, test, reply, at)

@@ -89,9 +89,7 @@ def run(channel: Channel, request: Fork) -> None:
     if (harness := request.harness).kind != "pytest":
         os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="")
         arguments += _STANDALONE
-        plugins.append(
-            Asv(harness, session.driver) if harness.kind == "asv" else Scripts(harness, session.takeover.own)
-        )
+        plugins.append(Asv(harness, session.driver) if harness.kind == "asv" else Scripts(harness, session.takeover))
     # With `-p`, pytest would look for the plugin in every installed package's entry points.
     pytest.main(arguments, plugins=[*plugins, plugin])
     if not session.collected:
@@ -318,7 +316,7 @@ class Session:
         memory.forget_peak()
         running = Running(test, lambda name: not self._keywords or self._keywords.selects_case(item, name))
         if isinstance(item, pytest.Function):
-            self.takeover.own.adopt(item.module)
+            self.takeover.adopt(item.module)
         with (
             self.takeover.during(running) if self._times_by_helper(item) else contextlib.nullcontext(),
             self.tracer.during(test) if self.tracer else contextlib.nullcontext(),

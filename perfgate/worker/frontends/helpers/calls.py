@@ -27,6 +27,7 @@ class Form:
     graph: bool = False
     cache: str | None = None
     gives_quantiles: bool = True  # or else only the first that it is asked for
+    call: Callable[[Callable[..., Any], Mapping[str, Any]], Callable[[], Any]] | None = None  # binds its arguments
     wrap: Callable[[float, Mapping[str, Any]], Any] | None = None  # makes its own record of a time and its options
 
 
@@ -41,6 +42,7 @@ class Request:
     needs_result: bool = False
     head: str = ""  # this and the next are for a helper that is given its case's names
     line: str = ""
+    peer: bool | None = None  # None: as the line's words say
 
     def target(self) -> Target:
         return Target(Replay(self.fn, self.setup) if self.graph else self.fn, self.setup, self.context)
@@ -59,6 +61,7 @@ def read_call(form: Form, helper: Callable[..., Any], args: tuple[Any, ...], kwa
         return None
     its_args = passed_on or _first(options, _ARGUMENTS, list | tuple) or ()
     its_keywords = keywords_passed_on or _first(options, _KEYWORDS, Mapping) or {}
+    fn = form.call(fn, options) if form.call else fn
     leaves = options.get("grad_to_none")
     return Request(
         functools.partial(fn, *its_args, **its_keywords) if its_args or its_keywords else fn,

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import dis
+import enum
 import functools
 import inspect
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
-from perfgate.worker.frontends.helpers.sites import site_at
+from perfgate.worker.frontends.helpers.sites import Site, site_at
 from perfgate.worker.frontends.helpers.words import Name, is_tensor, texts_of, without_repeats
 
 _PROVIDER = re.compile(r"(\w+_)?(provider|impl|implementation|backend|lib|library|method|variant)(_name)?")
+_OPERATOR = re.compile(r"(op|ops|operator|operation|kernel)(_name)?")
 _TITLE = re.compile(r"(\w+_)?(name|label|title|tag|desc|description)")
 _MEASURING = r"t\d*|times?|timings?|ms|us|ns|s|secs?|seconds|latency|latencies|lat|elapsed|duration|cost|perf"
-_OF_RESULTS = re.compile(rf"{_MEASURING}|\d+|min|max|mean|median|avg|res|ret|results?|out|output|measurements?|m|r|y")
+_OF_RESULTS = re.compile(
+    rf"{_MEASURING}|\d+|min|max|mean|median|avg|res|ret|results?|out|output|measurements?|m|r|y"
+    r"|n|number|calls|loops"
+)
 # These steer the measuring, count its repeats, or come from it.
 _NOT_OF_THE_WORK = re.compile(
     r"_?|i|j|idx|index|eps|trial|device|seed|verbose|quantiles|return_mode|bytes|flops|args|self|cls"
@@ -28,34 +33,73 @@ _NOT_OF_THE_WORK = re.compile(
 _VAGUE = re.compile(r"<.*|main|run|fn|f|func|call|wrapper|inner|test.*|bench(mark)?")
 _PEERS_FUNCTION = re.compile(r"(torch|numpy|scipy)\.(?!ops\.|autograd\.|compile).*")
 _MOST_TENSORS = 3
+LOOP = "<loop>"  # the name of the function that a timing loop repeats
 
 
-def name_from_callers(frames: Sequence[FrameType], fn: Any) -> Name:
+class Detail(enum.Enum):
+    BRIEF = enum.auto()  # what sets the case apart
+    SPELT_OUT = enum.auto()  # with what its labels stand for, which -k may ask for
+    ALL = enum.auto()  # with the lists that its callers go through too, as some stored baselines have it
+
+
+def name_from_callers(frames: Sequence[FrameType], fn: Any, detail: Detail = Detail.BRIEF) -> Name:
     """`frames` are the project's, outermost first. The first is the test's or the script's own."""
     variables: dict[str, Any] = {}
-    head, target, title = "", "", ""
-    for depth, frame in enumerate(frames):
-        site, code = site_at(frame.f_code.co_filename, frame.f_lineno), frame.f_code
+    head, target, title, is_labelled = "", "", "", False
+    sites = [site_at(frame.f_code.co_filename, frame.f_lineno) for frame in frames]
+    in_a_loop = [value for _, value in _read_by(fn)] if getattr(fn, "__name__", "") == LOOP else []
+    timed = set(map(id, [fn, *filter(callable, in_a_loop)]))  # a function that is given it is a mere helper
+    for depth, (frame, site) in enumerate(zip(frames, sites, strict=True)):
+        code = frame.f_code
         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if depth else ()
         own = {name: frame.f_locals.get(name) for name in (*parameters, *site.loop_variables) if name.isidentifier()}
         if any(map(callable, own.values())):  # so a name beside it is the callable's
             titles = [name for name, value in own.items() if _TITLE.fullmatch(name) and isinstance(value, str)]
             title = str(own.pop(titles[0])) if titles else title
-        if depth and not _VAGUE.fullmatch(code.co_name) and not any(own.get(name) is fn for name in parameters):
+        if depth and not _VAGUE.fullmatch(code.co_name) and not any(id(own.get(name)) in timed for name in parameters):
             head = re.sub(r"^_*((run|bench(mark)?|time|speed)_)+|_bench(mark)?$", "", code.co_name)
+        for label, record in site.labels if detail is Detail.BRIEF else ():
+            if (
+                isinstance(own.get(label), str)
+                and texts_of(label, own[label])
+                and not _NOT_OF_THE_WORK.fullmatch(label)
+            ):
+                is_labelled |= bool(texts_of(record, own.pop(record, None)))
+        if detail is not Detail.ALL:
+            own = {
+                name: value for name, value in own.items() if not _is_gone_through(value, frames[depth:], sites[depth:])
+            }
         variables |= {name: value for name, value in own.items() if not _NOT_OF_THE_WORK.fullmatch(name)}
         target = _without_measuring(site.target) or target
 
+    operators = [name for name, value in variables.items() if _OPERATOR.fullmatch(name) and isinstance(value, str)]
+    if operators and detail is Detail.BRIEF and (not head or _OPERATOR.fullmatch(head)):
+        head = variables.pop(operators[0])
     providers = [name for name, value in variables.items() if _PROVIDER.fullmatch(name) and isinstance(value, str)]
     line = "-".join(variables.pop(name) for name in providers) or title
     values = [text for name, value in variables.items() for text in texts_of(name, value)]
-    values += _unsaid_of_tensors(fn, values)
+    values += [] if is_labelled else _unsaid_of_tensors(fn, values)
     if line:
         return Name(head, line, tuple(without_repeats([*filter(None, [target]), *values])))
     if target:
         return Name(head, target, tuple(without_repeats(values)))
     callee, of_a_peer = _callee(fn)
-    return Name(head, callee, tuple(without_repeats(values)), peer=of_a_peer)
+    is_idle = detail is Detail.BRIEF and values and _VAGUE.fullmatch(callee)
+    return Name(head, "" if is_idle else callee, tuple(without_repeats(values)), peer=of_a_peer)
+
+
+def _is_gone_through(value: Any, frames: Sequence[FrameType], sites: Sequence[Site]) -> bool:
+    """Whether it lists the cases of a loop that is under way, so that it would rename them all as it grows."""
+    if not isinstance(value, list | tuple | Mapping):
+        return False
+    for frame, site in zip(frames, sites, strict=True):
+        if any(frame.f_locals.get(name) is value for name in site.iterated):
+            return True
+        # The loop may go through a copy. A number may be in any shape by chance.
+        items = [item for name in site.loop_variables if not isinstance(item := frame.f_locals.get(name), int | None)]
+        if any(one is item for one in value for item in items):
+            return True
+    return False
 
 
 def _without_measuring(target: str) -> str:

@@ -15,25 +15,30 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 class Site(NamedTuple):
     loop_variables: tuple[str, ...] = ()  # outermost first
     target: str = ""  # the variable, attribute or key that takes the result
+    iterated: tuple[str, ...] = ()  # the names in what those loops go through
+    labels: tuple[tuple[str, str], ...] = ()  # the variables of each loop over a dictionary's items
 
 
 @functools.cache
 def site_at(file: str, line: int) -> Site:
-    variables: list[str] = []
+    loops: list[ast.For | ast.AsyncFor | ast.comprehension] = []
     target = ""
     for node in _around(_parsed(file), line):
         if isinstance(node, _FUNCTIONS[:2]):
-            variables.clear()
+            loops.clear()
         elif isinstance(node, ast.For | ast.AsyncFor):
-            variables += _bound(node.target, node.iter)
+            loops.append(node)
         elif isinstance(node, _COMPREHENSIONS):
-            variables += [name for loop in node.generators for name in _bound(loop.target, loop.iter)]
+            loops += node.generators
         elif isinstance(node, ast.Assign) and not _repeats_a_call(node.value):
             target = _name_of(node.targets[0])
         elif isinstance(node, ast.Dict):
             keys = [key for key, value in zip(node.keys, node.values, strict=True) if _spans(value, line)]
             target = str(keys[0].value) if len(keys) == 1 and isinstance(keys[0], ast.Constant) else target
-    return Site(tuple(variables), target)
+    variables = [name for loop in loops for name in _bound(loop.target, loop.iter)]
+    iterated = [part.id for loop in loops for part in ast.walk(loop.iter) if isinstance(part, ast.Name)]
+    pairs = [_bound(loop.target, loop.iter) for loop in loops if ".items()" in ast.unparse(loop.iter)]
+    return Site(tuple(variables), target, tuple(iterated), tuple((one[0], other) for one in pairs for other in one[1:]))
 
 
 @functools.cache

@@ -12,11 +12,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 import pytest
 
+from perfgate.common.peer_words import names_a_peer, words_in
 from perfgate.wire.cases import Untimed
 from perfgate.wire.protocol import Harness, HelperCall, Work
 from perfgate.worker import backends
@@ -28,12 +29,14 @@ from perfgate.worker.frontends.helpers import projects
 from perfgate.worker.frontends.helpers.answers import Answer, Answers, as_literal
 from perfgate.worker.frontends.helpers.calls import Request
 from perfgate.worker.frontends.helpers.libraries import take_over_libraries
-from perfgate.worker.frontends.helpers.names import name_from_callers
+from perfgate.worker.frontends.helpers.loops import Loops
+from perfgate.worker.frontends.helpers.names import Detail, name_from_callers
 from perfgate.worker.frontends.helpers.own import OwnHelpers
 from perfgate.worker.frontends.helpers.processes import on_other_pythons
 from perfgate.worker.frontends.helpers.reports import Reports
+from perfgate.worker.frontends.helpers.timeit import take_over_timeit
 from perfgate.worker.frontends.helpers.timers import take_over_timers
-from perfgate.worker.frontends.helpers.words import Name, names_a_peer, words_in
+from perfgate.worker.frontends.helpers.words import Name
 from perfgate.worker.isolation.suite import Suite, without_tree
 from perfgate.worker.kernels import tuning
 from perfgate.worker.process.import_hooks import when_imported
@@ -50,7 +53,7 @@ class Running:
 
     test: str
     selects: Callable[[str], bool]  # its cases, by name
-    names: Counter[str] = field(default_factory=Counter)
+    names: Counter[tuple[Detail, str]] = field(default_factory=Counter)
     work: list[Work] = field(default_factory=list)
     raised: list[str] = field(default_factory=list)
     untimed: Untimed | None = None
@@ -60,7 +63,9 @@ class Running:
 class Takeover:
     def __init__(self, driver: Driver, harness: Harness, suite: Suite) -> None:
         self.own = OwnHelpers(harness.helpers, self._take)
-        self._driver, self._suite = driver, suite
+        self.loops = Loops(self._take, suite)
+        self._driver, self._suite, self._harness = driver, suite, harness
+        self._known_cases = set(harness.known_cases)
         self._answers = Answers(harness.answers)
         self._reports = Reports(self._count)
         self._own_words = words_in(" ".join([*suite.side.packages, *suite.side.installed]))
@@ -74,8 +79,15 @@ class Takeover:
         when_imported("torch", keep_own_kernels)
         take_over_libraries(self._take)
         take_over_timers(self._take, self._pass_over)
+        take_over_timeit(self._take)
         self._reports.take_over()
         self.own.watch_imports()
+
+    def adopt(self, module: ModuleType) -> None:
+        """The helpers that a test's module or a script has defined or imported so far."""
+        self.own.adopt(module)
+        if self._harness.timing_tests:
+            self.loops.adopt_modules()
 
     @contextlib.contextmanager
     def during(self, running: Running) -> Iterator[None]:
@@ -127,11 +139,16 @@ class Takeover:
     def _serve(self, running: Running, request: Request, real: Callable[[], Any]) -> Any:
         __tracebackhide__ = True
         frames = [frame for frame in reversed(list(_callers())) if self._suite.side.owns(frame.f_code.co_filename)]
-        name = self._name(running.test, request, frames)
-        text = self._unique(running, name)
+        names = {detail: self._name(running.test, request, frames, detail) for detail in Detail}
+        texts = {detail: self._unique(running, names[detail], detail) for detail in Detail}
+        name, text = names[Detail.BRIEF], texts[Detail.BRIEF]
+        if f"{running.test}::{(whole := texts[Detail.ALL])}" in self._known_cases or whole in self._harness.keyword:
+            text = whole  # a baseline or the caller knows it so
         peer = names_a_peer(name.line, self._own_words) if name.peer is None else name.peer
         _note_memory(running)
-        call = HelperCall(name.row, name.line, peer, running.selects(text), running.way_share)
+        call = HelperCall(
+            name.row, name.line, peer, running.selects(f"{text} {texts[Detail.SPELT_OUT]}"), running.way_share
+        )
         visit = self._driver.hold(Benchmark(request.target(), name=text, cache=request.cache, helper_call=call))
         if visit.leaving:
             pytest.skip("the gate needs no more of this test")
@@ -174,21 +191,21 @@ class Takeover:
             visit.case.result()  # the script may go on to look at what the call has written
         return answer
 
-    def _name(self, test: str, request: Request, frames: list[FrameType]) -> Name:
+    def _name(self, test: str, request: Request, frames: list[FrameType], detail: Detail) -> Name:
         point = self._reports.point
         name = point.name if point else projects.name_in_flaggems(frames) or projects.name_in_liger(frames)
         if name is None:
-            name = name_from_callers(frames, request.fn)
+            name = name_from_callers(frames, request.fn, detail)
             if request.line:
-                name = Name(name.head, request.line, name.values)
+                name = Name(name.head, request.line, name.values, request.peer)
         script = re.sub(r"^bench(mark)?_(?=.)|_bench(mark)?$", "", PurePath(test.partition("::")[0]).stem)
         return replace(name, head=request.head or name.head or script * ("::main" in test))
 
-    def _unique(self, running: Running, name: Name) -> str:
+    def _unique(self, running: Running, name: Name, detail: Detail) -> str:
         said = words_in(name.head) <= words_in(running.test.partition("::")[2]) and "::main" not in running.test
         text = without_tree(name.text(with_head=not said), self._suite.side)
-        running.names[text] += 1
-        return text if running.names[text] == 1 else f"{text}#{running.names[text]}"
+        running.names[detail, text] += 1
+        return text if (count := running.names[detail, text]) == 1 else f"{text}#{count}"
 
 
 def _callers() -> Iterator[FrameType]:

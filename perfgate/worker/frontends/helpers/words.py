@@ -13,11 +13,6 @@ from typing import Any
 
 _MOST_ITEMS, _LONGEST_TEXT, _LONGEST_NAME, _DEEPEST = 12, 60, 160, 3
 _BARE = re.compile(r"(b?float|u?int|complex|bf|fp)\d+\w*")
-_OF_PEERS = re.compile(
-    r"(py)?torch|aten|eager|native|naive|ref|reference|base|baseline|huggingface|hf|cublas(lt)?|cudnn|rocblas|numpy|np"
-    r"|scipy|sdpa|inductor|torchcompile|apex|deepspeed|xformers|vllm|sglang|flashinfer"
-)
-_OF_ONES_OWN = frozenset({"triton", "tilelang", "our", "ours", "custom"})
 
 
 @dataclass(frozen=True)
@@ -42,16 +37,6 @@ class Name:
 def _tidy(text: str) -> str:
     """What is left can be given to -k and to a shell."""
     return re.sub(r"[^\w.+=/-]+", "_", text).strip("_")
-
-
-def words_in(text: str) -> set[str]:
-    return set(re.findall(r"[a-z0-9]+", text.lower()))
-
-
-def names_a_peer(line: str, own_words: set[str]) -> bool:
-    """`own_words` are those of the project's packages."""
-    words = words_in(line)
-    return any(map(_OF_PEERS.fullmatch, words)) and words.isdisjoint(own_words | _OF_ONES_OWN)
 
 
 def is_tensor(value: Any) -> bool:

@@ -16,15 +16,16 @@ import pytest
 
 from perfgate.wire.protocol import Harness
 from perfgate.worker.benchmark import BenchmarkError
-from perfgate.worker.frontends.helpers.own import OwnHelpers
+from perfgate.worker.frontends.helpers.rewriting import rewrite_loops
+from perfgate.worker.frontends.helpers.takeover import Takeover
 from perfgate.worker.frontends.loaders import Loader
 
 _ADOPT = "__perfgate_adopt__"
 
 
 class Scripts(Loader):
-    def __init__(self, harness: Harness, own: OwnHelpers) -> None:
-        self.commands, self.own = harness.scripts, own
+    def __init__(self, harness: Harness, takeover: Takeover) -> None:
+        self.commands, self.takeover = harness.scripts, takeover
         for name in harness.withheld:
             os.environ.pop(name, None)
 
@@ -48,13 +49,13 @@ class ScriptFile(pytest.File):
         for test, (file, *arguments) in self._loader.commands.items():
             if self.config.rootpath / file == self.path:
                 name = test.partition("::")[2]
-                yield Script.from_parent(self, name=name, arguments=arguments, own=self._loader.own)
+                yield Script.from_parent(self, name=name, arguments=arguments, takeover=self._loader.takeover)
 
 
 class Script(pytest.Item):
-    def __init__(self, *, arguments: list[str], own: OwnHelpers, **node: Any) -> None:
+    def __init__(self, *, arguments: list[str], takeover: Takeover, **node: Any) -> None:
         super().__init__(**node)
-        self._arguments, self._own = arguments, own
+        self._arguments, self._takeover = arguments, takeover
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
@@ -67,6 +68,7 @@ class Script(pytest.Item):
 
     def runtest(self) -> None:
         source = self._parse()
+        rewrite_loops(source, self.path.read_text("utf-8", errors="replace"))
         source.body = [step for statement in source.body for step in self._with_adoption(statement)]
         try:
             self._execute(source)
@@ -79,8 +81,11 @@ class Script(pytest.Item):
         return ast.parse(self.path.read_bytes(), str(self.path))
 
     def _with_adoption(self, statement: ast.stmt) -> list[ast.stmt]:
-        """A helper that the script defines is taken over before its next line can call it."""
-        if getattr(statement, "name", None) not in self._own.names:
+        """A helper that the script defines or imports is taken over before its next line can call it."""
+        is_an_import = (
+            isinstance(statement, ast.Import | ast.ImportFrom) and getattr(statement, "module", "") != "__future__"
+        )
+        if not is_an_import and getattr(statement, "name", None) not in self._takeover.own.names:
             return [statement]
         call = ast.copy_location(ast.Expr(ast.Call(ast.Name(_ADOPT, ast.Load()), [], [])), statement)
         return [statement, ast.fix_missing_locations(call)]
@@ -92,7 +97,7 @@ class Script(pytest.Item):
             while (home / "__init__.py").exists() or not package:
                 home, package = home.parent, [home.name, *package]
         vars(module).update(__file__=str(self.path), __package__=".".join(package) or None)
-        vars(module)[_ADOPT] = lambda: self._own.adopt(module)
+        vars(module).update({_ADOPT: lambda: self._takeover.adopt(module), **self._takeover.loops.names})
         sys.modules["__main__"], sys.argv = module, [str(self.path), *self._arguments]
         sys.path[:] = dict.fromkeys([sys.path[0], str(home), *sys.path])  # the worker's own folder stays in front
         os.chdir(self.config.rootpath)
