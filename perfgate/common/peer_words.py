@@ -19,5 +19,8 @@ def words_in(text: str) -> set[str]:
 
 def names_a_peer(line: str, own_words: Set[str]) -> bool:
     """`own_words` are those of the project's packages."""
-    words = words_in(line)
-    return any(map(_OF_PEERS.fullmatch, words)) and words.isdisjoint(own_words | _OF_ONES_OWN)
+    return any(map(_OF_PEERS.fullmatch, words_in(line))) and not names_ones_own(line, own_words)
+
+
+def names_ones_own(line: str, own_words: Set[str]) -> bool:
+    return not words_in(line).isdisjoint(own_words | _OF_ONES_OWN)

@@ -15,8 +15,9 @@ from typing import Any
 from perfgate.worker.frontends.helpers.sites import Site, site_at
 from perfgate.worker.frontends.helpers.words import Name, is_tensor, texts_of, without_repeats
 
-_PROVIDER = re.compile(r"(\w+_)?(provider|impl|implementation|backend|lib|library|method|variant)(_name)?")
+_PROVIDER = re.compile(r"(\w+_)?(provider|impl|implementation|backend|lib|library|method|variant)(_?name)?")
 _OPERATOR = re.compile(r"(op|ops|operator|operation|kernel)(_name)?")
+_NAMES_ITS_SUBJECT = re.compile(r"bench(mark)?_(?!(all|main|suite|ops?|one|single)$)\w+")
 _TITLE = re.compile(r"(\w+_)?(name|label|title|tag|desc|description)")
 _MEASURING = r"t\d*|times?|timings?|ms|us|ns|s|secs?|seconds|latency|latencies|lat|elapsed|duration|cost|perf"
 _OF_RESULTS = re.compile(
@@ -47,8 +48,10 @@ def name_from_callers(frames: Sequence[FrameType], fn: Any, detail: Detail = Det
     variables: dict[str, Any] = {}
     head, target, title, is_labelled = "", "", "", False
     sites = [site_at(frame.f_code.co_filename, frame.f_lineno) for frame in frames]
-    in_a_loop = [value for _, value in _read_by(fn)] if getattr(fn, "__name__", "") == LOOP else []
-    timed = set(map(id, [fn, *filter(callable, in_a_loop)]))  # a function that is given it is a mere helper
+    is_a_statement = detail is not Detail.ALL and getattr(fn, "__name__", "") in (LOOP, "<module>")
+    called = [value for _, value in _read_by(fn) if callable(value)] if is_a_statement else []
+    timed = set(map(id, [fn, *called]))  # a function that is given one of these is a mere helper
+    subject = ""  # of an outer function that is named as a benchmark
     for depth, (frame, site) in enumerate(zip(frames, sites, strict=True)):
         code = frame.f_code
         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if depth else ()
@@ -58,6 +61,8 @@ def name_from_callers(frames: Sequence[FrameType], fn: Any, detail: Detail = Det
             title = str(own.pop(titles[0])) if titles else title
         if depth and not _VAGUE.fullmatch(code.co_name) and not any(id(own.get(name)) in timed for name in parameters):
             head = re.sub(r"^_*((run|bench(mark)?|time|speed)_)+|_bench(mark)?$", "", code.co_name)
+            head = f"{subject}_{head}" if subject and subject not in head else head
+            subject = head if detail is not Detail.ALL and _NAMES_ITS_SUBJECT.fullmatch(code.co_name) else subject
         for label, record in site.labels if detail is Detail.BRIEF else ():
             if (
                 isinstance(own.get(label), str)

@@ -17,13 +17,14 @@ from typing import Any
 
 import pytest
 
-from perfgate.common.peer_words import names_a_peer, words_in
+from perfgate.common.peer_words import names_a_peer, names_ones_own, words_in
 from perfgate.wire.cases import Untimed
 from perfgate.wire.protocol import Harness, HelperCall, Work
 from perfgate.worker import backends
 from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark
 from perfgate.worker.calls import seeds
+from perfgate.worker.calls.description import inputs_of
 from perfgate.worker.compat.torch import keep_own_kernels
 from perfgate.worker.frontends.helpers import projects
 from perfgate.worker.frontends.helpers.answers import Answer, Answers, as_literal
@@ -45,6 +46,7 @@ from perfgate.worker.runtime.driver import Driver, Visit
 _TUNING = re.compile(r"(auto|lib|\b|_)tun(e|ing)|/torch/_(inductor|dynamo)/", re.IGNORECASE)
 _RUNS_A_SCRIPTS_BENCHMARK = "/torch/_inductor/wrapper_benchmark.py"
 _LEAST_SECONDS = 1e-9
+_OF_KERNELS = ("cuda", "cutlass", "cupy", "helion", "jax", "numba", "warp")  # in which a script writes its own
 
 
 @dataclass
@@ -144,7 +146,7 @@ class Takeover:
         name, text = names[Detail.BRIEF], texts[Detail.BRIEF]
         if f"{running.test}::{(whole := texts[Detail.ALL])}" in self._known_cases or whole in self._harness.keyword:
             text = whole  # a baseline or the caller knows it so
-        peer = names_a_peer(name.line, self._own_words) if name.peer is None else name.peer
+        peer = self._is_a_peers(name.line, request) if name.peer is None else name.peer
         _note_memory(running)
         call = HelperCall(
             name.row, name.line, peer, running.selects(f"{text} {texts[Detail.SPELT_OUT]}"), running.way_share
@@ -162,6 +164,13 @@ class Takeover:
         if request.answer:
             return request.answer(answer.seconds, visit.case.result() if request.needs_result else None)
         return real() if answer.literal is None else ast.literal_eval(answer.literal)
+
+    def _is_a_peers(self, line: str, request: Request) -> bool:
+        """A line may also be named for any library that is loaded, if it uses none of the project's code."""
+        if names_a_peer(line, self._own_words):
+            return True
+        is_a_library = line in sys.modules and line not in _OF_KERNELS and not names_ones_own(line, self._own_words)
+        return is_a_library and inputs_of([request.fn], self._suite).self_contained
 
     def _answer(
         self,
