@@ -526,7 +526,7 @@ class TuningsDiffer(RunWarning, frozen=True):
     cases: Sequence[str]
 
     def __str__(self) -> str:
-        return f"The sides' autotuners chose different configurations for {listed(self.cases, 3)}."
+        return f"The sides' autotuners chose different configurations for {listed(self.cases, 1)}."
 
 
 class ImportTimeChanged(RunWarning, frozen=True):

@@ -5,18 +5,24 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 from perfgate.model import words
 from perfgate.model.kernels import without_parameters
-from perfgate.model.result import Case, KernelChange, Part, PartKind, Profile
+from perfgate.model.result import Case, KernelChange, Metric, Part, PartKind, Profile
 from perfgate.report import units
-from perfgate.report.kernel_causes import code_changes, limits
+from perfgate.report.kernel_causes import access_changes, code_changes, limits
 from perfgate.report.native_causes import NativeCauses
 
 Pair = tuple[Part | None, Part | None]
+Detail = tuple[str, str]  # its kind, from _BY_IMPORTANCE, and its words
 
 _SHOWN = 3
+_BRIEF_DETAILS = 2
+_ON_HOST: tuple[PartKind, ...] = ("operator", "function")
+_COUNTED = {"kernel": "launches", "copy": "copies"}
+_BY_IMPORTANCE = ("count", "spills", "accesses", "occupancy", "grid", "threads", "registers", "shared_bytes", "code")
 _RESOURCES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "grid": ("grid", lambda grid: re.sub(r"(×1)+$", "", "×".join(f"{size:,}" for size in grid))),
     "threads": ("threads", str),
@@ -27,16 +33,48 @@ _RESOURCES: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-def causes(case: Case) -> list[str]:
+class CauseLine(NamedTuple):
     """Names are in backticks."""
+
+    text: str
+    subject: str = ""  # the kernel or function that it is about
+    brief: str = ""  # with only its main details, if it has others
+
+
+def causes(case: Case) -> list[str]:
+    return [line.text for line in cause_lines(case)]
+
+
+def cause_lines(case: Case) -> list[CauseLine]:
+    """The main one first."""
     profile = case.profile
     if profile is None:
         return []
-    on_device, on_host = list(_on_device(profile, case)), []
-    host = case.metrics.get("call_time") or case.metrics.get("time")
-    if host and host.before is not None and host.after is not None:
-        on_host = _on_host(profile, host.before, host.after)
+    on_device, on_host = list(_on_device(profile, case)), _on_host(profile, case)
     return [*on_device, *on_host] if _time_has_moved(case) else [*on_host, *on_device]
+
+
+def has_limits(case: Case) -> bool:
+    """Whether Nsight Compute was asked about its kernels."""
+    profile = case.profile or Profile()
+    return bool(profile.no_limits) or any(part.limits for part in (*profile.before, *profile.after))
+
+
+def _host_time(case: Case) -> Metric | None:
+    return case.metrics.get("call_time") or case.metrics.get("time")
+
+
+def _scale(kind: PartKind, case: Case) -> float:
+    """What keeps every part of that kind within its case's time, which a profiler's overhead can pass.
+
+    Both sides get the same, so a part's change keeps its direction and its ratio.
+    """
+    whole, profile = _host_time(case) if kind in _ON_HOST else case.metrics.get("time"), case.profile
+    if not (whole and profile):
+        return 1.0
+    sides = ((profile.before, whole.before), (profile.after, whole.after))
+    over = (time / p.seconds for parts, time in sides for p in parts if p.kind == kind and time and p.seconds > time)
+    return min(over, default=1.0)
 
 
 def _time_has_moved(case: Case) -> bool:
@@ -58,17 +96,21 @@ def _gain(pair: Pair) -> float:
     return after - before
 
 
-def _on_host(profile: Profile, before: float, after: float) -> list[str]:
+def _on_host(profile: Profile, case: Case) -> list[CauseLine]:
+    time = _host_time(case)
+    if not time or time.before is None or time.after is None:
+        return []
+    in_python = _in_python(profile, case, time.after - time.before)
     if profile.native is None:
-        return _in_python(profile, after - before)
-    native = NativeCauses(profile.native, before, after)
+        return in_python
+    native = NativeCauses(profile.native, time.before, time.after)
     if native.are_the_cause:
-        return list(native.lines())
+        return [CauseLine(*line) for line in zip_longest(native.lines(), native.subjects, fillvalue="")]
     obstacle = profile.native.obstacle if profile.native.same_python else ""
-    return [*_in_python(profile, after - before), *filter(None, [native.other_changes(), obstacle])]
+    return [*in_python, *map(CauseLine, filter(None, [native.other_changes(), obstacle]))]
 
 
-def _in_python(profile: Profile, change: float) -> list[str]:
+def _in_python(profile: Profile, case: Case, change: float) -> list[CauseLine]:
     """Operators, if they account for most of the change; else Python's functions, which include their time."""
     if not change:
         return []
@@ -76,29 +118,33 @@ def _in_python(profile: Profile, change: float) -> list[str]:
     explained = sum(map(_gain, operators)) / change > 0.5
     pairs = [pair for pair in (operators if explained else _pairs(profile, "function")) if _gain(pair) * change > 0]
     least = max(abs(change), *(abs(_gain(pair)) for pair in pairs[:1]), 0) / 5
-    return [_describe(pair, "calls") for pair in pairs[:_SHOWN] if abs(_gain(pair)) >= least]
+    return [_describe(pair, case, _differences(pair)) for pair in pairs[:_SHOWN] if abs(_gain(pair)) >= least]
 
 
-def _on_device(profile: Profile, case: Case) -> Iterator[str]:
+def _on_device(profile: Profile, case: Case) -> Iterator[CauseLine]:
     told, explaining = _told(profile, case), _explaining(profile, case)
     for pair in told[:_SHOWN]:
-        change = _code_of(pair, profile)
-        code = code_changes(change) if change else []
-        if not (code or _differences(pair, "launches")):
-            code = ["with the same instructions, grid and resources" if change else "with the same grid and resources"]
-        yield ", ".join([_describe(pair, "launches"), *code])
+        yield _describe(pair, case, _kernel_details(pair, profile))
         if any(sides := [part.limits if part else None for part in pair]):
-            yield f"limits of {_names(pair)}: {limits(*sides)}"
+            yield CauseLine(f"limits of {_names(pair)}: {limits(*sides)}")
     if len(told) > _SHOWN:
-        yield f"{words.count(len(told) - _SHOWN, 'more kernel')} in the JSON result"
+        yield CauseLine(f"{words.count(len(told) - _SHOWN, 'more kernel')} in the JSON result")
     for pair in _pairs(profile, "copy"):
-        if _differences(pair, "copies") or pair in explaining:
-            yield _describe(pair, "copies")
+        if _differences(pair) or pair in explaining:
+            yield _describe(pair, case, _differences(pair))
     for pair in _pairs(profile, "wait"):
         if counts := _counts(pair):
-            yield f"synchronisations {counts}"
+            yield CauseLine(f"synchronisations {counts}", "synchronisations")
     if profile.no_limits:
-        yield f"what limits its kernels is not known: {profile.no_limits}"
+        yield CauseLine(f"what limits its kernels is not known: {profile.no_limits}")
+
+
+def _kernel_details(pair: Pair, profile: Profile) -> list[Detail]:
+    details, change = _differences(pair), _code_of(pair, profile)
+    if change:
+        accesses = access_changes(change)
+        details += [("accesses" if text in accesses else "code", text) for text in code_changes(change)]
+    return details or [("code", f"with the same {'instructions, ' * bool(change)}grid and resources")]
 
 
 def _told(profile: Profile, case: Case) -> list[Pair]:
@@ -147,14 +193,18 @@ def _counts(pair: Pair) -> str:
     return "" if math.isclose(before, after, rel_tol=0.01) else f"{round(before, 2):,g} → {round(after, 2):,g}"
 
 
-def _differences(pair: Pair, noun: str) -> list[str]:
-    found = [f"{noun} {counts}"] if (counts := _counts(pair)) else []
+def _kind(pair: Pair) -> PartKind:
+    return next(part.kind for part in pair if part)
+
+
+def _differences(pair: Pair) -> list[Detail]:
+    found = [("count", f"{_COUNTED.get(_kind(pair), 'calls')} {counts}")] if (counts := _counts(pair)) else []
     for field, (label, show) in _RESOURCES.items():
         old, new = (getattr(part, field, None) for part in pair)
         if None not in (old, new) and old != new:
-            found.append(f"{label} {show(old)} → {show(new)}")
+            found.append((field, f"{label} {show(old)} → {show(new)}"))
         elif pair[0] is None and new:
-            found.append(f"{label} {show(new)}")
+            found.append((field, f"{label} {show(new)}"))
     return found
 
 
@@ -162,9 +212,12 @@ def _names(pair: Pair) -> str:
     return " → ".join(dict.fromkeys(f"`{_short_name(part)}`" for part in pair if part))
 
 
-def _describe(pair: Pair, noun: str) -> str:
-    times = " → ".join(units.seconds(part.seconds) if part else "none" for part in pair)
-    return ", ".join([f"{_names(pair)} {times}", *_differences(pair, noun)])
+def _describe(pair: Pair, case: Case, details: Sequence[Detail]) -> CauseLine:
+    scale = _scale(_kind(pair), case)
+    times = " → ".join(units.seconds(part.seconds * scale) if part else "none" for part in pair)
+    main = sorted(details, key=lambda detail: _BY_IMPORTANCE.index(detail[0]))[:_BRIEF_DETAILS]
+    text, brief = (", ".join([f"{_names(pair)} {times}", *(said for _, said in some)]) for some in (details, main))
+    return CauseLine(text, _names(pair), brief)
 
 
 def _short_name(part: Part) -> str:

@@ -27,6 +27,11 @@ def code_changes(change: KernelChange) -> list[str]:
     return [*_accesses(before, after), *_spills(before, after), *_others(before, after)]
 
 
+def access_changes(change: KernelChange) -> list[str]:
+    """Those of `code_changes` that are of loads and stores."""
+    return list(_accesses(change.before, change.after)) if change.before and change.after else []
+
+
 def limits(before: KernelLimits | None, after: KernelLimits | None) -> str:
     """One side's alone, if the other's are not known."""
     sides = [side for side in (before, after) if side]

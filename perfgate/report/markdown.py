@@ -13,7 +13,8 @@ from perfgate.model.result import Result, Verdict
 from perfgate.report import escape, units
 from perfgate.report.remarks import remarks_on
 from perfgate.report.rows import Row
-from perfgate.report.summary import Summary, compiles, counts, runner_facts
+from perfgate.report.shared_causes import SharedCause
+from perfgate.report.summary import Summary, compiles, counts, legend, runner_facts
 
 # GitHub's limit is 65,536 characters. Counting bytes is safe however it counts, and the marker needs room too.
 COMMENT_BYTES = 65_000
@@ -53,15 +54,15 @@ def render_summary(summary: Summary, limit: int = COMMENT_BYTES) -> str:
         "loosened",
         "warnings",
         "commands",
-        "explained",
+        "causes",
         "diffs",
-        "legend",
     )
     facts = {name: getattr(summary, name) for name in names}
     facts["means"] = [mean for mean in summary.means.shown if mean.matters]
     folded = len(summary.rows) if len(summary.rows) < limit // 60 else 0
     most = 60
     while True:
+        facts["legend"] = legend(summary.rows if folded else summary.notable[:most], with_errors=bool(folded))
         text = _template().render(
             summary=summary, runners=runners, most=most, groups=_groups(summary) if folded else None, **facts
         )
@@ -87,6 +88,7 @@ def _template() -> jinja2.Template:
         status_icon=STATUS_ICONS.get,
         counts=counts,
         remarks_on=remarks_on,
+        folded_causes=_folded_causes,
         changes_table=_changes_table,
         full_table=_full_table,
     )
@@ -98,6 +100,17 @@ def _groups(summary: Summary) -> dict[str, list[Row]]:
     for row in summary.rows:
         groups.setdefault(row.family, []).append(row)
     return dict(sorted(groups.items()))
+
+
+def _folded_causes(causes: Sequence[SharedCause], shown: int) -> list[tuple[Row, str]]:
+    """Each case's own, unless its line among the first `shown` causes has said it all."""
+    found = []
+    for number, cause in enumerate(causes):
+        for row in cause.rows:
+            text = row.why if cause.tells_in_full(row) else row.brief_why
+            if number >= shown or len(cause.rows) > 1 or text != row.brief_why:
+                found.append((row, text))
+    return found
 
 
 def _table(rows: Sequence[Row], columns: Sequence[Column]) -> str:
@@ -141,6 +154,10 @@ def _change(row: Row) -> str:
     return f"{change} <sub>{_unbroken(certainty)}</sub>" if certainty else change
 
 
+def _speed_up(row: Row) -> str:
+    return _unbroken(row.speed_up) + (row.peer and f" <sub>{escape.text(row.peer, 60)}</sub>")
+
+
 def _changes_table(rows: Sequence[Row], several: bool) -> str:
     return _table(
         rows,
@@ -148,8 +165,7 @@ def _changes_table(rows: Sequence[Row], several: bool) -> str:
             *_leading_columns(several),
             ("change", True, _change),
             ("also", False, lambda row: "<br>".join(row.other_changes)),
-            ("reference", True, lambda row: escape.text(row.peers, 200)),
-            ("vs reference", True, lambda row: row.speed_up),
+            ("vs reference", True, _speed_up),
             ("throughput", True, lambda row: row.throughput),
             ("error", True, lambda row: row.error if row.error_has_moved else ""),
         ],
@@ -173,7 +189,9 @@ def _full_table(rows: Sequence[Row], several: bool) -> str:
         return ", ".join(filter(None, [units.seconds(time), units.throughput(row.case, time)]))
 
     def remarks(row: Row) -> str:
-        return "" if row.needs_attention else escape.text("; ".join([*row.other_changes, *row.remarks]), 200)
+        if row.needs_attention:
+            return escape.text("; ".join(row.asides).replace("`", ""))
+        return escape.text("; ".join([*row.other_changes, *row.remarks]), 200)
 
     return _table(
         rows,

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
 
 _DTYPE = re.compile(r"(?<![a-z0-9])(b?float\d+\w*|u?int\d+|complex\d+|bool|bf16|fp\d+)(?![a-z0-9])")
 _END_OF_PARAMETERS = re.compile(r"\](::|$)")
 _IN_SCRIPT = re.compile(r"main(?:\[(.*?)\])?(?:::([^\[]*)(?:\[(.*)\])?(#\d+)?)?")
+# Between a shape's words. A minus sign or an exponent's belongs to its number.
+_BETWEEN_WORDS = re.compile(r"([,\s_]+|(?<=[^-=,\s_])(?<!\de)-)")
 _GOES_WITHOUT_SAYING = re.compile(r"^(main(\[.*?\])?::|(test|bench)_(?=\w))")
 
 
@@ -18,6 +21,19 @@ def short_name(case: str) -> str:
     if not separator or rest == "main":
         return case
     return _GOES_WITHOUT_SAYING.sub("", rest)
+
+
+def what_differs(shapes: Sequence[str]) -> list[str]:
+    """Each without the words that all have in the same place, counted from either end."""
+    split = [_BETWEEN_WORDS.split(f" {shape}")[1:] for shape in shapes]  # a separator, its word, and so on
+    words = [pieces[1::2] for pieces in split]
+    from_start = {n for n, column in enumerate(zip(*words, strict=False)) if len(set(column)) == 1}
+    from_end = {n for n, column in enumerate(zip(*map(reversed, words), strict=False)) if len(set(column)) == 1}
+    labels = []
+    for shape, pieces, own in zip(shapes, split, words, strict=True):
+        kept = (n for n in range(len(own)) if n not in from_start and len(own) - 1 - n not in from_end)
+        labels.append("".join([piece for n in kept for piece in pieces[2 * n : 2 * n + 2]][1:]) or shape)
+    return labels if len(set(labels)) == len(set(shapes)) else list(shapes)
 
 
 def dtype_in(shape: str) -> str:

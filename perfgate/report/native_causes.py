@@ -37,6 +37,11 @@ class NativeCauses:
         own = [function for function in self._functions if function.is_own]
         return self._native.code != "same" and sum(map(self._part, own)) > 0.5
 
+    @property
+    def subjects(self) -> list[str]:
+        """The functions that the first of its lines are about."""
+        return list(map(_label, self._functions))
+
     def lines(self) -> Iterator[str]:
         yield from map(self._describe, self._functions)
         yield from filter(None, [self.other_changes(self._functions), self._executed()])

@@ -14,11 +14,11 @@ class Remark:
     text: str
 
 
-def remarks_on(rows: Sequence[Row]) -> list[Remark]:
+def remarks_on(rows: Sequence[Row], asides: bool = True) -> list[Remark]:
     """In the rows' order. One-line remarks on the same rows are joined."""
     sharing: dict[str, list[int]] = {}
     for number, row in enumerate(rows):
-        for text in dict.fromkeys(row.remarks):
+        for text in dict.fromkeys(row.remarks if asides else row.main_remarks):
             sharing.setdefault(text, []).append(number)
     joined: dict[tuple[tuple[int, ...], str], list[str]] = {}
     for text, numbers in sharing.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from perfgate.judge.verdicts import SEVERITY
 from perfgate.model.metrics import METERS, METRICS, MetricName
 from perfgate.model.result import Case, Metric, Result
 from perfgate.report import names, units
-from perfgate.report.causes import causes
+from perfgate.report.causes import CauseLine, cause_lines
 from perfgate.report.upgrades import blame
 from perfgate.stats.rule import far_change
 from perfgate.wire import rounding
@@ -142,10 +143,12 @@ class Row:
 
     @property
     def throughput(self) -> str:
-        rates, case = units.throughput(self.case, self.time.after), self.case
-        if not (case.bound and case.bound_share):
-            return rates
-        return f"{rates} ({'<1%' if case.bound_share < 0.005 else f'{case.bound_share:,.0%}'} of {_BOUNDS[case.bound]})"
+        return f"{units.throughput(self.case, self.time.after)} {self.share_of_limit}".strip()
+
+    @property
+    def share_of_limit(self) -> str:
+        bound, share = self.case.bound, self.case.bound_share
+        return f"({'<1%' if share < 0.005 else f'{share:,.0%}'} of {_BOUNDS[bound]})" if bound and share else ""
 
     @property
     def reference_time(self) -> float | None:
@@ -161,14 +164,28 @@ class Row:
         return ", ".join(map(" ".join, parts))
 
     @property
+    def peer(self) -> str:
+        """The one that `speed_up` is over, unless that is the case's own reference, which has no name."""
+        time = self.reference_time or 0
+        return next((name for name, own in self.case.references.items() if math.isclose(own, time, rel_tol=1e-3)), "")
+
+    @property
     def remarks(self) -> list[str]:
+        return [*self.main_remarks, *self.asides]
+
+    @property
+    def main_remarks(self) -> list[str]:
+        """Those that bear on whether to merge."""
         ungated = ["report-only: the configuration keeps this from failing the gate"] * self.case.report_only
         doubt = self.case.too_good and f"too good to be true: {self.case.too_good}"
+        first = filter(None, [self.case.message, *(f"a probe warns: {text}" for text in self.case.cautions), doubt])
+        return [*first, *self.case.notes, *filter(None, [self.sameness]), *ungated]
+
+    @property
+    def asides(self) -> list[str]:
+        """The other remarks, whose figures differ from case to case."""
         tuning = self.case.tuning and f"the sides chose different configurations: {self.case.tuning}"
-        first = filter(
-            None, [self.case.message, *(f"a probe warns: {text}" for text in self.case.cautions), doubt, tuning]
-        )
-        return [*first, *self.case.notes, *filter(None, [self.sameness, self.warm_up]), *ungated]
+        return list(filter(None, [tuning, self.warm_up]))
 
     @property
     def sameness(self) -> str:
@@ -178,7 +195,7 @@ class Row:
             return "moved: it runs the same machine code on the same inputs, in a library that has changed elsewhere"
         if case.verdict == "moved":
             return "moved: the difference is only in the layout that the linker happened to give this build"
-        if case.verdict not in ("slower", "accepted", "faster"):
+        if case.verdict not in ("slower", "accepted", "faster") or case.culprits:
             return ""
         if case.code == "same":
             return "same code: nothing that it runs has changed, so look to the machine or the layout of memory"
@@ -195,8 +212,23 @@ class Row:
         return f"warm-up, not counted in its time: {' → '.join(units.seconds(side) or 'none' for side in sides)}"
 
     @cached_property
+    def causes(self) -> list[CauseLine]:
+        return cause_lines(self.case)
+
+    @cached_property
+    def reasons(self) -> list[str]:
+        """The package at fault, and then the causes."""
+        return list(filter(None, [blame(self.case, self.result.upgrades), *(line.text for line in self.causes)]))
+
+    @property
     def why(self) -> str:
-        return "; ".join(filter(None, [blame(self.case, self.result.upgrades), *causes(self.case)]))
+        return "; ".join(self.reasons)
+
+    @property
+    def brief_why(self) -> str:
+        """The package at fault, and the main cause with its main details."""
+        main = [line.brief or line.text for line in self.causes[:1]]
+        return "; ".join(filter(None, [blame(self.case, self.result.upgrades), *main]))
 
     @property
     def needs_attention(self) -> bool:

@@ -21,6 +21,7 @@ from perfgate.report.causes import explaining_kernels
 from perfgate.report.means import Means
 from perfgate.report.names import short_name
 from perfgate.report.rows import Row, shown_verdict
+from perfgate.report.shared_causes import SharedCause, shared_causes
 
 _COUNT_ORDER: list[str] = [*SEVERITY[:4], "faster", *(verdict for verdict in SEVERITY[4:] if verdict != "faster")]
 _COUNT_ORDER += ["same kernels", "same code"]
@@ -147,51 +148,32 @@ class Summary:
         return found
 
     def _warnings_of_cases(self) -> Iterator[RunWarning]:
-        if unchecked := sum(not row.case.checked for row in self.rows):
-            of_pytest = [row for row in self.rows if re.search(r"\.py::(\w+::)*test", row.case.id)]
-            may_use_perf = any(not (row.case.checked or row.case.from_helper) for row in of_pytest)
-            yield warnings.ResultsUnchecked(unchecked, may_use_perf)
+        if unchecked := [row.case for row in self.rows if _may_be_wrong_unseen(row.case)]:
+            yield warnings.ResultsUnchecked(len(unchecked), any(map(_could_take_a_reference, unchecked)))
         if by_events := sum(row.case.timer == "events" for row in self.rows):
             yield warnings.TimedByCudaEvents(by_events)
         if neutral := sum(row.case.timer == "neutral" for row in self.rows):
             yield warnings.TimedByNeutralEvents(neutral)
-        if tuned := [row.label for row in self.rows if row.case.tuning]:
+        if tuned := [row.label for row in self.notable if row.case.tuning]:
             yield warnings.TuningsDiffer(tuned)
 
-    @property
-    def explained(self) -> list[Row]:
+    @cached_property
+    def causes(self) -> list[SharedCause]:
         """Worst first."""
-        return [row for row in self.notable if row.why]
+        return shared_causes(self.notable)
 
     @property
     def diffs(self) -> list[KernelChange]:
-        """One for each kernel that a cause names, from its worst case."""
+        """One for each kernel that a cause's worst case names."""
         found: dict[str, KernelChange] = {}
-        for row in self.explained:
-            for change in explaining_kernels(row.case):
+        for cause in self.causes:
+            for change in explaining_kernels(cause.rows[0].case):
                 found.setdefault(change.name, change)
         return [change for change in found.values() if change.diff]
 
     @cached_property
     def means(self) -> Means:
         return Means(self.rows)
-
-    @property
-    def legend(self) -> list[str]:
-        """How to read the figures, as far as this report has them."""
-        applies = {
-            "In brackets is the change's 95% interval.": any(row.time.low is not None for row in self.rows),
-            "An allowance is how far a time may lie from its stored number.": any(
-                "allowance" in row.certainty(row.time) for row in self.rows if row.time.low is None
-            ),
-            "GPU times are device times.": any(METERS[row.case.timer].on_device for row in self.rows),
-            "GB/s counts the bytes that each benchmark declares.": any(row.case.bytes for row in self.rows),
-            "A copy is one of as many bytes, timed on this machine.": any(r.case.bound == "copy" for r in self.rows),
-            "Error is against the reference in float64, in epsilons (ε) of the output's dtype.": any(
-                row.error for row in self.rows
-            ),
-        }
-        return [text for text, holds in applies.items() if holds]
 
     @property
     def commands(self) -> dict[str, str]:
@@ -216,6 +198,24 @@ class Summary:
                 else _command("update-baselines", slower[0].result, selection)
             )
         return commands
+
+
+def legend(rows: Sequence[Row], with_errors: bool = True) -> list[str]:
+    """How to read the figures, as far as these rows have them."""
+    brackets = {row.certainty(row.time) for row in rows}
+    applies = {
+        "In brackets is the change's 95% interval.": any(" to " in text for text in brackets),
+        "An allowance is how far a time may lie from its stored number.": any("allowance" in text for text in brackets),
+        "GPU times are device times.": any(METERS[row.case.timer].on_device and row.after for row in rows),
+        "GB/s counts the bytes that each benchmark declares.": any(row.case.bytes and row.after for row in rows),
+        "A copy is one of as many bytes, timed on this machine.": any(
+            row.case.bound == "copy" and row.share_of_limit for row in rows
+        ),
+        "Error is against the reference in float64, in epsilons (ε) of the output's dtype.": any(
+            row.error if with_errors else row.error_has_moved for row in rows
+        ),
+    }
+    return [text for text, holds in applies.items() if holds]
 
 
 def counts(cases: Iterable[Case]) -> str:
@@ -267,6 +267,16 @@ def compiles(case: Case) -> bool:
         return False
     first = max(case.first_call_before or 0, case.first_call_after or 0)
     return first - 3 * max(case.metrics["time"].before or 0, case.metrics["time"].after or 0) > _SLOW_FIRST_CALL
+
+
+def _may_be_wrong_unseen(case: Case) -> bool:
+    """A change cannot have broken a case whose code is the same."""
+    return not (case.checked or case.code == "same" or case.changed or case.verdict == "wrong")
+
+
+def _could_take_a_reference(case: Case) -> bool:
+    has_one = case.error_after is not None or (case.reference_ratio and not case.references)
+    return bool(re.search(r"\.py::(\w+::)*test", case.id)) and not (case.from_helper or has_one)
 
 
 def _command(name: str, result: Result, selection: Sequence[str]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -77,8 +78,8 @@ def closing_lines(summary: Summary, rows: Sequence[Row]) -> Iterator[tuple[str, 
         first, *others = remark.rows
         more = f" and {len(others)} more" if others else ""
         yield f"{first.case.id}{more}: {remark.text}", _STYLES.get(first.case.verdict, "")
-    for row in summary.explained[:_MOST_CAUSES]:
-        yield f"why {row.label}{f' on {row.result.runner}' if summary.several else ''} changed: {row.why}", ""
+    for line in itertools.islice(_why_lines(summary), _MOST_CAUSES):
+        yield line, ""
     for prefix, messages, style in (
         ("old mismatch", summary.old_mismatches[:_MOST_ROWS], "yellow"),
         ("result changed", summary.changed[:_MOST_ROWS], "red"),
@@ -91,6 +92,15 @@ def closing_lines(summary: Summary, rows: Sequence[Row]) -> Iterator[tuple[str, 
             yield f"{prefix}: {message}", style
     for title, command in summary.commands.items():
         yield f"{title}: {command}", ""
+
+
+def _why_lines(summary: Summary) -> Iterator[str]:
+    for cause in summary.causes:
+        told = list(filter(cause.tells_in_full, cause.rows))
+        for row in told:
+            name = row.label + f" on {row.result.runner}" * summary.several
+            others = len(cause.rows) - len(told) if row is told[0] else 0
+            yield f"why {name} changed{f', and {others:,} more like it' * bool(others)}: {row.why}"
 
 
 def columns_of(rows: Sequence[Row], several: bool) -> dict[str, Sequence[str]]:

@@ -65,16 +65,18 @@ def times(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio:,.2f}×" if ratio >= 0.1 else f"{ratio:.2g}×"
 
 
+def rates(case: Case, time: float | None) -> dict[str, float]:
+    """Those that its declared work gives, by their units."""
+    work = {"GB/s": (case.bytes, 1e9), "TFLOP/s": (case.flops, 1e12), "items/s": (case.items, 1)}
+    return {unit: amount / time / scale for unit, (amount, scale) in work.items() if amount and time}
+
+
+def rate(value: float, unit: str) -> str:
+    if unit != "items/s":
+        return f"{_three_digits(value)} {unit}"
+    scale, prefix = next((s, p) for s, p in ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1, "")) if value >= s or s == 1)
+    return f"{_three_digits(value / scale)}{prefix} {unit}"
+
+
 def throughput(case: Case, time: float | None) -> str:
-    rates = []
-    if time and case.bytes:
-        rates.append(f"{_three_digits(case.bytes / time / 1e9)} GB/s")
-    if time and case.flops:
-        rates.append(f"{_three_digits(case.flops / time / 1e12)} TFLOP/s")
-    if time and case.items:
-        rate = case.items / time
-        scale, prefix = next(
-            (s, p) for s, p in ((1e9, "G "), (1e6, "M "), (1e3, "k "), (1, " ")) if rate >= s or s == 1
-        )
-        rates.append(f"{_three_digits(rate / scale)}{prefix}items/s")
-    return ", ".join(rates)
+    return ", ".join(rate(value, unit) for unit, value in rates(case, time).items())

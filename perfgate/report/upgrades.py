@@ -17,13 +17,18 @@ def named(upgrades: Sequence[Upgrade], cases: Sequence[Case] = ()) -> str:
     return words.listed([str(one) for one in sorted(upgrades, key=lambda one: one.name not in guilty)], _MOST_NAMED)
 
 
+def culprits(case: Case, upgrades: Sequence[Upgrade]) -> str:
+    """Those that have changed the case, if any has."""
+    own = [upgrade for upgrade in upgrades if upgrade.name in (case.culprits or ())]
+    return f"one or more of {named(own)}" if len(own) > 1 else named(own)
+
+
 def blame(case: Case, upgrades: Sequence[Upgrade]) -> str:
     if case.culprits is None or not upgrades:
         return ""
     if not case.culprits:
         return f"the code, and not {named(upgrades)}"
-    own = [upgrade for upgrade in upgrades if upgrade.name in case.culprits]
-    text = named(own) if len(own) == 1 else f"one or more of {named(own)}"
+    text = culprits(case, upgrades)
     if case.tuning:
         return f"{text}, under which a tuner chooses otherwise"
     if any(change.before and change.after for change in explaining_kernels(case)):

@@ -94,7 +94,9 @@ def test_a_kernels_resources_copies_and_waits():
         "`Memcpy DtoH` none → 2.00 µs, copies 0 → 1",
         "synchronisations 0 → 1",
     ]
-    assert "Why:\n- `a`: `rows` 100 µs → 200 µs, grid" in render_markdown(Result(1, "box", [case]))
+    assert "Why:\n- 🔴 `a`: `rows` 100 µs → 200 µs, spills 0 → 12, occupancy 100% → 31%\n" in render_markdown(
+        Result(1, "box", [case])
+    )
 
 
 def test_a_replaced_kernel_is_compared_with_its_successor_under_a_short_name():

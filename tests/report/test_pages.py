@@ -1,21 +1,24 @@
 """The HTML pages in a real browser, and the history that one of them shows."""
 
+import itertools
 import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from perfgate.cli import run
 from perfgate.commands.history import history
 from perfgate.model.baseline import Entry, Measured, write_entries
 from perfgate.model.history import Point, Timeline
-from perfgate.model.result import Case, Problem, write_result
+from perfgate.model.result import Case, Metric, Part, Problem, Profile, write_result
 from perfgate.report.page import render_history_page, render_page
 from perfgate.report.summary import Summary
 from support.results import case, result
 
 HOSTILE = "</script><img src=x onerror=alert(1)><a href='https://example.com'>x</a>"
+LAPTOP, PHONE = {"width": 1280, "height": 650}, {"width": 375, "height": 667}
+FITS = "document.documentElement.scrollWidth <= innerWidth && find('.list').scrollWidth <= find('.list').clientWidth"
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +39,13 @@ def visit(browser):
     page.on("pageerror", events.append)
     page.on("dialog", events.append)
     page.on("request", lambda request: request.is_navigation_request() or events.append(request))
-    yield lambda file: page.goto(file.as_uri()) and page
+
+    def go(file, size=LAPTOP):
+        page.set_viewport_size(size)
+        page.goto(file.as_uri())
+        return page
+
+    yield go
     page.close()
     assert events == []
 
@@ -84,6 +93,93 @@ def test_a_report_sorts_filters_and_plots_in_light_and_dark(visit, tmp_path):
     assert not set(light) & set(page.evaluate(colours))
 
 
+def shown(visit, tmp_path, text, size=LAPTOP):
+    (tmp_path / "page.html").write_text(text)
+    return visit(tmp_path / "page.html", size)
+
+
+def long_report():
+    def profile():
+        return Profile([Part("kernel", "attend", 1, 1e-4)], [Part("kernel", "attend", 1, 1.3e-4)])
+
+    shapes = [f"{'shared_' * 8}sequence_length={n},hidden_size={n},batch_size={n}" for n in range(70)]
+    fields = {"bytes": 1e6, "reference_ratio": 2.0, "references": {"liger": 2.6e-4, "torch": 5e-4}}
+    cases = [case(f"op[{shape}]", "slower", 0.3, profile=profile(), **fields) for shape in shapes]
+    skipped = Case("t.py::test_fp8", "skipped", None, message="needs sm_100\nand more")
+    return render_page(Summary([result(*cases, skipped, warnings=["A long note. " * 20] * 9)]))
+
+
+def long_history():
+    points = [Point(f"{n:07}", "2026-01-01T00:00:00Z", f"edit {n}", 1.0 + (n >= 17)) for n in range(40)]
+    points[17].step = 1.0
+    return render_history_page([Timeline(f"t.py::test_op[{n}]", f"box{n % 2}", points) for n in range(70)], [])
+
+
+@pytest.mark.parametrize(("render", "menu"), [(long_report, "slower"), (long_history, "box1")])
+def test_keys_paging_and_back(visit, tmp_path, render, menu):
+    page = shown(visit, tmp_path, render())
+    rows = page.locator("tbody tr")
+    rows.first.focus()
+    page.evaluate("window.swallowed = []; onkeydown = (e) => { if (e.defaultPrevented) swallowed.push(e.key) }; 0")
+    for key in ("Tab", "Enter", "Control+c", "End"):
+        page.keyboard.press(key)
+    assert (rows.nth(1).get_attribute("aria-selected"), page.evaluate("swallowed")) == ("true", [])
+    page.wait_for_function("() => (l => l.scrollTop + l.clientHeight >= l.scrollHeight - 1)(find('.list'))")
+    page.click("#next")
+    assert (page.inner_text("#range")[:8], page.evaluate("find('.list').scrollTop")) == ("31 to 60", 0)
+
+    page.fill("#search", "1")
+    page.locator("select").first.select_option(menu)
+    filtered = page.inner_text("#range")
+    (tmp_path / "other.html").write_text("")
+    visit(tmp_path / "other.html").go_back()
+    expect(page.locator("#search")).to_have_value("1")
+    expect(page.locator("#range")).to_have_text(filtered)
+
+
+@pytest.mark.parametrize("size", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_the_chosen_case_and_its_cause_are_in_sight_and_its_plot_has_room(visit, tmp_path, size):
+    page = shown(visit, tmp_path, long_report(), size)
+    expect(page.locator("#chosen")).to_be_in_viewport()
+    page.locator("tbody tr").nth(20).click()
+    expect(page.locator("#why")).to_be_in_viewport(ratio=0.99)
+    assert page.inner_text("#why").startswith("Why: attend 100 µs → 130 µs")
+    assert page.evaluate(FITS)
+    assert page.locator("#changes .labels text").all_text_contents()[12] == "length=20,size=20,size=20"
+    zero, change = (
+        page.locator(f"#changes {mark}").first.bounding_box()["x"] for mark in ("[aria-label=rule]", "circle")
+    )
+    assert change - zero > page.locator("aside").bounding_box()["width"] / 3
+
+    assert "2.00× the speed of liger" in page.inner_text("#figures")
+    assert page.inner_text("#remarks").startswith("Peers: liger 260 µs")
+    assert page.locator("#bandwidth span").all_inner_texts() == ["before", "after", "liger"]
+    page.select_option("[data-field=verdict]", "skipped")
+    assert page.inner_text("tbody .name") == "fp8\nneeds sm_100"
+
+    page = shown(visit, tmp_path, long_history(), size)
+    expect(page.locator("#steps")).to_be_in_viewport()
+    ticks = page.locator("#timeline [aria-label='x-axis tick label'] text")
+    assert {"0000017", "0000039"} <= {text[:7] for text in ticks.all_text_contents()}
+    boxes = [tick.bounding_box() for tick in ticks.all()]
+    assert all(left["x"] + left["width"] < right["x"] for left, right in itertools.pairwise(boxes))
+    assert page.locator("#commits li").first.inner_text() == "2026-01-01 · 2\xa0s · 0000039 edit 39"
+    assert page.evaluate(FITS)
+
+
+def test_rates_sort_by_what_is_shown(visit, tmp_path):
+    def rate(name, figure, unit):
+        time = Metric("unchanged", 1 / figure, 1 / figure, 0.0)
+        return Case(name, "unchanged", 0.0, {"time": time}, unit=unit, bigger_is_better=True)
+
+    cases = [rate("b", 20, "it/s"), rate("d", 50, "tokens/s"), rate("a", 300, "it/s"), rate("c", 1, "it/s")]
+    cases += [case("f", flops=2e8, items=9), case("e", flops=3e9, bytes=1, items=5), case("g", flops=1e7, bytes=9)]
+    page = shown(visit, tmp_path, render_page(Summary([result(*cases)])))
+    for column, first in {"after": "abc", "arithmetic": "efg", "bandwidth": "ge", "items": "fe"}.items():
+        page.click(f"th:has-text('{column}')")
+        assert "".join(page.locator("tbody .name").all_inner_texts()).startswith(first)
+
+
 @pytest.fixture
 def commits(empty):
     def record(a, b, **more):
@@ -127,13 +223,11 @@ def test_both_pages_fit_a_laptops_screen_and_an_error_keeps_its_lines(visit, tmp
     timelines = [Timeline(name, "box", [Point("a" * 40, "2026-01-01T00:00:00Z", "first", 1.0)]) for name in ids]
     failed = result(*(Case(name, "error", None, message="one\n  two") for name in ids))
     for text in (render_history_page(timelines, []), render_page(Summary([failed]))):
-        (tmp_path / "page.html").write_text(text)
-        page = visit(tmp_path / "page.html")
-        page.set_viewport_size({"width": 1280, "height": 650})
+        page = shown(visit, tmp_path, text)
         assert page.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]") == [
             1280,
             650,
         ]
-        assert page.evaluate("find('.list').scrollWidth <= find('.list').clientWidth")
+        assert page.evaluate(FITS)
     assert page.inner_text("header pre").endswith("and 98 more: one\n  two")
     assert page.inner_text("#remarks li") == "one\n  two"

@@ -12,6 +12,7 @@ from perfgate.judge.status import Status, status_of
 from perfgate.model.result import Accuracy, Case, FailedTest, Metric, Problem, write_result
 from perfgate.report import units
 from perfgate.report.markdown import render_markdown
+from perfgate.report.names import what_differs
 from perfgate.report.page import render_page
 from perfgate.report.summary import Summary
 from perfgate.report.terminal import plain, render_text
@@ -141,7 +142,53 @@ def test_notes_that_do_not_apply_are_left_out():
     assert "Geometric mean" not in quiet
     on_gpu = comment(result(case("a", timer="cupti", bytes=1)))
     assert ("GPU times are device times" in on_gpu, "GB/s counts" in on_gpu) == (True, True)
-    assert "<sub>" not in comment(result(Case("a", "error", None)))
+    assert "<sub>" not in comment(result(Case("a", "error", None, timer="cupti", bytes=1, bound="copy")))
+
+
+@pytest.mark.parametrize(
+    ("fields", "note"),
+    [
+        ({"checked": False}, "Nothing checks the result of 1 case; the `perf` fixture takes reference= or check=."),
+        ({"checked": False, "error_after": 0.0}, "Nothing checks the result of 1 case."),
+        ({"checked": False, "code": "same"}, ""),
+        ({"checked": False, "changed": "result differs"}, ""),
+        ({"tuning": "`k` 1 → 2"}, ""),
+        ({"tuning": "`k` 1 → 2", "verdict": "faster"}, "The sides' autotuners chose different configurations for a."),
+    ],
+)
+def test_a_note_on_cases_is_about_those_that_it_matters_to(fields, note):
+    assert " ".join(Summary([result(case("a", **fields))]).warnings) == note
+
+
+def test_the_legend_leaves_with_the_tables_that_it_explains():
+    found = result(*(case(f"a[{n}]", timer="cupti", bytes=1, error_after=1.0) for n in range(50)))
+    assert ("<sub>" in render_markdown(found), "<sub>" in render_markdown(found, limit=1000)) == (True, False)
+
+
+def test_the_peer_is_named_unless_the_case_has_a_reference_of_its_own():
+    peers = {"torch": 3e-4, "liger": 1e-4}
+    assert "| 1.00× → 2.00× <sub>liger</sub> |" in above_the_fold(
+        case("a", "faster", -0.5, reference_ratio=2.0, references=peers)
+    )
+    assert "| 2.00× → 4.00× |" in above_the_fold(case("a", "faster", -0.5, reference_ratio=4.0, references=peers))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "labels"),
+    [
+        (["fwd-L8_B1_T8K_D2K", "fwd-L4_B1_T8K_D2K", "bwd-L8_B1_T1K_D2K"], ["fwd-L8_T8K", "fwd-L4_T8K", "bwd-L8_T1K"]),
+        (["M=8, N=64, dim=-1", "M=8, N=32, dim=1"], ["N=64, dim=-1", "N=32, dim=1"]),
+        (["cuda-1e-05--1", "cuda-1e-03-1"], ["1e-05--1", "1e-03-1"]),
+        (["cuda-8-float16", "cuda-8-causal-float16"], ["cuda-8-float16", "causal"]),
+        (["a-x-b-z", "a-b-x-z", "a-x-b-b-z"], ["x-b", "b-x", "x-b-b"]),
+        (["a-b", "a-x-a-b", "a-a-a-b-b"], ["a-b", "x-a", "a-a-b"]),
+        (["x", "x-x-x"], ["x", "x-x-x"]),
+        (["only-one"], ["only-one"]),
+        (["", "a"], ["", "a"]),
+    ],
+)
+def test_points_are_labelled_by_what_differs(shapes, labels):
+    assert what_differs(shapes) == labels
 
 
 def test_a_log_gets_no_workflow_command_or_escape_sequence():
