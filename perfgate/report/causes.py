@@ -123,14 +123,18 @@ def _in_python(profile: Profile, case: Case, change: float) -> list[CauseLine]:
 
 def _on_device(profile: Profile, case: Case) -> Iterator[CauseLine]:
     told, explaining = _told(profile, case), _explaining(profile, case)
+    copies = [pair for pair in _pairs(profile, "copy") if _differences(pair) or pair in explaining]
+    leading = [pair for pair in _by_gain(explaining)[:1] if pair in copies]
+    for pair in leading:
+        yield _describe(pair, case, _differences(pair))
     for pair in told[:_SHOWN]:
         yield _describe(pair, case, _kernel_details(pair, profile))
         if any(sides := [part.limits if part else None for part in pair]):
             yield CauseLine(f"limits of {_names(pair)}: {limits(*sides)}")
     if len(told) > _SHOWN:
         yield CauseLine(f"{words.count(len(told) - _SHOWN, 'more kernel')} in the JSON result")
-    for pair in _pairs(profile, "copy"):
-        if _differences(pair) or pair in explaining:
+    for pair in copies:
+        if pair not in leading:
             yield _describe(pair, case, _differences(pair))
     for pair in _pairs(profile, "wait"):
         if counts := _counts(pair):
@@ -150,7 +154,8 @@ def _kernel_details(pair: Pair, profile: Profile) -> list[Detail]:
 def _told(profile: Profile, case: Case) -> list[Pair]:
     """The kernels that explain it. Another number of launches can explain a call time, and other resources cannot."""
     explaining = _explaining(profile, case)
-    return [pair for pair in _kernels(profile) if _counts(pair) or pair in explaining]
+    told = [pair for pair in _kernels(profile) if _counts(pair) or pair in explaining]
+    return sorted(told, key=lambda pair: pair not in explaining)
 
 
 def _kernels(profile: Profile) -> list[Pair]:

@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 _DTYPE = re.compile(r"(?<![a-z0-9])(b?float\d+\w*|u?int\d+|complex\d+|bool|bf16|fp\d+)(?![a-z0-9])")
 _END_OF_PARAMETERS = re.compile(r"\](::|$)")
 _IN_SCRIPT = re.compile(r"main(?:\[(.*?)\])?(?:::([^\[]*)(?:\[(.*)\])?(#\d+)?)?")
-# Between a shape's words. A minus sign or an exponent's belongs to its number.
-_BETWEEN_WORDS = re.compile(r"([,\s_]+|(?<=[^-=,\s_])(?<!\de)-)")
+# Between a shape's words. A minus sign or an exponent's belongs to its number, and `hidden_size=8` is one word.
+_BETWEEN_WORDS = re.compile(r"([,\s]+|_(?!\w*=)|(?<=[^-=,\s_])(?<!\de)-)")
 _GOES_WITHOUT_SAYING = re.compile(r"^(main(\[.*?\])?::|(test|bench)_(?=\w))")
 
 

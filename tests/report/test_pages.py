@@ -102,7 +102,7 @@ def long_report():
     def profile():
         return Profile([Part("kernel", "attend", 1, 1e-4)], [Part("kernel", "attend", 1, 1.3e-4)])
 
-    shapes = [f"{'shared_' * 8}sequence_length={n},hidden_size={n},batch_size={n}" for n in range(70)]
+    shapes = [f"{'shared-' * 8}sequence_length={n},heads=8,hidden_size={n},batch={n}" for n in range(70)]
     fields = {"bytes": 1e6, "reference_ratio": 2.0, "references": {"liger": 2.6e-4, "torch": 5e-4}}
     cases = [case(f"op[{shape}]", "slower", 0.3, profile=profile(), **fields) for shape in shapes]
     skipped = Case("t.py::test_fp8", "skipped", None, message="needs sm_100\nand more")
@@ -145,7 +145,7 @@ def test_the_chosen_case_and_its_cause_are_in_sight_and_its_plot_has_room(visit,
     expect(page.locator("#why")).to_be_in_viewport(ratio=0.99)
     assert page.inner_text("#why").startswith("Why: attend 100 µs → 130 µs")
     assert page.evaluate(FITS)
-    assert page.locator("#changes .labels text").all_text_contents()[12] == "length=20,size=20,size=20"
+    assert page.locator("#changes .labels text").all_text_contents()[12] == "sequence_length=20,hidden_size=20,batch=20"
     zero, change = (
         page.locator(f"#changes {mark}").first.bounding_box()["x"] for mark in ("[aria-label=rule]", "circle")
     )

@@ -67,6 +67,14 @@ def test_a_native_function_is_shared_whatever_its_figures():
     assert line.startswith("why a[2] changed, and 1 more like it: `total` 90.0 µs → 285 µs")
 
 
+@pytest.mark.parametrize("kind", ["kernel", "copy"])
+def test_what_moved_the_cases_way_leads(kind):
+    before = [Part("kernel", "dropped", 2, 8e-5), Part(kind, "grown", 1, 1e-5)]
+    after = [Part("kernel", "dropped", 1, 1e-5), Part(kind, "grown", 1, 7e-5)]
+    found = causes(case("a", "slower", 0.1, profile=Profile(before, after)))
+    assert [line.split("`")[1] for line in found] == ["grown", "dropped"]
+
+
 def test_only_what_the_lines_leave_out_is_folded():
     def in_python(n):
         return case(f"a[{n}]", "slower", 0.9 - n / 10, profile=Profile([], [Part("function", f"f{n}", 1, 9e-5)]))

@@ -105,16 +105,18 @@ function showCase(row) {
 }
 
 const severalRunners = data.some((row) => row.runner !== data[0].runner);
-const unbroken = (text) => text.replace(/(?<![,→]) (?!\()/g, "\u00a0");
-const figure = (title, cell, key, more) => ({ title, key, number: true, text: (row) => unbroken(row.cells[cell]), ...more });
-const side = (name, cell) => figure(name, cell, (row) => row[name], { unit: (row) => row.unit, minor: true });
-const rate = (title, unit) => ({
+// What a figure has in brackets goes under it.
+const figure = (title, text, key, more) => ({
   title,
+  key,
   number: true,
+  text: (row) => text(row).replace(/ ?\(.*/, "").replaceAll(" ", "\u00a0"),
+  note: (row) => text(row).match(/\(.*/)?.[0],
   minor: true,
-  key: (row) => row.rates[unit]?.[0],
-  text: (row) => unbroken(row.rates[unit]?.[1] ?? ""),
+  ...more,
 });
+const side = (name, cell) => figure(name, (row) => row.cells[cell], (row) => row[name], { unit: (row) => row.unit });
+const rate = (title, unit) => figure(title, (row) => row.rates[unit]?.[1] ?? "", (row) => row.rates[unit]?.[0]);
 showTable(
   [
     { title: "verdict", text: (row) => row.verdict, style: (row) => row.verdict },
@@ -122,9 +124,9 @@ showTable(
     { title: "runner", text: (row) => (severalRunners ? row.runner : "") },
     side("before", 0),
     side("after", 1),
-    figure("change", 2, (row) => row.change),
+    figure("change", (row) => row.cells[2], (row) => row.change, { minor: false }),
     { title: "also", minor: true, text: (row) => row.also.join("\n"), style: () => "lines" },
-    figure("vs reference", 3, (row) => row.speedUp, { note: (row) => row.peer, minor: true }),
+    figure("vs reference", (row) => row.cells[3], (row) => row.speedUp, { note: (row) => row.peer }),
     rate("bandwidth", "GB/s"),
     rate("arithmetic", "TFLOP/s"),
     rate("items", "items/s"),
