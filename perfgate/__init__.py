@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from perfgate.commands.check import check
     from perfgate.commands.compare import compare
     from perfgate.commands.history import History, history
+    from perfgate.commands.listing import list_cases
     from perfgate.commands.measure_history import measure_history
     from perfgate.commands.update import Update, update_baselines
     from perfgate.errors import PerfgateError
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
     from perfgate.model.calibration import Calibration
     from perfgate.model.config import Columns, Layout
     from perfgate.model.history import Timeline
+    from perfgate.model.listing import CaseList
     from perfgate.model.result import Cancelled, Case, Metric, Result, read_result
+    from perfgate.model.ruling import Ruling
     from perfgate.pipeline.options import Options
     from perfgate.progress import Progress
     from perfgate.report.markdown import render_markdown
@@ -34,6 +37,7 @@ __all__ = [
     "Calibration",
     "Cancelled",
     "Case",
+    "CaseList",
     "Columns",
     "History",
     "Layout",
@@ -43,6 +47,7 @@ __all__ = [
     "PerfgateError",
     "Progress",
     "Result",
+    "Ruling",
     "Status",
     "Step",
     "Timeline",
@@ -53,6 +58,7 @@ __all__ = [
     "compare",
     "compare_functions",
     "history",
+    "list_cases",
     "measure_history",
     "merge_results",
     "read_result",
@@ -67,6 +73,7 @@ _HOMES = {
     "Calibration": "model.calibration",
     "Cancelled": "model.result",
     "Case": "model.result",
+    "CaseList": "model.listing",
     "Columns": "model.config",
     "History": "commands.history",
     "Layout": "model.config",
@@ -76,6 +83,7 @@ _HOMES = {
     "PerfgateError": "errors",
     "Progress": "progress",
     "Result": "model.result",
+    "Ruling": "model.ruling",
     "Status": "judge.status",
     "Step": "commands.bisect",
     "Timeline": "model.history",
@@ -86,6 +94,7 @@ _HOMES = {
     "compare": "commands.compare",
     "compare_functions": "functions",
     "history": "commands.history",
+    "list_cases": "commands.listing",
     "measure_history": "commands.measure_history",
     "merge_results": "judge.fleet",
     "read_result": "model.result",

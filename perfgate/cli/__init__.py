@@ -17,6 +17,7 @@ from perfgate.cli.code import code
 from perfgate.cli.compare import compare
 from perfgate.cli.history import history
 from perfgate.cli.init import init
+from perfgate.cli.listing import list_cases
 from perfgate.cli.report import report
 from perfgate.cli.streams import forgiving, restart_in_utf8
 from perfgate.cli.update_baselines import update_baselines
@@ -35,8 +36,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 passed, 1 slower or wrong, 2 bad usage or input, 3 incomplete.",
 )
-for command in (init, check, code, watch, update_baselines, report, compare, calibrate, bisect, history):
-    app.command()(command)
+for command in (init, check, list_cases, code, watch, update_baselines, report, compare, calibrate, bisect, history):
+    app.command("list" if command is list_cases else None)(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -22,10 +22,14 @@ def file_of(json: Path | None) -> Path | None:
     return None if json == _STANDARD_OUTPUT else json
 
 
+def print_record(record: msgspec.Struct) -> None:
+    sys.stdout.buffer.write(encode_json(record).encode() + b"\n")
+    sys.stdout.flush()
+
+
 def write_record(record: msgspec.Struct, json: Path) -> None:
     if json == _STANDARD_OUTPUT:
-        sys.stdout.buffer.write(encode_json(record).encode() + b"\n")
-        sys.stdout.flush()
+        print_record(record)
     else:
         write_json(json, record)
 

@@ -19,6 +19,7 @@ def watch(
     budget: flags.Budget = None,
     timeout: flags.Timeout = None,
     python: flags.Python = None,
+    json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each verdict, for a program.")] = False,
 ) -> None:
     """Judge the working tree again at each save."""
     from perfgate.cli.watching import keep_watching
@@ -35,4 +36,4 @@ def watch(
         timeout=timeout,
         python=python,
     )
-    keep_watching(options)
+    keep_watching(options, json)

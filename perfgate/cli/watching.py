@@ -7,86 +7,74 @@ from collections.abc import Sequence
 
 from perfgate.cli.keys import Keys, open_keys
 from perfgate.cli.progress import StatusLine
+from perfgate.cli.watch_outputs import ForAPerson, ForAProgram, Output
+from perfgate.commands.referee import Referee
 from perfgate.commands.watch import Watch, needs_a_new_watch, notice_saves, open_watch
 from perfgate.errors import PerfgateError
-from perfgate.model import words
+from perfgate.model.ruling import Trigger
 from perfgate.pipeline.options import Options
-from perfgate.report.summary import Summary
-from perfgate.report.terminal import make_console, print_report, say
 
 _POLL_SECONDS = 0.02
-_MARK, _BASE, _AGAIN, _QUIT = "m", "b", "r", "q"
-_WAITING = "Waiting for a save. m: compare with this variant · b: with the base · r: judge again · q: quit"
+_TRIGGERS: dict[str, Trigger] = {"m": "mark", "b": "base", "r": "again"}
+_QUIT = "q"
 
 
-def keep_watching(options: Options) -> None:
+def keep_watching(options: Options, for_a_program: bool) -> None:
     with open_keys() as keys:
-        _Loop(options, keys).run()
+        _Loop(options, keys, Referee() if for_a_program else None).run()
 
 
 class _Loop:
-    def __init__(self, options: Options, keys: Keys) -> None:
-        self._options, self._keys = options, keys
-        self._saves, self._console, self._status = notice_saves(options), make_console(), StatusLine()
+    def __init__(self, options: Options, keys: Keys, referee: Referee | None) -> None:
+        self._options, self._keys, self._referee = options, keys, referee
+        self._saves, self._status = notice_saves(options), StatusLine()
+        self._output: Output = (
+            ForAProgram(options, self._status, referee) if referee else ForAPerson(options, self._status)
+        )
         self._has_reported = False
+        self._trigger: Trigger | None = "start"  # of the next round; None once there is to be none
+        self._changed: Sequence[str] = []
 
     def run(self) -> None:
         """Bad input ends it only at the start. Later it is a mistake that the next save may mend."""
-        while True:
+        while self._trigger:
             try:
-                with open_watch(self._options, self._status) as watch:
-                    if self._follow(watch) == _QUIT:
-                        return
+                with open_watch(self._options, self._status, self._referee) as watch:
+                    self._follow(watch)
             except PerfgateError as error:
                 self._status.clear()
-                if not self._has_reported:
+                if not (self._has_reported and self._trigger):
                     raise
-                self._announce(f"perfgate: {error}", "red")
-                say(self._console, _WAITING, "dim")
-                if self._wait() == _QUIT:
-                    return
-                self._saves.take()
+                self._output.show_mistake(error, self._trigger, self._changed)
+                self._wait()
 
-    def _follow(self, watch: Watch) -> str:
-        """Until the user quits, or saves the configuration or a pin. Returns the last key."""
-        against = base = f"{self._options.base} ({watch.base[:7]})"
-        key, changed = _AGAIN, list[str]()
-        while key != _QUIT and not needs_a_new_watch(changed):
-            if key == _MARK:
+    def _follow(self, watch: Watch) -> None:
+        """Until the user quits, or saves the configuration or a pin."""
+        self._output.start(watch.base)
+        unseen: Sequence[str] = []  # a new watch has every save already
+        while self._trigger and not needs_a_new_watch(unseen):
+            if self._trigger == "mark":
                 watch.mark()
-                against = f"the variant marked at {time.strftime('%X')}"
-            elif key == _BASE:
+            elif self._trigger == "base":
                 watch.unmark()
-                against = base
-            self._report(watch, changed, against)
-            key = self._wait()
-            changed = self._saves.take()
-        if key != _QUIT and against != base:
-            self._announce("The configuration or a pin has changed, so the mark is dropped.", "yellow")
-        return key
+            self._output.begin(self._trigger, self._changed)
+            self._output.show(watch.judge(unseen))
+            self._has_reported = True
+            watch.get_ready()
+            self._wait()
+            unseen = self._changed
 
-    def _report(self, watch: Watch, changed: Sequence[str], against: str) -> None:
-        saved = f" · saved {words.listed(changed, 3)}" if changed else ""
-        self._announce(f"{time.strftime('%X')}{saved} · against {against}", "bold")
-        result = watch.judge(changed)
-        self._status.clear()
-        print_report(Summary([result]), self._console)
-        say(self._console, _WAITING, "dim")
-        self._has_reported = True
-        watch.get_ready()
+    def _wait(self) -> None:
+        self._trigger = self._next_trigger()
+        self._changed = self._saves.take()
 
-    def _announce(self, text: str, style: str) -> None:
-        self._status.clear()
-        self._console.print()
-        say(self._console, text, style)
-
-    def _wait(self) -> str:
-        """Returns the key, or nothing for a save."""
-        while True:
+    def _next_trigger(self) -> Trigger | None:
+        while not self._output.is_deserted():
             started = time.monotonic()
             if self._saves.are_waiting():
-                return ""
+                return "save"
             # In a large tree, looking takes a tenth of the time at most.
             key = self._keys.read(max(_POLL_SECONDS, 9 * (time.monotonic() - started)))
-            if key in (_MARK, _BASE, _AGAIN, _QUIT):
-                return key
+            if key == _QUIT or key in _TRIGGERS:
+                return _TRIGGERS.get(key)
+        return None

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import copy
 import datetime
 import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from perfgate.changes.rules import Affected, find_affected
+from perfgate.changes.rules import Affected
 from perfgate.host import machine
 from perfgate.host.trees import Tree
 from perfgate.model import case_id, warnings, words
@@ -19,23 +17,19 @@ from perfgate.pipeline import findings
 from perfgate.pipeline.accuracy import AccuracyTests
 from perfgate.pipeline.context import RunContext
 from perfgate.pipeline.culprits import Culprits, find_culprits
-from perfgate.pipeline.environments import PackagesLaid
+from perfgate.pipeline.known_cases import remember_cases
 from perfgate.pipeline.options import Options
+from perfgate.pipeline.passes import Passes
 from perfgate.pipeline.pipeline import Pipeline
 from perfgate.pipeline.recording import Recorder
 from perfgate.pipeline.sanitizing import sanitize
-from perfgate.pipeline.selection import Auto
 from perfgate.pipeline.settings import Settings
 from perfgate.pipeline.sides import Earlier, Sides
-from perfgate.pipeline.typos import find_typo
 from perfgate.progress import Progress
 from perfgate.project.baselines import MachineBaselines
-from perfgate.project.gcc_cache import differ_only_in_python
 from perfgate.project.ninja import compile_time_changes
 from perfgate.sources.pytest import sanitizer
 from perfgate.sources.survey import Survey
-
-_NOTHING_AFFECTED = "nothing affected"
 
 
 def check(options: Options | None = None, progress: Progress | None = None) -> Result:
@@ -43,9 +37,9 @@ def check(options: Options | None = None, progress: Progress | None = None) -> R
     return _Check(RunContext(options or Options(), progress)).run()
 
 
-class _Check:
+class _Check(Passes):
     def __init__(self, context: RunContext) -> None:
-        self.context = context
+        super().__init__(context, traces=True)
         self.options = options = context.options
         self.repository = repository = context.repository
         if options.sanitize and context.gpus.ids:
@@ -83,12 +77,15 @@ class _Check:
             base = context.open_base(self.base, after, sorted(set(self._commits_of_baselines().values())))
             self.settings = Settings(after, base, self.result.runner, self.options.threshold)
             try:
-                self._measure(after, base)
+                self.run_passes(after, base)
             except KeyboardInterrupt:
                 cancelled = True
+        self.result.idle = self.idle
         Recorder(context, self.result, self.baselines, self.settings.run_limits()).record(self.planned, cancelled)
         for case in self.result.cases:
             case.culprits = self._culprits.get(case.id)
+        if not cancelled:
+            remember_cases(context, after, [pipeline.sides for pipeline in self.planned], self.result.cases)
         if base and not self.base:
             self.result.before_commit = None  # it is the working tree
         self.result.idle = "" if self.result.problems else self.result.idle
@@ -102,95 +99,27 @@ class _Check:
             raise Cancelled(self.result)
         return self.result
 
-    def _measure(self, after: Tree, base: Tree | None) -> None:
-        context, result = self.context, self.result
-        selects = not (self.options.all or context.selectors or after.wishes)
-        affected = find_affected(base, after) if base and selects else None
-        if affected and not (affected.everything or affected.benchmarks or affected.accuracy):
-            result.idle = _NOTHING_AFFECTED
-            context.warnings.append(affected.explain(after))
-            return None
-        if after.config.build and (typo := find_typo(self.options, context.selectors, after, base)):
-            self._add_problem(typo)
-            return None
-        context.environments.lay(after)  # before a long build, since a wish may be bad input
-        earlier = base if base and differ_only_in_python(base, after) and not after.wishes.variables else None
-        base_failure = context.build(earlier) if earlier else None
-        if failure := context.build(after, earlier):
-            self._add_problem(f"The after side {failure}")
-            return None
-        if base and not earlier:
-            base_failure = context.build(base)
-        known = len(context.warnings)
-        while True:
-            with contextlib.suppress(PackagesLaid):
-                return self._measure_built(after, base, base_failure, copy.deepcopy(affected))
-            self._start_over(known)
-
-    def _start_over(self, known_warnings: int) -> None:
-        self.planned, self.result.problems, self.result.idle = [], [], ""
+    def _start_over(self) -> None:
+        self.planned, self.result.problems = [], []
         if self.result.shard:
             self.result.shard.plan = ""
-        del self.context.warnings[known_warnings:]
 
-    def _measure_built(
-        self, after: Tree, base: Tree | None, base_failure: str | None, affected: Affected | None
-    ) -> None:
+    def _run_built(self, after: Tree, base: Tree | None, base_failure: str | None, affected: Affected | None) -> None:
         context, result = self.context, self.result
-        for tree in filter(None, [after, base]):
-            context.environments.lay(tree)
         self.accuracy = AccuracyTests(context, self.settings, after, None if base_failure else base)
-        open_sides = functools.partial(Sides, context, after, base, base_failure, traces=True, tries_old_env=True)
-        if context.environments.pending and after.config.accuracy:  # or they might have to run twice
-            with contextlib.closing(open_sides()) as sides:
-                sides.review_packages()
-        if after.config.affected == "auto" and not context.selectors:
-            self._measure_by_records(Auto(context, after, None if base_failure else base), open_sides)
-        else:
-            done = self._measure_affected(affected, after, open_sides) if affected else []
-            if not affected or affected.everything:
-                self._test_accuracy(None)
-                self._run_pass(open_sides(but=done), passes=2 if done else 1)
+        super()._run_built(after, base, base_failure, affected)
         if base and not after.reused_compiles:
             result.compile_times = compile_time_changes(base, after)
-        if self.planned and not (result.problems or result.idle or any(pipeline.plans for pipeline in self.planned)):
+        if self.planned and not (result.problems or self.idle or any(pipeline.plans for pipeline in self.planned)):
             self._add_problem(findings.nothing_selected(self.planned[-1].sides.after, self.options))
 
-    def _measure_by_records(self, auto: Auto, open_sides: Callable[..., Sides]) -> None:
-        if auto.needs_accuracy_tests:
-            self._test_accuracy(None)
-        sides = None if auto.needs_no_collecting else open_sides(unaffected=auto.unaffected)
-        if sides:
-            self._run_pass(sides, passes=1, surveyed=auto.keep)
-        if not sides or sides.left_out:
-            self.result.idle = _NOTHING_AFFECTED  # which holds only if no case turns out to have two sides
-        self.context.warnings += auto.explain(sides)
-
-    def _measure_affected(self, affected: Affected, after: Tree, open_sides: Callable[..., Sides]) -> list[str]:
-        """Alone, or under a budget ahead of the rest. Returns the selectors that it has dealt with."""
-        early = self.context.clock.budget is not None
-        sides = (
-            open_sides(only=affected.benchmarks) if affected.benchmarks and (early or not affected.everything) else None
-        )
-        if sides and (unmatched := sides.unmatched()):
-            affected.everything = affected.everything or warnings.EverythingRan("no benchmark", unmatched[:1])
-            sides.close()
-            sides = None
-        self.context.warnings.append(affected.explain(after))
-        if sides or not affected.everything:
-            self._test_accuracy(affected.accuracy)
-        if not affected.everything:
-            self.result.idle = _NOTHING_AFFECTED  # which holds only if no case turns out to have two sides
-        if not sides:
-            return []
-        self._run_pass(sides, passes=2 if affected.everything else 1)
+    def _review_rules(self, sides: Sides, selectors: Sequence[str]) -> None:
         ran = [plan.id for plan in self.planned[-1].plans] if self.planned else []
-        for selector in affected.benchmarks:
+        for selector in selectors:
             test = selector.rpartition("::")[0]
             is_name = test in sides.after.selected and test not in sides.after.cut_short
             if is_name and sides.owns(selector) and not any(case_id.contains(selector, case) for case in ran):
                 self._add_problem(f"`affected` leads to {selector}, and its test has no such case; correct the rule.")
-        return affected.benchmarks
 
     def _run_pass(self, sides: Sides, passes: int, surveyed: Callable[[Sides], None] | None = None) -> None:
         context, result = self.context, self.result
@@ -220,7 +149,7 @@ class _Check:
         if sides.sharding and result.shard:
             result.shard.plan += sides.sharding.shard.plan
             if sides.sharding.idle:
-                result.idle = result.idle or "the other shards have all the tests"
+                self.idle = self.idle or "the other shards have all the tests"
         self.planned.append(pipeline)
         pipeline.measure(context.progress, passes, thoroughly=True)
         self._culprits |= find_culprits(context, pipeline)

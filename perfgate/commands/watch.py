@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator, Sequence
 
+from perfgate.commands.referee import Referee
 from perfgate.engine.interfaces import Opener
 from perfgate.engine.standby import Standby
 from perfgate.engine.trial import Trial
 from perfgate.host.trees import Tree
+from perfgate.judge.neighbours import problem_of
 from perfgate.model import case_id, warnings, words
 from perfgate.model.config import CONFIG_FILE
 from perfgate.model.result import Problem, Result, new_result
@@ -36,19 +39,21 @@ def notice_saves(options: Options) -> Saves:
 
 
 @contextlib.contextmanager
-def open_watch(options: Options, progress: Progress) -> Iterator[Watch]:
+def open_watch(options: Options, progress: Progress, referee: Referee | None = None) -> Iterator[Watch]:
     """Under the configuration as it is now. No process or file outlives the block."""
     context = RunContext(options, progress)
     base = options.base_in(context.repository)
     with context.open() as after:
         context.follow_pins([base, None])
-        watch = Watch(context, after, base)
+        watch = Watch(context, after, base, referee)
         context.cleanup.callback(watch.dismiss)
         yield watch
 
 
 class Watch:
-    def __init__(self, context: RunContext, after: Tree, base: str) -> None:
+    def __init__(self, context: RunContext, after: Tree, base: str, referee: Referee | None) -> None:
+        """With a `referee`, a round also tries neighbours, looks for causes and confirms gains."""
+        self._referee = referee
         self._context, self._after, self.base = context, LiveTree(context, after), base
         self._before: Tree | None = None
         self._before_failure: str | None = None
@@ -71,12 +76,16 @@ class Watch:
         with context.round():
             if self._before is None:
                 self.unmark()
-            if failure := self._after.update(changed, self._imported):
-                problems = [f"The after side {failure}"]
+            failure = self._after.update(changed, self._imported)
+            if self._referee:
+                assert self._before
+                self._referee.begin(self._before, self._after.tree)
+            if failure:
+                result.problems = _as_problems([f"The after side {failure}"])
             else:
-                problems = self._compare(result)
-        result.problems = [Problem(words.printable(message), "incomplete") for message in problems]
-        result.warnings = warnings.sentences(context.warnings)
+                self._compare(result)
+        # With no traces, nothing is seen to run.
+        result.warnings = warnings.sentences(w for w in context.warnings if not isinstance(w, warnings.NotRun))
         result.machine, result.seconds, result.origin = context.machine, context.clock.elapsed(), "saves"
         context.warnings.clear()
         return result
@@ -105,27 +114,28 @@ class Watch:
         assert self._before
         context, imported = self._context, self._context.parents.libraries
         trees = self._before, self._after.tree, self._before_failure, self._surveyed
-        pipeline = Pipeline.between(context, *trees, head_start=bool(imported))
+        between = functools.partial(Pipeline.between, context, *trees, strictly=self._referee is not None)
+        pipeline = between(head_start=bool(imported))
         pipeline.sides.share_libraries()
         after, all_shared = pipeline.sides.after, imported <= context.parents.libraries
         if imported and (after.failure or after.broken_modules or not all_shared):
-            return Pipeline.between(context, *trees)
+            return between()
         return pipeline
 
-    def _compare(self, result: Result) -> list[str]:
-        """Returns its problems."""
+    def _compare(self, result: Result) -> None:
         context, pipeline = self._context, self._collect()
-        sides = pipeline.sides
+        sides, result.problems = pipeline.sides, _as_problems(pipeline.obstacles())
         self._imported.update(map(os.path.basename, sides.after.own_files))
         if not sides.after.failure:
             # A file that cannot be collected is a problem, and need not be an error of each case as well.
             trials = pipeline.plan(c for c in pipeline.ids if not case_id.selected(sides.after.broken_modules, c))
             if not context.clock.overdue():  # or the surveys have gaps
                 self._keep(sides.surveyed)
-                for trial in trials:
-                    self._give_standby(trial)
-            pipeline.measure(context.progress, deferred_shutdown=self._lingering)
-            result.cases, self._workers = pipeline.judge(), _workers_at_once(trials)
+            if self._referee:
+                self._measure_thoroughly(pipeline, result)
+                self._referee.confirm(pipeline, result, context.progress)
+            else:
+                self._measure_quickly(pipeline, trials, result)
             context.warnings += findings.left_out(sides)
             result.upgrades = context.environments.differences(pipeline.comparisons[0].before.tree, sides.after.tree)
             context.warnings += (
@@ -134,7 +144,19 @@ class Watch:
         for survey in filter(None, (comparison.old_on_new for comparison in pipeline.comparisons)):
             self._lingering.close()
             survey.tree.remove()
-        return pipeline.obstacles()
+
+    def _measure_quickly(self, pipeline: Pipeline, trials: Sequence[Trial], result: Result) -> None:
+        for trial in () if self._context.clock.overdue() else trials:
+            self._give_standby(trial)
+        pipeline.measure(self._context.progress, deferred_shutdown=self._lingering)
+        result.cases, self._workers = pipeline.judge(), _workers_at_once(trials)
+
+    def _measure_thoroughly(self, pipeline: Pipeline, result: Result) -> None:
+        """With no waiting workers, which could serve neither neighbours nor causes."""
+        pipeline.measure(self._context.progress, thoroughly=True)
+        result.cases, limits = pipeline.judge(), pipeline.settings.run_limits()
+        result.problems += filter(None, (problem_of(defect, limits) for defect in pipeline.loose_defects))
+        result.loosened = list(map(words.printable, pipeline.settings.loosened()))
 
     def _keep(self, surveyed: Surveyed) -> None:
         """These in place of the earlier ones. Trees that were made only for a survey go with it."""
@@ -150,6 +172,10 @@ class Watch:
             before, after = trial.sources
             standby = Standby(before, lambda: self._context.parents.started)
             trial.sources = self._standbys.setdefault(before, standby), after
+
+
+def _as_problems(messages: Sequence[str]) -> list[Problem]:
+    return [Problem(words.printable(message), "incomplete") for message in messages]
 
 
 def _workers_at_once(trials: Sequence[Trial]) -> int:

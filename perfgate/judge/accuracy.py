@@ -11,6 +11,7 @@ from perfgate.judge.errors import in_epsilons, judge_errors, was_gross
 from perfgate.judge.findings import Finding, FindingKind
 from perfgate.judge.neighbours import judge_neighbours
 from perfgate.judge.probes import judge_probes
+from perfgate.judge.tampering import judge_replacements
 from perfgate.judge.witness import judge_results, judge_timed_workers
 from perfgate.model.evidence import Evidence, SurveyedCase, Timing
 from perfgate.model.metrics import TIME
@@ -19,6 +20,7 @@ from perfgate.wire.examination import Outline
 
 BY_OLD_BENCHMARK = "by the benchmark as it was before this change"
 _CONSUMES = "it now overwrites its input, so its later calls do other work than the before side's, and show no gain"
+_OTHER_CHECK = "and its reference or check has changed with it"
 _MOST_SAID = 2
 _MOST_ROUNDING = 0.05  # of a result's size
 _ACCEPTED_TIMES = 2  # the change that a baseline records, which may be one draw of a race
@@ -31,7 +33,11 @@ def with_accuracy(case: Case, evidence: Evidence, baseline_context: BaselineCont
         return replace(case, old_mismatch=evidence.after.message) if is_old and evidence.after else case
     before, after = _sides(timing)
     is_rounding = bool(evidence.explored and evidence.explored.is_rounding and evidence.explored.calls == 1)
-    findings = [*_findings(timing, evidence.is_new, is_rounding), *judge_neighbours(evidence)]
+    findings = [
+        *judge_replacements(evidence),
+        *_findings(timing, evidence.is_new, is_rounding),
+        *judge_neighbours(evidence),
+    ]
     # Against a baseline's commit, the old benchmark may be far older than this change, and rightly outdated.
     if evidence.old_timing and baseline_context.mode == "base" and not _texts(findings, "wrong", "changed"):
         held = (found for found in _findings(evidence.old_timing) if found.kind in ("wrong", "changed"))
@@ -105,10 +111,12 @@ def _findings(timing: Timing, is_new: bool = False, is_rounding: bool = False) -
         yield Finding("old" if before and before.memory_fault else "wrong", after.memory_fault)
     yield from judge_probes(before, after, is_new)
     yield from judge_errors(before.examined.errors if before else [], after.examined.errors)
-    if before and after.rests_on_the_before_side:
+    if before and (after.rests_on_the_before_side or after.has_another_check_than(before)):
         same_data = before.inputs.data == after.inputs.data
         old, new = timing.outlines if timing.outlines and after.outlined else ((), ())
         found = judge_results([before.examined.outline, *old], [after.examined.outline, *new], same_data)
+        if not after.rests_on_the_before_side:
+            found = (one._replace(text=f"{one.text}, {_OTHER_CHECK}") for one in found if one.kind == "changed")
         yield from (one for one in found if not (is_rounding and one.kind == "changed" and one.size < _MOST_ROUNDING))
     is_unsteady = any(flaw.kind == "unsteady" for flaw in after.probed.flaws) if after.probed else False
     if before and timing.outlines and not (after.outlined or after.examined.has_own_check or is_unsteady):

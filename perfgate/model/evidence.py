@@ -85,6 +85,12 @@ class SurveyedCase:
         """Its result has no check, or fails it so that further damage might not show."""
         return not self.checked or any(error.is_mismatch for error in self.examined.errors)
 
+    def has_another_check_than(self, before: SurveyedCase) -> bool:
+        """Its reference gives another result for the same inputs, or the project's code behind its `check=` differs."""
+        old, new = before.examined, self.examined
+        same_inputs = not Outline(new.outline.inputs).differs_from(Outline(old.outline.inputs))
+        return new.check_code != old.check_code or (same_inputs and new.expected.differs_from(old.expected))
+
 
 @dataclass(frozen=True)
 class Brief:
@@ -145,6 +151,8 @@ class Timing:
     least_seconds: Mapping[Bound, float] = field(default_factory=dict)  # that its declared work takes at each limit
     profile: Profile | None = None
     outlines: tuple[tuple[Outline, ...], ...] = ()  # by side, of the timed workers' first results
+    # By side, what it has replaced of all that times or checks a case: anywhere before, and in this case's test after.
+    replaced: tuple[frozenset[str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -203,6 +211,7 @@ class Evidence:
     old_on_new: SurveyedCase | None = None
     old_timing: Timing | None = None  # of the old benchmark
     old_env: bool = False  # those two are under the base's `env`, which the change edits
+    replaced_by_the_base: frozenset[str] | None = None  # as in a timing, under the before side's own benchmarks
     line: int | None = None
     before_commit: str | None = None  # when it is not the result's
     code: Sameness | None = None  # by the surveys' traces

@@ -156,8 +156,12 @@ class EverythingRan(RunWarning, frozen=True):
     why: WhyEverything
     details: Sequence[str] = ()
 
+    @property
+    def reason(self) -> str:
+        return _WHY_EVERYTHING[self.why].format(listed(self.details, 3))
+
     def __str__(self) -> str:
-        return f"Everything ran, because {_WHY_EVERYTHING[self.why].format(listed(self.details, 3))}."
+        return f"Everything ran, because {self.reason}."
 
 
 class SelectedByRules(RunWarning, frozen=True):

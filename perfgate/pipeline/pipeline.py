@@ -27,11 +27,14 @@ from perfgate.pipeline.sameness import note_code
 from perfgate.pipeline.settings import Settings
 from perfgate.pipeline.sides import Earlier, Sides, Surveyed
 from perfgate.progress import Progress
+from perfgate.stats.rule import sharers_at
+
+_TESTS_A_CASE = 3  # at most: as it was built, in other layouts, and as it was built again where those fail
 
 
 class Pipeline:
     def __init__(self, context: RunContext, sides: Sides, settings: Settings) -> None:
-        self._context, self._settings = context, settings
+        self._context, self.settings = context, settings
         self.sides = sides
         self.comparisons: list[Comparison] = []
         self.plans: list[CasePlan] = []
@@ -48,9 +51,13 @@ class Pipeline:
         earlier: Surveyed | None = None,
         head_start: bool = False,
         traces: bool = False,
+        strictly: bool = False,
     ) -> Pipeline:
-        """Of two built trees, collected, under the after side's settings alone. The rest is as for `Sides`."""
-        settings = Settings(after, None, context.runner, context.options.threshold)
+        """Of two built trees, collected. The after side's settings hold; or, `strictly`, the stricter side's.
+
+        The rest is as for `Sides`.
+        """
+        settings = Settings(after, before if strictly else None, context.runner, context.options.threshold)
         while True:
             sides = Sides(context, after, before, before_failure, earlier=earlier, traces=traces, head_start=head_start)
             pipeline, head_start = cls(context, sides, settings), False
@@ -59,7 +66,7 @@ class Pipeline:
                 return pipeline
 
     def collect(self, earlier: Earlier | None = None) -> None:
-        self.comparisons = self.sides.survey(self._settings, earlier)
+        self.comparisons = self.sides.survey(self.settings, earlier)
 
     @property
     def ids(self) -> list[str]:
@@ -76,12 +83,12 @@ class Pipeline:
             problems if problems or self.ids else [findings.nothing_selected(self.sides.after, self._context.options)]
         )
 
-    def plan(self, ids: Iterable[str]) -> list[Trial]:
+    def plan(self, ids: Iterable[str], briefly: bool = True) -> list[Trial]:
         """Begin afresh with these cases. The trials may be adjusted before they are measured."""
-        self.plans = [plan_case(case, self.sides.after, self.comparisons, self._settings) for case in ids]
+        self.plans = [plan_case(case, self.sides.after, self.comparisons, self.settings) for case in ids]
         note_code(self.plans)
         self._untimed = {}
-        for plan in self.plans:
+        for plan in self.plans if briefly else ():
             self._take_brief_timing(plan)
         return self._trials
 
@@ -149,6 +156,12 @@ class Pipeline:
             if adjust:
                 adjust(trial)
         self.measure(progress)
+        return self.judge()
+
+    def confirm(self, ids: Sequence[str], attempt: int, progress: Progress) -> list[Case]:
+        """Judge these cases again, by fresh waves alone, within that attempt's share of the error budget."""
+        self.plan(ids, briefly=False)
+        self.measure(progress, passes=_TESTS_A_CASE * sharers_at(attempt))
         return self.judge()
 
     @property

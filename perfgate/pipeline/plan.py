@@ -59,9 +59,9 @@ class CasePlan:
             id=self.id,
             before=self.before,
             after=self.after,
-            timing=self._with_outlines(self.trial, with_limits(self.trial, gpus)) if self.trial else None,
+            timing=self._with_findings(self.trial, with_limits(self.trial, gpus)) if self.trial else None,
             old_on_new=self.old_on_new,
-            old_timing=self._with_outlines(self.old_trial, self.old_trial.evidence()) if self.old_trial else None,
+            old_timing=self._with_findings(self.old_trial, self.old_trial.evidence()) if self.old_trial else None,
             line=self.line,
             code=self.code,
             kernels=self.kernels,
@@ -70,11 +70,12 @@ class CasePlan:
         )
         if not self.comparison:
             return evidence
-        before = self.comparison.before
+        before, as_it_ran = self.comparison.before, working(self.comparison.before, self.id)
         return replace(
             evidence,
             before_side="broken" if before.failure else "surveyed",
             edited=self.edited,
+            replaced_by_the_base=before.replaced_at(as_it_ran, or_elsewhere=True) if as_it_ran else None,
             hidden=working(self.comparison.as_it_was, self.id) is not None and not working(before, self.id),
             old_env=self.comparison.under_old_env is not None,
             vanished=self.comparison.has_vanished(self.id),
@@ -89,9 +90,11 @@ class CasePlan:
         self.surveyed_sides[trial] = surveyed_sides
         return trial
 
-    def _with_outlines(self, trial: Trial, timing: Timing) -> Timing:
+    def _with_findings(self, trial: Trial, timing: Timing) -> Timing:
         outlines = (survey.outlines.get(found.id, ()) for survey, found in self.surveyed_sides[trial])
-        return replace(timing, outlines=tuple(map(tuple, outlines)))
+        *earlier, (after, found) = self.surveyed_sides[trial]
+        replaced = *(survey.replaced_at(old, or_elsewhere=True) for survey, old in earlier), after.replaced_at(found)
+        return replace(timing, outlines=tuple(map(tuple, outlines)), replaced=replaced)
 
 
 def case_ids(surveys: Sequence[Survey]) -> list[str]:
@@ -187,7 +190,8 @@ def allows_brief(limits: Limits, differs: Differs) -> bool:
 def trial_of(cases: Sequence[SurveyedCase], sources: Sequence[Opener], limits: Limits) -> Trial:
     """Each side's view of the case, and the source of its workers."""
     sides = _at_one_pace(cases)
-    if sides[-1].rests_on_the_before_side and sides[-1].examined.outline.differs_from(sides[0].examined.outline):
+    needs_a_witness = sides[-1].rests_on_the_before_side or sides[-1].has_another_check_than(sides[0])
+    if needs_a_witness and sides[-1].examined.outline.differs_from(sides[0].examined.outline):
         sides = tuple(replace(found, outlined=True) for found in sides)
     timer: Timer = next((found.timer for found in sides if METERS[found.timer].on_device), "wall")
     own = sides[-1].resolution

@@ -133,20 +133,11 @@ class Sides:
 
         Raises PackagesLaid.
         """
-        self._context.progress.stage("Collecting the benchmarks")
-        self._collect_apart_if_need_be()
-        self.review_packages()
+        self.collect()
         after, base = self.after, self.base
         if self._tries_old_env and base and not base.failure and base.tree.config.env != after.tree.config.env:
             self._as_it_was = self._alone(*self._context.built_under(base.tree.config.env, base.tree))
-        # A test that either side selects runs on both, so that a new marker or option cannot hide it.
-        tests = list(dict.fromkeys(test for survey in self._surveys for test in self._collect(survey)))
-        tests = [test for test in tests if not case_id.selected(self._but, test)]
-        if self._options.shard is not None:
-            baselines = read_baselines(self._context.repository.root)
-            self.sharding = Sharding(*self._options.part, tests, baselines, together=self._maybe_renamed(tests))
-        self.left_out = [test for test in tests if test in self._unaffected and self._is_in_share(test)]
-        self.taken = tests = [test for test in tests if self.owns(test)]
+        tests = self.take_tests()
         self.share_libraries()
         if base:
             self.runs.run_both(base, after, (tests, tests), (self.wanted, self.wanted), settings)
@@ -158,6 +149,23 @@ class Sides:
         self.close()
         self.review_packages()
         return [self._crossed(Comparison(base, after, None, self._as_it_was))] if base and not after.failure else []
+
+    def collect(self) -> None:
+        """Raises PackagesLaid."""
+        self._context.progress.stage("Collecting the benchmarks")
+        self._collect_apart_if_need_be()
+        self.review_packages()
+
+    def take_tests(self) -> list[str]:
+        """After `collect`. One that either side selects runs on both, so that no new marker or option can hide it."""
+        tests = list(dict.fromkeys(test for survey in self._surveys for test in self._collect(survey)))
+        tests = [test for test in tests if not case_id.selected(self._but, test)]
+        if self._options.shard is not None:
+            baselines = read_baselines(self._context.repository.root)
+            self.sharding = Sharding(*self._options.part, tests, baselines, together=self._maybe_renamed(tests))
+        self.left_out = [test for test in tests if test in self._unaffected and self._is_in_share(test)]
+        self.taken = [test for test in tests if self.owns(test)]
+        return self.taken
 
     def review_packages(self) -> None:
         """Raises PackagesLaid, after which these sides are of no more use."""

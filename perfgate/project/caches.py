@@ -122,6 +122,13 @@ class Caches:
         changed = min((differing_names(other, facts) for other in others if other), key=len, default=None)
         return RecordsFolder(folder, as_cause(changed) if changed else "")
 
+    def cases_seen(self, runner: object) -> Path | None:
+        """A file for the cases that this repository's checks have found on that runner."""
+        with contextlib.suppress(OSError):
+            name = f"{digest_of([self._repository, runner])}.json"
+            return make_private(self._folder / "cases") / name if self._folder else None
+        return None
+
     def restore(self, folder: KeptFolder) -> float | None:
         """As `KeptFolder.restore`. An entry that cannot be trusted gives a warning, and None."""
         try:

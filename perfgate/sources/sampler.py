@@ -87,9 +87,13 @@ class WorkerSampler:
         def times() -> list[float]:
             ended = pending()
             self._contention = Contention(ended.held_up, ended.spoiled, ended.roams)
+            self._note_replaced(ended.replaced)
             return ended.times
 
         return times
+
+    def _note_replaced(self, names: list[str]) -> None:
+        """A survey's worker tells of them when it is verified."""
 
     def contention(self) -> Contention:
         return self._contention

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from perfgate.engine.interfaces import Source
@@ -21,6 +22,7 @@ class Survey:
     collection_failed: bool = False  # which is that failure
     tests: dict[str, str] = field(default_factory=dict)  # all that are benchmarks, with their parameters
     lines: dict[str, int | None] = field(default_factory=dict)  # of each test
+    by_helper: set[str] = field(default_factory=set)  # the tests whose cases are calls of timing helpers
     selected: list[str] = field(default_factory=list)
     broken_modules: dict[str, str] = field(default_factory=dict)
     skipped_modules: dict[str, str] = field(default_factory=dict)
@@ -37,6 +39,8 @@ class Survey:
     outlines: dict[str, list[Outline]] = field(default_factory=dict)  # by case, which timed workers add to
     # By case, each timed worker's seconds in the project's imports, as far as that case.
     imports: dict[str, list[float]] = field(default_factory=dict)
+    # What was not itself, of all that times or checks a case; each name with its tests. Timed workers add to it.
+    replaced: dict[str, set[str]] = field(default_factory=dict)
     own_helpers: set[str] = field(default_factory=set)  # of the configuration's, those that were found
     sought: set[str] = field(default_factory=set)  # top-level modules, whether or not they were found
     versions: dict[str, str] = field(default_factory=dict)
@@ -58,6 +62,14 @@ class Survey:
         """Nothing failed or was killed, so nothing that it compiled can be half done."""
         outcomes = {found.outcome for found in [*self.cases.values(), *self.cut_short.values()]}
         return not (self.failure or self.broken_modules or self.trace.lost or outcomes & {"error", "unreached"})
+
+    def note_replaced(self, test: str, names: Sequence[str]) -> None:
+        for name in names:
+            self.replaced.setdefault(name, set()).add(test)
+
+    def replaced_at(self, found: SurveyedCase, or_elsewhere: bool = False) -> frozenset[str]:
+        seen = (name for name, tests in self.replaced.items() if or_elsewhere or found.test in tests)
+        return frozenset([*found.examined.replaced, *seen])
 
     def source_of(self, test: str) -> Source:
         return next(source for source in self.sources if source.holds(test))

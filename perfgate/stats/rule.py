@@ -85,6 +85,15 @@ def _combined(waves: Sequence[Wave]) -> float:
     return _NORMAL.cdf(sum(map(_NORMAL.inv_cdf, chances)) / math.sqrt(len(chances)))
 
 
+def sharers_at(attempt: int) -> int:
+    """For tests of unknown number that share one budget. They get 1/2, 1/6, 1/12 and so on, which add up to all."""
+    return attempt * (attempt + 1)
+
+
+def spent_after(attempts: int) -> float:
+    return ERROR_BUDGET * attempts / (attempts + 1)
+
+
 def far_change(threshold: float) -> float:
     """The change beyond which an undecided metric does not pass. Both are fractions, not logs."""
     return max(0.10, 2 * threshold)

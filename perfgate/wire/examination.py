@@ -176,3 +176,6 @@ class Examined:
     flaws: list[Flaw] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)  # what could not be done, and why
     has_own_check: bool = False  # its `check=` or its tolerances say which results are right
+    expected: Outline = field(default_factory=Outline)  # of its reference's result
+    check_code: str = ""  # a digest of the code under test that its `check=` rests on
+    replaced: list[str] = field(default_factory=list)  # the names of what is not itself, of all that times or checks it

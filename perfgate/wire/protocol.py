@@ -146,6 +146,7 @@ class ListedTest:
     parameters: str
     parameter_values: list[str]
     line: int | None
+    by_helper: bool = False  # its cases are calls of timing helpers
 
 
 @dataclass(frozen=True)
@@ -186,6 +187,7 @@ class Loaded:
     packages: list[str]  # the top-level modules that it has loaded from elsewhere than its tree
     sought: list[str]  # those that it has looked for
     traced: Traced  # since the last time
+    replaced: dict[str, list[str]]  # by test: as in Examined, up to the end of its cases
 
 
 @dataclass(frozen=True)
@@ -510,6 +512,7 @@ class Ended:
     held_up: float = 0.0  # the share of them in which the call waited for a core
     spoiled: float = 0.0  # the share whose time that has falsified
     roams: bool = False
+    replaced: list[str] = field(default_factory=list)  # as in Examined
 
 
 @dataclass(frozen=True)

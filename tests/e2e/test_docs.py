@@ -91,7 +91,7 @@ def test_the_other_configurations(page):
 
 def test_every_command_shown_takes_its_options_and_every_format_is_listed(capsys):
     shown = re.findall(r"(?:^|`)perfgate ([a-z-]+)([^`\n]*)", "".join(page.read_text() for page in PAGES), re.MULTILINE)
-    known = {command.callback.__name__.replace("_", "-") for command in app.registered_commands}
+    known = {command.name or command.callback.__name__.replace("_", "-") for command in app.registered_commands}
     assert known <= {command for command, _ in shown}
     for command, rest in (pair for pair in shown if pair[0] in known):
         assert run([command, "--help"]) == 0

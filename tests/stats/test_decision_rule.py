@@ -26,15 +26,16 @@ NOISES = {
 }
 
 
-def run_gate(changes, noise, size, draw):
+def run_gate(changes, noise, size, draw, jobs=1):
     """Half of a worker's noise is common to all its cases."""
-    judge = Rule(jobs=1, family=len(changes))
+    judge = Rule(jobs, family=len(changes))
     waves, proven, verdicts = [[] for _ in changes], [None] * len(changes), [None] * len(changes)
     while due := [case for case, verdict in enumerate(verdicts) if verdict is None]:
-        common = [noise(draw) for _ in range(12)]
+        common = [noise(draw) for _ in range(2 * judge.workers)]
         for case in due:
             values = [size * (bias + noise(draw)) / math.sqrt(2) for bias in common]
-            waves[case].append((values[:6], [value + math.log1p(changes[case]) for value in values[6:]]))
+            before, after = values[: judge.workers], values[judge.workers :]
+            waves[case].append((before, [value + math.log1p(changes[case]) for value in after]))
         for case, proof in zip(due, judge.prove([waves[case] for case in due], [LIMIT] * len(due)), strict=True):
             proven[case] = proof or proven[case]
             decision = decide(waves[case], LIMIT, proven[case])
@@ -42,6 +43,26 @@ def run_gate(changes, noise, size, draw):
                 verdicts[case] = "incomplete" if decision.suspect else decision.verdict
     assert max(map(len, waves)) <= MOST_WAVES
     return verdicts
+
+
+def test_a_search_of_many_attempts_seldom_keeps_a_false_gain(monkeypatch):
+    """At its worst: every first timing of identical code says `faster`. A large budget makes the errors countable."""
+    monkeypatch.setattr(rule, "ERROR_BUDGET", 0.2)
+    draw = random.Random(5)
+
+    def searches_that_err(sharers_at):
+        def errs(noise):
+            return any(run_gate([0], noise, 0.10, draw, sharers_at(attempt)) == ["faster"] for attempt in range(1, 11))
+
+        return sum(errs(noise) for noise in NOISES.values() for _ in range(10))
+
+    assert searches_that_err(rule.sharers_at) <= 0.2 * 40 < searches_that_err(lambda attempt: 1)
+
+
+def test_the_attempts_shares_never_use_up_the_budget_and_a_late_one_still_confirms_a_gain():
+    spent = sum(rule.ERROR_BUDGET / rule.sharers_at(attempt) for attempt in range(1, 1001))
+    assert spent == pytest.approx(rule.spent_after(1000)) and spent < rule.ERROR_BUDGET
+    assert run_gate([-0.05], NOISES["normal"], 0.01, random.Random(1), 3 * rule.sharers_at(1000)) == ["faster"]
 
 
 def test_identical_code_fails_at_most_one_run_in_a_hundred_however_noisy():

@@ -41,6 +41,9 @@ class PytestSampler(WorkerSampler):
     def _note_imports(self, seconds: float) -> None:
         self._survey.imports.setdefault(self._case.id, []).append(seconds)
 
+    def _note_replaced(self, names: list[str]) -> None:
+        self._survey.note_replaced(self._case.test, names)
+
     def sample(self, cost: float, least_calls: int, seconds: float, core: int | None) -> AddressSamples | None:
         if not (original := self._original) or self._case.unit:
             return None

@@ -68,6 +68,7 @@ class SurveySession:
         self._ready_for = next(iter(self.selected), None)
         survey.tests |= {test.id: test.parameters for test in self.tests.values()}
         survey.lines |= {test.id: test.line for test in self.tests.values()}
+        survey.by_helper.update(test.id for test in self.tests.values() if test.by_helper)
         survey.selected += self.selected
         survey.broken_modules |= {name: self.readable(text) for name, text in listing.broken_modules.items()}
         survey.skipped_modules |= {name: self.readable(text) for name, text in listing.skipped_modules.items()}
@@ -107,6 +108,8 @@ class SurveySession:
         survey.imported_late.update(loaded.imported_late)
         survey.shareable |= loaded.shareable
         survey.library_parts = list(dict.fromkeys([*survey.library_parts, *loaded.library_parts]))
+        for test, names in loaded.replaced.items():
+            survey.note_replaced(test, names)
         _add_to(survey.trace, loaded.traced)
         self._untold = self._untold[-1:]
         self._verified_at = time.monotonic()

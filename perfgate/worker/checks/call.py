@@ -59,7 +59,8 @@ def checked_call(benchmark: Benchmark, is_project: IsProject = lambda file: Fals
     elif reference is not None:
         compared = compare_with_reference(benchmark, result, state, written, measures)
         checked, spared = replace(checked, mismatch=compared.mismatch), compared.written
-        examined = replace(examined, errors=compared.errors, limits=[*examined.limits, *compared.limits])
+        limits = [*examined.limits, *compared.limits]
+        examined = replace(examined, errors=compared.errors, limits=limits, expected=compared.expected)
     flaws = [_overwrite(one) for one in written if one.name in moved and all(one is not other for other in spared)]
     return replace(checked, examined=replace(examined, flaws=flaws))
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from perfgate.wire.examination import Error
+from perfgate.wire.examination import Error, Outline
 from perfgate.worker.backends import arrays, gpu
 from perfgate.worker.benchmark import Benchmark, BenchmarkError, Target
 from perfgate.worker.calls import seeds
@@ -15,7 +15,7 @@ from perfgate.worker.calls.reach import InputArray
 from perfgate.worker.calls.state import State, has_room
 from perfgate.worker.checks import values
 from perfgate.worker.checks.errors import error_of
-from perfgate.worker.checks.outlines import Outputs
+from perfgate.worker.checks.outlines import Outputs, outline_of
 from perfgate.worker.checks.widening import in_float64
 
 _LARGE = 1 << 20  # elements
@@ -28,6 +28,7 @@ class Compared:
     written: Sequence[InputArray]  # the inputs that the reference changes too
     errors: list[Error] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)
+    expected: Outline = field(default_factory=Outline)
 
 
 def compare_with_reference(
@@ -66,6 +67,10 @@ def _compare(
     if not by_error:
         found = (values.array_difference(gradients[name], its_gradients[name], rtol, atol, name) for name in shared)
         compared.mismatch = compared.mismatch or next(filter(None, found), None)
+    if measures and not compared.mismatch:
+        with arrays.quietly():
+            outputs = values.numbers_in(expected) | its_gradients
+            compared.expected = outline_of(expected, outputs, state.epsilon, whole=not state.obstacle)
     if compared.mismatch or not (by_error and measures):
         return compared
     own = values.readable(values.numbers_in(kept) | {name: gradients[name] for name in shared})

@@ -20,6 +20,7 @@ from perfgate.wire.neighbours import CallForm
 from perfgate.worker import plugin
 from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark, CaptureError
+from perfgate.worker.checks.tampering import Guard
 from perfgate.worker.kernels.watching import Watcher
 from perfgate.worker.meters import Meter
 from perfgate.worker.neighbours.explorer import Explorer
@@ -35,6 +36,7 @@ class Tests(Protocol):
     watcher: Watcher | None
     import_time: ImportTime
     explorer: Explorer
+    guard: Guard
 
     def listing(self) -> protocol.Listing: ...
 
@@ -57,6 +59,9 @@ class Tests(Protocol):
         """Whether it holds code under test, and no benchmark."""
 
     def own_meter(self, name: str) -> Meter | None: ...
+
+    def replaced(self, test: str, benchmark: Benchmark) -> list[str]:
+        """Look at what times and checks a case of the running test."""
 
     def settle(self) -> None:
         """A case that is to be timed has been called once, and has loaded what it needs."""
@@ -162,6 +167,7 @@ class Driver:
 
         request = self._obey_at(case, benchmark)
         case.tidy()
+        tests.replaced(self._test, benchmark)
         if isinstance(request, protocol.Proceed):
             return Visit(case, request.call, leaving=False, known=request.known)
         self._unanswered = request
@@ -174,15 +180,25 @@ class Driver:
         while True:
             match request := self._receive():
                 case protocol.AtCaseRequest():
-                    answer = attempt(functools.partial(case.answer, request))
-                    if isinstance(answer, protocol.Warmed):
-                        answer = replace(answer, import_seconds=self._tests.import_time.seconds)
-                    self.reply(answer)
+                    self.reply(self._completed(attempt(functools.partial(case.answer, request)), benchmark))
                 case protocol.Enter(self._test, benchmark.name) if benchmark.helper_call or not case.has_result:
                     self.reply(attempt(functools.partial(self._enter, case, request)))
                 case _:
                     if not self._answer_anywhere(request):
                         return request
+
+    def _completed(self, answer: object, benchmark: Benchmark) -> object:
+        """With what only the session knows."""
+        tests = self._tests
+        match answer:
+            case protocol.Warmed():
+                return replace(answer, import_seconds=tests.import_time.seconds)
+            case protocol.Ended():
+                return replace(answer, replaced=tests.replaced(self._test, benchmark))
+            case protocol.FirstCalled(examined=examined):
+                code, replaced = tests.guard.digest_of_check(benchmark), tests.replaced(self._test, benchmark)
+                return replace(answer, examined=replace(examined, check_code=code, replaced=replaced))
+        return answer
 
     def _enter(self, case: OpenCase, goal: protocol.Enter) -> Outline | None:
         outline = case.enter(goal)

@@ -16,6 +16,7 @@ from typing import NoReturn
 from perfgate.wire.channel import Channel
 from perfgate.wire.protocol import Exited, Fork, Preload, Preloaded, Reap, Started
 from perfgate.worker.backends.cuda import driver
+from perfgate.worker.checks.tampering import GateAsLoaded
 from perfgate.worker.compat import pytest, python, triton
 from perfgate.worker.process.failures import describe_exception
 from perfgate.worker.runtime import session
@@ -31,14 +32,14 @@ def main(descriptor: int) -> None:
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
     channel = Channel(socket.socket(fileno=descriptor))
-    workers: set[int] = set()
+    gate, workers = GateAsLoaded(), set[int]()
     try:
         while True:
             match request := channel.receive():
                 case Preload():
                     channel.send(_preload(request))
                 case Fork():
-                    workers.add(_fork(channel, request))
+                    workers.add(_fork(channel, request, gate))
                 case Reap(pid):
                     workers.discard(pid)
                     channel.send(Exited(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])))
@@ -69,7 +70,7 @@ def _preload(request: Preload) -> Preloaded:
     return Preloaded(usable=clean and threading.active_count() == 1 and driver.current_context() is None)
 
 
-def _fork(channel: Channel, request: Fork) -> int:
+def _fork(channel: Channel, request: Fork, gate: GateAsLoaded) -> int:
     connection, log = channel.descriptors[:2]
     del channel.descriptors[:2]
     gc.freeze()  # or each worker's first collection would copy every page of the shared heap
@@ -78,13 +79,13 @@ def _fork(channel: Channel, request: Fork) -> int:
         channel.close()
         for descriptor in channel.descriptors:  # of workers still to come
             os.close(descriptor)
-        _work(request, connection, log)
+        _work(request, connection, log, gate)
     os.close(connection)
     os.close(log)
     return pid
 
 
-def _work(request: Fork, connection: int, log: int) -> NoReturn:
+def _work(request: Fork, connection: int, log: int, gate: GateAsLoaded) -> NoReturn:
     status = 1
     try:
         os.setpgid(0, 0)  # the coordinator stops and kills a worker together with its children
@@ -97,7 +98,7 @@ def _work(request: Fork, connection: int, log: int) -> NoReturn:
         channel.send(Started(os.getpid()))
         gc.enable()
         python.disown_finalizers()
-        session.run(channel, request)
+        session.run(channel, request, gate)
         python.run_exit_handlers()
         status = 0
     except Exception as error:

@@ -27,6 +27,7 @@ from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Benchmark
 from perfgate.worker.calls import bulk, seeds
 from perfgate.worker.calls.description import inputs_of
+from perfgate.worker.checks.tampering import GateAsLoaded, Guard
 from perfgate.worker.compat import pytest as private
 from perfgate.worker.frontends import benchmark_fixture
 from perfgate.worker.frontends.helpers.takeover import Running, Takeover
@@ -63,7 +64,7 @@ _OF_ASSERTIONS = re.compile(r"/(testing|unittest|_pytest)\b")  # as torch.testin
 _GIVEN_A_FIXTURE = pytest.StashKey[bool]()
 
 
-def run(channel: Channel, request: Fork) -> None:
+def run(channel: Channel, request: Fork, gate: GateAsLoaded) -> None:
     memory.shift_heap(request.seed)
     os.environ.update(request.env)
     if set(request.cores) != os.sched_getaffinity(0):
@@ -80,7 +81,7 @@ def run(channel: Channel, request: Fork) -> None:
     guard_cache()
     numba.keep_compiled(side)
     seeds.seed_on_import()
-    session = Session(channel, side, request, import_time)
+    session = Session(channel, side, request, import_time, gate)
     if request.explores or not request.timed:
         compiling.announce(session.tracer.note_use if session.tracer else None)
     arguments = [*_OWN_BENCHMARK_FIXTURE, "--no-header", *request.args]  # the header reads every plugin's metadata
@@ -106,7 +107,9 @@ def _confine(cores: list[int]) -> None:
 class Session:
     """A pytest plugin, which hands the order of the tests over to its driver."""
 
-    def __init__(self, channel: Channel, side: Side, request: Fork, import_time: ImportTime) -> None:
+    def __init__(
+        self, channel: Channel, side: Side, request: Fork, import_time: ImportTime, gate: GateAsLoaded
+    ) -> None:
         self.collected, self.import_time = False, import_time
         self.driver = Driver(channel, self, request.harness.gpu_timer)
         self._side, self._copy_libraries = side, request.copy_libraries
@@ -119,6 +122,7 @@ class Session:
         self.watcher = Watcher(self._is_in_repository, self.tracer.note_use) if self.tracer else None
         self.takeover = Takeover(self.driver, request.harness, self._suite)
         self.explorer = Explorer(self.is_project, side.owns)
+        self.guard = Guard(gate, side, self.is_project)
         self._plain_tests = request.harness.plain_tests
         self._timing_tests = set(request.harness.timing_tests)
         if self._timing_tests:
@@ -254,6 +258,7 @@ class Session:
                 parameters=describe_parameters(item, self._side),
                 parameter_values=inputs_of(parameters_of(item).values(), self._suite).values,
                 line=_line(item),
+                by_helper=self._times_by_helper(item),
             )
             for test, item in self._items.items()
         ]
@@ -305,6 +310,7 @@ class Session:
             packages=sorted(self._provenance.packages),
             sought=sorted(SideFinder.sought),
             traced=traced,
+            replaced=self.guard.replaced,
         )
 
     def run_test(self, test: str) -> Done:
@@ -351,6 +357,10 @@ class Session:
     def own_meter(self, name: str) -> Meter | None:
         meter: Meter | None = self._config.hook.pytest_perfgate_meter(name=name)
         return meter
+
+    def replaced(self, test: str, benchmark: Benchmark) -> list[str]:
+        hooks = self._config.hook.pytest_perfgate_meter.get_hookimpls()
+        return self.guard.look(test, benchmark, [hook.function for hook in hooks])
 
     def settle(self) -> None:
         if self._copy_libraries:
