@@ -34,7 +34,9 @@ class _Listing(Passes):
         repository = context.repository
         self._base = None if context.options.base is None else context.options.base_in(repository)
         self._baselines = MachineBaselines(repository, read_baselines(repository.root), context.machine.name)
-        self._start_over()
+        self._passes: list[Sides] = []
+        self._problems: list[str] = []
+        self._accuracy: list[str] = []
 
     def run(self) -> CaseList:
         context = self.context
@@ -71,8 +73,7 @@ class _Listing(Passes):
         self._problems = list(dict.fromkeys([*self._problems, words.printable(message)]))
 
     def _start_over(self) -> None:
-        self._passes: list[Sides] = []
-        self._problems, self._accuracy = list[str](), list[str]()
+        self._passes, self._problems, self._accuracy = [], [], []
 
     def _tests(self, after: Tree) -> list[ListedTest]:
         known, selects = known_tests(self.context), keyword_filter(self.context.options.keyword)

@@ -21,7 +21,8 @@ def case_rulings(summary: Summary, second_timings: Sequence[Case]) -> list[CaseR
 def _ruling_on(row: Row, again: Case | None) -> CaseRuling:
     case, time = row.case, row.time
     failures = case.neighbours.failures if case.neighbours else []
-    second = again and failure_of(again) and f"timed again, it is {again.verdict}: {again.changed or again.message}"
+    failed = again if again and failure_of(again) else None
+    second = f"timed again, it is {failed.verdict}: {failed.changed or failed.message}" if failed else ""
     return CaseRuling(
         id=case.id,
         verdict=case.verdict,

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support.project import BENCHMARKS
 
 HELPED = """
@@ -23,17 +25,23 @@ def listed(project, *arguments):
 def test_cases_and_costs_come_from_the_last_check_and_records_select(project):
     project.write({"tests/test_helped.py": HELPED, "timing.py": TIMING, "other.py": "def one():\n    return 1"})
     project.write({"tests/test_work.py": "import other\ndef test_one(perf): perf(other.one)"})
-    project.configure("affected: auto\nhelpers: [{function: 'timing:time_it', unit: s}]").commit()
+    project.configure("benchmarks: [tests]\naffected: auto\nhelpers: [{function: 'timing:time_it', unit: s}]").commit()
     run, tests = listed(project)
     assert [(test["cases"], test["complete"]) for test in tests.values()] == [([], False)] * 2
     assert "The cases of 2 tests are not known" in run.output
 
-    checked = [case["id"] for case in project.check("tests/test_helped.py::test_sizes", "--all").result["cases"]]
-    run, tests = listed(project, "-k", "not test_one")
-    assert [(case["id"], round(case["time"], 6)) for case in tests["test_sizes"]["cases"]] == [
-        (case, 1e-4) for case in checked
-    ]
+    checked = [case["id"] for case in project.check().result["cases"] if "test_sizes" in case["id"]]
+    project.edit("kernel.py", "name.upper()", "name.lower()")
+    run, tests = listed(project, "--base", "main")
+    assert (list(tests), run.result["left_out"]) == (["test_sizes"], ["tests/test_work.py::test_one"])
+    assert {case["id"]: case["time"] for case in tests["test_sizes"]["cases"]} == dict.fromkeys(
+        checked, pytest.approx(1e-4)
+    )
     assert (len(checked), tests["test_sizes"]["complete"], "100 µs" in run.output) == (2, True, True)
+
+    project.edit("tests/test_helped.py", '"b"', '"c"')
+    run, tests = listed(project, "-k", checked[0].partition(".py::")[2])
+    assert [(len(test["cases"]), test["complete"]) for test in tests.values()] == [(1, False)]
 
 
 def test_rules_select_no_test_runs_and_a_baseline_gives_a_cost(project):

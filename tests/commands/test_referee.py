@@ -81,7 +81,7 @@ def test_a_program_keeps_a_gain_marks_it_and_learns_what_a_later_save_breaks(pro
 
 
 def test_it_needs_no_input_names_a_cause_and_ends_with_its_reader(project, start):
-    project.edit("kernel.py", "    return name", "    spend(1e-4), sorted(range(2000))\n    return name")
+    project.edit("kernel.py", "    return name", "    spend(1e-4), sorted(range(20_000))\n    return name")
     project.configure("threshold: 500%")  # which does not hold until it is the before side's
     process = start("-k", "test_work[a]", preexec_fn=lambda: os.close(0))
     ruling = next_ruling(process)

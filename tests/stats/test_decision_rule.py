@@ -61,7 +61,8 @@ def test_a_search_of_many_attempts_seldom_keeps_a_false_gain(monkeypatch):
 
 def test_the_attempts_shares_never_use_up_the_budget_and_a_late_one_still_confirms_a_gain():
     spent = sum(rule.ERROR_BUDGET / rule.sharers_at(attempt) for attempt in range(1, 1001))
-    assert spent == pytest.approx(rule.spent_after(1000)) and spent < rule.ERROR_BUDGET
+    assert spent == pytest.approx(rule.spent_after(1000))
+    assert spent < rule.ERROR_BUDGET
     assert run_gate([-0.05], NOISES["normal"], 0.01, random.Random(1), 3 * rule.sharers_at(1000)) == ["faster"]
 
 

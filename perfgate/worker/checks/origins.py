@@ -84,7 +84,10 @@ class Reached:
             return [attributes_of(type(thing)).get(name) for name in ("__call__", "forward")]
         self.functions.append(thing)
         names = sorted(set(names_in(thing.__code__)))
-        found = [*(thing.__defaults__ or ()), *(thing.__globals__.get(name, sys.modules.get(name)) for name in names)]
+        found: list[Any] = [
+            *(thing.__defaults__ or ()),
+            *(thing.__globals__.get(name, sys.modules.get(name)) for name in names),
+        ]
         for cell in thing.__closure__ or ():
             with contextlib.suppress(ValueError):  # it has no value yet
                 found.append(cell.cell_contents)
