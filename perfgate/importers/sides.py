@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from pathlib import Path
 
 from perfgate.errors import PerfgateError
@@ -12,6 +15,8 @@ from perfgate.model.config import Layout
 from perfgate.model.files import read_text
 from perfgate.model.reading import Reading
 from perfgate.model.words import printable
+
+_NUMBER = re.compile(r"(?<![\w.])\d+(?:[.,]\d*)?(?:e[-+]?\d{1,3})?(?![\w.])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,27 @@ def read_files(before: Path | str, after: Path | str | None, layout: Layout, lab
         return Files("timeit", {f"{first} → {second}": earlier}, {f"{first} → {second}": later}, failures)
     if new.format == "libtest":
         old, new = _without_tests(old, new), _without_tests(new, old)
+    if new.format in ("csv", "perf-report"):
+        old = _named_as(old, new)
     return Files(new.format or old.format or "unknown", old.by_id, new.by_id, failures)
+
+
+def _named_as(readings: Readings, other: Readings) -> Readings:
+    """4096.0, 4096.000000 and 4096 are one key, unless a side has two of them."""
+
+    def by_value(side: Readings) -> dict[str, str]:
+        values = {name: _NUMBER.sub(_plain_number, name) for name in side.by_id}
+        counts = Counter(values.values())
+        return {value: name for name, value in values.items() if counts[value] == 1}
+
+    theirs = by_value(other)
+    names = {name: theirs[value] for value, name in by_value(readings).items() if value in theirs}
+    renamed = (replace(reading, id=names.get(name, name)) for name, reading in readings.by_id.items())
+    return readings._replace(by_id={reading.id: reading for reading in renamed})
+
+
+def _plain_number(number: re.Match[str]) -> str:
+    return str(Decimal(number[0].replace(",", ".")).normalize())
 
 
 def _without_tests(readings: Readings, other: Readings) -> Readings:

@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from perfgate.importers.cells import has_decimal_comma, is_figure, read_cell
-from perfgate.importers.reading import FormatError, in_unit
+from perfgate.importers.reading import FormatError, in_unit, skipped
 from perfgate.model.config import Columns
 from perfgate.model.reading import Reading
 
 DELIMITERS = ",;\t|"
 _UNIT_IN_TITLE = re.compile(r".*?(?:[(\[]([^()\[\]]+)[)\]]|[_ ]([pnuµm]s|s|sec))|(\S+/s|[gt]flops)", re.IGNORECASE)
 _OF_TIME = re.compile(r"time|latency|duration|mean|median|min|max", re.IGNORECASE)
+_SKIPPED, _YES = ("skip", "skipped"), ("yes", "y", "true", "1")
 
 
 @dataclass
@@ -53,12 +54,16 @@ def from_tables(tables: Sequence[Table], columns: Columns) -> Iterator[Reading]:
         cells = list(zip((number for number, _ in table.rows), table.column(columns.value), strict=True))
         comma = has_decimal_comma(cells)
         keys_by_row = zip(*map(table.column, columns.key), strict=True)
-        for (number, cell), keys, unit in zip(cells, keys_by_row, _units(table, columns), strict=True):
+        rows = zip(cells, keys_by_row, _units(table, columns), _skips(table, columns), strict=True)
+        for (number, cell), keys, unit, is_skipped in rows:
             name = keys[0] if len(keys) == 1 else " ".join(map("{}={}".format, columns.key, keys))
             name = f"{table.heading}[{name}]" if table.heading else name
             if lines.setdefault(name, number) != number:
                 raise FormatError(f"lines {lines[name]} and {number} are both {name}; name more key columns")
-            yield read_cell(name, cell, title=columns.value, unit=unit, decimal_comma=comma, line=number)
+            if is_skipped:
+                yield skipped(name, f"line {number} marks it as skipped")
+            else:
+                yield read_cell(name, cell, title=columns.value, unit=unit, decimal_comma=comma, line=number)
 
 
 def unit_in(title: str) -> str | None:
@@ -79,6 +84,13 @@ def _units(table: Table, columns: Columns) -> Iterator[str]:
     for cells in zip(*map(table.column, titles), strict=True):
         fitting = (unit for unit in cells if unit and (not stated or kind(unit) == kind(stated)))
         yield next(fitting, stated or columns.value)
+
+
+def _skips(table: Table, columns: Columns) -> Iterator[bool]:
+    """Whether each row says that it was skipped. An empty cell alone does not, since a crash leaves one too."""
+    for value, status, *flags in zip(*map(table.column, [columns.value, "status", *_SKIPPED]), strict=True):
+        is_flagged = any(flag.lower() in _YES for flag in flags)
+        yield is_flagged or value.lower() in _SKIPPED or status.lower() in _SKIPPED
 
 
 def _plain(title: str) -> str:

@@ -109,6 +109,35 @@ def test_a_column_of_units(judge, text, value, unit, seconds):
     assert (case.unit, case.metrics["time"].after) == ("", pytest.approx(seconds))
 
 
+@pytest.mark.parametrize("size", ["4096", "4096.000000", "4096,0", "4.096e+03"])
+def test_a_key_pairs_up_however_its_number_is_written(judge, size):
+    before, after = "N;op;time\n4096.0;add;1\n", f"N;op;time\n{size};add;2\n"
+    [case] = judge(before, after, columns("N,op", "time", "ms")).cases
+    assert (case.verdict, f"N={size} " in case.id) == ("slower", True)
+
+
+def test_keys_of_one_value_that_a_file_tells_apart_stay_apart(judge):
+    before, after = "version,time\n1.1,1\n1.10,2\n", "version,time\n1.10,2\n"
+    found = judge(before, after, columns("version", "time", "ms")).cases
+    assert {case.id: case.verdict for case in found} == {"1.1": "removed", "1.10": "unchanged"}
+
+
+@pytest.mark.parametrize(
+    ("row", "verdict"),
+    [
+        ("Yes,,", "skipped"),
+        ("true,,0", "skipped"),
+        (",SKIPPED,", "skipped"),
+        (",,skipped", "skipped"),
+        ("No,,", "error"),
+    ],
+)
+def test_a_row_is_skipped_only_if_it_says_so(judge, row, verdict):
+    text = f"name,Skipped,status,time\ncopy,No,ok,1\nnarrow,{row}\n"
+    found = judge(text, text, columns("name", "time", "ms")).cases
+    assert {case.id: case.verdict for case in found} == {"copy": "unchanged", "narrow": verdict}
+
+
 def test_criterion_and_catch2_names(judge):
     text = (
         "sum 20                  time:   [1.0 ns 2.0 ns 3.0 ns]\n"
