@@ -28,6 +28,7 @@ class _Comment(NamedTuple):
     id: int
     run: tuple[int, int]
     body: str
+    author: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,15 +73,18 @@ def post(client: Client, to: Destination, markdown: str, create: bool = True) ->
     """
     own = _Comment(0, to.run, f"<!-- perfgate key={to.key} run={to.run[0]}.{to.run[1]} -->\n{markdown}")
     issues = f"/repos/{to.repository}/issues"
-    login, done = _own_login(client), ""
+    known = _own_login(client)
+    login, done = known or _WORKFLOW_LOGIN, ""
     for attempt in range(1, ATTEMPTS + 3):
         try:
-            ours = _comments_by(login, client.pages(f"{issues}/{to.pull_request}/comments"), to.key)
+            marked = _marked(client.pages(f"{issues}/{to.pull_request}/comments"), to.key)
         except GitHubError:
             if done:
                 return done
             raise
-        if not (ours or create):
+        ours = [comment for comment in marked if comment.author == login]  # anyone can type the marker
+        may_be_an_apps = not known and any(comment.author.endswith("[bot]") for comment in marked)
+        if not (ours or create or may_be_an_apps):
             return done or "nothing has changed, so no comment was made"
         newest = max([own, *ours], key=lambda comment: comment.run) if to.run[0] else own
         try:
@@ -114,14 +118,14 @@ def _delete(client: Client, issues: str, comments: list[_Comment]) -> None:
             client.call("DELETE", f"{issues}/comments/{comment.id}")
 
 
-def _own_login(client: Client) -> str:
+def _own_login(client: Client) -> str | None:
     try:
         user = client.call("GET", "/user")
     except GitHubError as error:  # a workflow's or an app's token may not ask who it is
         if error.status not in (403, 404):
             raise
-        return _WORKFLOW_LOGIN
-    return _author({"user": user}) or _WORKFLOW_LOGIN
+        return None
+    return _author({"user": user})
 
 
 def _author(comment: Any) -> str | None:
@@ -129,10 +133,9 @@ def _author(comment: Any) -> str | None:
     return user.get("login") if isinstance(user, dict) else None
 
 
-def _comments_by(login: str, comments: Iterable[Any], key: str) -> list[_Comment]:
-    """Anyone can type the marker, so the author must match too."""
+def _marked(comments: Iterable[Any], key: str) -> list[_Comment]:
     return sorted(
-        _Comment(comment["id"], (int(marker["run"]), int(marker["attempt"])), comment["body"])
+        _Comment(comment["id"], (int(marker["run"]), int(marker["attempt"])), comment["body"], _author(comment) or "")
         for comment in comments
-        if (marker := _MARKER.match(comment.get("body") or "")) and marker["key"] == key and _author(comment) == login
+        if (marker := _MARKER.match(comment.get("body") or "")) and marker["key"] == key
     )

@@ -163,6 +163,15 @@ def test_another_bots_marker_is_left_alone_and_an_apps_token_keeps_one_comment(g
     assert texts(github) == ["quoted", "second"]
 
 
+@pytest.mark.parametrize(("author", "expected"), [("our-app[bot]", "passed"), ("visitor", "failed")])
+def test_an_apps_comment_is_kept_up_to_date_by_a_run_that_has_no_news(github, author, expected):
+    github.app = {"login": "our-app[bot]"}
+    github.add("<!-- perfgate key=default run=99.1 -->\nfailed", {"login": author})
+    to = Destination.from_environment(github.environment())
+    post(Client(to.api_url, to.token, sleep=lambda _: None), to, "passed", create=False)
+    assert texts(github) == [expected]
+
+
 def test_the_token_is_not_sent_to_another_origin(github, send):
     github.link_origin = github.url.replace("127.0.0.1", "localhost")
     for _ in range(101):
