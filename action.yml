@@ -6,7 +6,7 @@ branding:
 
 inputs:
   mode:
-    description: "`all` measures and posts. `measure` measures and uploads. `report` downloads, merges and posts. `request` answers a /perfgate comment. `code` compares Triton and CUDA C++ kernels, with no GPU."
+    description: "`all` measures and posts. `measure` measures and uploads. `report` downloads, merges and posts. `request` answers a /perfgate comment, and fails in a pull request's run until there is one. `code` compares Triton and CUDA C++ kernels, with no GPU."
     default: all
   python:
     description: The Python that has the project's dependencies, 3.10 or newer. It is not changed.
@@ -39,7 +39,7 @@ inputs:
     description: More arguments for `perfgate check` or `perfgate code`, such as paths, -k or --with.
     default: ""
   expect:
-    description: For `report`, the runners that must be there, separated by commas.
+    description: For `report`, the runners that must be there, separated by commas. With it, `request` also posts a fork's report.
     default: ""
   measured:
     description: For `report`, the measuring jobs' `needs.<job>.result`. It lets one failed job be run again alone.
@@ -109,11 +109,13 @@ runs:
         echo "home=$home" >> "$GITHUB_OUTPUT"
 
     - name: Ask for a measurement
+      id: request
       if: inputs.mode == 'request'
       shell: bash
       env:
         PERFGATE_HOME: ${{ steps.install.outputs.home }}
         PERFGATE_INPUT_WORKFLOW: ${{ inputs.workflow }}
+        PERFGATE_INPUT_EXPECT: ${{ inputs.expect }}
         GITHUB_TOKEN: ${{ inputs.github-token }}
       run: exec "$PERFGATE_HOME/venv/bin/python" -I -m perfgate.action request
 
@@ -184,17 +186,17 @@ runs:
     # Another run's artifacts, and those of this run's earlier attempts, are given only to a token.
     - name: Download the results
       id: download
-      if: inputs.mode == 'report' && inputs.upload == 'true'
+      if: (inputs.mode == 'report' || steps.request.outputs.run != '') && inputs.upload == 'true'
       continue-on-error: true # the comment then names the missing runners
       uses: actions/download-artifact@v8
       with:
         pattern: perfgate--${{ inputs.key }}--*
         path: ${{ inputs.results || format('{0}/results', steps.install.outputs.home) }}
-        run-id: ${{ github.event.workflow_run.id || github.run_id }}
-        github-token: ${{ (github.event.workflow_run.id || github.run_attempt != '1') && inputs.github-token || '' }}
+        run-id: ${{ steps.request.outputs.run || github.event.workflow_run.id || github.run_id }}
+        github-token: ${{ (steps.request.outputs.run || github.event.workflow_run.id || github.run_attempt != '1') && inputs.github-token || '' }}
 
     - name: Download the results without `actions` permission
-      if: steps.download.outcome == 'failure' && !github.event.workflow_run.id
+      if: steps.download.outcome == 'failure' && !steps.request.outputs.run && !github.event.workflow_run.id
       continue-on-error: true
       uses: actions/download-artifact@v8
       with:
@@ -203,7 +205,7 @@ runs:
 
     - name: Write the page
       id: page
-      if: ${{ !cancelled() && steps.install.outputs.home != '' && inputs.mode != 'measure' && inputs.mode != 'request' && inputs.mode != 'code' }}
+      if: ${{ !cancelled() && steps.install.outputs.home != '' && inputs.mode != 'measure' && (inputs.mode != 'request' || steps.request.outputs.run != '') && inputs.mode != 'code' }}
       continue-on-error: true
       shell: bash
       env:
@@ -230,7 +232,7 @@ runs:
 
     - name: Report
       id: report
-      if: always() && steps.install.outputs.home != '' && inputs.mode != 'request' && inputs.mode != 'code'
+      if: always() && steps.install.outputs.home != '' && (inputs.mode != 'request' || steps.request.outputs.run != '') && inputs.mode != 'code'
       shell: bash
       env:
         PERFGATE_HOME: ${{ steps.install.outputs.home }}

@@ -11,7 +11,7 @@ jobs:
     permissions:
       actions: write
       contents: read
-      pull-requests: read
+      pull-requests: write
     steps:
       - uses: actions/checkout@v7 # of the default branch, for the action itself
         with:
@@ -19,3 +19,4 @@ jobs:
       - uses: ./
         with:
           mode: request
+          expect: h100, arm, x86 # for a fork, this job waits for the run and posts its report

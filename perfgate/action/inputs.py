@@ -9,6 +9,7 @@ from pathlib import Path
 from perfgate.errors import PerfgateError
 from perfgate.github.comment import DEFAULT_KEY, require_key
 from perfgate.model.event import Event
+from perfgate.model.files import read_text
 
 MODES = ("all", "measure", "report", "request", "code")
 
@@ -23,6 +24,10 @@ class Inputs:
         if self.mode not in MODES:
             raise PerfgateError(f"the action's `mode` must be {', '.join(MODES)}, not {self.mode!r}")
         self.key = require_key(self["key"] or DEFAULT_KEY)
+        self.awaited_run = self.home / "run.json"
+        if self.mode == "request" and self.awaited_run.exists():
+            run = json.loads(read_text(self.awaited_run))
+            self.mode, self.event = "report", Event("workflow_run", {"workflow_run": run})
 
     def __getitem__(self, name: str) -> str:
         return self.env.get(f"PERFGATE_INPUT_{name.upper().replace('-', '_')}", "").strip()

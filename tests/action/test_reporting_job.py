@@ -18,7 +18,7 @@ from perfgate.github.client import Client
 from perfgate.github.comment import Destination, post
 from perfgate.github.forks import pull_request_of_run
 from perfgate.github.label import LabelRefused, accepting_maintainer
-from perfgate.github.request import request_run
+from perfgate.github.request import next_attempt, request_run, requester
 from perfgate.model.event import Event
 from perfgate.model.result import Case
 from support.github import TOKEN, GitHub
@@ -139,6 +139,7 @@ def test_commenting_only_on_changes_still_replaces_an_old_comment(github, tmp_pa
 
 def asking(github, body="/perfgate", at="2030-01-01T10:05:00Z", permission="write", status="completed"):
     run = {"id": 90, "head_branch": "faster", "created_at": "2030-01-01T10:00:00Z", "status": status}
+    run |= {"head_sha": HEAD["sha"], "head_repository": HEAD["repo"], "run_attempt": 1, "event": "pull_request"}
     github.documents |= {
         "/collaborators/lead/permission": {"permission": permission},
         "/pulls/7": {"head": HEAD},
@@ -152,6 +153,47 @@ def test_a_maintainers_comment_runs_the_pull_requests_own_workflow_again(github,
     workflow = Workflow(tmp_path, github, payload=asking(github, "/perfgate fffffff\r\nThanks"), event="issue_comment")
     assert workflow.job(tmp_path, mode="request").status == 0
     assert [path for method, path in github.requests if method != "GET"] == ["/repos/owner/demo/actions/runs/90/rerun"]
+
+
+def test_the_job_that_answers_a_request_posts_a_forks_report(github, tmp_path):
+    workflow = Workflow(tmp_path, github, payload=asking(github), event="issue_comment")
+    run = github.documents["/actions/workflows/perfgate.yml/runs"]["workflow_runs"][0]
+    github.documents["/actions/runs/90"] = run | {"run_attempt": 2}
+    workflow.upload(result(case("a", "slower", 0.2), pull_request=7, attempt=2))
+    assert workflow.job(tmp_path, pages=False, mode="request", expect="h100").status == 1
+    assert github.comments[0]["body"].startswith("<!-- perfgate key=default run=90.2 -->\n### ❌ Failed: 1 slower")
+
+
+def test_it_waits_for_the_new_attempt_to_end(github):
+    states = [{"status": status, "run_attempt": n} for status, n in [("completed", 2), ("queued", 2), ("completed", 1)]]
+
+    def move_on(_=None):
+        github.documents["/actions/runs/90"] = states.pop()
+
+    move_on()
+    ended = next_attempt(Client(github.url, TOKEN, sleep=move_on), "owner/demo", {"id": 90, "run_attempt": 1})
+    assert ended == {"status": "completed", "run_attempt": 2}
+
+
+def held_back(github, **given):
+    github.add("").update(asking(github, **given)["comment"])
+    github.documents["/actions/runs/100"] = {"created_at": "2030-01-01T10:00:00Z"}
+    return {"pull_request": {"number": 7, "head": HEAD}}
+
+
+@pytest.mark.parametrize(("body", "status"), [("/perfgate fffffff", 0), ("Approved", 2)])
+def test_a_second_attempt_goes_on_only_if_it_was_asked_for(github, tmp_path, body, status):
+    workflow = Workflow(tmp_path, github, payload=held_back(github, body=body))
+    workflow.variables["GITHUB_RUN_ATTEMPT"] = "2"
+    assert (workflow.job(tmp_path, mode="request").status, github.writes) == (status, [])
+
+
+@pytest.mark.parametrize(
+    "given", [{"permission": "read"}, {"at": "2030-01-01T09:59:00Z"}, {"body": "/perfgate 1234567"}]
+)
+def test_a_visitors_request_or_one_for_another_commit_does_not_count(github, given):
+    with pytest.raises(PerfgateError, match="fffffff is not measured until a maintainer comments"):
+        requester(Client(github.url, TOKEN), "owner/demo", Event("pull_request", held_back(github, **given)), "100")
 
 
 @pytest.mark.parametrize(
