@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Annotated, NoReturn
 
@@ -69,6 +70,7 @@ def run(arguments: Sequence[str]) -> int:
 def exit_with(action: Callable[[], int]) -> NoReturn:
     restart_in_utf8()
     sys.stdout, sys.stderr = forgiving(sys.stdout), forgiving(sys.stderr)
+    warnings.filterwarnings("ignore", module="<unknown>")  # what `ast.parse` has to say of the project's sources
     try:
         sys.exit(action())
     except PerfgateError as error:

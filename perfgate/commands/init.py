@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import shlex
@@ -12,17 +13,22 @@ from pathlib import Path
 
 import jinja2
 
+from perfgate.commands.init_accuracy import Chosen, choose_tests, not_listed
+from perfgate.common.file_kinds import suite_folder
 from perfgate.errors import PerfgateError
-from perfgate.model import words
-from perfgate.model.config import CONFIG_FILE, MACHINE_NAME
+from perfgate.model import case_id, words
+from perfgate.model.config import CONFIG_FILE, MACHINE_NAME, parse_config
 from perfgate.model.files import require_inside, write_text
+from perfgate.progress import Progress
 from perfgate.project.discovery import cargo
+from perfgate.project.discovery.imports import packages_needed
 from perfgate.project.discovery.inventory import Inventory, take_inventory
 from perfgate.project.git import GitError, Repository
 from perfgate.project.packaging import Packaging
 
 WORKFLOW_FILE = ".github/workflows/perfgate.yml"
 STARTER_FILE = "benchmarks/test_speed.py"
+_BUDGET, _BUDGET_WITH_BUILDS = 1800, 3600  # seconds
 
 
 @dataclass
@@ -36,7 +42,9 @@ class Setup:
     to_do: list[str] = field(default_factory=list)  # what only the user can do
 
 
-def init(runners: Sequence[str] = (), folder: Path | None = None) -> Setup:
+def init(
+    runners: Sequence[str] = (), folder: Path | None = None, tries_tests: bool = True, progress: Progress | None = None
+) -> Setup:
     """`runners` are the labels of self-hosted runners. No file is overwritten."""
     if bad := [name for name in runners if not re.match(MACHINE_NAME, name)]:
         raise PerfgateError(f"{bad[0]!r} is not a runner's label; use letters, digits, '.', '_' and '-'")
@@ -45,26 +53,68 @@ def init(runners: Sequence[str] = (), folder: Path | None = None) -> Setup:
     inventory, packaging = take_inventory(root, files), Packaging(root, files)
     setup = Setup(inventory.tests, _next_command(repository), found=list(_found(inventory, packaging)))
     setup.placeholder = inventory.is_empty and not (root / CONFIG_FILE).exists()
-    installs = packaging.installs([name for suite in inventory.asv_suites for name in suite.requirements])
+
+    build = _build(inventory, packaging)
+    budget = _BUDGET_WITH_BUILDS if build else _BUDGET
+    settings = {"commands": inventory.commands, "needing_arguments": inventory.needing_arguments}
+    configuration = functools.partial(_render, "perfgate.yml", build=build, budget=budget, **settings)
+    accuracy = Chosen()
+    if inventory.own_tests.paths and not _existing(root, CONFIG_FILE):
+        accuracy = _accuracy(repository, inventory, configuration(accuracy=accuracy), tries_tests, progress)
+    if accuracy.paths:
+        setup.found.append(f"Found tests in {words.listed(accuracy.paths)}, of which {accuracy.passed:,} pass")
+    installs = packaging.installs(_also_needed(root, files, inventory, accuracy))
 
     contents = {
-        CONFIG_FILE: _render(
-            "perfgate.yml",
-            commands=inventory.commands,
-            build=_build(inventory, packaging),
+        CONFIG_FILE: configuration(accuracy=accuracy),
+        WORKFLOW_FILE: _render(
+            "workflow.yml",
+            runners=list(dict.fromkeys(runners)),
+            branch=_default_branch(repository),
+            minutes=2 * budget // 60,  # builds and tests are not cut short
+            has_submodules=".gitmodules" in files,
+            python=packaging.hosted_python,
+            system_packages=inventory.of_cmake.system_packages if inventory.of_cmake.commands else [],
+            installs=installs,
         ),
-        WORKFLOW_FILE: _render("workflow.yml", runners=list(dict.fromkeys(runners)), installs=installs),
     }
     if setup.placeholder:
         contents[STARTER_FILE] = _render("starter.py")
     for name, text in contents.items():
-        if there := next((p for p in (name, name.replace(".yml", ".yaml")) if os.path.lexists(root / p)), None):
+        if there := _existing(root, name):
             setup.kept.append(there)
         else:
             write_text(require_inside(root, name), text)
             setup.written.append(name)
-    setup.to_do = list(_to_do(setup, inventory, packaging, installs, bool(runners)))
+    setup.to_do = [*_to_do(setup, inventory, packaging, installs, bool(runners)), *filter(None, [accuracy.to_do])]
+    if ".gitmodules" in files and any((root / f).is_dir() and not (root / f / ".git").exists() for f in files):
+        setup.to_do.insert(0, "Get the submodules: git submodule update --init --recursive")
     return setup
+
+
+def _existing(root: Path, name: str) -> str | None:
+    return next((path for path in (name, name.replace(".yml", ".yaml")) if os.path.lexists(root / path)), None)
+
+
+def _accuracy(
+    repository: Repository, inventory: Inventory, configuration: str, tries: bool, progress: Progress | None
+) -> Chosen:
+    if not (tries and repository.find_commit("HEAD")):
+        return not_listed(inventory.own_tests, "nothing is committed yet." if tries else "they were not tried.")
+    try:
+        return choose_tests(repository.root, parse_config(configuration, CONFIG_FILE), inventory.own_tests, progress)
+    except PerfgateError as error:
+        return not_listed(inventory.own_tests, str(error))
+
+
+def _also_needed(root: Path, files: Sequence[str], inventory: Inventory, accuracy: Chosen) -> list[str]:
+    """Packages that the project's packaging may not name."""
+    paths = [*inventory.tests, *inventory.scripts, *(suite.folder for suite in inventory.asv_suites), *accuracy.paths]
+    folders = {folder for path in paths if (folder := suite_folder(path))}
+    helpers = [f for f in files if case_id.selected(folders, f) and f not in inventory.own_tests.files]
+    importers = [f for f in [*helpers, *(f for f in files if case_id.selected(paths, f))] if f.endswith(".py")]
+    of_asv = [name for suite in inventory.asv_suites for name in suite.requirements]
+    return [*of_asv, *(packages_needed(root, files, [*importers, "conftest.py"]) if importers else ())]
 
 
 def _build(inventory: Inventory, packaging: Packaging) -> list[str]:
@@ -95,6 +145,8 @@ def _to_do(
     if setup.placeholder:
         yield f"Write a benchmark in {STARTER_FILE}: none was found, and it has only an example in a comment."
     yield from (f"{problem}." for problem in inventory.problems)
+    for file, needs in inventory.needing_arguments.items():
+        yield f"{file} needs {words.listed(needs)}: it is not run until `scripts` lists it with its arguments."
     if inventory.other_scripts:
         yield f"These call a timing helper too; list any under `scripts`: {words.listed(inventory.other_scripts)}."
     if inventory.unknown_scripts:
@@ -103,7 +155,7 @@ def _to_do(
             "If one has its own, name that under `helpers`, and the script under `scripts`."
         )
     if packaging.build_requirements and CONFIG_FILE in setup.written:
-        yield f"Have {words.listed(packaging.build_requirements, 10)} installed: `build` uses the environment's own."
+        yield f"`build` uses this environment's own tools: pip install {shlex.join(packaging.build_requirements)}"
     if WORKFLOW_FILE not in setup.written:
         return
     yield f"In {WORKFLOW_FILE}, replace `org` in `org/perfgate@v1` with the owner of your copy of the action."
@@ -112,7 +164,8 @@ def _to_do(
     elif inventory.needs_gpu and not self_hosted:
         yield "The benchmarks seem to need a GPU: set `runs-on` there, or delete it and use `init --runners LABEL`."
     if inventory.of_cmake.commands:
-        yield "Have the runner install CMake and the libraries that the programs link with."
+        needs = "CMake and the libraries" if self_hosted else "any further library"
+        yield f"Have the runner install {needs} that the programs link with."
     if self_hosted and _needs_rust(inventory, packaging):
         yield "Have `cargo` on each runner's PATH."
 
@@ -134,7 +187,14 @@ def _render(name: str, **values: object) -> str:
 def _next_command(repository: Repository) -> str:
     if not repository.find_commit("HEAD"):
         return 'git add --all && git commit --message "Start" && perfgate check --base HEAD'
-    names = ["main", "master"]
+    branch = _default_branch(repository)
+    base = next(filter(repository.find_commit, [branch, f"origin/{branch}"]), "HEAD")
+    return shlex.join(["perfgate", "check", "--base", base])
+
+
+def _default_branch(repository: Repository) -> str:
+    """The remote's, or else one of the usual names, or else the current one."""
     with contextlib.suppress(GitError):
-        names.append(repository.text("symbolic-ref", "--short", "refs/remotes/origin/HEAD"))
-    return shlex.join(["perfgate", "check", "--base", next(filter(repository.find_commit, names), "HEAD")])
+        return repository.text("symbolic-ref", "--short", "refs/remotes/origin/HEAD").removeprefix("origin/")
+    usual = next(filter(repository.find_commit, ["main", "master"]), "")
+    return usual or repository.text("branch", "--show-current") or "main"

@@ -62,7 +62,7 @@ def next_attempt(client: Client, repository: str, run: Any) -> Any:
 
 
 def requester(client: Client, repository: str, event: Event, run: str) -> str:
-    """Who has asked for this run of a pull request. Its attempt's number cannot tell: an approval may raise that too."""
+    """Who has asked for this run. The number of its attempt cannot tell, since an approval may raise that too."""
     head = str(event.field("pull_request", "head", "sha"))
     try:
         began = created(client.call("GET", f"/repos/{repository}/actions/runs/{run}"))

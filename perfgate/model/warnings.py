@@ -5,7 +5,7 @@ A field named `error`, `cause` or `failure` holds another part's message, which 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -210,6 +210,14 @@ class UnlistedScripts(RunWarning, frozen=True):
 
     def __str__(self) -> str:
         return f"Not run, because `scripts` in {CONFIG_FILE} does not list it: {listed(self.scripts, _MOST_NAMED)}."
+
+
+class ScriptsNeedArguments(RunWarning, frozen=True):
+    scripts: Mapping[str, Sequence[str]]  # what each needs
+
+    def __str__(self) -> str:
+        scripts = listed([f"{file} ({listed(needs)})" for file, needs in self.scripts.items()], _MOST_NAMED)
+        return f"Not run until `scripts` in {CONFIG_FILE} gives it the arguments that it needs: {scripts}."
 
 
 class UnlistedPrograms(RunWarning, frozen=True):

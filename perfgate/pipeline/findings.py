@@ -21,7 +21,7 @@ from perfgate.pipeline.options import Options
 from perfgate.pipeline.sides import Sides
 from perfgate.project.discovery import asv
 from perfgate.project.discovery.cmake import find_programs
-from perfgate.project.discovery.harnesses import asv_files
+from perfgate.project.discovery.harnesses import asv_files, scripts_lacking_arguments
 from perfgate.project.export import is_lfs_pointer
 from perfgate.sources.survey import Survey
 
@@ -93,6 +93,8 @@ def _left_out_by_configuration(sides: Sides) -> Iterator[RunWarning]:
     after, tree = sides.after, sides.after.tree
     if unseen := [helper.function for helper in tree.config.helpers if helper.function not in after.own_helpers]:
         yield warnings.HelpersNotLoaded(unseen)
+    if lacking := scripts_lacking_arguments(tree):
+        yield warnings.ScriptsNeedArguments(lacking)
     runs = " ".join(command.run for command in tree.config.commands)
     programs = find_programs(tree.root, list(tree.files)).commands if runs else []
     if unlisted := [command.name for command in programs if command.name not in runs.replace(".", "_")]:

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import tomli
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 
 from perfgate.errors import PerfgateError
 from perfgate.model.files import read_text
@@ -24,11 +26,14 @@ _FOR_BENCHMARKS = re.compile(r"(bench(mark)?s?|perf|tests?|testing)")
 _REQUIREMENTS = re.compile(
     r"((bench\w*|perf|tests?)/)?requirements([-_/](dev|tests?|bench\w*))?\.txt|(dev|tests?)[-_]requirements\.txt"
 )
+# A backend asks for these as it runs, and nothing answers it in a build that is not isolated.
+_TOOLS = {"meson-python": ["ninja"], "scikit-build-core": ["cmake", "ninja"]}
+_HOSTED_PYTHON, _OTHER_PYTHONS = "3.12", ("3.13", "3.14", "3.11", "3.10")
 
 
 class Packaging:
     def __init__(self, root: Path, files: Sequence[str]) -> None:
-        self._files = files
+        self._root, self._files = root, files
         self._texts = {name: _text(root / name) for name in ("pyproject.toml", "setup.py", "setup.cfg")}
         self._settings = _settings(root, "pyproject.toml") if "pyproject.toml" in files else {}
         self.of_maturin = [  # the packages' folders
@@ -54,24 +59,44 @@ class Packaging:
 
     @property
     def build_requirements(self) -> list[str]:
-        """By name, if the build must use the environment's own."""
+        """If the build must use the environment's own. What it is built against has the project's own version."""
+        listed = _build_requires(self._settings)
         names = _to_build(self._settings)
         imported = re.findall(r"^\s*(?:import|from) (numpy|torch)\b", self._texts["setup.py"], re.MULTILINE)
-        needed = self._builds_code and any(map(_BUILT_AGAINST.match, names + imported))
-        return list(dict.fromkeys([*names, *imported])) if needed else []
+        if not (self._builds_code and any(map(_BUILT_AGAINST.match, names + imported))):
+            return []
+        wanted = [name if _BUILT_AGAINST.match(name) else item for name, item in zip(names, listed, strict=True)]
+        tools = [tool for name in names for tool in _TOOLS.get(canonicalize_name(name), ()) if tool not in names]
+        return list(dict.fromkeys([*wanted, *imported, *tools]))
+
+    @property
+    def hosted_python(self) -> str | None:
+        """A version for a hosted runner to install, if the project refuses the one that it has."""
+        try:
+            allowed = SpecifierSet(self._settings.get("project", {}).get("requires-python", ""))
+        except InvalidSpecifier:  # pip will say so
+            return None
+        if f"{_HOSTED_PYTHON}.3" in allowed:
+            return None
+        return next((version for version in (_HOSTED_PYTHON, *_OTHER_PYTHONS) if f"{version}.99" in allowed), None)
 
     def installs(self, more: Sequence[str] = ()) -> list[str]:
-        """The arguments of each `pip install` that the benchmarks' Python needs, in order."""
+        """The arguments of each `pip install` that the benchmarks' Python needs, in order. `more` may be among them."""
         project: dict[str, Any] = self._settings.get("project", {})
-        groups = [f"--group {name}" for name in _chosen(self._settings.get("dependency-groups", {}))]
-        wanted = [*groups, *(f"-r {shlex.quote(file)}" for file in self._files if _REQUIREMENTS.fullmatch(file))]
-        wanted += [shlex.quote(name) for name in more if name not in self.build_requirements]
+        all_groups, optional = self._settings.get("dependency-groups", {}), project.get("optional-dependencies", {})
+        groups, extras = _chosen(all_groups), _chosen(optional or self._extras_of_setup())
+        files = [file for file in self._files if _REQUIREMENTS.fullmatch(file)]
+        lists = [self.build_requirements, project.get("dependencies", ()), *map(all_groups.get, groups)]
+        lists += [*(optional.get(name, ()) for name in extras), *(_text(self._root / f).splitlines() for f in files)]
+        declared = {canonicalize_name(_name_of(item)) for items in lists for item in items if isinstance(item, str)}
+
+        wanted = [*(f"--group {name}" for name in groups), *(f"-r {shlex.quote(file)}" for file in files)]
+        wanted += [shlex.quote(name) for name in dict.fromkeys(more) if canonicalize_name(name) not in declared]
         if "setup.py" in self._files or project or "poetry" in self._settings.get("tool", {}):
-            extras = _chosen(project.get("optional-dependencies") or self._extras_of_setup())
             wanted += ["--no-build-isolation"] * bool(self.build_requirements)
             wanted.append(shlex.quote(f".[{','.join(extras)}]") if extras else ".")
         wanted += self._inner
-        first = [*['"pip>=25.1"'] * bool(groups), *self.build_requirements]
+        first = [*['"pip>=25.1"'] * bool(groups), *map(shlex.quote, self.build_requirements)]
         return [" ".join(arguments) for arguments in (first, wanted) if arguments]
 
     def _extras_of_setup(self) -> list[str]:
@@ -93,10 +118,17 @@ def _settings(root: Path, file: str) -> dict[str, Any]:
         raise PerfgateError(f"{file} is not TOML: {error}; correct it") from None
 
 
+def _build_requires(settings: dict[str, Any]) -> list[str]:
+    return list(settings.get("build-system", {}).get("requires", ["setuptools", "wheel"]))
+
+
 def _to_build(settings: dict[str, Any]) -> list[str]:
     """The names of what a build requires."""
-    listed = settings.get("build-system", {}).get("requires", ["setuptools", "wheel"])
-    return [re.split(r"[^\w.-]", item)[0].removeprefix("oldest-supported-") for item in listed]
+    return [_name_of(item).removeprefix("oldest-supported-") for item in _build_requires(settings)]
+
+
+def _name_of(requirement: str) -> str:
+    return re.split(r"[^\w.-]", requirement)[0]
 
 
 def _chosen(names: Sequence[str]) -> list[str]:

@@ -161,9 +161,26 @@ def _stamp(path: str) -> str:
     """Empty if there is no such file."""
     with contextlib.suppress(OSError):
         status = os.stat(path)
-        is_small = stat.S_ISREG(status.st_mode) and status.st_size <= _SMALL
-        return digest_of(Path(path).read_bytes()) if is_small else _size_and_time(Path(path))
+        if stat.S_ISREG(status.st_mode) and status.st_size <= _SMALL:
+            return digest_of(Path(path).read_bytes())
+        stamp = _size_and_time(Path(path))
+        return _digest_of_large(path, stamp) if stat.S_ISREG(status.st_mode) and _is_of_this_job(path) else stamp
     return ""
+
+
+def _is_of_this_job(path: str) -> bool:
+    """A runner empties this folder for each job, so what is installed there never has the same date again."""
+    folder = os.environ.get("RUNNER_TEMP", "")
+    return bool(folder) and Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
+@functools.cache
+def _digest_of_large(path: str, _size_and_time: str) -> str:
+    digest = hashlib.blake2b(digest_size=12)
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def _size_and_time(file: Path) -> str:

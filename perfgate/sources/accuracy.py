@@ -55,8 +55,9 @@ def run_accuracy(
     run: AccuracyRun,
     part: tuple[int, int] = (1, 1),
     only: Collection[str] | None = None,
+    limits_all: bool = False,
 ) -> None:
-    """Add one pytest run's outcomes to `run`. `timeout` limits each test, not the whole. `only` are tests or files."""
+    """Add one pytest run's outcomes to `run`. `timeout` limits each test, or else all. `only` are tests or files."""
     records = runtime.scratch.fresh("accuracy")
     records.touch()
     env = runtime.environment(tree, cache=runtime.scratch.fresh("caches"))  # tests compile and tune in a crowd
@@ -76,13 +77,13 @@ def run_accuracy(
     def progressed() -> bool:
         nonlocal size
         size, previous = records.stat().st_size, size
-        return size > previous or (not size and time.monotonic() < collected_by)
+        return not limits_all and (size > previous or (not size and time.monotonic() < collected_by))
 
     with contextlib.closing(process.Log(runtime.scratch.fresh("logs"))) as log:
         status = process.run(command, tree.root, env, log, timeout, progressed)
         unfinished, problems = _read(records, runtime, run)
         if _COLLECTED_UNALIKE in log.text() and arguments[-2:] != _SERIALLY:  # so no test has run
-            run_accuracy(runtime, tree, [*arguments, *_SERIALLY], gpus, timeout, run, part, only)
+            run_accuracy(runtime, tree, [*arguments, *_SERIALLY], gpus, timeout, run, part, only, limits_all)
             return
         breaks = []
         if status is None:

@@ -10,16 +10,53 @@ from perfgate.commands.init import init
 from perfgate.model.config import read_config
 from support.project import CLOCK, GOOGLE_PROGRAM, HAS_GOOGLE_BENCHMARK, KERNEL
 
+MESON = """
+[build-system]
+build-backend = "mesonpy"
+requires = ["meson-python>=0.15", "numpy>=2"]
+[project]
+requires-python = ">=3.13"
+"""
+
 
 def test_from_a_script_to_a_caught_slowdown(empty):
     script = "from triton.testing import do_bench\nimport kernel\nprint(do_bench(lambda: kernel.work('a')))"
-    empty.write({"clock.py": CLOCK, "kernel.py": KERNEL, "bench/work.py": script}).commit()
-    said = empty.perfgate("init").output.splitlines()
-    assert (said[0], said[-1]) == ("Found benchmark scripts in bench/work.py", "Next: perfgate check --base main")
+    runner = f"import argparse\np = argparse.ArgumentParser()\np.add_argument('op')\np.parse_args('\\d')\n{script}"
+    empty.write({"clock.py": CLOCK, "kernel.py": KERNEL, "bench/work.py": script, "bench/run.py": runner}).commit()
+    empty.env["PYTHONWARNINGS"] = "always:invalid escape"
+    said = empty.start("init").communicate()[0].splitlines()
+    assert said[0] == "Found benchmark scripts in bench/run.py, bench/work.py"
+    assert said[-1] == "Next: perfgate check --base main"
+    assert any(line.startswith("To do: bench/run.py needs op") for line in said)
     assert any(line.startswith("To do:") and "replace `org`" in line for line in said)
     empty.cost(a=1.1)
     run = empty.perfgate(*said[-1].split()[2:])
     assert (run.status, run.verdicts) == (1, {"main::work[kernel.work]": "slower"})
+    assert "the arguments that it needs: bench/run.py (op)." in run.output
+
+
+def test_it_lists_the_tests_that_pass_and_the_workflow_installs_what_they_import(project):
+    passing = "import yaml, kernel\ndef test_it(): assert kernel.work('a') == 'A'"
+    files = {f"tests/test_{name}.py": passing for name in "abc"}
+    files |= {"tests/test_fails.py": "def test_it(): assert 0", "tests/test_lacks.py": "import not_installed"}
+    files |= {"vendor/tests/test_theirs.py": passing, "pytest.ini": "[pytest]\naddopts = -n 0"}
+    said = project.write(files).perfgate("init").output
+    config = read_config(project.root)
+    assert config.accuracy == ["tests"]
+    assert config.accuracy_args == [f"--ignore=tests/test_{name}.py" for name in ("fails", "lacks", "work")]
+    assert "of which 3 pass" in said
+    assert "leaves them out: tests/test_fails.py, tests/test_lacks.py." in said
+    assert "pip install pytest pyyaml\n" in (project.root / ".github/workflows/perfgate.yml").read_text()
+
+
+@pytest.mark.parametrize(("tries", "said"), [(True, "together they take over 0.2 s"), (False, "were not tried")])
+def test_tests_that_are_slow_or_untried_are_not_listed(project, monkeypatch, tries, said):
+    monkeypatch.setattr("perfgate.commands.init_accuracy.TEST_SECONDS", 0.2)
+    for name in ("XDG_CACHE_HOME", "PERFGATE_LOCKS"):
+        monkeypatch.setenv(name, project.env[name])
+    project.write({"tests/test_slow.py": "import time\ndef test_it(): time.sleep(600)"})
+    assert said in init(folder=project.root, tries_tests=tries).to_do[-1]
+    assert read_config(project.root).accuracy == []
 
 
 def test_with_no_benchmark_it_writes_an_example_that_works_once_uncommented(empty):
@@ -58,6 +95,14 @@ def test_scripts_are_found_in_each_check_and_what_it_cannot_run_is_named(empty):
             ["-r tests/requirements.txt '.[dev]'"],
         ),
         ({"setup.py": "import numpy\nsetup(ext_modules=[])"}, ["setuptools wheel numpy", "--no-build-isolation ."]),
+        (
+            {"pyproject.toml": MESON},
+            ["'meson-python>=0.15' numpy ninja", "--no-build-isolation ."],
+        ),
+        (
+            {"requirements.txt": "PyYAML==6", "test_a.py": "import yaml, rich\ndef test_a(perf): pass"},
+            ["-r requirements.txt rich"],
+        ),
     ],
 )
 def test_the_workflow_installs_what_the_tests_need(empty, files, installs):
@@ -114,9 +159,29 @@ def test_it_finds_benchmarks_and_a_build_and_overwrites_nothing(project):
 @pytest.mark.parametrize("runners", [[], ["h100"], ["h100", "arm"]])
 def test_the_workflow_is_valid(empty, runners):
     empty.write({"requirements.txt": "", ".github/actionlint.yaml": "self-hosted-runner: {labels: [h100, arm]}"})
+    empty.write({"pyproject.toml": MESON, ".gitmodules": ""})
+    empty.write({".github/zizmor.yml": "rules: {unpinned-uses: {config: {policies: {'*': ref-pin}}}}"})
     assert init(runners, empty.root).placeholder
     jobs = yaml.safe_load((empty.root / ".github/workflows/perfgate.yml").read_text())["jobs"]
     assert list(jobs) == (["measure", "report"] if len(runners) > 1 else ["gate"])
     assert ("-r requirements.txt" in str(jobs)) == (not runners)
-    if shutil.which("actionlint"):
-        subprocess.run(["actionlint"], cwd=empty.root, check=True)
+    measuring = next(iter(jobs.values()))
+    assert measuring["steps"][0]["with"]["submodules"] == "recursive"
+    assert read_config(empty.root).budget < 60 * measuring["timeout-minutes"]
+    for linter in (["actionlint"], ["zizmor", "--offline", "--quiet", ".github/workflows"]):
+        if shutil.which(linter[0]):
+            subprocess.run(linter, cwd=empty.root, check=True)
+
+
+def test_a_hosted_runner_has_its_tools_on_the_path_and_only_a_push_saves_its_cache(empty):
+    empty.git("checkout", "-qb", "trunk")
+    init(folder=empty.write({"pyproject.toml": MESON}).root)
+    workflow = yaml.safe_load((empty.root / ".github/workflows/perfgate.yml").read_text())
+    _, python, install, restore, _, save = workflow["jobs"]["gate"]["steps"]
+    assert python["with"] == {"python-version": "3.13"}
+    assert install["run"].index("bin/activate") < install["run"].index("pip install")
+    assert workflow[True]["push"] == {"branches": ["trunk"]}  # YAML reads `on` as true
+    assert (restore["uses"], save["uses"]) == ("actions/cache/restore@v6", "actions/cache/save@v6")
+    assert "github.event_name == 'push'" in save["if"]
+    assert restore["with"]["path"] == save["with"]["path"]
+    assert save["with"]["key"].startswith(restore["with"]["restore-keys"])

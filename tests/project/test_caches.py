@@ -43,6 +43,20 @@ def test_what_cannot_change_a_build_does_not_empty_the_cache(project, built):
     assert built() == 1
 
 
+def test_what_each_job_installs_afresh_counts_by_its_contents(project, built, tmp_path):
+    (folder := tmp_path / "job").mkdir()
+    project.env |= {"RUNNER_TEMP": str(folder), "PATH": f"{folder}:{project.env['PATH']}"}
+    project.add_to_python_path(folder)
+    project.write({"pyproject.toml": "[project]\nname = 'my-kernels'"}).commit()
+    builds = []
+    for version, contents in enumerate("aab"):
+        (folder / "ninja").write_text(contents * 100_000)
+        (folder / f"my_kernels-{version}.dist-info").mkdir()
+        (folder / f"my_kernels-{version}.dist-info/METADATA").write_text("Name: my-kernels")
+        builds.append(built())
+    assert builds == [2, 1, 2]
+
+
 def test_nothing_that_is_kept_depends_on_a_password(project, built):
     def log_in(password):
         project.env |= {"PGPASSWORD": password, "DB_PASS": password, "INDEX": f"https://us:{password}@index.invalid/a"}

@@ -14,6 +14,7 @@ from perfgate.project.discovery.programs import NOT_ITS_OWN, Programs
 _LINKED = re.compile(r"target_link_libraries\s*\(\s*([^\s)]+)([^)]*)", re.IGNORECASE)
 _EXECUTABLE = re.compile(r"add_executable\s*\(\s*([^\s)]+)", re.IGNORECASE)
 _OPTION = re.compile(r"option\s*\(\s*(\w*BENCH\w*)", re.IGNORECASE)
+_FINDS_GOOGLE = re.compile(r"find_package\s*\(\s*benchmark\b", re.IGNORECASE)
 _OF_GOOGLE = re.compile(r"(?<!\S)(benchmark::)?benchmark(_main)?(?!\S)")
 _OF_NVBENCH = re.compile(r"nvbench(::|\.)(main|nvbench)")
 _NOT_A_SWITCH = re.compile(r"^BENCHMARK_|DISABLE|SKIP|(^|_)NO_|SYSTEM", re.IGNORECASE)
@@ -26,6 +27,8 @@ def find_programs(root: Path, files: Sequence[str]) -> Programs:
             continue
         text = re.sub(r"#.*", "", (root / file).read_text(errors="replace"))
         options += [f"-D{name}=ON" for name in _OPTION.findall(text) if not _NOT_A_SWITCH.search(name)]
+        if _FINDS_GOOGLE.search(text):
+            found.system_packages = ["libbenchmark-dev"]
         for target, libraries in _LINKED.findall(text):
             if not (_OF_GOOGLE.search(libraries) or _OF_NVBENCH.search(libraries)) or target in targets:
                 continue

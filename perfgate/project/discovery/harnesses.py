@@ -18,6 +18,7 @@ from perfgate.model import case_id
 from perfgate.model.config import AUTO, Helper
 from perfgate.model.selection import Selection
 from perfgate.project.discovery import asv
+from perfgate.project.discovery.arguments import required_arguments
 from perfgate.project.discovery.subprojects import by_project
 from perfgate.project.discovery.suite import discover_in, discover_scripts, takes_a_fixture
 from perfgate.project.discovery.timing_code import TimingCode
@@ -31,9 +32,17 @@ def listed_scripts(tree: Tree) -> dict[str, list[str]]:
     scripts = {test: argv for entry in named_entries(entries) for test, argv in scripts_of(tree, entry).items()}
     if AUTO in entries:
         named = {argv[0] for argv in scripts.values()}
-        found = _found_scripts(tree.root, frozenset(tree.files.items()), tuple(tree.config.helpers))
-        scripts |= {f"{file}::main": [file] for file in found if file not in named}
+        found = _found_scripts(tree)
+        scripts |= {f"{file}::main": [file] for file in found if file not in named and not found[file]}
     return {test: argv for test, argv in scripts.items() if not is_left_out(argv[0], entries)}
+
+
+def scripts_lacking_arguments(tree: Tree) -> dict[str, list[str]]:
+    """Those that `auto` would run if they needed no arguments, and what they need."""
+    entries = tree.config.scripts
+    found = _found_scripts(tree) if AUTO in entries else {}
+    listed = {argv[0] for argv in listed_scripts(tree).values()}
+    return {file: needs for file, needs in found.items() if not (file in listed or is_left_out(file, entries))}
 
 
 def named_entries(entries: Sequence[str]) -> list[str]:
@@ -44,9 +53,15 @@ def is_left_out(file: str, entries: Sequence[str]) -> bool:
     return any(fnmatch.fnmatchcase(file, entry[1:]) for entry in entries if entry.startswith("!"))
 
 
+def _found_scripts(tree: Tree) -> dict[str, list[str]]:
+    """With the arguments that each needs."""
+    return _scripts_in(tree.root, frozenset(tree.files.items()), tuple(tree.config.helpers))
+
+
 @functools.lru_cache(8)
-def _found_scripts(root: Path, files: frozenset[tuple[str, bytes]], helpers: tuple[Helper, ...]) -> list[str]:
-    return discover_scripts(root, (name for name, _ in files), helpers)
+def _scripts_in(root: Path, files: frozenset[tuple[str, bytes]], helpers: tuple[Helper, ...]) -> dict[str, list[str]]:
+    scripts = discover_scripts(root, (name for name, _ in files), helpers)
+    return {file: required_arguments(root / file) for file in scripts}
 
 
 def scripts_of(tree: Tree, entry: str) -> dict[str, list[str]]:

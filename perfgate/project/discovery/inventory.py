@@ -8,28 +8,42 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from perfgate.common.file_kinds import suite_folder
 from perfgate.errors import PerfgateError
 from perfgate.model import case_id
 from perfgate.model.config import Command
 from perfgate.project.discovery import asv, cargo, cmake
-from perfgate.project.discovery.programs import Programs
+from perfgate.project.discovery.arguments import required_arguments
+from perfgate.project.discovery.programs import Programs, is_foreign
 from perfgate.project.discovery.suite import discover_in, discover_scripts
 from perfgate.project.discovery.timing_code import TimingCode
 
 _MAY_TIME = re.compile(r"bench|perf|tutorial|example|profil")
 _USES_A_GPU = re.compile(rb"\btriton\b|\bcuda\b|tilelang|flashinfer")
+_OF_PYTEST = re.compile(r"test_.*\.py|.*_test\.py")
+
+
+@dataclass
+class OwnTests:
+    """The project's tests that are no benchmarks."""
+
+    paths: list[str]  # their folders, or the files that lie in none
+    files: list[str]
+    benchmarks: list[str]  # in those folders
 
 
 @dataclass
 class Inventory:
     tests: list[str]  # files and folders for pytest
     scripts: list[str]
+    needing_arguments: dict[str, list[str]]  # of those scripts
     other_scripts: list[str]  # that call a timing helper, and are not named as benchmarks
     unknown_scripts: list[str]  # that are named as benchmarks, and call no known helper
     asv_suites: list[asv.AsvSuite]
     of_cmake: Programs
     of_cargo: Programs
     problems: list[str]
+    own_tests: OwnTests
     needs_gpu: bool
 
     @property
@@ -58,14 +72,29 @@ def take_inventory(root: Path, files: Sequence[str]) -> Inventory:
     return Inventory(
         tests,
         scripts,
+        {file: needs for file in scripts if (needs := required_arguments(root / file))},
         [file for file in timing if file not in scripts],
         [file for file in _runnable_benchmarks(root, files) if file not in known],
         suites,
         of_cmake,
         of_cargo,
         [*problems, *of_cmake.problems, *of_cargo.problems],
+        _own_tests(files, [*tests, *scripts, *(suite.folder for suite in suites)]),
         needs_gpu=any(map(_USES_A_GPU.search, texts)) or any("--json" in command.run for command in of_cmake.commands),
     )
+
+
+def _own_tests(files: Sequence[str], benchmarks: Sequence[str]) -> OwnTests:
+    named = [file for file in files if _OF_PYTEST.fullmatch(os.path.basename(file))]
+    places = {file: suite_folder(file) or file for file in named if not case_id.selected(benchmarks, file)}
+    own = {
+        file: place
+        for file, place in places.items()
+        if ("test" in os.path.basename(place) if place != file else "/" not in file)
+        and not is_foreign(os.path.dirname(place))
+    }
+    paths = sorted(set(own.values()))
+    return OwnTests(paths, list(own), [path for path in benchmarks if case_id.selected(paths, path)])
 
 
 def _runnable_benchmarks(root: Path, files: Sequence[str]) -> list[str]:

@@ -16,6 +16,7 @@ class Programs:
     commands: list[Command] = field(default_factory=list)
     build: list[str] = field(default_factory=list)  # lines of bash
     problems: list[str] = field(default_factory=list)  # what only the user can settle
+    system_packages: list[str] = field(default_factory=list)  # Ubuntu's, that the build looks for
 
 
 def is_foreign(folder: str) -> bool:

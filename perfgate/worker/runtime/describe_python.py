@@ -6,6 +6,10 @@ import re
 import sys
 
 
+def normalised(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name.strip()).lower()
+
+
 def installed_packages(repository: str, project_names: "list[str]") -> "tuple[list[str], list[str]]":
     """The top-level modules of the distributions that were installed from this repository or bear its name; and a
     digest of each other distribution's files, which tells two builds of one version apart.
@@ -20,7 +24,7 @@ def installed_packages(repository: str, project_names: "list[str]") -> "tuple[li
         source = os.path.realpath(urllib.parse.unquote(urllib.parse.urlparse(url.get("url", "")).path) or "/")
         from_here = "archive_info" not in url and (source + os.sep).startswith(repository + os.sep)
         name = re.search(r"^Name: (.*)$", distribution.read_text("METADATA") or "", re.MULTILINE)
-        if from_here or (name and re.sub(r"[-_.]+", "-", name[1].strip()).lower() in project_names):
+        if from_here or (name and normalised(name[1]) in project_names):
             names.update((distribution.read_text("top_level.txt") or "").split())
             names.update(file.parts[0].partition(".")[0] for file in distribution.files or ())
         else:
@@ -43,11 +47,13 @@ def main() -> None:
     supported = sys.version_info[:2] >= (3, 10)
     folders = distribution_folders()
     installed, digests = installed_packages(sys.argv[1], sys.argv[2:]) if supported else ([], [])
+    # Each side has its own copy of the project, whose installed version may change with every commit.
+    others = [name for name in folders if normalised(name.partition("-")[0]) not in sys.argv[2:]]
     found = {
         "version": list(sys.version_info[:2]),
         "prefixes": [os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix)],
         "modules": [name for name in ("pytest", "xdist") if importlib.util.find_spec(name)],
-        "distributions": [sys.version, *sorted(folders), *digests],
+        "distributions": [sys.version, *sorted(others), *digests],
         "pytest": re.findall(r"^pytest-(\d[^-]*)\.dist-info$", "\n".join(folders), re.MULTILINE)[:1],
         "installed": installed,
         "import_path": [os.path.abspath(folder) for folder in sys.path],
