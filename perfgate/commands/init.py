@@ -145,8 +145,8 @@ def _to_do(
     if setup.placeholder:
         yield f"Write a benchmark in {STARTER_FILE}: none was found, and it has only an example in a comment."
     yield from (f"{problem}." for problem in inventory.problems)
-    for file, needs in inventory.needing_arguments.items():
-        yield f"{file} needs {words.listed(needs)}: it is not run until `scripts` lists it with its arguments."
+    for file, arguments in inventory.needing_arguments.items():
+        yield f"{file} needs {words.listed(arguments)}: it is not run until `scripts` lists it with its arguments."
     if inventory.other_scripts:
         yield f"These call a timing helper too; list any under `scripts`: {words.listed(inventory.other_scripts)}."
     if inventory.unknown_scripts:

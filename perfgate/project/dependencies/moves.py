@@ -52,8 +52,9 @@ def may_move_pins(repository: Repository, commits: Sequence[str | None]) -> bool
     if not (first and others):
         return False
     changed = repository.names("ls-files", "--others", "--exclude-standard") if None in others else []
-    for other in others:
-        changed += repository.names("diff", "--name-only", "--no-renames", first, *filter(None, [other]), "--")
+    for other in others:  # `git diff` would write to the user's index
+        command = ["diff-tree", "-r", first, other] if other else ["diff-index", first]
+        changed += repository.names(command[0], "--name-only", *command[1:], "--")
     return any(map(may_hold_pins, changed))
 
 

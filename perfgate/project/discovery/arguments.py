@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeGuard
 
 from perfgate.project.discovery.imports import imported_names, parsed
 
@@ -77,7 +78,7 @@ def _refuses(step: ast.stmt) -> bool:
     return isinstance(step, ast.Raise) or (isinstance(step, ast.Expr) and _name(step.value) in ("error", "exit"))
 
 
-def _is_main(node: ast.AST) -> bool:
+def _is_main(node: ast.AST) -> TypeGuard[ast.If]:
     return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
 
 
