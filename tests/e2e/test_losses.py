@@ -170,4 +170,4 @@ def test_all_that_is_kept_is_private(project, tmp_path):
     project.configure(f"build: touch built\naffected: auto\nbuild_cache: {tmp_path / 'common'}").commit()
     assert project.check().status == 0
     modes = {entry.name.partition("-")[0]: stat.S_IMODE(entry.stat().st_mode) for entry in tmp_path.glob("common/*")}
-    assert modes == {"build": 0o700, "kernels": 0o700, "records": 0o700}
+    assert modes == {"build": 0o700, "cases": 0o700, "kernels": 0o700, "records": 0o700}

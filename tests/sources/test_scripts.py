@@ -90,7 +90,7 @@ def test_timeit_and_loops_between_clocks_are_cases_and_a_long_name_still_finds_i
         "main::copy[kernel.work-small]": "unchanged",
         "main::copy[kernel.work-large]": "slower",
     }
-    long = "main::op[kernel.work-copy-a-N=1-b-N=2-large]"
+    long = "main::measure[kernel.work-copy-a-N=1-b-N=2-large]"
     assert project.check(f"bench/plain.py::{long}").verdicts == {long: "slower"}
     assert list(project.check("-k", "N=1").verdicts) == ["main::copy[kernel.work-small]"]
 

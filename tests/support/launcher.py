@@ -22,7 +22,9 @@ def run(arguments, cwd, env):
 
 def _main(arguments, cwd, env, output):
     from perfgate.cli import main
+    from perfgate.layouts import pool
 
+    pool._LINKING_SECONDS = 0  # one layout for each place in a cache line, which is all that a virtual clock needs
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
