@@ -38,10 +38,12 @@ class Layouts:
         self._plans = {trial: plan for plan in plans for trial in plan.trials if trial.paired and trial.timer == "wall"}
         self._examples = {trial.sources: trial for trial in self._plans}
         self._rebuilt, self._pools = functools.cache(self._rebuilt_for), functools.cache(self._pools_for)
-        self._followed = functools.cache(self._follow)
+        self._followed, self._program_runs_no_edit = functools.cache(self._follow), functools.cache(self._watch_program)
 
     def has_had_enough(self, trial: Trial) -> bool:
-        """Of waves as it was built."""
+        """Of waves as it was built. A program's case is first asked what it runs, since its waves are dear."""
+        if self._is_worth_watching(trial) and self._program_runs_no_edit(trial):
+            self._plans[trial].code = "same"
         return self._is_no_worse_on_the_same_code(trial) or self._is_due(trial)
 
     def settle(self, jobs: int, lanes: Lanes, progress: Progress) -> None:
@@ -54,6 +56,11 @@ class Layouts:
         with contextlib.suppress(OutOfTime):
             for trial in self._plans:
                 trial.has_only_moved = trial.as_built is None and self._has_only_moved(trial, lanes.main)
+
+    def _is_worth_watching(self, trial: Trial) -> bool:
+        if not (trial.case.of_program and trial.open_metrics() and self._may_have_moved(trial, _MOST_BY_LAYOUT)):
+            return False
+        return self._plans[trial].code != "same" and _looks_no_worse(trial) and bool(self._rebuilt(trial.sources))
 
     def _is_due(self, trial: Trial) -> bool:
         """An edited function's slowdown may lie hidden by a lucky layout."""
@@ -84,14 +91,15 @@ class Layouts:
         # It runs in a fresh process. In a survey, an earlier case may have had edited code prepare what it uses.
         (before, found), source = plan.surveyed_sides[trial][0], trial.sources[0]
         if isinstance(source, ProgramSource):
-            return self._program_runs_no_edit(source, trial)
+            return self._program_runs_no_edit(trial)
         if plan.code != "same" or not isinstance(source, PytestSource):
             return False
         return not (before.rebuilt.agent and source.enters(found, lane))
 
-    def _program_runs_no_edit(self, source: ProgramSource, trial: Trial) -> bool:
-        before, after = (survey.tree for survey in self._surveys(trial.sources))
-        if not share_an_environment(before, after):
+    def _watch_program(self, trial: Trial) -> bool:
+        """Whether it runs no edited function, and reads no edited file."""
+        source, (before, after) = trial.sources[0], (survey.tree for survey in self._surveys(trial.sources))
+        if not (isinstance(source, ProgramSource) and share_an_environment(before, after)):
             return False
         if any(name.endswith(".py") for name in differing_files(before, after)):  # whose reading leaves no mark
             return False

@@ -92,7 +92,7 @@ class Packaging:
 
         wanted = [*(f"--group {name}" for name in groups), *(f"-r {shlex.quote(file)}" for file in files)]
         wanted += [shlex.quote(name) for name in dict.fromkeys(more) if canonicalize_name(name) not in declared]
-        if "setup.py" in self._files or project or "poetry" in self._settings.get("tool", {}):
+        if "setup.py" in self._files or project or "build-system" in self._settings:
             wanted += ["--no-build-isolation"] * bool(self.build_requirements)
             wanted.append(shlex.quote(f".[{','.join(extras)}]") if extras else ".")
         wanted += self._inner

@@ -160,3 +160,40 @@ def test_a_programs_cases_have_moved_too_and_only_those_that_are_due_run(empty, 
     assert ran.read_text().split().count("by_data") == 2
     ran.unlink()
     assert (empty.check("k::edited").verdicts, set(ran.read_text().split())) == ({"edited": "slower"}, {"edited"})
+
+
+NOISY_PROGRAM = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+// Each side's runs of a case go round six times.
+static void report(const char *name, int (*function)(void), const char *wanted) {
+    if (wanted && !strstr(name, wanted)) return;
+    char log[4096];
+    sprintf(log, "%s/%s-%d", getenv("RAN"), name, (int)((size_t)function % 64));
+    FILE *file = fopen(log, "a");
+    fputc('x', file);
+    printf("test %s ... bench: %ld ns/iter (+/- 1)\n", name, function() * (200 + 3 * (ftell(file) % 6)));
+}
+int main(int count, char **arguments) {
+    puts("running 3 tests");
+    report("untouched", untouched, arguments[1]);
+    report("edited", edited, arguments[1]);
+    report("by_data", by_data, arguments[1]);
+}
+"""
+
+
+def test_a_programs_noisy_case_gets_no_second_wave_if_it_runs_no_edit(empty, tmp_path):
+    (ran := tmp_path / "ran").mkdir()
+    empty.env["RAN"] = str(ran)
+    source = LIBRARY.replace("/* first */", "").replace("int untouched(", "/* first */ int untouched(") + NOISY_PROGRAM
+    build = "build: gcc -O2 -falign-functions=16 -fno-toplevel-reorder k.c -o k\n"
+    empty.write({"k.c": source}).configure(build + """commands: [{name: k, run: './k "$@"'}]""").commit()
+    empty.edit("k.c", "/* first */", AHEAD)
+    empty.edit("k.c", "helper(void) { return 100;", "helper(void) { return 101;")
+    run = empty.check("-k", "untouched or edited")
+    runs = {name: sum(log.stat().st_size for log in ran.glob(f"{name}-*")) for name in NAMES[:3]}
+    assert (runs["by_data"], runs["untouched"]) == (2, 2 + 12 + 1)  # the surveys, a wave, and the run that is watched
+    assert runs["edited"] > 2 + 12 + 1
+    assert (run.cases["untouched"].get("code"), run.cases["edited"].get("code")) == ("same", None)

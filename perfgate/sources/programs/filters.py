@@ -23,8 +23,13 @@ class Filter(NamedTuple):
     variables: dict[str, str]
 
 
+def runs_for(format: str, names: Sequence[str]) -> list[Sequence[str]]:
+    """The names for each run's filter. A short name comes first, since its run may take in the longer ones."""
+    return [[name] for name in sorted(names, key=len)] if format == "libtest" else [names]
+
+
 def filter_for(format: str, names: Sequence[str]) -> Filter:
-    """One that runs at least these cases, named as the importer names them. It is empty if all must run.
+    """One that runs at least the cases of one run, named as the importer names them. It is empty if all must run.
 
     `format` may also be the `harness` of the readings, which can allow a narrower filter.
     """
@@ -59,15 +64,9 @@ def _rustc(names: Sequence[str]) -> Filter:
 
 def _libtest(names: Sequence[str]) -> Filter:
     """The bencher crate takes one substring and criterion one expression, so this is a text that can be either."""
-    stems = [_ABRIDGED.sub("", _REPEAT.sub("", name)) for name in names]
-    shared = ""
-    for word in _LITERAL.findall(min(stems, key=len)):
-        for start in range(len(word)):
-            while len(longer := word[start : start + len(shared) + 1]) > len(shared) and all(
-                longer in stem for stem in stems
-            ):
-                shared = longer
-    return Filter([shared] if shared else [], {})
+    [name] = names
+    words = _LITERAL.findall(_ABRIDGED.sub("", _REPEAT.sub("", name)))
+    return Filter([max(words, key=len)] if words else [], {})
 
 
 def _nvbench(names: Sequence[str]) -> Filter:

@@ -19,7 +19,7 @@ from perfgate.model import case_id
 from perfgate.model.config import CONFIG_FILE, Command
 from perfgate.model.files import read_text
 from perfgate.model.reading import Reading
-from perfgate.sources.programs.filters import filter_for
+from perfgate.sources.programs.filters import filter_for, runs_for
 from perfgate.sources.runtime import Runtime
 
 Readings = dict[str, Reading]  # by case id
@@ -36,9 +36,8 @@ class Program:
     def run(self, tree: Tree, wanted: Sequence[str], variables: Mapping[str, str] | None = None) -> Readings:
         """It runs whole if none are `wanted`, or if its filter does not give those."""
         if wanted and self.may_filter and set(wanted) != self.cases:
-            own = filter_for(self._format, [case.partition("::")[2] for case in wanted])
             with contextlib.suppress(SamplerError):
-                readings = self._run(tree, own.arguments, {**own.variables, **(variables or {})})
+                readings = self._run_filtered(tree, wanted, variables or {})
                 if readings.keys() >= set(wanted):
                     self.may_filter = readings.keys() != self.cases or len(wanted) > 1
                     return readings
@@ -56,6 +55,17 @@ class Program:
         except SamplerError as error:
             self._failure = None if tree.is_relinked else error
             raise
+
+    def _run_filtered(self, tree: Tree, wanted: Sequence[str], variables: Mapping[str, str]) -> Readings:
+        readings: Readings = {}
+        for cases in runs_for(self._format, wanted):
+            if readings.keys() >= set(cases):
+                continue
+            own = filter_for(self._format, [case.partition("::")[2] for case in cases])
+            readings = self._run(tree, own.arguments, {**own.variables, **variables}) | readings
+            if not readings.keys() >= set(cases):
+                break
+        return readings
 
     def _run(self, tree: Tree, arguments: Sequence[str], variables: Mapping[str, str]) -> Readings:
         command, runtime, clock, readable = self._command, self._runtime, self._clock, self._runtime.scratch.readable

@@ -49,6 +49,7 @@ class ProgramSource:
         self._cloner = Cloner(survey.tree, runtime.scratch)
         self._programs: dict[str, Program] = {}
         self._tallies: dict[str, AddressSamples | None] = {}  # by case
+        self._watched: dict[tuple[str, str], Watched] = {}  # by program and agent, if it has run whole
         self.libraries: list[str] = []  # the project's programs and libraries in which samples have fallen
 
     def collect(self) -> list[str]:
@@ -87,14 +88,19 @@ class ProgramSource:
 
     def watch(self, case: SurveyedCase, trap_agent: str) -> Watched | None:
         """One run for that case. None if it fails."""
-        clone, log = self._cloner.clone(), self._runtime.scratch.fresh("logs")
+        if whole := self._watched.get((case.test, trap_agent)):
+            return whole
+        program, clone, log = self._programs[case.test], self._cloner.clone(), self._runtime.scratch.fresh("logs")
         log.touch()
         try:
             reads = Reads(clone)
             variables = {"LD_PRELOAD": trap_agent, LOG_VARIABLE: str(log)} if trap_agent else {}
-            self._programs[case.test].run(clone, [case.id], variables)
+            readings = program.run(clone, [case.id], variables)
             read = [clone.counterpart(file, self._survey.tree) for file in reads.files()]
-            return Watched(read, parse_log(log.read_text(errors="surrogateescape")))
+            watched = Watched(read, parse_log(log.read_text(errors="surrogateescape")))
+            if readings.keys() == program.cases:
+                self._watched[case.test, trap_agent] = watched
+            return watched
         except SamplerError:
             return None
         finally:
