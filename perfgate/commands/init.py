@@ -160,7 +160,7 @@ def _to_do(
         return
     yield f"In {WORKFLOW_FILE}, replace `org` in `org/perfgate@v1` with the owner of your copy of the action."
     if self_hosted and installs:
-        yield f"Prepare each runner's python3 with: {' && '.join(f'pip install {line}' for line in installs)}"
+        yield f"Prepare each runner's python3 with: {' && '.join(installs)}"
     elif inventory.needs_gpu and not self_hosted:
         yield "The benchmarks seem to need a GPU: set `runs-on` there, or delete it and use `init --runners LABEL`."
     if inventory.of_cmake.commands:

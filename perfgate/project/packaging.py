@@ -52,9 +52,22 @@ class Packaging:
         """A command for each package that has compiled code."""
         isolation = " --no-build-isolation" * bool(self.build_requirements)
         packages = [*[(isolation, ".")] * self._builds_code, *(("", folder) for folder in self._inner)]
-        return [
+        installs = (
             f'python -m pip install --quiet --no-deps{option} --target "$PERFGATE_SITE" {folder}'
             for option, folder in packages
+        )
+        return [*self.translations, *installs]
+
+    @property
+    def translations(self) -> list[str]:
+        """Commands for the sources that setup.py expects to have been made by Cython, and that are not committed."""
+        if "cython" in self._texts["setup.py"].lower():
+            return []
+        named = re.findall(r"""["']([\w./-]+)\.(c|cpp)["']""", self._texts["setup.py"])
+        return [
+            f"python -m cython {'--cplus ' * (suffix == 'cpp')}{stem}.pyx"
+            for stem, suffix in dict.fromkeys(named)
+            if f"{stem}.pyx" in self._files and f"{stem}.{suffix}" not in self._files
         ]
 
     @property
@@ -81,7 +94,7 @@ class Packaging:
         return next((version for version in (_HOSTED_PYTHON, *_OTHER_PYTHONS) if f"{version}.99" in allowed), None)
 
     def installs(self, more: Sequence[str] = ()) -> list[str]:
-        """The arguments of each `pip install` that the benchmarks' Python needs, in order. `more` may be among them."""
+        """The commands that give the benchmarks' Python what it needs, in order. `more` may be among that."""
         project: dict[str, Any] = self._settings.get("project", {})
         all_groups, optional = self._settings.get("dependency-groups", {}), project.get("optional-dependencies", {})
         groups, extras = _chosen(all_groups), _chosen(optional or self._extras_of_setup())
@@ -97,7 +110,9 @@ class Packaging:
             wanted.append(shlex.quote(f".[{','.join(extras)}]") if extras else ".")
         wanted += self._inner
         first = [*['"pip>=25.1"'] * bool(groups), *map(shlex.quote, self.build_requirements)]
-        return [" ".join(arguments) for arguments in (first, wanted) if arguments]
+        first += ["cython"] * bool(self.translations)
+        tools, rest = ([f"python -m pip install {' '.join(given)}"] * bool(given) for given in (first, wanted))
+        return [*tools, *self.translations, *rest]
 
     def _extras_of_setup(self) -> list[str]:
         script = self._texts["setup.py"].partition("extras_require")[2]

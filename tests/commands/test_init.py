@@ -103,6 +103,7 @@ def test_scripts_are_found_in_each_check_and_what_it_cannot_run_is_named(empty):
             {"requirements.txt": "PyYAML==6", "test_a.py": "import yaml, rich\ndef test_a(perf): pass"},
             ["-r requirements.txt rich"],
         ),
+        ({"pyproject.toml": "[build-system]\nrequires = ['setuptools']", "setup.cfg": "[metadata]\nname = a"}, ["."]),
     ],
 )
 def test_the_workflow_installs_what_the_tests_need(empty, files, installs):
@@ -185,3 +186,13 @@ def test_a_hosted_runner_has_its_tools_on_the_path_and_only_a_push_saves_its_cac
     assert "github.event_name == 'push'" in save["if"]
     assert restore["with"]["path"] == save["with"]["path"]
     assert save["with"]["key"].startswith(restore["with"]["restore-keys"])
+
+
+def test_cython_runs_first_where_the_build_expects_its_output(empty):
+    script = "setup(ext_modules=[Extension('a', ['a/x.c', 'a/y.cpp', 'a/kept.c', 'a/plain.c'])])"
+    files = dict.fromkeys(["a/x.pyx", "a/y.pyx", "a/kept.pyx", "a/kept.c", "a/plain.c"], "")
+    init(folder=empty.write(files | {"setup.py": script}).root)
+    first = ["python -m cython a/x.pyx", "python -m cython --cplus a/y.pyx"]
+    assert read_config(empty.root).build.splitlines()[:-1] == first
+    steps = re.findall(r"python -m .*", (empty.root / ".github/workflows/perfgate.yml").read_text())
+    assert steps == ["python -m pip install cython", *first, "python -m pip install ."]

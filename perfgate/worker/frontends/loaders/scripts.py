@@ -19,6 +19,7 @@ from perfgate.worker.benchmark import BenchmarkError
 from perfgate.worker.frontends.helpers.rewriting import rewrite_loops
 from perfgate.worker.frontends.helpers.takeover import Takeover
 from perfgate.worker.frontends.loaders import Loader
+from perfgate.worker.frontends.loaders.script_folders import working_folder
 
 _ADOPT = "__perfgate_adopt__"
 
@@ -100,7 +101,8 @@ class Script(pytest.Item):
         vars(module).update({_ADOPT: lambda: self._takeover.adopt(module), **self._takeover.loops.names})
         sys.modules["__main__"], sys.argv = module, [str(self.path), *self._arguments]
         sys.path[:] = dict.fromkeys([sys.path[0], str(home), *sys.path])  # the worker's own folder stays in front
-        os.chdir(self.config.rootpath)
+        root = self.config.rootpath  # from which the configuration's arguments are written
+        os.chdir(root if self._arguments else working_folder(self._parse(), self.path, root))
         exec(compile(source, self.path, "exec", dont_inherit=True), vars(module))
 
 
