@@ -11,6 +11,7 @@ from triton.compiler import ASTSource, make_backend
 from triton.runtime.jit import create_function_from_signature
 
 from ops.constants import EQ, LE, LT, NE, XOR
+from ops.gpu import launch
 from ops.gpu.bags import plan_bags
 from ops.gpu.comparing import plan_compare
 from ops.gpu.filling import plan_fill
@@ -91,7 +92,11 @@ def plans():
 
 
 if __name__ == "__main__":
+    launch.STAND_IN = launch.STAND_IN._replace(architecture=int(sys.argv[1]))
     for name, plan in plans():
+        if not plan.suits_its_card:
+            print(json.dumps({"name": name, "kernel": None}))
+            continue
         compiled = compile_plan(plan, int(sys.argv[1]))
         facts = {"name": name, "kernel": compiled.name, "shared": compiled.metadata.shared, "ptx": compiled.asm["ptx"]}
         print(json.dumps({**facts, "cubin_bytes": len(compiled.asm["cubin"])}))

@@ -25,6 +25,8 @@ class _LazyGpu:
         global gpu
         if name.startswith("_"):
             raise AttributeError(name)
+        if torch.version.hip:  # ROCm's tensors are called CUDA tensors too, and the kernels hold NVIDIA's PTX
+            return lambda *arguments: None
         try:
             import ops.gpu
         except ModuleNotFoundError as error:

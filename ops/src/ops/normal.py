@@ -60,7 +60,7 @@ def _draw_or_else(
 def draw(out: torch.Tensor, generator: object, allocate: bool = False) -> torch.Tensor | None:
     """Fill a fresh, dense tensor; or with `allocate`, on a GPU, a new one like it, which is quicker than `empty_like`.
 
-    Returns None, with the generator untouched, if torch must do it.
+    Returns None if torch must do it.
     """
     if out.dtype not in FLOATS or describe(out) is None or under_functorch():
         return None

@@ -150,7 +150,7 @@ def gather_strips(
     index += rows * strides[1][DOWN] + columns
     out += rows * strides[0][DOWN] + columns
     positions = tl.load(index + start * strides[1][DOWN], real & (start + rows < end), other=0)
-    shared_memory.finish_copy()
+    tl.debug_barrier()
     all_valid = lanes >= 0
     while start < end:
         upcoming = tl.load(index + (start + ROWS) * strides[1][DOWN], real & (start + ROWS + rows < end), other=0)

@@ -12,6 +12,7 @@ from ops._native import describe
 from ops.gpu.gather_kernels import gather_rows, gather_strips, gather_tiles
 from ops.gpu.indexing import CHECKED, indexed_dimension
 from ops.gpu.launch import Hardware, Kernel, Plan, Plans, as_bits, hardware, output_for
+from ops.gpu.shared_memory import OLDEST_THAT_COPIES
 from ops.gpu.tiles import Geometry, saved_by_wrapping, simplify, tiling, wrapped_tiling
 
 _SHORT_ROW_BYTES = 2048  # such rows gain nothing from a copy in shared memory
@@ -25,6 +26,8 @@ def _by_rows(
     row_bytes, columns = width * pointers[0].itemsize, geometry.columns
     capacity = min(-(-row_bytes // 16) * 16, device.shared_bytes)
     along_rows = dim_step == 1 and [steps[-1] for steps in geometry.strides] == [1, 1, 0]
+    if device.architecture < OLDEST_THAT_COPIES:
+        return None
     if not along_rows or not _SHORT_ROW_BYTES < row_bytes <= 3 * capacity or not 64 <= columns < 1 << 30:
         return None
     # Copying must cost less than the sectors that scattered reads would fetch.

@@ -20,6 +20,7 @@ from ops.private import current_gpu, current_stream, empty_on_current_gpu
 
 INTERPRETED: bool = triton.knobs.runtime.interpret
 _MOST_PLANS = 4096
+_OLDEST, _OLDEST_WITH_BFLOAT16 = 75, 80  # architectures
 _STATIC_SHARED_BYTES = 128  # see shared_memory.start_of_shared
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
@@ -41,14 +42,20 @@ class Hardware(NamedTuple):
     architecture: int
 
 
+# For the interpreter, and for compiling ahead. It is small, so that small tests reach every path.
+STAND_IN = Hardware(4, 8 << 10, 80)
+
+
 @functools.cache
 def hardware(device: torch.device) -> Hardware:
-    if device.type != "cuda":  # the interpreter, or compiling ahead; small, so that small tests reach every path
-        return Hardware(4, 8 << 10, 80)
+    if device.type != "cuda":
+        return STAND_IN
     properties: Any = torch.cuda.get_device_properties(device)
+    architecture = 10 * properties.major + properties.minor
     with torch.cuda.device(device):
-        shared_bytes = properties.shared_memory_per_block_optin - _STATIC_SHARED_BYTES if direct.convention() else 0
-    return Hardware(properties.multi_processor_count, shared_bytes, 10 * properties.major + properties.minor)
+        is_direct = architecture >= _OLDEST and direct.convention()
+    shared_bytes = properties.shared_memory_per_block_optin - _STATIC_SHARED_BYTES if is_direct else 0
+    return Hardware(properties.multi_processor_count, shared_bytes, architecture)
 
 
 class Output(NamedTuple):
@@ -95,6 +102,11 @@ class Plan:
         self.kernel = kernel
         self._device, self._index, self._output = device, device.index, output
         self._launch: direct.Launch | None = None
+
+    @property
+    def suits_its_card(self) -> bool:
+        has_bfloat16 = self.kernel is not None and torch.bfloat16 in self.kernel.pointers
+        return hardware(self._device).architecture >= (_OLDEST_WITH_BFLOAT16 if has_bfloat16 else _OLDEST)
 
     def __call__(self, out: torch.Tensor | None, inputs: tuple[torch.Tensor, ...], *scalars: int) -> torch.Tensor:
         launch = self._launch
@@ -145,8 +157,8 @@ class Plans(dict[Hashable, Plan | None]):
     def keep(self, key: Hashable, plan: Plan | None) -> Plan | None:
         if len(self) >= _MOST_PLANS:
             self.clear()
-        self[key] = plan
-        return plan
+        self[key] = plan if plan and plan.suits_its_card else None
+        return self[key]
 
 
 def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:

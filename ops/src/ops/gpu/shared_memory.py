@@ -10,6 +10,8 @@ import triton.language as tl
 from ops.gpu.floats import INTERPRETED, narrow
 from ops.gpu.launch import jit
 
+OLDEST_THAT_COPIES = 80  # the first architecture with `cp.async`, for `begin_copy` and `finish_copy`
+
 
 @jit
 def start_of_shared() -> tl.tensor:
@@ -48,7 +50,7 @@ def finish_copy() -> None:
 
 @jit
 def write(address: tl.tensor, values: tl.tensor) -> None:
-    """Call `finish_copy` before reading."""
+    """Call `tl.debug_barrier` before reading."""
     BITS: tl.constexpr = values.dtype.primitive_bitwidth
     if INTERPRETED:
         pass
