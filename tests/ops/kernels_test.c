@@ -127,7 +127,7 @@ static void test_dequantize(size_t n, size_t shift) {
     }
 }
 
-static void test_sum_rows(size_t n, size_t shift) {
+static void test_sum_bags(size_t n, size_t shift) {
     enum { ROWS = 3, PICKS = 40 };
     if (shift % 9) return;
     size_t step = n + ROW_TRAILER;
@@ -138,29 +138,37 @@ static void test_sum_rows(size_t n, size_t shift) {
         for (size_t row = 0; row < ROWS; row++) memcpy(packed + row * step + n, trailers + 2 * row, ROW_TRAILER);
         int32_t *picks = buffer(4 * PICKS, 0);
         for (size_t i = 0; i < PICKS; i++) picks[i] = random_word() % ROWS;
-        Lookup lookup = {packed, ROWS, step, n, {picks, PICKS, false}, shift % 2 ? floats(PICKS, 0) : NULL, PICKS};
+        int64_t offsets[] = {0, shift / 9};
+        const float *weights = shift % 2 ? floats(PICKS, 0) : NULL;
+        Lookup lookup = {packed, ROWS, step, n, {picks, PICKS, false}, weights, PICKS, {offsets, 2, true}};
         size_t size = dtype_size(dtype);
-        void *got = buffer(n * size, aligned(shift, size)), *expected = buffer(n * size, 0);
-        REQUIRE(tested->sum_rows(got, dtype, &lookup, shift / 9, PICKS));
-        serial->sum_rows(expected, dtype, &lookup, shift / 9, PICKS);
-        REQUIRE(same(got, expected, n * size));
+        void *got = buffer(2 * n * size, aligned(shift, size)), *expected = buffer(2 * n * size, 0);
+        REQUIRE(tested->sum_bags(got, dtype, &lookup, 0, 2));
+        serial->sum_bags(expected, dtype, &lookup, 0, 2);
+        REQUIRE(same(got, expected, 2 * n * size));
         picks[PICKS - 1] = shift % 2 ? -1 : ROWS;
-        REQUIRE(n == 0 || !tested->sum_rows(got, dtype, &lookup, 0, PICKS));
+        REQUIRE(n == 0 || !tested->sum_bags(got, dtype, &lookup, 0, 2));
+        offsets[1] = PICKS + 1;
+        REQUIRE(!tested->sum_bags(got, dtype, &lookup, 0, 1));
         free_buffers();
     }
 }
 
 static void test_quantize(size_t n, size_t shift) {
-    float *values = floats(n, shift), ranges[2][2] = {{INFINITY, -INFINITY}, {INFINITY, -INFINITY}};
-    if (n && shift % 3 == 0) values[random_word() % n] = bits_float(shift % 2 ? 0x7fc00000 : 0x7f800001);
-    tested->extend_range(values, n, &ranges[0][0], &ranges[0][1]);
-    serial->extend_range(values, n, &ranges[1][0], &ranges[1][1]);
-    REQUIRE(ranges[0][0] == ranges[1][0] && ranges[0][1] == ranges[1][1]);
-    uint8_t *got = buffer(n, shift), *expected = buffer(n, 0);
-    tested->quantize(got, values, n, -50, 2.5f);
-    serial->quantize(expected, values, n, -50, 2.5f);
-    REQUIRE(same(got, expected, n));
-    free_buffers();
+    size_t rows = shift % 16 ? 1 : 9, step = n + ROW_TRAILER;
+    for (Dtype dtype = F16; n && dtype <= F32; dtype++) {
+        size_t size = dtype_size(dtype);
+        float *singles = floats(rows * n, shift);
+        static const uint32_t special[] = {0x7fc00000, 0x7f800001, 0x7f800000, 0xff800000, 0x80000000, 0x7f7fffff};
+        if (shift % 3 == 0) singles[random_word() % n] = bits_float(special[shift / 3 % 6]);
+        void *values = dtype == F32 ? singles : buffer(rows * n * size, aligned(shift, size));
+        if (dtype != F32) serial->narrow(values, singles, rows * n, dtype);
+        uint8_t *got = buffer(rows * step, shift), *expected = buffer(rows * step, 0);
+        tested->quantize(got, step, values, n * size, rows, n, dtype);
+        serial->quantize(expected, step, values, n * size, rows, n, dtype);
+        REQUIRE(same(got, expected, rows * step));
+        free_buffers();
+    }
 }
 
 static void test_conversions(size_t n, size_t shift) {
@@ -183,7 +191,7 @@ static void test_conversions(size_t n, size_t shift) {
 int main(int count, char **arguments) {
     size_t longest = count > 1 ? (size_t)atoi(arguments[1]) : 0;
     void (*const tests[])(size_t, size_t) = {test_fill,       test_compare,  test_gather,   test_randn,
-                                             test_dequantize, test_sum_rows, test_quantize, test_conversions};
+                                             test_dequantize, test_sum_bags, test_quantize, test_conversions};
     for (const Kernels *const *set = supported_kernels(); (tested = *set); set++) {
         for (size_t t = 0; t < sizeof tests / sizeof *tests; t++)
             for (size_t n = 0; n <= longest; n++)

@@ -16,6 +16,6 @@ bool scalar_pattern(PyObject *value, Dtype dtype, uint64_t *pattern);
 // Copies `n` elements of `size` bytes; the steps are in bytes.
 void copy_strided(void *to, int64_t to_step, const void *from, int64_t from_step, size_t n, size_t size);
 
-// At most CHUNK elements as contiguous `wanted`: the run itself if it is that already, else `buffer`.
+// The elements as contiguous `wanted`: the run itself if it is that already, else `buffer`. At most CHUNK are cast.
 const void *staged(const Kernels *kernels, void *buffer, Dtype wanted, const char *from, int64_t step, Dtype dtype,
                    size_t n);

@@ -3,7 +3,7 @@
 #include "binding/walk.h"
 
 // Beyond this the tensor would push everything else out of the last-level cache, and not stay there itself.
-enum { UNCACHED_BYTES = 32 << 20, GRAIN_BYTES = 128 << 10 };
+enum { UNCACHED_BYTES = 64 << 20, GRAIN_BYTES = 512 << 10 };
 
 typedef struct {
     const Kernels *kernels;

@@ -14,7 +14,6 @@ typedef struct {
     size_t size, width;
     int64_t dim_step;
     atomic_bool out_of_range;
-    int64_t picks;  // of each row, for `gather_few`
 } Gather;
 
 SPECIALISED bool gather_sized(const Gather *g, char *out, const char *input, const int64_t step[OPERANDS],
@@ -71,26 +70,68 @@ static void gather_run(char *const at[OPERANDS], const int64_t step[OPERANDS], i
     if (!fine) g->out_of_range = true;
 }
 
-SPECIALISED bool few_sized(const Gather *g, char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n,
-                           size_t size) {
-    const int64_t along[OPERANDS] = {[OUT] = size};
-    const Gather own = {
-        .width = g->width, .dim_step = size, .picks = g->picks};  // which no store can be taken to change
+// `along` has the steps of a run, as constants where they can be.
+SPECIALISED bool few_sized(const Gather *g, char *const at[OPERANDS], const int64_t along[OPERANDS], int64_t n,
+                           const int64_t down[OPERANDS], int64_t rows, size_t size) {
+    const Gather own = {.width = g->width, .dim_step = g->dim_step};  // which no store can be taken to change
     char *out = at[OUT];
     const char *index = at[INDEX], *input = at[INPUT];
-    const int64_t out_step = step[OUT], index_step = step[INDEX], input_step = step[INPUT];
-    for (; n > 0; n--, out += out_step, index += index_step, input += input_step)
-        if (!gather_sized(&own, out, input, along, (const int64_t *)index, own.picks, size)) return false;
+    const int64_t out_down = down[OUT], index_down = down[INDEX], input_down = down[INPUT];
+    for (; rows > 0; rows--, out += out_down, index += index_down, input += input_down)
+        if (!gather_sized(&own, out, input, along, (const int64_t *)index, n, size)) return false;
     return true;
 }
 
-// Here the walk's elements are whole rows, each with too few picks to be worth a run of its own.
-static void gather_few(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context) {
+SPECIALISED bool gather_few(const Gather *g, char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n,
+                            const int64_t down[OPERANDS], int64_t rows, size_t size) {
+    if (step[INPUT] == 0 && g->dim_step == (int64_t)size) {
+        const Gather along_rows = {.width = g->width, .dim_step = size};
+        return few_sized(&along_rows, at, (const int64_t[OPERANDS]){[OUT] = size}, n, down, rows, size);
+    }
+    return few_sized(g, at, (const int64_t[OPERANDS]){[OUT] = size, [INPUT] = step[INPUT]}, n, down, rows, size);
+}
+
+// Slices of `piece` bytes up to twice that are copied as two pieces that overlap. With no `piece`, of any length.
+SPECIALISED bool slices_by(size_t piece, const Gather *g, char *const at[OPERANDS], size_t bytes,
+                           const int64_t down[OPERANDS], int64_t rows) {
+    for (int64_t row = 0; row < rows; row++) {
+        int64_t position = *(const int64_t *)(at[INDEX] + row * down[INDEX]);
+        if ((uint64_t)position >= g->width) return false;
+        char *to = at[OUT] + row * down[OUT];
+        const char *from = at[INPUT] + row * down[INPUT] + position * g->dim_step;
+        memcpy(to, from, piece ? piece : bytes);
+        memcpy(to + bytes - piece, from + bytes - piece, piece);
+    }
+    return true;
+}
+
+static bool gather_slices(const Gather *g, char *const at[OPERANDS], size_t bytes, const int64_t down[OPERANDS],
+                          int64_t rows) {
+    if (bytes < 4 || bytes > 64) return slices_by(0, g, at, bytes, down, rows);
+    if (bytes >= 32) return slices_by(32, g, at, bytes, down, rows);
+    if (bytes >= 16) return slices_by(16, g, at, bytes, down, rows);
+    return bytes >= 8 ? slices_by(8, g, at, bytes, down, rows) : slices_by(4, g, at, bytes, down, rows);
+}
+
+// Slices, and rows with few picks, are too short to be worth a run each.
+static void gather_runs(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, const int64_t down[OPERANDS],
+                        int64_t rows, void *context) {
     Gather *g = context;
-    bool fine = g->size == 1   ? few_sized(g, at, step, n, 1)
-                : g->size == 2 ? few_sized(g, at, step, n, 2)
-                : g->size == 4 ? few_sized(g, at, step, n, 4)
-                               : few_sized(g, at, step, n, 8);
+    bool fine = true, is_plain = g->index_dtype == I64 && step[OUT] == (int64_t)g->size;
+    if (is_plain && step[INDEX] == 0 && step[INPUT] == step[OUT]) {
+        fine = gather_slices(g, at, n * g->size, down, rows);
+    } else if (is_plain && step[INDEX] == 8 && n < FEW) {
+        fine = g->size == 1   ? gather_few(g, at, step, n, down, rows, 1)
+               : g->size == 2 ? gather_few(g, at, step, n, down, rows, 2)
+               : g->size == 4 ? gather_few(g, at, step, n, down, rows, 4)
+                              : gather_few(g, at, step, n, down, rows, 8);
+    } else if (is_plain && step[INDEX] == 8) {
+        for (int64_t y = 0; fine && y < rows; y++)
+            fine = gather_piece(g, at[OUT] + y * down[OUT], at[INPUT] + y * down[INPUT], step,
+                                (const int64_t *)(at[INDEX] + y * down[INDEX]), n);
+    } else {
+        run_each(gather_run, at, step, n, down, rows, context);
+    }
     if (!fine) g->out_of_range = true;
 }
 
@@ -115,14 +156,8 @@ METHOD(gather) {
     walk.steps[dim][INPUT] = 0;
     bool whole_slices = walk.steps[input.rank - 1][INDEX] == 0;
     walk.in_strips = dim < input.rank - 1 && !whole_slices && input.shape[dim] * gather.dim_step > CACHED_BYTES;
-    const int64_t size = gather.size, *along = walk.steps[dim];
-    if (walk.shape[dim] > 1 && walk.shape[dim] < FEW && index.dtype == I64 && along[INDEX] == 8 && along[OUT] == size &&
-        gather.dim_step == size) {
-        gather.picks = walk.shape[dim], walk.shape[dim] = 1;
-        walk_all(&walk, GRAIN / gather.picks, gather_few, &gather);
-    } else {
-        walk_all(&walk, GRAIN, gather_run, &gather);
-    }
+    walk.runs = gather_runs;
+    walk_all(&walk, GRAIN, gather_run, &gather);
     if (gather.out_of_range) Py_SETREF(result, Py_NewRef(Py_None));  // torch will name the index
     return result;
 }

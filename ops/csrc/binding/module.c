@@ -33,28 +33,15 @@ static METHOD(use_instruction_set) {
     Py_RETURN_FALSE;
 }
 
-#define ENTRY(name) {#name, (PyCFunction)(void (*)(void))ops_##name, METH_FASTCALL, NULL}
+#define ENTRY(name) \
+    { #name, (PyCFunction)(void (*)(void))ops_##name, METH_FASTCALL, NULL }
 
 static PyMethodDef methods[] = {
-    ENTRY(fill),
-    ENTRY(compare),
-    ENTRY(gather),
-    ENTRY(scatter_add),
-    ENTRY(randn),
-    ENTRY(reserve),
-    ENTRY(quantize),
-    ENTRY(dequantize),
-    ENTRY(embedding_bag),
-    ENTRY(describe),
-    ENTRY(elementwise_layout),
-    ENTRY(scalar_bits),
-    ENTRY(tracked),
-    ENTRY(writable),
-    ENTRY(mark_written),
-    ENTRY(uses_shortcuts),
-    ENTRY(instruction_set),
-    ENTRY(instruction_sets),
-    ENTRY(use_instruction_set),
+    ENTRY(fill),           ENTRY(compare),         ENTRY(gather),           ENTRY(scatter_add),
+    ENTRY(randn),          ENTRY(reserve),         ENTRY(quantize),         ENTRY(dequantize),
+    ENTRY(embedding_bag),  ENTRY(plain_bags),      ENTRY(describe),         ENTRY(elementwise_layout),
+    ENTRY(scalar_bits),    ENTRY(tracked),         ENTRY(writable),         ENTRY(mark_written),
+    ENTRY(uses_shortcuts), ENTRY(instruction_set), ENTRY(instruction_sets), ENTRY(use_instruction_set),
     {NULL, NULL, 0, NULL},
 };
 

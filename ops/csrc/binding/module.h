@@ -17,6 +17,7 @@ METHOD(reserve);
 METHOD(quantize);
 METHOD(dequantize);
 METHOD(embedding_bag);
+METHOD(plain_bags);
 METHOD(describe);
 METHOD(elementwise_layout);
 METHOD(scalar_bits);

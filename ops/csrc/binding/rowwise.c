@@ -1,16 +1,17 @@
 // Here the walk's elements are whole rows.
-#include <math.h>
+#include <stdatomic.h>
 
 #include "binding/convert.h"
 #include "binding/module.h"
 #include "binding/walk.h"
 
-enum { GRAIN_VALUES = 32768, WIDENED_VALUES = 1024, ROWS_TOGETHER = 8 };
+enum { GRAIN_VALUES = 32768 };
 
 typedef struct {
     const Kernels *kernels;
     Dtype dtype;  // of the values
     int64_t columns, value_step, code_step;
+    atomic_bool out_of_memory;
 } Rows;
 
 static void walk_rows(Tensor out, Tensor input, Run *run, Rows *rows) {
@@ -69,79 +70,20 @@ METHOD(dequantize) {
     return result;
 }
 
-typedef struct {
-    float scale, bias, inverse_scale;
-} Scaling;
-
-static Scaling scaling_of(float low, float high) {
-    // Adding zero makes -0.0 and 0.0 one value, whichever the instruction set met first.
-    low += 0.0f, high += 0.0f;
-    float range = high - low;
-    return (Scaling){range / 255.0f, low, 255.0f / (range + 1e-8f)};
-}
-
 static void quantize_run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context) {
-    const Rows *r = context;
-    _Alignas(64) float buffer[CHUNK];
-    for (int64_t row = 0; row < n; row++) {
-        uint8_t *codes = (uint8_t *)at[0] + row * step[0];
-        const char *from = at[1] + row * step[1];
-        const float *values = NULL;
-        float low = INFINITY, high = -INFINITY;
-        for (int64_t done = 0; done < r->columns; done += CHUNK) {
-            size_t m = chunk_at(done, r->columns);
-            values = staged(r->kernels, buffer, F32, from + done * r->value_step, r->value_step, r->dtype, m);
-            r->kernels->extend_range(values, m, &low, &high);
-        }
-        Scaling scaling = scaling_of(low, high);
-        for (int64_t done = 0; done < r->columns; done += CHUNK) {
-            size_t m = chunk_at(done, r->columns);
-            if (r->columns > CHUNK)
-                values = staged(r->kernels, buffer, F32, from + done * r->value_step, r->value_step, r->dtype, m);
-            r->kernels->quantize(codes + done, values, m, scaling.bias, scaling.inverse_scale);
-        }
-        memcpy(codes + r->columns, (float[]){scaling.scale, scaling.bias}, ROW_TRAILER);
-    }
-}
-
-// For short dense rows of floats. A row's codes must wait for its range and a division, so several rows take each
-// step together, and their waits overlap.
-static void quantize_short_run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context) {
-    const Rows *r = context;
-    for (int64_t first = 0; first < n; first += ROWS_TOGETHER) {
-        int64_t rows = n - first < ROWS_TOGETHER ? n - first : ROWS_TOGETHER;
-        const char *from = at[1] + first * step[1];
-        float low[ROWS_TOGETHER], high[ROWS_TOGETHER];
-        Scaling scaling[ROWS_TOGETHER];
-        for (int64_t i = 0; i < rows; i++) {
-            low[i] = INFINITY, high[i] = -INFINITY;
-            r->kernels->extend_range((const float *)(from + i * step[1]), r->columns, &low[i], &high[i]);
-        }
-        for (int64_t i = 0; i < rows; i++) scaling[i] = scaling_of(low[i], high[i]);
-        for (int64_t i = 0; i < rows; i++) {
-            uint8_t *codes = (uint8_t *)at[0] + (first + i) * step[0];
-            const float *values = (const float *)(from + i * step[1]);
-            r->kernels->quantize(codes, values, r->columns, scaling[i].bias, scaling[i].inverse_scale);
-            memcpy(codes + r->columns, (float[]){scaling[i].scale, scaling[i].bias}, ROW_TRAILER);
-        }
-    }
-}
-
-// Short 16-bit rows that adjoin are widened several at a time.
-static void quantize_widened_run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context) {
-    const Rows *r = context;
-    if (step[1] != 2 * r->columns) {
-        quantize_run(at, step, n, context);
+    Rows *r = context;
+    int64_t size = (int64_t)dtype_size(r->dtype);
+    if (r->value_step == size) {
+        r->kernels->quantize((uint8_t *)at[0], step[0], at[1], step[1], n, r->columns, r->dtype);
         return;
     }
-    _Alignas(64) float values[WIDENED_VALUES];
-    Rows widened = {r->kernels, F32, r->columns, 4, 1};
-    for (int64_t done = 0, most = WIDENED_VALUES / r->columns; done < n; done += most) {
-        int64_t rows = n - done < most ? n - done : most;
-        r->kernels->widen(values, (const uint16_t *)(at[1] + done * step[1]), rows * r->columns, r->dtype);
-        quantize_short_run((char *[OPERANDS]){at[0] + done * step[0], (char *)values},
-                           (int64_t[OPERANDS]){step[0], 4 * r->columns}, rows, &widened);
+    void *dense = malloc(r->columns * size);
+    if (!dense) r->out_of_memory = true;
+    for (int64_t row = 0; dense && row < n; row++) {
+        copy_strided(dense, size, at[1] + row * step[1], r->value_step, r->columns, size);
+        r->kernels->quantize((uint8_t *)at[0] + row * step[0], 0, dense, 0, 1, r->columns, r->dtype);
     }
+    free(dense);
 }
 
 METHOD(quantize) {
@@ -152,9 +94,8 @@ METHOD(quantize) {
     int64_t columns = input.rank ? input.shape[input.rank - 1] : 0;
     if (columns == 0) Py_RETURN_NONE;
     PyObject *result = output_with_columns(Py_None, &input, columns + ROW_TRAILER, U8, &out);
-    Run *run = quantize_run;
-    if (last_step(&input) == (int64_t)dtype_size(input.dtype) && columns <= CHUNK)
-        run = input.dtype == F32 ? quantize_short_run : quantize_widened_run;
-    if (result) walk_rows(out, input, run, &(Rows){active_kernels, input.dtype, columns, last_step(&input), 1});
+    Rows rows = {active_kernels, input.dtype, columns, last_step(&input), 1};
+    if (result) walk_rows(out, input, quantize_run, &rows);
+    if (rows.out_of_memory) Py_SETREF(result, PyErr_NoMemory());
     return result;
 }

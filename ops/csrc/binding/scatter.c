@@ -9,6 +9,8 @@
 #include "kernels/half.h"
 
 enum { GRAIN = 16384, CACHED_SUMS = 256 << 10, FEWEST_LINES = 16, UNTHREADED_BYTES = 128 << 10 };
+enum { JOINED = 2048, SPARSE = 256 };  // elements that are converted together; of a line, for each that is picked
+enum { SHARED_LINES = 32 };            // fewer interleaved ones would have two threads write to each cache line
 enum { OUT, INDEX, SOURCE };
 
 typedef struct {
@@ -36,15 +38,26 @@ typedef struct {
 // Calls `visit` on pieces of the panel's output. `done` counts the elements before a piece, position by position.
 typedef void Visit(const Scatter *s, char *out, int64_t step, size_t n, float *buffer, int64_t done);
 
+static int64_t position_in(const Scatter *s, const char *index) {
+    return s->index_dtype == I64 ? *(const int64_t *)index : *(const int32_t *)index;
+}
+
 static void visit_output(const Scatter *s, const Panel *panel, Visit *visit, float *buffer) {
-    if (panel->lines == 1) {
-        for (int64_t done = 0; done < s->width; done += CHUNK)
-            visit(s, panel->at[OUT] + done * s->along[OUT], s->along[OUT], chunk_at(done, s->width), buffer, done);
+    int64_t step = panel->lines == 1 ? s->along[OUT] : panel->across[OUT], count = s->width * panel->lines;
+    if (s->along[OUT] == panel->lines * step) {
+        for (int64_t done = 0; done < count; done += CHUNK)
+            visit(s, panel->at[OUT] + done * step, step, chunk_at(done, count), buffer, done);
         return;
     }
     for (int64_t position = 0; position < s->width; position++)
-        visit(s, panel->at[OUT] + position * s->along[OUT], panel->across[OUT], panel->lines, buffer,
-              position * panel->lines);
+        visit(s, panel->at[OUT] + position * s->along[OUT], step, panel->lines, buffer, position * panel->lines);
+}
+
+static void visit_picked(const Scatter *s, const Panel *panel, Visit *visit, float *buffer, const int64_t *places) {
+    for (int64_t i = 0; i < s->length; i++) {
+        char *out = panel->at[OUT] + position_in(s, panel->at[INDEX] + i * s->along[INDEX]) * s->along[OUT];
+        if (places[i] == i) visit(s, out, panel->across[OUT], panel->lines, buffer, i * panel->lines);
+    }
 }
 
 static void clear(const Scatter *s, char *out, int64_t step, size_t n, float *buffer, int64_t done) {
@@ -72,43 +85,58 @@ SPECIALISED bool add_each(Sums sums, uint64_t width, const int64_t *positions, c
     return true;
 }
 
-// Adds `n` values, each to the sums `across` further on than the last.
-static bool add_piece(const Scatter *s, Sums sums, const char *index, const char *source, const int64_t step[OPERANDS],
-                      size_t n) {
+static bool add_line(const Scatter *s, const Panel *panel, Sums sums) {
     _Alignas(64) float value_buffer[CHUNK];
     _Alignas(64) int64_t position_buffer[CHUNK];
-    const float *values = staged(s->kernels, value_buffer, F32, source, step[SOURCE], s->dtype, n);
-    bool whole_slice = step[INDEX] == 0 && sums.across == 1;
-    const int64_t *positions =
-        staged(s->kernels, position_buffer, I64, index, step[INDEX], s->index_dtype, whole_slice ? 1 : n);
-    const uint64_t width = s->width;
-    if (whole_slice) {
-        if ((uint64_t)positions[0] >= width) return false;
-        float *slice = sums.first + positions[0] * sums.along;
-        for (size_t i = 0; i < n; i++) slice[i] += values[i];
-        return true;
+    for (int64_t done = 0; done < s->length; done += CHUNK) {
+        const char *index = panel->at[INDEX] + done * s->along[INDEX];
+        const char *source = panel->at[SOURCE] + done * s->along[SOURCE];
+        size_t n = chunk_at(done, s->length);
+        const float *values = staged(s->kernels, value_buffer, F32, source, s->along[SOURCE], s->dtype, n);
+        const int64_t *positions = staged(s->kernels, position_buffer, I64, index, s->along[INDEX], s->index_dtype, n);
+        if (!(sums.along == 1 ? add_each((Sums){sums.first, 1, 0}, s->width, positions, values, n)
+                              : add_each((Sums){sums.first, sums.along, 0}, s->width, positions, values, n)))
+            return false;
     }
-    if (sums.along == 1 && sums.across == 0) return add_each((Sums){sums.first, 1, 0}, width, positions, values, n);
-    return add_each(sums, width, positions, values, n);
+    return true;
+}
+
+// A row has one value for each line. Rows that follow each other with no gap are staged together.
+static bool add_rows(const Scatter *s, const Panel *panel, Sums sums) {
+    _Alignas(64) float value_buffer[CHUNK];
+    _Alignas(64) int64_t position_buffer[CHUNK];
+    const int64_t lines = panel->lines, *across = panel->across, *along = s->along;
+    const bool is_slice = across[INDEX] == 0 && sums.across == 1,
+               is_plain = s->index_dtype == I64 && across[INDEX] == 8;
+    const int64_t most = along[SOURCE] == lines * across[SOURCE] ? CHUNK / lines : 1;
+    for (int64_t done = 0; done < s->length; done += most) {
+        int64_t rows = s->length - done < most ? s->length - done : most;
+        const char *index = panel->at[INDEX] + done * along[INDEX], *source = panel->at[SOURCE] + done * along[SOURCE];
+        const float *values = staged(s->kernels, value_buffer, F32, source, across[SOURCE], s->dtype, rows * lines);
+        for (; rows > 0; rows--, index += along[INDEX], values += lines) {
+            if (is_slice) {
+                int64_t position = position_in(s, index);
+                if ((uint64_t)position >= (uint64_t)s->width) return false;
+                s->kernels->add(sums.first + position * sums.along, values, lines);
+                continue;
+            }
+            const int64_t *positions =
+                is_plain ? (const void *)index
+                         : staged(s->kernels, position_buffer, I64, index, across[INDEX], s->index_dtype, lines);
+            if (!add_each(sums, s->width, positions, values, lines)) return false;
+        }
+    }
+    return true;
 }
 
 static bool add_panel(const Scatter *s, const Panel *panel, Sums sums) {
-    bool single = panel->lines == 1;
-    if (single) sums.across = 0;
-    for (int64_t done = 0; done < s->length; done += single ? CHUNK : 1) {
-        const char *index = panel->at[INDEX] + done * s->along[INDEX];
-        const char *source = panel->at[SOURCE] + done * s->along[SOURCE];
-        size_t n = single ? chunk_at(done, s->length) : (size_t)panel->lines;
-        if (!add_piece(s, sums, index, source, single ? s->along : panel->across, n)) return false;
-    }
-    return true;
+    return panel->lines == 1 ? add_line(s, panel, sums) : add_rows(s, panel, sums);
 }
 
 // With one 16-bit value a line, only the element that it goes to need be widened.
 static bool add_one_each(const Scatter *s, const Panel *panel) {
     for (int64_t line = 0; line < panel->lines; line++) {
-        const char *index = panel->at[INDEX] + line * panel->across[INDEX];
-        int64_t position = s->index_dtype == I64 ? *(const int64_t *)index : *(const int32_t *)index;
+        int64_t position = position_in(s, panel->at[INDEX] + line * panel->across[INDEX]);
         if ((uint64_t)position >= (uint64_t)s->width) return false;
         uint16_t *out = (uint16_t *)(panel->at[OUT] + line * panel->across[OUT] + position * s->along[OUT]);
         uint16_t value = *(const uint16_t *)(panel->at[SOURCE] + line * panel->across[SOURCE]);
@@ -131,25 +159,81 @@ static bool scatter_panel(const Scatter *s, const Panel *panel, float *buffer) {
     return true;
 }
 
+// For lines that share an index with fewer picks than positions. Only the picked positions are converted, and the sums
+// of each lie at the place of its last pick. `places` has room for the picks and the positions.
+static bool scatter_sparsely(const Scatter *s, const Panel *panel, float *buffer, int64_t *places) {
+    int64_t *last_picks = places + s->length;
+    for (int64_t i = 0; i < s->length; i++) {
+        places[i] = position_in(s, panel->at[INDEX] + i * s->along[INDEX]);
+        if ((uint64_t)places[i] >= (uint64_t)s->width) return false;
+        last_picks[places[i]] = i;
+    }
+    for (int64_t i = 0; i < s->length; i++) places[i] = last_picks[places[i]];
+    if (s->clear) visit_output(s, panel, clear, NULL);
+    visit_picked(s, panel, widen, buffer, places);
+    Scatter by_place = {s->kernels, s->dtype, I64, s->length, s->length, {[INDEX] = 8, [SOURCE] = s->along[SOURCE]}};
+    Panel placed = *panel;
+    placed.at[INDEX] = (char *)places;
+    add_panel(&by_place, &placed, (Sums){buffer, panel->lines, 1});
+    visit_picked(s, panel, narrow, buffer, places);
+    return true;
+}
+
+// Short lines that follow each other with no gap are converted together. The index is int64.
+static bool scatter_joined(const Scatter *s, char *const at[OPERANDS], int64_t count) {
+    const int64_t width = s->width, length = s->length, size = dtype_size(s->dtype);
+    const int64_t most = JOINED / (width > length ? width : length);
+    _Alignas(64) float sum_buffer[JOINED], value_buffer[JOINED];
+    for (int64_t done = 0; done < count; done += most) {
+        int64_t lines = count - done < most ? count - done : most;
+        void *out = at[OUT] + done * width * size, *source = at[SOURCE] + done * length * size;
+        float *sums = s->dtype == F32 ? out : sum_buffer, *values = s->dtype == F32 ? source : value_buffer;
+        if (s->clear) memset(sums, 0, lines * width * sizeof *sums);
+        else if (s->dtype != F32) s->kernels->widen(sums, out, lines * width, s->dtype);
+        if (s->dtype != F32) s->kernels->widen(values, source, lines * length, s->dtype);
+        const int64_t *positions = (const int64_t *)at[INDEX] + done * length;
+        for (int64_t line = 0; line < lines; line++, positions += length, values += length)
+            if (!add_each((Sums){sums + line * width, 1, 0}, width, positions, values, length)) return false;
+        if (s->dtype != F32) s->kernels->narrow(out, sums, lines * width, s->dtype);
+    }
+    return true;
+}
+
+static bool can_join(const Scatter *s, const int64_t step[OPERANDS]) {
+    const int64_t sizes[OPERANDS] = {[OUT] = dtype_size(s->dtype), [INDEX] = 8, [SOURCE] = dtype_size(s->dtype)};
+    for (int k = 0; k < OPERANDS; k++) {
+        int64_t count = k == OUT ? s->width : s->length;
+        if (count > JOINED / 2 || s->along[k] != sizes[k] || step[k] != count * sizes[k]) return false;
+    }
+    return s->index_dtype == I64;
+}
+
 static int64_t clamped(int64_t value, int64_t least, int64_t most) {
     return value < least ? least : value > most ? most : value;
 }
 
 static void scatter_run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context) {
     Scatter *s = context;
+    if (can_join(s, step)) {
+        if (!scatter_joined(s, at, n)) s->out_of_range = true;
+        return;
+    }
     int64_t lines = 1;
     if (step[OUT] < s->along[OUT])  // random additions want their sums in the cache, and whole slices long runs
         lines = step[INDEX] ? clamped(CACHED_SUMS / s->width, FEWEST_LINES, CHUNK) & -FEWEST_LINES : CHUNK;
     lines = clamped(lines, 1, n);
     bool buffered = s->dtype != F32 && s->length > 1;
-    float *buffer = buffered ? malloc(s->width * lines * sizeof *buffer) : NULL;
-    if (buffered && !buffer) s->out_of_memory = true;
+    bool sparse = buffered && (lines == 1 ? s->length * SPARSE < s->width : !step[INDEX] && s->length < s->width);
+    float *buffer = buffered ? malloc((sparse ? s->length : s->width) * lines * sizeof *buffer) : NULL;
+    int64_t *places = sparse ? malloc((s->length + s->width) * sizeof *places) : NULL;
+    if ((buffered && !buffer) || (sparse && !places)) s->out_of_memory = true;
     for (int64_t done = 0; done < n && !s->out_of_range && !s->out_of_memory; done += lines) {
         Panel panel = {.across = step, .lines = clamped(lines, 1, n - done)};
         for (int k = 0; k < OPERANDS; k++) panel.at[k] = at[k] + done * step[k];
-        if (!scatter_panel(s, &panel, buffer)) s->out_of_range = true;
+        if (!(sparse ? scatter_sparsely(s, &panel, buffer, places) : scatter_panel(s, &panel, buffer)))
+            s->out_of_range = true;
     }
-    free(buffer);
+    free(buffer), free(places);
 }
 
 // `out` is contiguous, and has the shape and dtype of `from`.
@@ -198,7 +282,9 @@ METHOD(scatter_add) {
     walk_operand(&walk, SOURCE, &source);
     memcpy(scatter.along, walk.steps[dim], sizeof scatter.along);
     walk.shape[dim] = 1;
-    walk_all(&walk, GRAIN / (scatter.length + scatter.width / 8) + 1, scatter_run, &scatter);
+    int64_t grain = GRAIN / (scatter.length + scatter.width / 8) + 1;
+    if (out.strides[dim] > 1 && grain < SHARED_LINES) grain = SHARED_LINES;
+    walk_all(&walk, grain, scatter_run, &scatter);
     if (scatter.out_of_memory) return PyErr_NoMemory();
     return Py_NewRef(scatter.out_of_range ? Py_None : args[0]);  // torch will name the index
 }

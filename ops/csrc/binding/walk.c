@@ -3,7 +3,7 @@
 enum { STRIP = 128, CACHE_LINE = 64 };
 
 void walk_begin(Walk *walk, int rank, const int64_t *shape) {
-    walk->rank = rank, walk->in_strips = false;
+    walk->rank = rank, walk->runs = NULL, walk->in_strips = false;
     for (int d = 0; d < rank; d++) walk->shape[d] = shape[d];
     memset(walk->steps, 0, rank * sizeof walk->steps[0]);
     memset(walk->data, 0, sizeof walk->data);
@@ -69,7 +69,14 @@ static void walk_range(int64_t begin, int64_t end, void *context) {
     }
     for (int64_t left = end - begin;;) {
         int64_t n = walk->shape[inner] - index[inner] < left ? walk->shape[inner] - index[inner] : left;
-        job->run(at, walk->steps[inner], n, job->context);
+        if (walk->runs && inner > 0 && index[inner] == 0 && left >= 2 * n) {
+            int64_t rest = walk->shape[inner - 1] - index[inner - 1], rows = left / n < rest ? left / n : rest;
+            walk->runs(at, walk->steps[inner], n, walk->steps[inner - 1], rows, job->context);
+            advance(at, walk->steps[inner - 1], rows - 1);
+            index[inner - 1] += rows - 1, n *= rows;
+        } else {
+            job->run(at, walk->steps[inner], n, job->context);
+        }
         if ((left -= n) == 0) return;
         int d = inner;
         do {

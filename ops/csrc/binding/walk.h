@@ -8,13 +8,27 @@ enum { OPERANDS = 3 };
 // Handles `n` elements, of which the first is at `at[operand]`; the steps are in bytes.
 typedef void Run(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, void *context);
 
+// Handles `rows` such runs, each `down[operand]` bytes after the last.
+typedef void Runs(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n, const int64_t down[OPERANDS],
+                  int64_t rows, void *context);
+
 typedef struct {
     int rank;
+    Runs *runs;      // if it is set, it gets whole runs that follow each other evenly
     bool in_strips;  // finish a strip of columns before the next, because successive runs share memory
     int64_t shape[MAX_RANK];
     int64_t steps[MAX_RANK][OPERANDS];
     char *data[OPERANDS];
 } Walk;
+
+static inline void run_each(Run *run, char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n,
+                            const int64_t down[OPERANDS], int64_t rows, void *context) {
+    for (int64_t row = 0; row < rows; row++) {
+        char *first[OPERANDS];
+        for (int k = 0; k < OPERANDS; k++) first[k] = at[k] + row * down[k];
+        run(first, step, n, context);
+    }
+}
 
 // Operands that are never set stand still at NULL.
 void walk_begin(Walk *walk, int rank, const int64_t *shape);

@@ -33,20 +33,24 @@ typedef struct {
     // The steps between rows are in bytes. `dtype` is F16, BF16 or F32.
     void (*dequantize)(void *out, ptrdiff_t out_step, const uint8_t *packed, ptrdiff_t packed_step, size_t rows,
                        size_t columns, Dtype dtype);
-    // Adds the lookup's rows from `begin` to `end`, in that order and in float32. False if one is not in the table.
-    bool (*sum_rows)(void *out, Dtype dtype, const Lookup *lookup, size_t begin, size_t end);
-    // Widens [*low, *high] to hold the values; NaN is passed over.
-    void (*extend_range)(const float *values, size_t n, float *low, float *high);
-    void (*quantize)(uint8_t *out, const float *values, size_t n, float low, float inverse_scale);
+    void (*quantize)(uint8_t *packed, ptrdiff_t packed_step, const void *values, ptrdiff_t values_step, size_t rows,
+                     size_t columns, Dtype dtype);
+    // Writes the rows of `out` from `first` to `last`. Each is its bag's rows, added in order and in float32. False if
+    // a row is not in the table, or the offsets are out of order.
+    bool (*sum_bags)(void *out, Dtype dtype, const Lookup *lookup, size_t first, size_t last);
+    void (*add)(float *sums, const float *values, size_t n);
     // Between float32 and F16 or BF16.
     void (*narrow)(uint16_t *out, const float *values, size_t n, Dtype dtype);
     void (*widen)(float *out, const uint16_t *values, size_t n, Dtype dtype);
 } Kernels;
 
-extern const Kernels serial_kernels, avx2_kernels, avx512_kernels, neon_kernels;
+extern const Kernels serial_kernels, avx2_short_kernels, avx2_kernels, avx512_kernels, neon_kernels;
 
 // The sets that this processor can run, best first, then NULL.
 const Kernels *const *supported_kernels(void);
+
+// The size of one core's second-level cache, which `supported_kernels` finds out.
+extern size_t second_level_bytes;
 
 static inline size_t dtype_size(Dtype dtype) {
     static const uint8_t sizes[DTYPE_COUNT] = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8};

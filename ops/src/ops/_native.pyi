@@ -18,6 +18,11 @@ def scatter_add(
 def randn(out: torch.Tensor, seed: int, offset: int, /) -> torch.Tensor | None: ...
 def quantize(values: torch.Tensor, /) -> torch.Tensor | None: ...
 def dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor | None, /) -> torch.Tensor | None: ...
+def plain_bags(
+    packed: object, indices: object, offsets: object, weights: object, include_last_offset: object, dtype: object, /
+) -> int:
+    """How many bags there are, if the arguments are valid, fit a kernel as they are and need no gradient; else 0."""
+
 def embedding_bag(
     packed: torch.Tensor,
     indices: torch.Tensor,

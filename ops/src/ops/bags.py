@@ -8,7 +8,7 @@ import torch
 from torch.compiler import is_dynamo_compiling
 
 from ops import backends
-from ops._native import describe, tracked
+from ops._native import describe, plain_bags, tracked
 from ops.constants import FLOATS, TRAILER
 from ops.library import is_recording, register
 from ops.private import is_transformed
@@ -31,8 +31,12 @@ def embedding_bag_rowwise(
     `offsets` says where each bag starts in 1-d `indices`. With no offsets, each row of 2-d `indices` is a bag.
     """
     weights = per_sample_weights
-    _require_arguments(packed, indices, offsets, weights, include_last_offset, dtype)
     arguments = (packed, indices, offsets, weights, include_last_offset, dtype)
+    if not is_dynamo_compiling() and (bags := plain_bags(*arguments)):
+        result: torch.Tensor | None = backends.of(packed).embedding_bag(packed, indices, offsets, weights, bags, dtype)
+        if result is not None:
+            return result
+    _require_arguments(*arguments)
     if not is_recording(packed, indices):
         if is_dynamo_compiling() or is_transformed():
             return _sum_with_torch(*arguments)

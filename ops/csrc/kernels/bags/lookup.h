@@ -20,6 +20,8 @@ typedef struct {
     Positions rows;
     const float *weights;  // one for each of `rows`, or NULL
     size_t fetched;        // how many of `rows` to prefetch: all, or none of a table that stays in the cache
+    Positions offsets;     // where the bags start in `rows`; there are none if every bag has `length` rows
+    size_t length;
 } Lookup;
 
 typedef struct {
@@ -30,6 +32,22 @@ typedef struct {
 // A negative position becomes a huge one.
 static inline uint64_t position_at(Positions positions, size_t i) {
     return positions.wide ? ((const int64_t *)positions.first)[i] : ((const int32_t *)positions.first)[i];
+}
+
+static inline uint64_t start_of(const Lookup *lookup, size_t bag) {
+    if (!lookup->offsets.count) return bag * lookup->length;
+    return bag < lookup->offsets.count ? position_at(lookup->offsets, bag) : lookup->rows.count;
+}
+
+// Writes where each of `count` bags starts, and where the last ends. False if those are out of order.
+static inline bool find_bags(const Lookup *lookup, size_t first, size_t count, uint64_t *restrict bounds) {
+    bounds[0] = start_of(lookup, first);
+    bool in_order = first > 0 || bounds[0] == 0;
+    for (size_t i = 1; i <= count; i++) {
+        bounds[i] = start_of(lookup, first + i);
+        in_order &= bounds[i - 1] <= bounds[i];
+    }
+    return in_order && bounds[count] <= lookup->rows.count;
 }
 
 // False if the `i`th position is not in the table.

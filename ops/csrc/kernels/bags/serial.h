@@ -21,3 +21,12 @@ static bool sum_rows(void *out, Dtype dtype, const Lookup *lookup, size_t begin,
     }
     return true;
 }
+
+static bool sum_bags(void *out, Dtype dtype, const Lookup *lookup, size_t first, size_t last) {
+    for (size_t bag = first; bag < last; bag++) {
+        uint64_t bounds[2];
+        void *row = (char *)out + bag * lookup->columns * dtype_size(dtype);
+        if (!find_bags(lookup, bag, 1, bounds) || !sum_rows(row, dtype, lookup, bounds[0], bounds[1])) return false;
+    }
+    return true;
+}

@@ -2,7 +2,7 @@
 
 #include "kernels/half.h"
 
-enum { PREFETCH_BYTES = 512 };
+enum { PREFETCH_BYTES = 4096 };
 
 #define RELATE(relation, a, b)              \
     ((relation) == LT   ? (vu8)((a) < (b))  \
@@ -45,10 +45,11 @@ SPECIALISED vu8 relate(Relation relation, Dtype dtype, const char *left, const c
 }
 
 // The masks of 2, 4 or 8 vectors of elements, as one vector.
-#define RELATE_SEVERAL(name, half, count)                                                               \
-    SPECIALISED vu8 name(Relation relation, Dtype dtype, const char *a, const char *b) {                \
-        size_t middle = count / 2 * VECTOR_BYTES;                                                       \
-        return halve_masks(half(relation, dtype, a, b), half(relation, dtype, a + middle, b + middle)); \
+#define RELATE_SEVERAL(name, half, count)                                                \
+    SPECIALISED vu8 name(Relation relation, Dtype dtype, const char *a, const char *b) { \
+        size_t middle = count / 2 * VECTOR_BYTES;                                        \
+        vu8 first = half(relation, dtype, a, b); /* so that the loads ascend */          \
+        return halve_masks(first, half(relation, dtype, a + middle, b + middle));        \
     }
 RELATE_SEVERAL(relate_2, relate, 2)
 RELATE_SEVERAL(relate_4, relate_2, 4)

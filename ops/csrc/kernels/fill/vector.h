@@ -1,7 +1,5 @@
 #pragma once
 
-enum { STRING_STORE_BYTES = 512 << 10 };
-
 static void fill(void *out, uint64_t pattern, size_t bytes, bool uncached) {
     if (bytes < VECTOR_BYTES) {
         NARROWER.fill(out, pattern, bytes, false);
@@ -20,7 +18,7 @@ static void fill(void *out, uint64_t pattern, size_t bytes, bool uncached) {
     }
 #if defined(__x86_64__)
     // Past the second-level cache, string stores win: they need not read the lines that they replace.
-    if (bytes >= STRING_STORE_BYTES) {
+    if (bytes >= second_level_bytes) {
         size_t words = (size_t)(last - to) / 8 + 1;
         __asm__ volatile("rep stosq" : "+D"(to), "+c"(words) : "a"(pattern) : "memory");
         return;

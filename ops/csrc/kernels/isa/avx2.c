@@ -8,7 +8,7 @@
 #endif
 
 #define VECTOR_BYTES 32
-#define NARROWER serial_kernels
+#define NARROWER avx2_short_kernels
 #include "kernels/isa/vector.h"
 
 SPECIALISED void store_uncached(void *aligned, vu8 value) { _mm256_stream_si256(aligned, (__m256i)value); }
@@ -54,14 +54,19 @@ SPECIALISED void store_interleaved(float *to, vf32 a, vf32 b, vf32 c, vf32 d) {
     _mm256_storeu2_m128(to + 28, to + 12, _mm256_shuffle_ps(ab23, cd23, 0xee));
 }
 
+SPECIALISED vu8 rounded_bytes(vf32 a, vf32 b, vf32 c, vf32 d) {
+    __m256i ab = _mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b));
+    __m256i cd = _mm256_packs_epi32(_mm256_cvtps_epi32(c), _mm256_cvtps_epi32(d));
+    return (vu8)_mm256_permutevar8x32_epi32(_mm256_packus_epi16(ab, cd), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
 SPECIALISED __m128i pack_u16(vu32 values) {
     return _mm_packus_epi32(_mm256_castsi256_si128((__m256i)values), _mm256_extracti128_si256((__m256i)values, 1));
 }
 
-SPECIALISED vi32 load_u8(const uint8_t *from) { return (vi32)_mm256_cvtepu8_epi32(_mm_loadu_si64(from)); }
+SPECIALISED vf32 load_u8(const uint8_t *from) { return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(from))); }
 SPECIALISED vu32 load_u16(const void *from) { return (vu32)_mm256_cvtepu16_epi32(_mm_loadu_si128(from)); }
 SPECIALISED vf32 load_f16(const void *from) { return _mm256_cvtph_ps(_mm_loadu_si128(from)); }
-SPECIALISED void store_u8(uint8_t *to, vu32 v) { _mm_storeu_si64(to, _mm_packus_epi16(pack_u16(v), pack_u16(v))); }
 SPECIALISED void store_u16(void *to, vu32 values) { _mm_storeu_si128(to, pack_u16(values)); }
 SPECIALISED void store_f16(void *to, vf32 v) { _mm_storeu_si128(to, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)); }
 

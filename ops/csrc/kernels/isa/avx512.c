@@ -53,12 +53,18 @@ SPECIALISED void store_interleaved(float *to, vf32 a, vf32 b, vf32 c, vf32 d) {
     _mm512_storeu_ps(to + 48, _mm512_permutex2var_ps(ac_back, back, bd_back));
 }
 
-SPECIALISED vi32 load_u8(const uint8_t *from) {
-    return (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
+SPECIALISED vu8 rounded_bytes(vf32 a, vf32 b, vf32 c, vf32 d) {
+    __m512i ab = _mm512_packs_epi32(_mm512_cvtps_epi32(a), _mm512_cvtps_epi32(b));
+    __m512i cd = _mm512_packs_epi32(_mm512_cvtps_epi32(c), _mm512_cvtps_epi32(d));
+    __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    return (vu8)_mm512_permutexvar_epi32(order, _mm512_packus_epi16(ab, cd));
+}
+
+SPECIALISED vf32 load_u8(const uint8_t *from) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from)));
 }
 SPECIALISED vu32 load_u16(const void *from) { return (vu32)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)); }
 SPECIALISED vf32 load_f16(const void *from) { return _mm512_cvtph_ps(_mm256_loadu_si256(from)); }
-SPECIALISED void store_u8(uint8_t *to, vu32 v) { _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)v)); }
 SPECIALISED void store_u16(void *to, vu32 v) { _mm256_storeu_si256(to, _mm512_cvtepi32_epi16((__m512i)v)); }
 SPECIALISED void store_f16(void *to, vf32 v) { _mm256_storeu_si256(to, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)); }
 

@@ -1,6 +1,14 @@
+#include <unistd.h>
+
 #include "kernels/kernels.h"
 
+size_t second_level_bytes = 512 << 10;
+
 const Kernels *const *supported_kernels(void) {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    if (bytes > 0) second_level_bytes = bytes;
+#endif
 #if defined(__x86_64__)
     static const Kernels *const sets[] = {&avx512_kernels, &avx2_kernels, &serial_kernels, NULL};
     // These also ask whether the operating system saves the wide registers. Every AVX2 processor has F16C.

@@ -51,13 +51,29 @@ SPECIALISED float smallest(vf32 numbers);
 SPECIALISED void multiply_wide(vu32 a, uint32_t b, vu32 *high, vu32 *low);
 // Writes a0 b0 c0 d0 a1 b1 ...
 SPECIALISED void store_interleaved(float *to, vf32 a, vf32 b, vf32 c, vf32 d);
+// Four vectors of numbers under 2^31, rounded to nearest even and held to 0 to 255. NaN becomes 0.
+SPECIALISED vu8 rounded_bytes(vf32 a, vf32 b, vf32 c, vf32 d);
 // Each of these moves LANES narrow values. The integers to be stored must fit.
-SPECIALISED vi32 load_u8(const uint8_t *from);
+SPECIALISED vf32 load_u8(const uint8_t *from);
 SPECIALISED vu32 load_u16(const void *from);
 SPECIALISED vf32 load_f16(const void *from);
-SPECIALISED void store_u8(uint8_t *to, vu32 values);
 SPECIALISED void store_u16(void *to, vu32 values);
 SPECIALISED void store_f16(void *to, vf32 values);
+
+// These move a whole vector of narrow values: `unpack_4` gives byte × scale + bias for each. An instruction set that
+// has a better way defines WHOLE_VECTOR_MOVES.
+#ifdef WHOLE_VECTOR_MOVES
+SPECIALISED void unpack_4(const uint8_t *from, vf32 scale, const vf32 *bias, vf32 values[4]);
+SPECIALISED void store_2_f16(uint16_t *to, vf32 first, vf32 second);
+#else
+SPECIALISED void unpack_4(const uint8_t *from, vf32 scale, const vf32 *bias, vf32 values[4]) {
+    for (size_t k = 0; k < 4; k++) values[k] = fused(load_u8(from + k * LANES), scale, *bias);
+}
+
+SPECIALISED void store_2_f16(uint16_t *to, vf32 first, vf32 second) {
+    store_f16(to, first), store_f16(to + LANES, second);
+}
+#endif
 
 #include "kernels/bags/vector.h"
 #include "kernels/compare/vector.h"

@@ -19,19 +19,33 @@ static void dequantize(void *out, ptrdiff_t out_step, const uint8_t *packed, ptr
     }
 }
 
-static void extend_range(const float *values, size_t n, float *low, float *high) {
-    for (size_t i = 0; i < n; i++) {
-        if (values[i] < *low) *low = values[i];
-        if (values[i] > *high) *high = values[i];
-    }
+SPECIALISED float value_at(Dtype dtype, const void *values, size_t i) {
+    return dtype == F32 ? ((const float *)values)[i] : widened(((const uint16_t *)values)[i], dtype);
 }
 
-static void quantize(uint8_t *out, const float *values, size_t n, float low, float inverse_scale) {
+// NaN is passed over.
+SPECIALISED void find_range(Dtype dtype, const void *values, size_t n, float *low, float *high) {
+    float least = INFINITY, most = -INFINITY;
     for (size_t i = 0; i < n; i++) {
-        float code = (values[i] - low) * inverse_scale;
+        float value = value_at(dtype, values, i);
+        least = value < least ? value : least, most = value > most ? value : most;
+    }
+    *low = least, *high = most;
+}
+
+SPECIALISED void encode(Dtype dtype, uint8_t *out, const void *values, size_t n, float low, float inverse_scale) {
+    for (size_t i = 0; i < n; i++) {
+        float code = (value_at(dtype, values, i) - low) * inverse_scale;
         // Floats from 2^23 up lie 1 apart, so the addition rounds to nearest even.
         out[i] = (uint8_t)float_bits((code > 0 ? code < 255 ? code : 255 : 0) + 0x1p23f);
     }
+}
+
+#include "kernels/rowwise/packing.h"
+
+static void quantize(uint8_t *packed, ptrdiff_t packed_step, const void *values, ptrdiff_t values_step, size_t rows,
+                     size_t columns, Dtype dtype) {
+    quantize_rows(packed, packed_step, values, values_step, rows, columns, dtype);
 }
 
 static void narrow(uint16_t *out, const float *values, size_t n, Dtype dtype) {

@@ -4,7 +4,7 @@
 
 #include "kernels/half.h"
 
-enum { VALUES_AHEAD = 1024 };
+enum { BYTES_AHEAD = 4096 };
 
 // Writes LANES values as elements i and onwards. With `finite`, the caller knows that none is NaN.
 SPECIALISED void store_as(Dtype dtype, void *out, size_t i, vf32 values, bool finite) {
@@ -18,19 +18,18 @@ SPECIALISED void store_as(Dtype dtype, void *out, size_t i, vf32 values, bool fi
     }
 }
 
-SPECIALISED vf32 unpacked(const uint8_t *codes, vf32 scale, vf32 bias) {
-    return fused(__builtin_convertvector(load_u8(codes), vf32), scale, bias);
-}
+SPECIALISED vf32 unpacked(const uint8_t *codes, vf32 scale, vf32 bias) { return fused(load_u8(codes), scale, bias); }
 
-SPECIALISED void dequantize_pair(Dtype dtype, void *out, const uint8_t *codes, size_t i, vf32 scale, vf32 bias) {
-    vf32 first = unpacked(codes + i, scale, bias), second = unpacked(codes + i + LANES, scale, bias);
+// As bfloat16, no value may be NaN.
+SPECIALISED void store_pair(Dtype dtype, void *out, size_t i, vf32 first, vf32 second) {
     if (dtype == BF16) {  // rounding takes half as many steps on the 16-bit halves
         vu16 low, high;
         split_halves((vu32)first, (vu32)second, &low, &high);
         store((uint16_t *)out + i, (vu8)in_order(high - (vu16)((vi16)((low | (high & 1)) ^ 0x8000) > 0)));
+    } else if (dtype == F16) {
+        store_2_f16((uint16_t *)out + i, first, second);
     } else {
-        store_as(dtype, out, i, first, true);
-        store_as(dtype, out, i + LANES, second, true);
+        store((float *)out + i, (vu8)first), store((float *)out + i + LANES, (vu8)second);
     }
 }
 
@@ -50,10 +49,15 @@ SPECIALISED void dequantize_as(Dtype dtype, bool single, char *out, ptrdiff_t ou
         vf32 scale = splat(scale_value), bias = splat(bias_value);
         size_t i = 0;
         for (; !single && i + 4 * LANES < columns; i += 4 * LANES) {
-            dequantize_pair(dtype, to, codes, i, scale, bias);
-            dequantize_pair(dtype, to, codes, i + 2 * LANES, scale, bias);
+            vf32 values[4];
+            unpack_4(codes + i, scale, &bias, values);
+            store_pair(dtype, to, i, values[0], values[1]);
+            store_pair(dtype, to, i + 2 * LANES, values[2], values[3]);
         }
-        if (!single && i + 2 * LANES < columns) dequantize_pair(dtype, to, codes, i, scale, bias), i += 2 * LANES;
+        if (!single && i + 2 * LANES < columns) {
+            store_pair(dtype, to, i, unpacked(codes + i, scale, bias), unpacked(codes + i + LANES, scale, bias));
+            i += 2 * LANES;
+        }
         if (!single && i + LANES < columns) store_as(dtype, to, i, unpacked(codes + i, scale, bias), true);
         store_as(dtype, to, columns - LANES, unpacked(codes + columns - LANES, scale, bias), true);
     }
@@ -71,56 +75,70 @@ static void dequantize(void *out, ptrdiff_t out_step, const uint8_t *packed, ptr
 #undef AS
 }
 
-static void extend_range(const float *values, size_t n, float *low, float *high) {
-    if (n < LANES) {
-        NARROWER.extend_range(values, n, low, high);
-        return;
-    }
-    vf32 lows = splat(*low), highs = splat(*high);
+SPECIALISED vf32 load_as(Dtype dtype, const void *values, size_t i) {
+    if (dtype == F32) return (vf32)load((const float *)values + i);
+    return dtype == F16 ? load_f16((const uint16_t *)values + i) : (vf32)(load_u16((const uint16_t *)values + i) << 16);
+}
+
+SPECIALISED void find_range(Dtype dtype, const void *values, size_t n, float *low, float *high) {
+    vf32 lows = splat(INFINITY), highs = -lows, other_lows = lows, other_highs = highs;
     size_t i = 0;
-    for (; i + 2 * LANES <= n; i += 2 * LANES) {
-        __builtin_prefetch(values + i + VALUES_AHEAD);
-        if (LANES > 8) __builtin_prefetch(values + i + LANES + VALUES_AHEAD);
-        vf32 first = (vf32)load(values + i), second = (vf32)load(values + i + LANES);
-        lows = smaller(first, smaller(second, lows)), highs = larger(first, larger(second, highs));
+    for (; i + 2 * LANES < n; i += 2 * LANES) {
+        for (size_t line = 0; line < 2 * LANES * dtype_size(dtype); line += 64)
+            __builtin_prefetch((const char *)values + i * dtype_size(dtype) + line + BYTES_AHEAD);
+        vf32 first = load_as(dtype, values, i), second = load_as(dtype, values, i + LANES);
+        lows = smaller(first, lows), highs = larger(first, highs);
+        other_lows = smaller(second, other_lows), other_highs = larger(second, other_highs);
     }
-    for (; i < n; i += LANES) {
-        vf32 next = (vf32)load(values + covering(i, n, LANES));
-        lows = smaller(next, lows), highs = larger(next, highs);
-    }
-    *low = smallest(lows), *high = -smallest(-highs);
+    vf32 first = load_as(dtype, values, covering(i, n, LANES)), second = load_as(dtype, values, n - LANES);
+    *low = smallest(smaller(smaller(first, lows), smaller(second, other_lows)));
+    *high = -smallest(-larger(larger(first, highs), larger(second, other_highs)));
 }
 
-SPECIALISED void quantize_vector(uint8_t *out, const float *values, float low, float inverse_scale) {
-    vf32 codes = smaller(larger(((vf32)load(values) - low) * inverse_scale, splat(0)), splat(255));
-    store_u8(out, (vu32)(codes + 0x1p23f) & 0xff);
+// `low` and the scale are of the row's own range, so no code is negative or far over 255.
+SPECIALISED void encode(Dtype dtype, uint8_t *out, const void *values, size_t n, float low, float inverse_scale) {
+#define CODES(at) ((load_as(dtype, values, at) - low) * inverse_scale)
+    for (size_t i = 0; n >= 4 * LANES && i < n; i += 4 * LANES) {
+        size_t at = covering(i, n, 4 * LANES);
+        store(out + at, rounded_bytes(CODES(at), CODES(at + LANES), CODES(at + 2 * LANES), CODES(at + 3 * LANES)));
+    }
+    for (size_t i = 0; n < 4 * LANES && i < n; i += LANES) {
+        size_t at = covering(i, n, LANES);
+        vu8 bytes = rounded_bytes(CODES(at), CODES(at), CODES(at), CODES(at));
+        memcpy(out + at, &bytes, LANES);
+    }
+#undef CODES
 }
 
-static void quantize(uint8_t *out, const float *values, size_t n, float low, float inverse_scale) {
-    if (n < LANES) {
-        NARROWER.quantize(out, values, n, low, inverse_scale);
-        return;
-    }
-#pragma GCC unroll 4
-    for (size_t i = 0; i + LANES < n; i += LANES) quantize_vector(out + i, values + i, low, inverse_scale);
-    quantize_vector(out + n - LANES, values + n - LANES, low, inverse_scale);
+#include "kernels/rowwise/packing.h"
+
+static void quantize(uint8_t *packed, ptrdiff_t packed_step, const void *values, ptrdiff_t values_step, size_t rows,
+                     size_t columns, Dtype dtype) {
+    if (columns < LANES) NARROWER.quantize(packed, packed_step, values, values_step, rows, columns, dtype);
+    else quantize_rows(packed, packed_step, values, values_step, rows, columns, dtype);
+}
+
+SPECIALISED void narrow_as(Dtype dtype, uint16_t *out, const float *values, size_t n) {
+    for (size_t i = 0; i < n - LANES; i += LANES) store_as(dtype, out, i, (vf32)load(values + i), false);
+    store_as(dtype, out, n - LANES, (vf32)load(values + n - LANES), false);
 }
 
 static void narrow(uint16_t *out, const float *values, size_t n, Dtype dtype) {
-    size_t i = 0;
-    for (; dtype == F16 && i + LANES <= n; i += LANES) store_as(F16, out, i, (vf32)load(values + i), false);
-    for (; i + LANES <= n; i += LANES) store_as(BF16, out, i, (vf32)load(values + i), false);
-    if (i < n) NARROWER.narrow(out + i, values + i, n - i, dtype);
+    if (n < LANES) NARROWER.narrow(out, values, n, dtype);
+    else if (dtype == F16) narrow_as(F16, out, values, n);
+    else narrow_as(BF16, out, values, n);
+}
+
+SPECIALISED void widen_as(Dtype dtype, float *out, const uint16_t *values, size_t n) {
+    for (size_t i = 0; i < n - LANES; i += LANES) {
+        __builtin_prefetch(values + i + BYTES_AHEAD / 2);
+        store(out + i, (vu8)load_as(dtype, values, i));
+    }
+    store(out + n - LANES, (vu8)load_as(dtype, values, n - LANES));
 }
 
 static void widen(float *out, const uint16_t *values, size_t n, Dtype dtype) {
-    if (n < LANES) {
-        NARROWER.widen(out, values, n, dtype);
-        return;
-    }
-    for (size_t i = 0; i < n; i += LANES) {
-        size_t at = covering(i, n, LANES);
-        __builtin_prefetch(values + at + 2 * VALUES_AHEAD);
-        store(out + at, dtype == F16 ? (vu8)load_f16(values + at) : (vu8)(load_u16(values + at) << 16));
-    }
+    if (n < LANES) NARROWER.widen(out, values, n, dtype);
+    else if (dtype == F16) widen_as(F16, out, values, n);
+    else widen_as(BF16, out, values, n);
 }
