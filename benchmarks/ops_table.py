@@ -1,4 +1,4 @@
-"""Times ops beside its peers, and prints the tables of ops/docs.
+"""Times ops beside its peers, and prints tables. `--page` keeps them in ops/docs/speed-tables.md.
 
 The peers are eager torch and Inductor; FlagGems and CuPy's cuRAND on a GPU, if installed; and NumPy on a CPU.
 The contenders take turns in one process. On a GPU the times are device times with L2 flushed; on a CPU they are those
@@ -13,6 +13,7 @@ import importlib
 import math
 import os
 import re
+import shlex
 import sys
 import tempfile
 import time
@@ -27,6 +28,7 @@ import torch
 
 import ops
 from perfgate.host.machine import describe_machine, find_gpus
+from perfgate.model import words
 from perfgate.report.units import seconds
 from perfgate.worker.backends import gpu
 from perfgate.worker.benchmark import Target
@@ -35,7 +37,9 @@ from perfgate.worker.meters.wall import WallMeter
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 grids: Any = importlib.import_module("support.grids")
+random_cases: Any = importlib.import_module("support.random_cases").random_cases
 
+PAGE = Path(__file__).parents[1] / "ops/docs/speed-tables.md"
 TURNS = 15
 PEERS = ["Inductor", "FlagGems", "cuRAND", "NumPy"]
 
@@ -125,15 +129,40 @@ def table(title: str, rows: Sequence[Row]) -> Iterator[str]:
     yield f"\nGeometric means: {over_torch:.2f}× torch, and {over_best:.2f}× the best peer."
 
 
+def summary(rows: Sequence[Row]) -> str:
+    ratios = [row.over_the_best for row in rows]
+    return (
+        f"All {len(rows)} cases against their best peers: a geometric mean of {geometric_mean(ratios):.2f}×, "
+        f"{sum(ratio < 0.95 for ratio in ratios)} under 0.95×, and the least {min(ratios):.2f}×."
+    )
+
+
+def keep(heading: str, lines: Sequence[str]) -> None:
+    """In place of the page's section with that heading, or after the last."""
+    head, *sections = PAGE.read_text().rstrip().split("\n\n## ")
+    by_heading = {section.partition("\n")[0]: section for section in sections}
+    by_heading[heading] = "\n".join([heading, *lines])
+    PAGE.write_text("\n\n## ".join([head, *by_heading.values()]) + "\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--threads", type=int, default=1, help="torch's CPU threads (default: 1)")
     parser.add_argument("--only", default="", metavar="REGEX", help="cases whose 'table label' matches")
+    parser.add_argument("--random", type=int, metavar="COUNT", help="that many random cases, in place of the grids")
+    parser.add_argument("--seed", type=int, default=0, help="of the random cases (default: 0)")
     parser.add_argument("--most-gb", type=float, default=math.inf, help="leave out cases that move more")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="beside eager torch (default: all)")
     parser.add_argument("--no-peer", action="store_true", help="leave FlagGems out")
+    parser.add_argument("--page", metavar="HEADING", help="also write the tables to that section of the page")
     options = parser.parse_args()
+    lines = ["", f"`python benchmarks/ops_table.py {shlex.join(sys.argv[1:])}`", ""]
+
+    def say(*more: str) -> None:
+        print(*more, sep="\n", flush=True)
+        lines.extend(more)
+
     torch.set_num_threads(options.threads)
     device, on_gpu = options.device, options.device == "cuda"
     flaggems = load_flaggems() if on_gpu and "FlagGems" in options.peers and not options.no_peer else None
@@ -148,28 +177,34 @@ def main() -> None:
         label = point.label + (" (GPU throttled)" if on_gpu and gpu_is_overheated() else "")
         return Row(label, ours, dict(zip(peers, theirs, strict=True)), bandwidth and point.bytes / bandwidth)
 
-    def show(title: str, points: Sequence[Any], timer: str, bandwidth: float) -> None:
+    def show(title: str, points: Sequence[Any], timer: str, bandwidth: float) -> list[Row]:
         lacks = {point.label: point.lacks_memory(device, processes=1) for point in points if is_wanted(title, point)}
         if rows := [measure(point, timer, bandwidth) for point in points if lacks.get(point.label) is False]:
-            print(*table(title, rows), sep="\n", flush=True)
+            say(*table(title, rows))
         for label, reason in lacks.items():
             if reason:
-                print(f"\n{title} {label} {reason}.")
+                say(f"\n{title} {label} {reason}.")
+        return rows
 
     machine = describe_machine(find_gpus(), None)
     where = (
         f"{machine.gpu}, host {machine.cpu}"
         if on_gpu
-        else f"{machine.cpu}, {ops.instruction_set()}, {options.threads} threads"
+        else f"{machine.cpu}, {ops.instruction_set()}, {words.count(options.threads, 'thread')}"
     )
-    print(f"{where}; torch {torch.__version__}" + (f", FlagGems {flaggems.__version__}" if flaggems else ""))
+    say(f"{where}; torch {torch.__version__}" + (f", FlagGems {flaggems.__version__}" if flaggems else ""))
     if on_gpu:  # first: launches are slower once CUPTI has been used
         show("call time", grids.SMALLEST, "call", 0)
     timer = "cupti" if on_gpu else "wall"
     bandwidth = copy_bandwidth(device, timer)
-    print(f"\nA copy moves {bandwidth / 1e9:,.1f} GB/s.")
-    for title, points in {**grids.GRIDS, "off the grid": grids.OFF_GRID}.items():
-        show(title, points, timer, bandwidth)
+    say(f"\nA copy moves {bandwidth / 1e9:,.1f} GB/s.")
+    tables = {**grids.GRIDS, "off the grid": grids.OFF_GRID}
+    if options.random:
+        tables = random_cases(options.random, options.seed)
+    if rows := [row for title, points in tables.items() for row in show(title, points, timer, bandwidth)]:
+        say(f"\n{summary(rows)}")
+    if options.page:
+        keep(options.page, lines)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ import torch
 from support.workloads import (
     Picking,
     Point,
+    compare_mixed,
     compare_point,
-    compare_views,
+    compare_with_point,
     dequantize_point,
     embedding_bag_point,
     fill_point,
@@ -116,19 +117,13 @@ OFF_GRID = [
     _named("randn", randn_point(torch.float16, (333, 257, 515))),
     _named("lt", compare_point("lt", torch.float16, 30_000_001)),
     _named("lt", compare_point("lt", torch.int64, 10_000_019)),
-    *(
-        Point(f"lt float32-3000x3000, {label}", 9_000_000 * size, False, functools.partial(compare_views, views))
-        for label, size, views in [
-            ("with a scalar", 5, lambda a, b: (a, 0.5)),
-            ("with a row", 5, lambda a, b: (a, b[0])),
-            ("one transposed", 9, lambda a, b: (a, b.t())),
-            ("with float16", 7, lambda a, b: (a, b.half())),
-        ]
-    ),
+    *(compare_with_point("lt", torch.float32, (3000, 3000), other) for other in ("a scalar", "a row", "a transpose")),
+    Point("lt float32-3000x3000 with float16", 63_000_000, False, compare_mixed),
     _named("fill", fill_point(torch.float32, 30_000_001)),
     Point("fill float16-5000x4999, sliced", 49_990_000, False, functools.partial(fill_view, lambda x: x[:, 1:])),
     _named("dequantize", dequantize_point(torch.float32, 100_003, 109)),
     _named("dequantize", dequantize_point(torch.float16, 30_011, 1004)),
+    _named("embedding_bag", embedding_bag_point(10_000, 108, 4096, 20)),
 ]
 
 

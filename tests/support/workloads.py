@@ -217,6 +217,28 @@ def compare_point(function, dtype, count, core=False):
     )
 
 
+_OTHERS = {
+    "a tensor": lambda b: b,
+    "a scalar": lambda b: 2,
+    "a row": lambda b: b[0].clone(),
+    "a transpose": lambda b: b.t().contiguous().t(),
+}
+_IN_NUMPY = {"lt": np.less, "ge": np.greater_equal, "eq": np.equal}
+
+
+def _compare_with(function, dtype, shape, other, device):
+    a, b = (torch.randint(5, shape, device=device, dtype=torch.uint8).to(dtype) for _ in range(2))
+    b, ours, torchs, numpys = _OTHERS[other](b), getattr(ops, function), getattr(torch, function), _IN_NUMPY[function]
+    others = _numpy(numpys, a, b) if torch.is_tensor(b) else _numpy(lambda a: numpys(a, b), a)
+    return Work(lambda: ours(a, b), lambda: torchs(a, b), others=others)
+
+
+def compare_with_point(function, dtype, shape, other):
+    moved = math.prod(shape) * ((2 if other in ("a tensor", "a transpose") else 1) * dtype.itemsize + 1)
+    make = functools.partial(_compare_with, function, dtype, shape, other)
+    return Point(f"{function} {_label(dtype, shape)} with {other}", moved, False, make)
+
+
 def _fill(dtype, count, device):
     x, y = (torch.zeros(count, dtype=dtype, device=device) for _ in range(2))
     others = _numpy(lambda y: y.fill(1.5), y)
@@ -297,8 +319,8 @@ def embedding_bag_point(rows, row_bytes, bags, length, core=False):
     return Point(f"{rows}x{row_bytes}-{bags}bags-of{length}", moved, core, make, rows * row_bytes)
 
 
-def compare_views(views, device):
-    a, b = views(*(torch.randn(3000, 3000, device=device) for _ in range(2)))
+def compare_mixed(device):
+    a, b = (torch.randn(3000, 3000, device=device).to(dtype) for dtype in (torch.float32, torch.float16))
     return Work(lambda: ops.lt(a, b), lambda: torch.lt(a, b))
 
 
