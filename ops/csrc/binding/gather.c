@@ -43,7 +43,7 @@ static bool gather_piece(const Gather *g, char *out, const char *input, const in
 
 // All `n` elements have one index, as where whole rows are picked.
 static bool gather_slice(const Gather *g, char *const at[OPERANDS], const int64_t step[OPERANDS], int64_t n) {
-    int64_t position = g->index_dtype == I64 ? *(const int64_t *)at[INDEX] : *(const int32_t *)at[INDEX];
+    int64_t position = index_at(at[INDEX], g->index_dtype);
     if ((uint64_t)position >= g->width) return false;
     const char *slice = at[INPUT] + position * g->dim_step;
     if (step[OUT] == (int64_t)g->size && step[INPUT] == step[OUT]) memcpy(at[OUT], slice, n * g->size);

@@ -12,6 +12,10 @@ static inline Tensor at_least_1d(Tensor tensor) {
 
 static inline bool is_index(const Tensor *tensor) { return tensor->dtype == I64 || tensor->dtype == I32; }
 
+static inline int64_t index_at(const char *at, Dtype dtype) {
+    return dtype == I64 ? *(const int64_t *)at : *(const int32_t *)at;
+}
+
 // The dimension, counted from the front; or -1 if it is none, or if `index` cannot pick from `indexed` along it.
 static inline int indexed_dimension(const Tensor *indexed, PyObject *dimension, const Tensor *index) {
     if (!PyLong_CheckExact(dimension) || !is_index(index) || index->rank != indexed->rank) return -1;

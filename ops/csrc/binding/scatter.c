@@ -38,10 +38,6 @@ typedef struct {
 // Calls `visit` on pieces of the panel's output. `done` counts the elements before a piece, position by position.
 typedef void Visit(const Scatter *s, char *out, int64_t step, size_t n, float *buffer, int64_t done);
 
-static int64_t position_in(const Scatter *s, const char *index) {
-    return s->index_dtype == I64 ? *(const int64_t *)index : *(const int32_t *)index;
-}
-
 static void visit_output(const Scatter *s, const Panel *panel, Visit *visit, float *buffer) {
     int64_t step = panel->lines == 1 ? s->along[OUT] : panel->across[OUT], count = s->width * panel->lines;
     if (s->along[OUT] == panel->lines * step) {
@@ -55,7 +51,7 @@ static void visit_output(const Scatter *s, const Panel *panel, Visit *visit, flo
 
 static void visit_picked(const Scatter *s, const Panel *panel, Visit *visit, float *buffer, const int64_t *places) {
     for (int64_t i = 0; i < s->length; i++) {
-        char *out = panel->at[OUT] + position_in(s, panel->at[INDEX] + i * s->along[INDEX]) * s->along[OUT];
+        char *out = panel->at[OUT] + index_at(panel->at[INDEX] + i * s->along[INDEX], s->index_dtype) * s->along[OUT];
         if (places[i] == i) visit(s, out, panel->across[OUT], panel->lines, buffer, i * panel->lines);
     }
 }
@@ -115,7 +111,7 @@ static bool add_rows(const Scatter *s, const Panel *panel, Sums sums) {
         const float *values = staged(s->kernels, value_buffer, F32, source, across[SOURCE], s->dtype, rows * lines);
         for (; rows > 0; rows--, index += along[INDEX], values += lines) {
             if (is_slice) {
-                int64_t position = position_in(s, index);
+                int64_t position = index_at(index, s->index_dtype);
                 if ((uint64_t)position >= (uint64_t)s->width) return false;
                 s->kernels->add(sums.first + position * sums.along, values, lines);
                 continue;
@@ -136,7 +132,7 @@ static bool add_panel(const Scatter *s, const Panel *panel, Sums sums) {
 // With one 16-bit value a line, only the element that it goes to need be widened.
 static bool add_one_each(const Scatter *s, const Panel *panel) {
     for (int64_t line = 0; line < panel->lines; line++) {
-        int64_t position = position_in(s, panel->at[INDEX] + line * panel->across[INDEX]);
+        int64_t position = index_at(panel->at[INDEX] + line * panel->across[INDEX], s->index_dtype);
         if ((uint64_t)position >= (uint64_t)s->width) return false;
         uint16_t *out = (uint16_t *)(panel->at[OUT] + line * panel->across[OUT] + position * s->along[OUT]);
         uint16_t value = *(const uint16_t *)(panel->at[SOURCE] + line * panel->across[SOURCE]);
@@ -164,7 +160,7 @@ static bool scatter_panel(const Scatter *s, const Panel *panel, float *buffer) {
 static bool scatter_sparsely(const Scatter *s, const Panel *panel, float *buffer, int64_t *places) {
     int64_t *last_picks = places + s->length;
     for (int64_t i = 0; i < s->length; i++) {
-        places[i] = position_in(s, panel->at[INDEX] + i * s->along[INDEX]);
+        places[i] = index_at(panel->at[INDEX] + i * s->along[INDEX], s->index_dtype);
         if ((uint64_t)places[i] >= (uint64_t)s->width) return false;
         last_picks[places[i]] = i;
     }

@@ -13,9 +13,10 @@ _TAKES_A_PATH = re.compile(r"open|Path|append|insert|abspath|join|listdir|fromfi
 
 def working_folder(source: ast.Module, script: Path, root: Path) -> Path:
     """The root, unless the relative paths that it spells out lead somewhere only from its own folder."""
+    names = set(_paths_in(source))
 
     def found_from(folder: Path) -> set[str]:
-        places = {name: Path(os.path.normpath(folder / name)) for name in _paths_in(source)}
+        places = {name: Path(os.path.normpath(folder / name)) for name in names}
         return {name for name, place in places.items() if place.is_relative_to(root) and os.path.exists(place)}
 
     return script.parent if found_from(script.parent) > found_from(root) else root

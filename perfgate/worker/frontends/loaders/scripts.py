@@ -63,23 +63,25 @@ class Script(pytest.Item):
 
     def import_libraries(self) -> None:
         """Only the imports with which it begins: later ones may depend on what it has set."""
-        source = self._parse()
+        source, folder = self._read()
         source.body = list(itertools.takewhile(_is_preamble, source.body))
-        self._execute(source)
+        self._execute(source, folder)
 
     def runtest(self) -> None:
-        source = self._parse()
+        source, folder = self._read()
         rewrite_loops(source, self.path.read_text("utf-8", errors="replace"))
         source.body = [step for statement in source.body for step in self._with_adoption(statement)]
         try:
-            self._execute(source)
+            self._execute(source, folder)
         except SystemExit as stop:
             if stop.code:
                 remedy = "; give it its arguments under `scripts`" * (stop.code == 2)
                 raise BenchmarkError(f"the script exited with {stop.code!r}{remedy}") from None
 
-    def _parse(self) -> ast.Module:
-        return ast.parse(self.path.read_bytes(), str(self.path))
+    def _read(self) -> tuple[ast.Module, Path]:
+        """Its source, and the folder to start in. The configuration's arguments are written from the root."""
+        source, root = ast.parse(self.path.read_bytes(), str(self.path)), self.config.rootpath
+        return source, root if self._arguments else working_folder(source, self.path, root)
 
     def _with_adoption(self, statement: ast.stmt) -> list[ast.stmt]:
         """A helper that the script defines or imports is taken over before its next line can call it."""
@@ -91,7 +93,7 @@ class Script(pytest.Item):
         call = ast.copy_location(ast.Expr(ast.Call(ast.Name(_ADOPT, ast.Load()), [], [])), statement)
         return [statement, ast.fix_missing_locations(call)]
 
-    def _execute(self, source: ast.Module) -> None:
+    def _execute(self, source: ast.Module, folder: Path) -> None:
         module, home = ModuleType("__main__"), self.path.parent
         package: list[str] = []
         if any(isinstance(node, ast.ImportFrom) and node.level for node in source.body):  # it is run with -m
@@ -101,8 +103,7 @@ class Script(pytest.Item):
         vars(module).update({_ADOPT: lambda: self._takeover.adopt(module), **self._takeover.loops.names})
         sys.modules["__main__"], sys.argv = module, [str(self.path), *self._arguments]
         sys.path[:] = dict.fromkeys([sys.path[0], str(home), *sys.path])  # the worker's own folder stays in front
-        root = self.config.rootpath  # from which the configuration's arguments are written
-        os.chdir(root if self._arguments else working_folder(self._parse(), self.path, root))
+        os.chdir(folder)
         exec(compile(source, self.path, "exec", dont_inherit=True), vars(module))
 
 
