@@ -102,11 +102,13 @@ class UnbuiltUnderOldEnv(RunWarning, frozen=True):
 
 class SourceNotBuilt(RunWarning, frozen=True):
     file: str
+    has_a_build: bool = False
 
     def __str__(self) -> str:
+        remedy = "see that the benchmarks load what is built" if self.has_a_build else f"set `build` in {CONFIG_FILE}"
         return (
             f"{self.file} changed, and no side loaded a library of its own. If that file is part of the code "
-            f"under test, its change was not measured: set `build` in {CONFIG_FILE}."
+            f"under test, its change was not measured: {remedy}."
         )
 
 

@@ -123,11 +123,11 @@ def scratch_warnings() -> Iterator[RunWarning]:
 
 def comparison_warnings(comparison: Comparison, environments: Environments) -> Iterator[RunWarning]:
     before, after = comparison.before, comparison.after
-    if not after.tree.config.build and not after.tree.built_elsewhere:
+    is_built = bool(after.tree.config.build or after.tree.built_elsewhere)
+    if not is_built or (after.cases and not after.tree.config.commands):
         compiled = [file for file in differing_files(before.tree, after.tree) if is_compiled_source(file)]
-        built_by_tests = any(".so" in file for file in after.own_files)
-        if compiled and not built_by_tests:
-            yield warnings.SourceNotBuilt(compiled[0])
+        if compiled and not any(".so" in file for file in after.own_files):
+            yield warnings.SourceNotBuilt(compiled[0], is_built)
     yield from _dependency_warnings(comparison, environments)
     laid = before.tree.overlay.modules | after.tree.overlay.modules
     differences = [

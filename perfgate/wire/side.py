@@ -28,6 +28,11 @@ class Side:
     replaced: list[str]  # files of the shared environment that those stand in for
     varied: list[str]  # top-level modules of which some side has its own
 
+    @property
+    def site(self) -> str:
+        """Where `build` installs."""
+        return self.import_path[0]
+
     def has_its_own(self, library: str) -> bool:
         """Whether the other side may load another file in its place."""
         return self.owns(library) or re.split("[./]", library.partition("-packages/")[2])[0] in self.varied

@@ -36,7 +36,9 @@ def test_from_a_script_to_a_caught_slowdown(empty):
 
 
 def test_it_lists_the_tests_that_pass_and_the_workflow_installs_what_they_import(project):
-    passing = "import yaml, kernel\ndef test_it(): assert kernel.work('a') == 'A'"
+    passing = (
+        "import yaml, kernel, pytest\npytest.importorskip('jinja2')\ndef test_it(): assert kernel.work('a') == 'A'"
+    )
     files = {f"tests/test_{name}.py": passing for name in "abc"}
     files |= {"tests/test_fails.py": "def test_it(): assert 0", "tests/test_lacks.py": "import not_installed"}
     files |= {"vendor/tests/test_theirs.py": passing, "pytest.ini": "[pytest]\naddopts = -n 0"}
@@ -46,7 +48,7 @@ def test_it_lists_the_tests_that_pass_and_the_workflow_installs_what_they_import
     assert config.accuracy_args == [f"--ignore=tests/test_{name}.py" for name in ("fails", "lacks", "work")]
     assert "of which 3 pass" in said
     assert "leaves them out: tests/test_fails.py, tests/test_lacks.py." in said
-    assert "pip install pytest pyyaml\n" in (project.root / ".github/workflows/perfgate.yml").read_text()
+    assert "pip install jinja2 pytest pyyaml\n" in (project.root / ".github/workflows/perfgate.yml").read_text()
 
 
 @pytest.mark.parametrize(("tries", "said"), [(True, "together they take over 0.2 s"), (False, "were not tried")])
@@ -155,6 +157,20 @@ def test_it_finds_benchmarks_and_a_build_and_overwrites_nothing(project):
     assert (config.benchmarks, "$PERFGATE_SITE" in config.build) == (None, True)
     before = project.fingerprint()
     assert (init(["gpu"], project.root).written, project.fingerprint()) == ([], before)
+
+
+@pytest.mark.parametrize(
+    ("settings", "compiles"),
+    [
+        ("[build-system]\nrequires = ['poetry-core']\n[tool.poetry.build]\nscript = 'build_ext.py'", True),
+        ("[build-system]\nrequires = ['pdm-backend', 'Cython>=3']", True),
+        ("[build-system]\nrequires = ['hatchling', 'hatch-mypyc']", True),
+        ("[build-system]\nrequires = ['poetry-core']\n[tool.poetry.group.dev.dependencies]\ncython = '*'", False),
+    ],
+)
+def test_a_package_gets_a_build_whichever_backend_compiles_it(empty, settings, compiles):
+    init(folder=empty.write({"pyproject.toml": settings}).root)
+    assert bool(read_config(empty.root).build) == compiles
 
 
 @pytest.mark.parametrize("runners", [[], ["h100"], ["h100", "arm"]])

@@ -134,10 +134,39 @@ def test_a_library_from_the_working_tree_stops_the_run(compiled):
     assert (run.status, "libcost.so from your working tree" in run.output) == (3, True)
 
 
-def test_changed_c_that_nothing_builds_is_pointed_out(compiled):
-    compiled.commit()
+@pytest.mark.parametrize(
+    ("config", "remedy"),
+    [
+        ("", "set `build`"),
+        ("build: cc -shared -fPIC cost.c -o libcost.so", "see that the benchmarks load what is built"),
+    ],
+    ids=["not built", "not loaded"],
+)
+def test_changed_c_that_nothing_loads_is_pointed_out(compiled, config, remedy):
+    compiled.configure(config).commit()
     compiled.edit("cost.c", "? 100", "? 115")
-    assert "cost.c changed, and no side loaded a library of its own" in compiled.check().output
+    said = compiled.check().output
+    assert "cost.c changed, and no side loaded a library of its own" in said
+    assert f"its change was not measured: {remedy}" in said
+
+
+@pytest.mark.parametrize(
+    ("source", "puts_it_first"),
+    [("src/kernel", {"pytest.ini": "[pytest]\npythonpath = src"}), ("kernel", {"tests/__init__.py": ""})],
+    ids=["pytest's pythonpath", "tests in a package"],
+)
+def test_a_built_package_is_not_hidden_by_its_source(compiled, source, puts_it_first):
+    """Its source alone works too, as a package with an optional extension does."""
+    plain = (compiled.root / "kernel.py").read_text()
+    (compiled.root / "kernel.py").unlink()
+    falls_back = "try:\n    from .fast import *\nexcept OSError:\n    from .plain import *\n"
+    fast = C_KERNEL.format('__file__.replace("fast.py", "libcost.so")')
+    package = {"__init__.py": falls_back, "plain.py": plain, "fast.py": fast}
+    compiled.write({f"{source}/{name}": text for name, text in package.items()} | puts_it_first)
+    build = f'cp -r {source} "$PERFGATE_SITE" && cc -shared -fPIC cost.c -o "$PERFGATE_SITE/kernel/libcost.so"'
+    compiled.configure(f"build: {build}").commit()
+    compiled.edit("cost.c", "? 100", "? 115")
+    assert compiled.check().verdicts == EXACTLY_A
 
 
 def test_child_processes_and_caches_belong_to_their_side(project):

@@ -23,6 +23,8 @@ def imported_names(module: ast.Module) -> Iterator[str]:
             yield from (alias.name.partition(".")[0] for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             yield node.module.partition(".")[0]
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "importorskip":
+            yield from (str(name.value).partition(".")[0] for name in node.args[:1] if isinstance(name, ast.Constant))
 
 
 def parsed(path: Path) -> ast.Module:

@@ -59,7 +59,7 @@ class SideFinder:
             return None
         plain = importlib.machinery.PathFinder.find_spec(name, path, target)
         if plain and plain.origin and side.owns(plain.origin):
-            return plain
+            return (path is None and self._built(name)) or plain
         if path is None and name in side.installed and len(side.packages.get(name, ())) == 1:
             return importlib.machinery.PathFinder.find_spec(name, side.packages[name])
         if path is not None and not any(side.owns(entry) for entry in path):
@@ -69,6 +69,11 @@ class SideFinder:
             if spec is not None:
                 return self._translated(spec)
         return None
+
+    def _built(self, name: str) -> ModuleSpec | None:
+        """A package or an extension that `build` has installed. pytest and scripts put its source first on the path."""
+        spec = importlib.machinery.PathFinder.find_spec(name, [self._side.site])
+        return spec if spec and spec.origin and os.path.basename(spec.origin) != f"{name}.py" else None
 
     def _translated(self, spec: ModuleSpec) -> ModuleSpec | None:
         if not spec.has_location or spec.origin is None:
