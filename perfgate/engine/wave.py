@@ -126,7 +126,8 @@ class Wave:
                     self.clock.check()
                     if not step.is_due or self._room(step.trial) != room:
                         continue
-                    forecast.doing(step.trial.case.id)
+                    case = step.trial.case
+                    forecast.doing(case.test if case.of_program else case.id)  # one run has all of a program's cases
                     crowded = self._take(step, crew, seats)
                     crowded_tests = crowded_tests + 1 if crowded else 0
                     for other in steps if crowded else ():

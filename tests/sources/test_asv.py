@@ -88,6 +88,25 @@ def test_a_test_file_above_the_suite_is_no_obstacle(project):
     assert project.check("benchmarks").verdicts == {"time_work": "unchanged"}
 
 
+BOUND_ENUM = """
+import kernel
+
+class Kind:  # as pybind11 makes one
+    __members__ = {}
+    def __init__(self, name): self.name = name
+
+def time_work(kind): kernel.work(kind.name)
+time_work.params = [Kind("a"), Kind("b")]
+"""
+
+
+def test_a_bound_enum_gives_its_members_names_unless_a_case_is_known_by_its_number(project):
+    project.write({"asv.conf.json": "{}", "benchmarks/suite.py": BOUND_ENUM}).commit()
+    project.cost(b=1.5)
+    assert project.check("benchmarks").verdicts == {"time_work[a]": "unchanged", "time_work[b]": "slower"}
+    assert project.check("benchmarks/suite.py::time_work[Kind]#2").verdicts == {"time_work[Kind]#2": "slower"}
+
+
 def test_a_suite_is_found_and_gated_beside_pytests_own(project):
     files = {"asv.conf.json": CONFIGURATION, "cases/__init__.py": "NAMES = ['a', 'b']", "cases/suite.py": SUITE}
     project.write({f"asv_bench/{name}": text for name, text in files.items()}).commit()

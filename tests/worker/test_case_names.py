@@ -46,10 +46,26 @@ def names_in(script, tmp_path, name=name_from_callers):
         ("times = {\n    'a': bench(print),\n    'b': bench(print),\n}", ["a", "b"]),
         ("ratio = bench(len) / bench(abs)", ["len", "abs"]),
         ("for path, thing, kinds in [('/tmp/x', object(), {'a', 'b'})]:\n    bench(print)", ["print"]),
+        ("for how in (np.sum, len):\n    bench(lambda: print(how))", ["print-sum", "print-len"]),
+        ("for lib in (np.fft, np.linalg):\n    for n in [2]:\n        bench(len)", ["len-fft-n=2", "len-linalg-n=2"]),
+        (
+            "from math import exp\nfrom cmath import exp as cexp\nfor f in (exp, cexp):\n    bench(lambda: f(1))",
+            ["exp", "exp-cexp"],
+        ),
+        ("for f in (np.sort, sorted, lambda: 0):\n    bench(f)", ["numpy.sort", "sorted", "call"]),
+        ("for kind in [np.float32]:\n    bench(print)", ["print-float32"]),
+        ("for name, f in [('ours', len)]:\n    bench(lambda: print(f))", ["ours"]),
     ],
 )
 def test_a_name_comes_from_what_the_callers_know(tmp_path, script, expected):
     assert [name.text(with_head=True) for name in names_in(script, tmp_path)] == expected
+
+
+def test_the_routines_of_a_loop_share_a_row_and_are_not_in_the_names_that_baselines_have(tmp_path):
+    script = "import math\nfor lib in (math, np):\n    for n in [2]:\n        bench(lambda: lib.sqrt(n))"
+    assert [name.row for name in names_in(script, tmp_path)] == ["-n=2"] * 2
+    stored = names_in(script, tmp_path, functools.partial(name_from_callers, detail=Detail.ALL))
+    assert [name.text(with_head=True) for name in stored] == ["lib.sqrt-n=2"] * 2
 
 
 RUNNER = """

@@ -72,9 +72,11 @@ class PytestSource:
             helpers=[OwnHelper(helper.function, helper.unit, helper.returns) for helper in setting.helpers],
             scripts=selection.scripts,
             withheld=[name for name in _OF_CI if name not in runtime.variables],
-            known_cases=[case for case in setting.known_cases() if case.count("::") > 1]
-            if selection.timing_tests
-            else [],
+            known_cases=[
+                case
+                for case in (setting.known_cases() if selection.timing_tests or selection.asv_folders else ())
+                if case.count("::") > 1 or case_id.selected(selection.asv_folders, case)
+            ],
             keyword=setting.keyword,
             asv_folders=selection.asv_folders,
             asv_variables=selection.asv_variables,

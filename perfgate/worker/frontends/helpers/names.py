@@ -84,13 +84,26 @@ def name_from_callers(frames: Sequence[FrameType], fn: Any, detail: Detail = Det
     line = "-".join(variables.pop(name) for name in providers) or title
     values = [text for name, value in variables.items() for text in texts_of(name, value)]
     values += [] if is_labelled else _unsaid_of_tensors(fn, values)
+    routines = () if detail is Detail.ALL else tuple(dict.fromkeys(_routines_gone_through(frames, sites)))
     if line:
-        return Name(head, line, tuple(without_repeats([*filter(None, [target]), *values])))
+        return Name(head, line, tuple(without_repeats([*filter(None, [target]), *values])), routines=routines)
     if target:
-        return Name(head, target, tuple(without_repeats(values)))
+        return Name(head, target, tuple(without_repeats(values)), routines=routines)
     callee, of_a_peer = _callee(fn)
     is_idle = detail is Detail.BRIEF and values and _VAGUE.fullmatch(callee)
-    return Name(head, "" if is_idle else callee, tuple(without_repeats(values)), peer=of_a_peer)
+    return Name(head, "" if is_idle else callee, tuple(without_repeats(values)), of_a_peer, routines)
+
+
+def _routines_gone_through(frames: Sequence[FrameType], sites: Sequence[Site]) -> Iterator[str]:
+    """The functions, classes and modules that loops have reached. Several may have one name, so imports name them."""
+    for frame, site in zip(frames, sites, strict=True):
+        for variable in site.unlabelled:
+            value = frame.f_locals.get(variable)
+            if (callable(value) or isinstance(value, ModuleType)) and not texts_of(variable, value):
+                imported = (name for name in site.imported if frame.f_globals.get(name) is value)
+                name = next(imported, "") or str(getattr(value, "__name__", "<>")).rpartition(".")[2]
+                if not name.startswith("<"):
+                    yield name
 
 
 def _is_gone_through(value: Any, frames: Sequence[FrameType], sites: Sequence[Site]) -> bool:

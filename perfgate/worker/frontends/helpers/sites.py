@@ -17,6 +17,8 @@ class Site(NamedTuple):
     target: str = ""  # the variable, attribute or key that takes the result
     iterated: tuple[str, ...] = ()  # the names in what those loops go through
     labels: tuple[tuple[str, str], ...] = ()  # the variables of each loop over a dictionary's items
+    unlabelled: tuple[str, ...] = ()  # the variables that are the only ones of their loops
+    imported: tuple[str, ...] = ()  # the names that the file's imports bind
 
 
 @functools.cache
@@ -35,10 +37,18 @@ def site_at(file: str, line: int) -> Site:
         elif isinstance(node, ast.Dict):
             keys = [key for key, value in zip(node.keys, node.values, strict=True) if _spans(value, line)]
             target = str(keys[0].value) if len(keys) == 1 and isinstance(keys[0], ast.Constant) else target
-    variables = [name for loop in loops for name in _bound(loop.target, loop.iter)]
+    bound = [_bound(loop.target, loop.iter) for loop in loops]
+    variables = [name for names in bound for name in names]
     iterated = [part.id for loop in loops for part in ast.walk(loop.iter) if isinstance(part, ast.Name)]
-    pairs = [_bound(loop.target, loop.iter) for loop in loops if ".items()" in ast.unparse(loop.iter)]
-    return Site(tuple(variables), target, tuple(iterated), tuple((one[0], other) for one in pairs for other in one[1:]))
+    pairs = [names for loop, names in zip(loops, bound, strict=True) if ".items()" in ast.unparse(loop.iter)]
+    labels = [(one[0], other) for one in pairs for other in one[1:]]
+    unlabelled = [names[0] for names in bound if len(names) == 1]
+    return Site(tuple(variables), target, tuple(iterated), tuple(labels), tuple(unlabelled), _imported(file))
+
+
+@functools.cache
+def _imported(file: str) -> tuple[str, ...]:
+    return tuple(node.asname or node.name for node in ast.walk(_parsed(file)) if isinstance(node, ast.alias))
 
 
 @functools.cache

@@ -206,7 +206,7 @@ class Takeover:
         if name is None:
             name = name_from_callers(frames, request.fn, detail)
             if request.line:
-                name = Name(name.head, request.line, name.values, request.peer)
+                name = replace(name, line=request.line, peer=request.peer)
         script = re.sub(r"^bench(mark)?_(?=.)|_bench(mark)?$", "", PurePath(test.partition("::")[0]).stem)
         return replace(name, head=request.head or name.head or script * ("::main" in test))
 

@@ -21,13 +21,16 @@ class Name:
     line: str  # whose code is timed
     values: tuple[str, ...]
     peer: bool | None = None  # None: as the line's words say
+    routines: tuple[str, ...] = ()  # that loops go through. They are no part of the row, since any may be a peer's.
 
     @property
     def row(self) -> str:
         return "-".join([self.head, *self.values])
 
     def text(self, with_head: bool) -> str:
-        details = _tidy("-".join(filter(None, [self.line, *self.values])))
+        said = {self.head, *self.line.split("."), *self.values}
+        routines = [name for name in self.routines if name not in said]
+        details = _tidy("-".join(filter(None, [self.line, *routines, *self.values])))
         if len(details) > _LONGEST_NAME:
             details = f"{details[: _LONGEST_NAME - 9]}-{hashlib.sha256(details.encode()).hexdigest()[:8]}"
         head = _tidy(self.head) if with_head or not details else ""

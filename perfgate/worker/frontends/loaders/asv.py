@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import importlib
 import importlib.machinery
 import importlib.util
@@ -32,6 +33,7 @@ _KIND = re.compile(r"(timeraw|time|peakmem|mem|track)_.+|(Timeraw|Time|PeakMem|M
 class Asv(Loader):
     def __init__(self, harness: Harness, driver: Driver) -> None:
         self._folders, self._driver = harness.asv_folders, driver
+        self._known_cases = set(harness.known_cases)
         # Each worker has its own copy of the tree, and is at its root.
         folders = {
             name: os.path.abspath(value) for name, value in harness.asv_variables.items() if name.endswith("_DIR")
@@ -43,23 +45,26 @@ class Asv(Loader):
         """pytest also asks about the test files that it passes on its way to a suite."""
         for folder in (parent.config.rootpath / folder for folder in self._folders):
             if module_path.is_relative_to(folder):
-                return AsvFile.from_parent(parent, path=module_path, folder=folder, driver=self._driver)
+                return AsvFile.from_parent(
+                    parent, path=module_path, folder=folder, driver=self._driver, known_cases=self._known_cases
+                )
         return None
 
 
 class AsvFile(pytest.File):
-    def __init__(self, *, folder: Path, driver: Driver, **node: Any) -> None:
+    def __init__(self, *, folder: Path, driver: Driver, known_cases: set[str], **node: Any) -> None:
         super().__init__(**node)
-        self._folder, self._driver = folder, driver
+        self._folder, self._driver, self._known_cases = folder, driver, known_cases
 
     def collect(self) -> Iterator[pytest.Item]:
         module = _import(self._folder, self.path)
-        names = Counter[str]()
+        names, stored_names = Counter[str](), Counter[str]()
         for definition in _definitions(module):
             for parameters in _combinations(definition):
-                name = definition.title + _id_of(parameters)
-                names[name] += 1
-                name += f"#{names[name]}" * (names[name] > 1)
+                name = _numbered(definition.title + _id_of(_with_members_named(parameters)), names)
+                stored = _numbered(definition.title + _id_of(parameters), stored_names)
+                if f"{self.nodeid}::{stored}" in self._known_cases:  # a baseline or the caller knows it so
+                    name = stored
                 yield AsvTest.from_parent(
                     self, name=name, definition=definition, parameters=parameters, driver=self._driver
                 )
@@ -128,6 +133,19 @@ def _combinations(definition: Definition) -> Iterator[dict[str, Any]]:
     given: Sequence[str] = definition.setting("param_names", [])
     names = [*map(str, given), *(f"param{number}" for number in range(len(given) + 1, len(axes) + 1))]
     return (dict(zip(names, values, strict=False)) for values in itertools.product(*axes))
+
+
+def _numbered(name: str, counts: Counter[str]) -> str:
+    counts[name] += 1
+    return name if counts[name] == 1 else f"{name}#{counts[name]}"
+
+
+def _with_members_named(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Those of pybind11's enums, which are none of Python's."""
+    return {
+        name: value.name if hasattr(type(value), "__members__") and not isinstance(value, enum.Enum) else value
+        for name, value in parameters.items()
+    }
 
 
 def _id_of(parameters: dict[str, Any]) -> str:
