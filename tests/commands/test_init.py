@@ -61,6 +61,11 @@ def test_tests_that_are_slow_or_untried_are_not_listed(project, monkeypatch, tri
     assert read_config(project.root).accuracy == []
 
 
+def test_with_no_known_benchmark_it_names_what_is_in_their_folder(empty):
+    empty.write({"benchmarks/maps.py": "import other_tool", "benchmarks/__init__.py": "", "third_party/bench/b.py": ""})
+    assert "the gate knows: benchmarks/maps.py. If" in init(folder=empty.root).to_do[1]
+
+
 def test_with_no_benchmark_it_writes_an_example_that_works_once_uncommented(empty):
     setup = init(folder=empty.write({"my_package.py": "sort = sorted"}).root)
     assert setup.to_do[0].startswith("Write a benchmark in benchmarks/test_speed.py")

@@ -69,12 +69,14 @@ def take_inventory(root: Path, files: Sequence[str]) -> Inventory:
     of_cargo = cargo.find_programs(root, files, taken=[command.name for command in of_cmake.commands])
     known = {*tests, *timing, *(file for file in files if case_id.selected([suite.folder for suite in suites], file))}
     texts = ((root / file).read_bytes() for file in [*tests, *scripts] if (root / file).is_file())
+    are_any = bool(tests or scripts or suites or of_cmake.commands or of_cargo.commands)
+    candidates = _runnable_benchmarks(root, files) + ([] if are_any else _in_benchmark_folders(files))
     return Inventory(
         tests,
         scripts,
         {file: needs for file in scripts if (needs := required_arguments(root / file))},
         [file for file in timing if file not in scripts],
-        [file for file in _runnable_benchmarks(root, files) if file not in known],
+        [file for file in dict.fromkeys(candidates) if file not in known],
         suites,
         of_cmake,
         of_cargo,
@@ -95,6 +97,11 @@ def _own_tests(files: Sequence[str], benchmarks: Sequence[str]) -> OwnTests:
     }
     paths = sorted(set(own.values()))
     return OwnTests(paths, list(own), [path for path in benchmarks if case_id.selected(paths, path)])
+
+
+def _in_benchmark_folders(files: Sequence[str]) -> list[str]:
+    python = (file for file in files if file.endswith(".py") and not file.endswith(("__init__.py", "conftest.py")))
+    return [file for file in python if "bench" in (folder := os.path.dirname(file)) and not is_foreign(folder)]
 
 
 def _runnable_benchmarks(root: Path, files: Sequence[str]) -> list[str]:
