@@ -21,7 +21,7 @@ from perfgate.model.config import CONFIG_FILE, MACHINE_NAME, parse_config
 from perfgate.model.files import require_inside, write_text
 from perfgate.progress import Progress
 from perfgate.project.discovery import cargo
-from perfgate.project.discovery.imports import packages_needed
+from perfgate.project.discovery.imports import is_from_an_index, packages_needed
 from perfgate.project.discovery.inventory import Inventory, take_inventory
 from perfgate.project.git import GitError, Repository
 from perfgate.project.packaging import Packaging
@@ -114,6 +114,7 @@ def _also_needed(root: Path, files: Sequence[str], inventory: Inventory, accurac
     helpers = [f for f in files if case_id.selected(folders, f) and f not in inventory.own_tests.files]
     importers = [f for f in [*helpers, *(f for f in files if case_id.selected(paths, f))] if f.endswith(".py")]
     of_asv = [name for suite in inventory.asv_suites for name in suite.requirements]
+    of_asv += [name for suite in inventory.asv_suites for name in suite.conda_requirements if is_from_an_index(name)]
     return [*of_asv, *(packages_needed(root, files, [*importers, "conftest.py"]) if importers else ())]
 
 

@@ -111,6 +111,14 @@ def test_scripts_are_found_in_each_check_and_what_it_cannot_run_is_named(empty):
             ["-r requirements.txt rich"],
         ),
         ({"pyproject.toml": "[build-system]\nrequires = ['setuptools']", "setup.cfg": "[metadata]\nname = a"}, ["."]),
+        (
+            {"asv.conf.json": '{"matrix": {"numpy": [], "geos": [], "pip+emcee": []}}', "benchmarks/a.py": ""},
+            ["emcee numpy"],
+        ),
+        (
+            {"asv.conf.json": '{"environment_type": "virtualenv", "matrix": {"emcee": []}}', "benchmarks/a.py": ""},
+            ["emcee"],
+        ),
     ],
 )
 def test_the_workflow_installs_what_the_tests_need(empty, files, installs):

@@ -81,6 +81,15 @@ def test_against_the_baselines_too(two):
     assert "Timing briefly" not in run.output
 
 
+def test_an_input_that_shows_its_address_is_the_same_on_both_sides(two):
+    two.edit("tests/test_work.py", "import kernel", "import kernel, numpy\nrandom = numpy.random.default_rng(0)")
+    two.edit("tests/test_work.py", "perf(kernel.one)", "perf(lambda: random and kernel.one())")
+    two.commit()
+    two.edit("kernel.py", "2e-4", "3e-4")
+    run = two.check()
+    assert (run.cases["test_one"]["code"], brief(run)) == ("same", [True, False])
+
+
 def test_a_slowdown_that_no_trace_can_see_gets_a_wave(two, tmp_path):
     two.edit("kernel.py", "spend(2e-4)", "spend(2e-4 * FACTOR)")
     two.edit("kernel.py", "def one", "import os\nFACTOR = 1.04 if os.path.exists('NOTES.md') else 1\ndef one")

@@ -143,7 +143,7 @@ def test_a_suite_is_found_and_gated_beside_pytests_own(project):
 def test_its_configuration_is_read_as_people_save_it(tmp_path, encoding):
     (tmp_path / "cases").mkdir()
     (tmp_path / "asv.conf.json").write_text(CONFIGURATION, encoding, newline="\r\n")
-    assert asv.read_suite(tmp_path, "asv.conf.json") == asv.AsvSuite("asv.conf.json", "cases", ["numpy", "emcee"], "")
+    assert asv.read_suite(tmp_path, "asv.conf.json") == asv.AsvSuite("asv.conf.json", "cases", ["emcee"], ["numpy"], "")
 
 
 @pytest.mark.parametrize(

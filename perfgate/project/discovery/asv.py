@@ -19,7 +19,8 @@ _DEEPEST = 2  # folders; one further down belongs to something that the project 
 class AsvSuite:
     file: str
     folder: str  # of its benchmarks
-    requirements: list[str]
+    requirements: list[str]  # from PyPI
+    conda_requirements: list[str]  # or that may be. On PyPI such a name may be a stranger's package.
     project: str
 
 
@@ -37,8 +38,11 @@ def read_suite(root: Path, file: str) -> AsvSuite:
         )
         matrix = settings.get("matrix") or {}
         names = matrix.get("req", [name for name in matrix if not name.startswith("env")])
+        uses_pip = settings.get("environment_type") in ("virtualenv", "uv")
+        of_pip = [name.removeprefix("pip+") for name in names if uses_pip or name.startswith("pip+")]
     except (ValueError, TypeError, AttributeError) as error:
         raise PerfgateError(f"{file} is not asv's configuration: {error}; correct it") from None
     if folder.startswith(("..", "/")) or folder == "." or not (root / folder).is_dir():
         raise PerfgateError(f"{file} has its benchmarks in {folder}, which is not a folder of the repository")
-    return AsvSuite(file, folder, [name.removeprefix("pip+") for name in names], str(settings.get("project", "")))
+    of_conda = [name for name in names if name.removeprefix("pip+") not in of_pip]
+    return AsvSuite(file, folder, of_pip, of_conda, str(settings.get("project", "")))

@@ -46,10 +46,10 @@ def packages_needed(root: Path, files: Sequence[str], importers: Iterable[str]) 
     named = {canonicalize_name(word) for path in naming for word in re.findall(r"[\w-]+", path.read_text("latin-1"))}
     plugins = (point.dist.name for point in importlib.metadata.entry_points(group="pytest11") if point.dist)
     names.update(name for name in plugins if canonicalize_name(name) in named)
-    return sorted({canonicalize_name(name) for name in names if _is_from_an_index(name)} - {"perfgate"})
+    return sorted({canonicalize_name(name) for name in names if is_from_an_index(name)} - {"perfgate"})
 
 
-def _is_from_an_index(name: str) -> bool:
+def is_from_an_index(name: str) -> bool:
     """Or else an index may have a stranger's package of that name."""
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):
         return importlib.metadata.distribution(name).read_text("direct_url.json") is None

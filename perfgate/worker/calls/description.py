@@ -82,7 +82,7 @@ class _Walk:
             return list(items) if len(thing) <= _MOST_ITEMS else ()
         names = [*getattr(thing, "__dict__", ()), *getattr(type(thing), "__slots__", ())]
         if not (names or isinstance(thing, Sized)):
-            self.values.append(_short(re.sub(r" at 0x[0-9a-f]+", "", repr(thing))))
+            self.values.append(_short(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(thing))))
         return [getattr(thing, name, None) for name in names if not name.startswith("_")]
 
     def _function_parts(self, function: FunctionType, depth: int) -> Iterable[object]:

@@ -22,6 +22,14 @@ def is_uniform(array: Any) -> bool:
     return bool(array[(-1,) * array.ndim] == corner and (array == corner).all())
 
 
+def is_whole(array: Any) -> bool:
+    return not arrays.is_complex(array) and bool((array == array.round()).all())
+
+
+def scaled(array: Any, factor: float) -> Any:
+    return arrays.cast(array * factor, arrays.dtype_name(array))
+
+
 def varied(array: Any, kind: VariationKind) -> Any:
     """Of a readable array."""
     return arrays.cast(_varied(array, kind), arrays.dtype_name(array))

@@ -14,7 +14,7 @@ from typing import Any
 from perfgate.worker.compat.triton_kernels import is_kernel
 
 _ALIKE_ON_BOTH_SIDES = frozenset({"triton", "torch", "numpy", *sys.stdlib_module_names})
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 class Dependencies:

@@ -39,4 +39,4 @@ def _describe(value: Any) -> str:
         return "callable"
     if hasattr(value, "dtype") and len(getattr(value, "shape", "")) > 0:
         return f"{value.dtype}{list(value.shape)}"
-    return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))

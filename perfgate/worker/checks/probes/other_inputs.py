@@ -12,14 +12,19 @@ from perfgate.worker.backends import arrays, gpu
 from perfgate.worker.benchmark import Target
 from perfgate.worker.calls import reach, variations
 from perfgate.worker.checks.probes.caller import Caller
+from perfgate.worker.process import clock
 from perfgate.worker.process.failures import describe_exception, is_refusal
 
 _MOST_VARIED = 4
+_TRIAL_FACTOR, _GROWTH = 8, 4  # with inputs so many times larger, a call that takes so many times as long is counting
+_NEGLIGIBLE_SECONDS = 0.002
 
 
 def call_with_other_inputs(caller: Caller) -> Probed:
     """First one input more at a time, since a kernel may rightly keep something that it has made of its weights."""
+    started = clock.now()
     last = given = Variation("given", _call(caller, caller.subject, "given", []))
+    usual_seconds = clock.now() - started
     names, has_reference = _candidates(caller)
     followed: list[str] = []
     for name in names:
@@ -33,7 +38,7 @@ def call_with_other_inputs(caller: Caller) -> Probed:
     if not followed:
         is_stale = has_reference and _with_reference(caller, Variation("values", given.outline), names).mismatch
         return replace(probed, flaws=[Flaw("cached", "")]) if is_stale else probed
-    further: list[VariationKind] = ["signs", "large"]
+    further: list[VariationKind] = ["signs"] if _are_counts(caller, followed, usual_seconds) else ["signs", "large"]
     if caller.epsilon <= rounding.FLOAT32:  # a short type would run out of digits
         further.append("small")
     found = [last, *(_vary(caller, kind, followed) for kind in further)]
@@ -55,6 +60,24 @@ def _candidates(caller: Caller) -> tuple[list[str], bool]:
     its_own = reach.arrays_of([reference.given], caller.is_project) if reference else []
     shared = [one for one in held if any(one.array is other.array for other in its_own)]
     return [one.name for one in shared or held][:_MOST_VARIED], bool(shared)
+
+
+def _are_counts(caller: Caller, names: Sequence[str], usual_seconds: float) -> bool:
+    """Whole numbers that set how much work the call does. With large ones it could take a thousand times as long."""
+    whole = [name for name in names if variations.is_whole(caller.state.copies[name])]
+    if not whole:
+        return False
+    started = clock.now()
+    try:
+        with caller.prepared() as state:
+            larger = {
+                name: variations.scaled(one, _TRIAL_FACTOR) for name, one in state.copies.items() if name in whole
+            }
+            caller.outline(*caller.run(caller.subject, larger))
+    except Exception:  # the large values will show it again
+        if gpu.is_spoiled():
+            raise
+    return clock.now() - started > _GROWTH * usual_seconds + _NEGLIGIBLE_SECONDS
 
 
 def _call(caller: Caller, target: Target, kind: VariationKind, names: Sequence[str]) -> Outline:
