@@ -124,7 +124,8 @@ def scratch_warnings() -> Iterator[RunWarning]:
 def comparison_warnings(comparison: Comparison, environments: Environments) -> Iterator[RunWarning]:
     before, after = comparison.before, comparison.after
     is_built = bool(after.tree.config.build or after.tree.built_elsewhere)
-    if not is_built or (after.cases and not after.tree.config.commands):
+    has_told_all = bool(after.cases) and not (after.trace.lost or after.tree.config.commands)  # of what it loaded
+    if has_told_all or not is_built:
         compiled = [file for file in differing_files(before.tree, after.tree) if is_compiled_source(file)]
         if compiled and not any(".so" in file for file in after.own_files):
             yield warnings.SourceNotBuilt(compiled[0], is_built)

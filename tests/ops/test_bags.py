@@ -1,3 +1,4 @@
+import platform
 import subprocess
 import sys
 
@@ -55,6 +56,10 @@ def test_it_is_torchs_operator(fast_backend, weighted):
     expected = torch.ops.quantized.embedding_bag_byte_rowwise_offsets(
         packed, indices, offsets, per_sample_weights=weights
     )
+    if platform.machine() == "aarch64" and not weighted:  # there torch adds in another order
+        defined = in_order(packed, indices.tensor_split(offsets[1:]))
+        torch.testing.assert_close(defined, expected, rtol=1e-5, atol=1e-4)
+        expected = defined
     assert_same(lookup(fast_backend, packed, indices, offsets, per_sample_weights=weights), expected)
 
 

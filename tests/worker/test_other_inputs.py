@@ -24,7 +24,7 @@ def test_whole_numbers_that_set_the_work_are_not_made_large(monkeypatch, make, v
         spent.append(abs(float(given.sum())) if counts else 1.0)
         return given * 2
 
-    caller = Caller(Benchmark(Target(call, None, None)), call(), lambda file: file == __file__)
+    caller = Caller(Benchmark(Target(call, None, None)), call(), lambda file: False)
     kinds = [variation.kind for variation in call_with_other_inputs(caller).variations]
     assert kinds == ["given", "values", "signs", *["large"] * is_made_large, "small"]
     assert given.tolist() == values
