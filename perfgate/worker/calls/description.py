@@ -18,6 +18,7 @@ from pathlib import PurePath
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from perfgate.common.addresses import repr_without_addresses
 from perfgate.wire.cases import Inputs
 from perfgate.worker.isolation.suite import Suite, without_tree
 
@@ -82,7 +83,7 @@ class _Walk:
             return list(items) if len(thing) <= _MOST_ITEMS else ()
         names = [*getattr(thing, "__dict__", ()), *getattr(type(thing), "__slots__", ())]
         if not (names or isinstance(thing, Sized)):
-            self.values.append(_short(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(thing))))
+            self.values.append(_short(repr_without_addresses(thing)))
         return [getattr(thing, name, None) for name in names if not name.startswith("_")]
 
     def _function_parts(self, function: FunctionType, depth: int) -> Iterable[object]:

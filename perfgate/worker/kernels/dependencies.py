@@ -5,16 +5,15 @@ from __future__ import annotations
 import dis
 import enum
 import inspect
-import re
 import sys
 from collections.abc import Mapping
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from perfgate.common.addresses import repr_without_addresses
 from perfgate.worker.compat.triton_kernels import is_kernel
 
 _ALIKE_ON_BOTH_SIDES = frozenset({"triton", "torch", "numpy", *sys.stdlib_module_names})
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 class Dependencies:
@@ -72,7 +71,7 @@ class Dependencies:
             if _is_a_librarys(value.__name__ if isinstance(value, ModuleType) else value.__module__):
                 return
         else:
-            self.values.append(_ADDRESS.sub("", repr(value)))
+            self.values.append(repr_without_addresses(value))
         for name in sorted(names):
             found = inspect.getattr_static(value, name, self)
             if found is not self:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from collections.abc import Mapping
 from typing import Any
 
 import pytest
 
+from perfgate.common.addresses import repr_without_addresses
 from perfgate.wire.side import Side
 from perfgate.worker.isolation.suite import without_tree
 
@@ -39,4 +39,4 @@ def _describe(value: Any) -> str:
         return "callable"
     if hasattr(value, "dtype") and len(getattr(value, "shape", "")) > 0:
         return f"{value.dtype}{list(value.shape)}"
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+    return repr_without_addresses(value)

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
@@ -37,7 +37,7 @@ from perfgate.worker.frontends.helpers.processes import on_other_pythons
 from perfgate.worker.frontends.helpers.reports import Reports
 from perfgate.worker.frontends.helpers.timeit import take_over_timeit
 from perfgate.worker.frontends.helpers.timers import take_over_timers
-from perfgate.worker.frontends.helpers.words import Name
+from perfgate.worker.frontends.helpers.words import Name, numbered
 from perfgate.worker.isolation.suite import Suite, without_tree
 from perfgate.worker.kernels import tuning
 from perfgate.worker.process.import_hooks import when_imported
@@ -55,7 +55,7 @@ class Running:
 
     test: str
     selects: Callable[[str], bool]  # its cases, by name
-    names: Counter[tuple[Detail, str]] = field(default_factory=Counter)
+    names: dict[Detail, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     work: list[Work] = field(default_factory=list)
     raised: list[str] = field(default_factory=list)
     untimed: Untimed | None = None
@@ -213,8 +213,7 @@ class Takeover:
     def _unique(self, running: Running, name: Name, detail: Detail) -> str:
         said = words_in(name.head) <= words_in(running.test.partition("::")[2]) and "::main" not in running.test
         text = without_tree(name.text(with_head=not said), self._suite.side)
-        running.names[detail, text] += 1
-        return text if (count := running.names[detail, text]) == 1 else f"{text}#{count}"
+        return numbered(text, running.names[detail])
 
 
 def _callers() -> Iterator[FrameType]:

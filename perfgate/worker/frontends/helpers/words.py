@@ -7,6 +7,7 @@ import enum
 import hashlib
 import numbers
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -40,6 +41,12 @@ class Name:
 def _tidy(text: str) -> str:
     """What is left can be given to -k and to a shell."""
     return re.sub(r"[^\w.+=/-]+", "_", text).strip("_")
+
+
+def numbered(name: str, counts: Counter[str]) -> str:
+    """With a number from its second use on, which `counts` keeps track of."""
+    counts[name] += 1
+    return name if counts[name] == 1 else f"{name}#{counts[name]}"
 
 
 def is_tensor(value: Any) -> bool:

@@ -21,7 +21,7 @@ import pytest
 
 from perfgate.wire.protocol import Harness
 from perfgate.worker.benchmark import BenchmarkError
-from perfgate.worker.frontends.helpers.words import texts_of
+from perfgate.worker.frontends.helpers.words import numbered, texts_of
 from perfgate.worker.frontends.loaders import Loader
 from perfgate.worker.frontends.loaders.asv_running import Definition, run_benchmark
 from perfgate.worker.runtime.driver import Driver
@@ -61,8 +61,8 @@ class AsvFile(pytest.File):
         names, stored_names = Counter[str](), Counter[str]()
         for definition in _definitions(module):
             for parameters in _combinations(definition):
-                name = _numbered(definition.title + _id_of(_with_members_named(parameters)), names)
-                stored = _numbered(definition.title + _id_of(parameters), stored_names)
+                name = numbered(definition.title + _id_of(_with_members_named(parameters)), names)
+                stored = numbered(definition.title + _id_of(parameters), stored_names)
                 if f"{self.nodeid}::{stored}" in self._known_cases:  # a baseline or the caller knows it so
                     name = stored
                 yield AsvTest.from_parent(
@@ -133,11 +133,6 @@ def _combinations(definition: Definition) -> Iterator[dict[str, Any]]:
     given: Sequence[str] = definition.setting("param_names", [])
     names = [*map(str, given), *(f"param{number}" for number in range(len(given) + 1, len(axes) + 1))]
     return (dict(zip(names, values, strict=False)) for values in itertools.product(*axes))
-
-
-def _numbered(name: str, counts: Counter[str]) -> str:
-    counts[name] += 1
-    return name if counts[name] == 1 else f"{name}#{counts[name]}"
 
 
 def _with_members_named(parameters: dict[str, Any]) -> dict[str, Any]:
