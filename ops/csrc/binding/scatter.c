@@ -11,6 +11,7 @@
 enum { GRAIN = 16384, CACHED_SUMS = 256 << 10, FEWEST_LINES = 16, UNTHREADED_BYTES = 128 << 10 };
 enum { JOINED = 2048, SPARSE = 256 };  // elements that are converted together; of a line, for each that is picked
 enum { SHARED_LINES = 32 };            // fewer interleaved ones would have two threads write to each cache line
+enum { NARROW = 32 };                  // such a line is converted whole even for one pick
 enum { OUT, INDEX, SOURCE };
 
 typedef struct {
@@ -199,9 +200,9 @@ static bool can_join(const Scatter *s, const int64_t step[OPERANDS]) {
     const int64_t sizes[OPERANDS] = {[OUT] = dtype_size(s->dtype), [INDEX] = 8, [SOURCE] = dtype_size(s->dtype)};
     for (int k = 0; k < OPERANDS; k++) {
         int64_t count = k == OUT ? s->width : s->length;
-        if (count > JOINED / 2 || s->along[k] != sizes[k] || step[k] != count * sizes[k]) return false;
+        if (count > JOINED / 2 || (count > 1 && s->along[k] != sizes[k]) || step[k] != count * sizes[k]) return false;
     }
-    return s->index_dtype == I64;
+    return s->index_dtype == I64 && (s->length > 1 || s->width <= NARROW);
 }
 
 static int64_t clamped(int64_t value, int64_t least, int64_t most) {
