@@ -52,6 +52,8 @@ def _install(name, monkeypatch):
 
         if name in TINY_ELEMENTS:
             monkeypatch.setattr(real.tiles, "_TINY_ELEMENTS", TINY_ELEMENTS[name])
+            monkeypatch.setattr(real.gathering, "_FEW_PICKS", 0)
+            monkeypatch.setattr(real.comparing, "_SHORT_ELEMENTS", 3000)
         for module in vars(real).values():
             if hasattr(module, "_plans"):
                 monkeypatch.setattr(module, "_plans", real.launch.Plans())

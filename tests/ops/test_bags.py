@@ -49,6 +49,20 @@ def test_every_width_gives_the_defined_bits(backend, columns):
     assert_same(got, in_order(packed, indices.tensor_split(OFFSETS[1:])))
 
 
+@pytest.mark.parametrize("columns", [3, 17, 50, 64, 100, 171, 520])
+@pytest.mark.parametrize(("many", "length"), [(False, 1), (False, 40), (True, 2), (True, 9)])
+def test_few_and_many_bags_short_and_long(backend, columns, many, length):
+    """Each has its own way to share a bag among a GPU's threads."""
+    bags = (400_000 if backend.name == "cuda" else 4500) // columns + 1 if many else 3
+    packed, indices = table(columns), picks(bags * length)
+    offsets = picks(bags, rows=len(indices)).sort().values
+    offsets[0], weights = 0, torch.randn(len(indices))
+    expected = torch.ops.quantized.embedding_bag_byte_rowwise_offsets(
+        packed, indices, offsets, per_sample_weights=weights
+    )
+    assert_same(lookup(backend, packed, indices, offsets, per_sample_weights=weights), expected)
+
+
 @pytest.mark.parametrize("weighted", [False, True])
 def test_it_is_torchs_operator(fast_backend, weighted):
     packed, indices, offsets = table(136, 5000), picks(40_000, rows=5000), picks(999, rows=40_000).sort().values

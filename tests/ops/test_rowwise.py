@@ -127,8 +127,16 @@ def test_bad_arguments_name_their_cause(backend):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=name)
-@pytest.mark.parametrize("columns", [56, 500, 4104])
+@pytest.mark.parametrize("columns", [7, 17, 56, 110, 171, 500, 4101, 4104])
 def test_many_adjoining_rows(fast_backend, dtype, columns):
-    x = torch.randn(700, columns).to(dtype)
-    expected = torch.ops.quantized.embedding_bag_byte_prepack(x.float())
-    assert_same(ops.quantize_rowwise(x.to(fast_backend.device)), expected)
+    for rows in (700, 3_000_000 // columns):
+        x = torch.randn(rows, columns).to(dtype)
+        assert_same(ops.quantize_rowwise(x.to(fast_backend.device)), prepack(x.float()))
+
+
+@pytest.mark.parametrize("columns", [1, 3, 17, 110, 264])
+def test_a_row_in_several_turns_keeps_its_own_range(backend, columns):
+    x = table((2000 // columns, columns)).abs() + 1  # so that a stray zero would be the least
+    expected = prepack(x)
+    assert_same(ops.quantize_rowwise(x.to(backend.device)), expected)
+    assert_same(ops.dequantize_rowwise(expected.to(backend.device)), exactly_unpacked(expected))

@@ -48,6 +48,26 @@ def test_along_rows(backend, dtype, width, picks):
     )
 
 
+@pytest.mark.parametrize("dtype", DTYPES[:2], ids=name)
+@pytest.mark.parametrize(("width", "picks"), [(4, 1), (24, 9), (31, 40)])
+def test_many_short_rows(backend, dtype, width, picks):
+    rows = 300 if backend.name == "interpreter" else 70_001
+    assert_follows_torch(
+        integers((rows, width), dtype, backend.device), -1, positions(width, (rows, picks), backend.device)
+    )
+
+
+@pytest.mark.parametrize("dtype", DTYPES[1:], ids=name)
+@pytest.mark.parametrize("rows", [5, 701])
+def test_the_last_of_an_odd_number_of_halves_is_added_to_and_not_its_neighbour(backend, dtype, rows):
+    require_atomics(backend, dtype)
+    beyond = 0x7F81  # a NaN that any addition would turn into another
+    memory = torch.full((rows * 63 + 1,), beyond, dtype=torch.int16, device=backend.device).view(dtype)
+    out, index = memory[:-1].view(rows, 63).zero_(), torch.arange(63, device=backend.device).flip(0).repeat(rows, 1)
+    ops.scatter_add(out, 1, index, torch.ones_like(out), out=out)
+    assert (out.unique().tolist(), memory.view(torch.int16)[-1].item()) == ([1], beyond)
+
+
 def test_a_transposed_input(backend):
     assert_follows_torch(
         integers((200, 3), torch.float32, backend.device).t(), 1, positions(200, (3, 300), backend.device)

@@ -86,6 +86,8 @@ def plans():
     yield "scatter-tiles", plan_scatter(tensor(16384, 64), 1, few, tensor(16384, 8), True)
     halves = tensor(16384, 64, dtype=torch.float16)
     yield "scatter-pairs", plan_scatter(halves, 1, few, halves, True)
+    odd = tensor(1001, 63, dtype=torch.float16)
+    yield "scatter-pairs-odd", plan_scatter(odd, 1, tensor(1001, 63, dtype=torch.int64), odd, True)
     table, picks = tensor(1000, 136, dtype=torch.uint8), tensor(5000, dtype=torch.int64)
     yield "bags", plan_bags(table, picks, picks[:100], False, 100, torch.float32)
     yield "bags-odd", plan_bags(table[:, 1:], picks.view(100, 50), None, True, 100, torch.bfloat16)

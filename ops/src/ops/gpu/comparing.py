@@ -25,6 +25,7 @@ from ops.gpu.tiles import (
 
 _LT, _LE, _EQ, _NE = map(tl.constexpr, (constants.LT, constants.LE, constants.EQ, constants.NE))
 _TILE_BYTES = 4096  # of the wider input
+_SHORT_ELEMENTS, _SHORT_TILE = 1 << 20, 512
 _WARPS = 4
 _plans = Plans()
 
@@ -125,6 +126,12 @@ def compare_scalar(
 
 
 def _tiles_and_warps(geometry: Geometry, elements: int) -> tuple[Tiling, int]:
+    singly = geometry.rows > 1 and (geometry.is_transposed or geometry.unit < 8)
+    if singly and not geometry.is_tiny and geometry.rows * geometry.columns < _SHORT_ELEMENTS:
+        # A thread moves one element at a time, so a short call is quickest with few for each.
+        if geometry.columns < _SHORT_TILE:
+            return wrapped_tiling(geometry, _SHORT_TILE, _SHORT_TILE, geometry.index_type()), _WARPS
+        return tiling(geometry, _SHORT_TILE), _WARPS
     if geometry.is_transposed and not geometry.is_tiny:
         # Taller tiles read longer runs of the transposed operand, once there are enough to fill the device.
         taller = 4 if geometry.rows * geometry.columns > 1 << 22 else 2

@@ -27,8 +27,12 @@ def fill_tiles(
 ) -> None:
     rows, columns, mask, whole = locate(sizes, row_count, first_count, LAYOUT)
     to, value = out + offsets(rows, columns, sizes, strides, LAYOUT), pattern.to(out.dtype.element_ty)
-    if LAYOUT.ragged and whole:
-        tl.store(to, value)
+    if LAYOUT.ragged:
+        count, step = sizes[len(sizes) - 1], strides[len(sizes) - 1]
+        tl.store(to, value, columns < count // 16 * 16)
+        if not whole:
+            last = count // 16 * 16 + tl.arange(0, 16).to(LAYOUT.index_type)
+            tl.store(out + last * step, value, last < count)
     else:
         tl.store(to, value, mask)
 

@@ -10,22 +10,9 @@ from __future__ import annotations
 import triton.language as tl
 
 from ops.gpu import shared_memory
-from ops.gpu.floats import INTERPRETED
-from ops.gpu.indexing import in_range, load_positions
+from ops.gpu.indexing import in_range, load_positions, prefetch
 from ops.gpu.launch import jit
 from ops.gpu.tiles import locate, offsets, row_offsets
-
-
-@jit
-def _prefetch(pointers: tl.tensor, mask: tl.tensor) -> None:
-    tl.inline_asm_elementwise(
-        "{ .reg .pred p; setp.ne.s32 p, $2, 0; @p prefetch.global.L2 [$1]; mov.u32 $0, 0; }",
-        "=r,l,r",
-        [pointers.to(tl.int64), mask.to(tl.int32)],
-        tl.int32,
-        False,
-        1,
-    )
 
 
 @jit
@@ -47,9 +34,9 @@ def gather_tiles(
     rows, columns, mask, _ = locate(sizes, row_count, first_count, LAYOUT)
     positions = load_positions(index, rows, columns, mask, sizes, strides[1], row_count, LAYOUT, BY_ROW)
     input += offsets(rows, columns, sizes, strides[2], LAYOUT)
-    if PREFETCH and not INTERPRETED:
+    if PREFETCH:
         ahead = columns * (256 // input.dtype.element_ty.primitive_bitwidth)  # a sector for each lane
-        _prefetch(input + ahead, mask & (ahead < width))
+        prefetch(input + ahead, mask & (ahead < width))
     valid = in_range(positions, width)
     values = tl.load(input + positions.to(LAYOUT.index_type) * dim_step, mask & valid)
     tl.store(out + offsets(rows, columns, sizes, strides[0], LAYOUT), values, mask)

@@ -17,6 +17,7 @@ from ops.gpu.tiles import Geometry, saved_by_wrapping, simplify, tiling, wrapped
 
 _SHORT_ROW_BYTES = 2048  # such rows gain nothing from a copy in shared memory
 _LONG_ROW_BYTES = 1 << 20  # each pick from such a row waits for L2, so a thread makes only one
+_FEW_PICKS = 1 << 17  # then waiting for a copy in shared memory costs more than it saves
 _plans = Plans()
 
 
@@ -26,7 +27,7 @@ def _by_rows(
     row_bytes, columns = width * pointers[0].itemsize, geometry.columns
     capacity = min(-(-row_bytes // 16) * 16, device.shared_bytes)
     along_rows = dim_step == 1 and [steps[-1] for steps in geometry.strides] == [1, 1, 0]
-    if device.architecture < OLDEST_THAT_COPIES:
+    if device.architecture < OLDEST_THAT_COPIES or geometry.rows * columns < _FEW_PICKS:
         return None
     if not along_rows or not _SHORT_ROW_BYTES < row_bytes <= 3 * capacity or not 64 <= columns < 1 << 30:
         return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 import triton.language as tl
 
+from ops.gpu.floats import INTERPRETED
 from ops.gpu.launch import jit
 from ops.gpu.tiles import offsets, row_offsets
 
@@ -27,6 +28,19 @@ def indexed_dimension(indexed: torch.Tensor, dim: int, index: torch.Tensor) -> i
 @jit
 def in_range(positions: tl.tensor, width: tl.tensor) -> tl.tensor:
     return positions.to(tl.int64).to(tl.uint64) < width  # a negative index becomes a huge one
+
+
+@jit
+def prefetch(pointers: tl.tensor, mask: tl.tensor) -> None:
+    if not INTERPRETED:
+        tl.inline_asm_elementwise(
+            "{ .reg .pred p; setp.ne.s32 p, $2, 0; @p prefetch.global.L2 [$1]; mov.u32 $0, 0; }",
+            "=r,l,r",
+            [pointers.to(tl.int64), mask.to(tl.int32)],
+            tl.int32,
+            False,
+            1,
+        )
 
 
 @jit

@@ -10,23 +10,13 @@ import triton.language as tl
 
 from ops._native import describe
 from ops.constants import FLOATS, TRAILER
-from ops.gpu.floats import widen
+from ops.gpu.floats import INTERPRETED, widen
 from ops.gpu.launch import Kernel, Plan, Plans, hardware, jit, output_for
-from ops.gpu.tiles import row_offsets, simplify
+from ops.gpu.tiles import Geometry, row_offsets, simplify
 
 _WIDEST = 4096  # a longer row is read twice
-_WARP_VALUES = 1024  # a row within one warp needs no shared memory for its range
+_CROWDED = 1 << 14  # values for each multiprocessor
 _plans = Plans()
-
-
-@jit
-def _store_float(at: tl.tensor, value: tl.tensor, mask: tl.tensor, ALIGNED: tl.constexpr) -> None:
-    if ALIGNED:
-        tl.store(at.to(tl.pointer_type(tl.float32)), value, mask)
-    else:
-        bits = value.to(tl.uint32, bitcast=True)
-        for byte in tl.static_range(4):
-            tl.store(at + byte, (bits >> 8 * byte).to(tl.uint8), mask)
 
 
 @jit
@@ -38,6 +28,16 @@ def _codes(values: tl.tensor, low: tl.tensor, inverse_scale: tl.tensor) -> tl.te
 
 
 @jit
+def _range(lows: tl.tensor, highs: tl.tensor, values: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    """Widened to hold the values that are not NaN."""
+    if INTERPRETED:  # whose minimum would be NaN
+        lows, highs = tl.where(values < lows, values, lows), tl.where(values > highs, values, highs)
+    else:
+        lows, highs = tl.minimum(lows, values), tl.maximum(highs, values)
+    return lows, highs
+
+
+@jit
 def quantize_rows(
     out: tl.tensor,
     x: tl.tensor,
@@ -46,45 +46,78 @@ def quantize_rows(
     row_count: tl.tensor,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
+    TURNS: tl.constexpr,
     UNIT: tl.constexpr,
     LONG: tl.constexpr,
     INDEX: tl.constexpr,
 ) -> None:
-    """The row's length and the strides between rows count UNIT elements, which a thread then moves at once."""
+    """Keeps TURNS tiles of COLUMNS columns in registers. With LONG a row goes on, and its rest is read twice.
+
+    The row's length and the strides between rows count UNIT elements, which a thread then moves at once.
+    """
     LAST: tl.constexpr = len(sizes) - 1
     rows = tl.program_id(0).to(INDEX) * ROWS + tl.arange(0, ROWS)[:, None]
-    lanes, real_row = tl.max_contiguous(tl.arange(0, COLUMNS), UNIT)[None, :].to(INDEX), rows < row_count
+    # With runs of 1, Triton would lay the threads down the rows.
+    lanes = tl.max_contiguous(tl.arange(0, COLUMNS), tl.constexpr(2) if UNIT == 1 else UNIT)[None, :].to(INDEX)
+    real_row = rows < row_count
     length, step = tl.full([], sizes[LAST], INDEX) * UNIT, strides[1][LAST]
     source = x + row_offsets(rows, sizes, strides[1]) * UNIT
     codes = out + row_offsets(rows, sizes, strides[0]) * UNIT
 
-    held = real_row & (lanes < length)
-    first = widen(tl.load(source + lanes * step, held))
-    lows = tl.where(held & (first == first), first, float("inf"))
-    highs = tl.where(held & (first == first), first, -float("inf"))
+    lows, highs = (
+        tl.full([ROWS, COLUMNS], float("inf"), tl.float32),
+        tl.full([ROWS, COLUMNS], -float("inf"), tl.float32),
+    )
+    kept: tl.tuple = ()
+    for turn in tl.static_range(TURNS):
+        mask = real_row if turn < TURNS - 1 else real_row & (turn * COLUMNS + lanes < length)
+        kept += ((widen(tl.load(source + (turn * COLUMNS + lanes) * step, mask)), mask),)
+    for turn in tl.static_range(TURNS):
+        values, mask = kept[turn]
+        lows, highs = _range(lows, highs, values if turn < TURNS - 1 else tl.where(mask, values, float("nan")))
     if LONG:
-        start = tl.full([], COLUMNS, INDEX)
+        start = tl.full([], TURNS * COLUMNS, INDEX)
         while start < length:
-            mask = real_row & (start + lanes < length)
-            values = widen(tl.load(source + (start + lanes) * step, mask))
-            lows = tl.where(mask & (values < lows), values, lows)
-            highs = tl.where(mask & (values > highs), values, highs)
+            within = real_row & (start + lanes < length)
+            more = widen(tl.load(source + (start + lanes) * step, within))
+            lows, highs = _range(lows, highs, tl.where(within, more, float("nan")))
             start += COLUMNS
     low, high = tl.min(lows, 1, keep_dims=True), tl.max(highs, 1, keep_dims=True)
     low, high = tl.where(low == 0, 0.0, low), tl.where(high == 0, 0.0, high)  # never -0.0
     top = tl.full([ROWS, 1], 255.0, tl.float32)
     inverse_scale = tl.div_rn(top, high - low + 1e-8)
 
-    tl.store(codes + lanes, _codes(first, low, inverse_scale), held)
+    for turn in tl.static_range(TURNS):
+        values, mask = kept[turn]
+        tl.store(codes + turn * COLUMNS + lanes, _codes(values, low, inverse_scale), mask)
     if LONG:
-        start = tl.full([], COLUMNS, INDEX)
+        start = tl.full([], TURNS * COLUMNS, INDEX)
         while start < length:
-            mask = real_row & (start + lanes < length)
-            values = widen(tl.load(source + (start + lanes) * step, mask))
-            tl.store(codes + start + lanes, _codes(values, low, inverse_scale), mask)
+            within = real_row & (start + lanes < length)
+            more = widen(tl.load(source + (start + lanes) * step, within))
+            tl.store(codes + start + lanes, _codes(more, low, inverse_scale), within)
             start += COLUMNS
-    _store_float(codes + length, tl.div_rn(high - low, top), real_row, UNIT >= 4)
-    _store_float(codes + length + 4, low, real_row, UNIT >= 4)
+    scale, bias = tl.div_rn(high - low, top).to(tl.uint32, bitcast=True), low.to(tl.uint32, bitcast=True)
+    for turn in tl.static_range((8 + COLUMNS - 1) // COLUMNS):  # in the codes' layout, which spares shared memory
+        byte = turn * COLUMNS + lanes
+        bits = tl.where(byte < 4, scale, bias) >> (byte % 4 * 8).to(tl.uint32)
+        tl.store(codes + length + byte, bits.to(tl.uint8), real_row & (byte < 8))
+
+
+def _shares(geometry: Geometry, unit: int, multiprocessors: int) -> tuple[int, int, int, int]:
+    """A tile's rows and columns, the turns that a row takes, and the warps.
+
+    The fewer threads a row has, the less is spent on joining their ranges and on repeating its two divisions.
+    """
+    if geometry.is_tiny:
+        columns = min(max(triton.next_power_of_2(geometry.columns), 64), _WIDEST)
+        return max(1, 256 // columns), columns, 1, max(4, columns // 256)
+    crowded = geometry.rows * geometry.columns > _CROWDED * multiprocessors
+    most_turns = (2 if unit >= 4 else 4) * (2 if crowded else 1)
+    held = min(geometry.columns, _WIDEST)
+    lanes = triton.next_power_of_2(triton.cdiv(held, unit * most_turns))
+    warps = max(4, lanes // 32)
+    return 32 * warps // lanes, lanes * unit, triton.cdiv(held, lanes * unit), warps
 
 
 def plan_quantize(x: torch.Tensor) -> Plan | None:
@@ -101,11 +134,9 @@ def plan_quantize(x: torch.Tensor) -> Plan | None:
         )
     strides = tuple((*(step // unit for step in steps[:-1]), steps[-1]) for steps in geometry.strides)
     sizes = (*geometry.sizes[:-1], geometry.columns // unit)
-    columns = min(max(triton.next_power_of_2(geometry.columns), 64 if geometry.is_tiny else 1), _WIDEST)
-    crowded = geometry.rows * geometry.columns > 32 * _WARP_VALUES * hardware(x.device).multiprocessors
-    per_warp = _WARP_VALUES if crowded else _WARP_VALUES // 4
-    rows, warps = max(1, per_warp // columns), max(1, columns // per_warp)
-    constants = map(tl.constexpr, (rows, columns, unit, geometry.columns > columns, geometry.index_type(TRAILER)))
+    rows, columns, turns, warps = _shares(geometry, unit, hardware(x.device).multiprocessors)
+    long = geometry.columns > turns * columns
+    constants = map(tl.constexpr, (rows, columns, turns, unit, long, geometry.index_type(TRAILER)))
     kernel = Kernel(
         quantize_rows,
         triton.cdiv(geometry.rows, rows),

@@ -5,17 +5,30 @@ from __future__ import annotations
 import math
 
 import torch
+import triton
 import triton.language as tl
 
 from ops._native import describe
 from ops.constants import FLOATS, TRAILER
 from ops.gpu.floats import fused, narrow
 from ops.gpu.launch import Hardware, Kernel, Plan, Plans, hardware, jit, output_for
-from ops.gpu.tiles import Geometry, locate, offsets, row_offsets, simplify, tiling
+from ops.gpu.tiles import Geometry, locate, row_offsets, simplify, tiling, wrapped_tiling
 
 _TILE_BYTES = 4096  # of values
 _WARPS = 4
+_TURNS = tl.constexpr(4)
 _plans = Plans()
+
+
+@jit
+def load_trailer(at: tl.tensor, step: tl.tensor, mask: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    """A row's scale and bias, from words that lie `step` apart; zeros where masked."""
+    BITS: tl.constexpr = at.dtype.element_ty.primitive_bitwidth
+    both = tl.load(at, mask, other=0).to(tl.uint64)
+    for word in tl.static_range(1, 64 // BITS):
+        at += step
+        both |= tl.load(at, mask, other=0).to(tl.uint64) << BITS * word
+    return both.to(tl.uint32).to(tl.float32, bitcast=True), (both >> 32).to(tl.uint32).to(tl.float32, bitcast=True)
 
 
 @jit
@@ -32,40 +45,41 @@ def dequantize_words(
     """For aligned rows. A lane reads one word of CODES bytes, and strides and sizes count such words."""
     rows, columns, mask, _ = locate(sizes, row_count, first_count, LAYOUT)
     words = packed.to(tl.pointer_type(tl.uint64 if CODES == 8 else tl.uint32)) + row_offsets(rows, sizes, strides[1])
-    trailer = words + sizes[len(sizes) - 1]
-    word, scale = tl.load(words + columns, mask), tl.load(trailer, mask)
-    bias = scale >> 32 if CODES == 8 else tl.load(trailer + 1, mask)
-    scale = scale.to(tl.uint32).to(tl.float32, bitcast=True)[:, None]
-    bias = bias.to(tl.uint32).to(tl.float32, bitcast=True)[:, None]
+    word = tl.load(words + columns, mask)
+    scale, bias = load_trailer(words + sizes[len(sizes) - 1], 1, mask)
     byte = tl.arange(0, CODES)[None, :]
     codes = (word[:, None] >> (8 * byte).to(word.dtype)).to(tl.uint32) & 0xFF
     to = out + (row_offsets(rows, sizes, strides[0]) + columns)[:, None] * CODES + byte
-    tl.store(to, narrow(fused(codes.to(tl.float32), scale, bias), out.dtype.element_ty), mask[:, None])
+    values = fused(codes.to(tl.float32), scale[:, None], bias[:, None])
+    tl.store(to, narrow(values, out.dtype.element_ty), mask[:, None])
 
 
 @jit
 def dequantize_bytes(
     out: tl.tensor,
     packed: tl.tensor,
+    length: tl.tensor,
     strides: tl.tuple,
     sizes: tl.tuple,
     row_count: tl.tensor,
     first_count: tl.tensor,
     LAYOUT: tl.constexpr,
 ) -> None:
-    rows, columns, mask, _ = locate(sizes, row_count, first_count, LAYOUT)
-    codes, step = packed + row_offsets(rows, sizes, strides[1]), strides[1][len(sizes) - 1]
-    trailer = codes + tl.full([], sizes[len(sizes) - 1], LAYOUT.index_type) * step
-    # Eight lanes fetch a row's trailer together, rather than every lane all of it.
-    byte = tl.arange(0, 8)[None, :].to(LAYOUT.index_type)
-    pieces = tl.load(trailer + byte * step, rows < row_count).to(tl.uint64) << (8 * byte).to(tl.uint64)
-    both = tl.sum(pieces, 1, keep_dims=True)
-    scale, bias = (
-        both.to(tl.uint32).to(tl.float32, bitcast=True),
-        (both >> 32).to(tl.uint32).to(tl.float32, bitcast=True),
-    )
-    values = fused(tl.load(codes + columns * step, mask).to(tl.float32), scale, bias)
-    tl.store(out + offsets(rows, columns, sizes, strides[0], LAYOUT), narrow(values, out.dtype.element_ty), mask)
+    """A row of `length` codes has as many lanes as the last size says. They go through it together, in _TURNS turns."""
+    LAST: tl.constexpr = len(sizes) - 1
+    rows, lanes, mask, _ = locate(sizes, row_count, first_count, LAYOUT)
+    to, codes = out + row_offsets(rows, sizes, strides[0]), packed + row_offsets(rows, sizes, strides[1])
+    loaded: tl.tuple = ()
+    for turn in tl.static_range(_TURNS):
+        columns = lanes + turn * tl.full([], sizes[LAST], LAYOUT.index_type)
+        held = mask & (columns < length)
+        loaded += ((tl.load(codes + columns * strides[1][LAST], held), columns, held),)
+    trailer = codes + tl.full([], length, LAYOUT.index_type) * strides[1][LAST]
+    scale, bias = load_trailer(trailer, strides[1][LAST], mask)
+    for turn in tl.static_range(_TURNS):
+        code, columns, held = loaded[turn]
+        values = narrow(fused(code.to(tl.float32), scale, bias), out.dtype.element_ty)
+        tl.store(to + columns * strides[0][LAST], values, held)
 
 
 def _words_a_tile(words: Geometry, value_bytes: int, device: Hardware) -> int:
@@ -91,9 +105,10 @@ def plan_dequantize(packed: torch.Tensor, dtype: torch.dtype, out: torch.Tensor 
     row_steps = (step for steps in geometry.strides for step in steps[:-1])
     codes = math.gcd(16 // dtype.itemsize, packed.data_ptr(), geometry.columns, *row_steps)
     if codes < 4 or any(steps[-1] != 1 for steps in geometry.strides):
-        tiles = tiling(geometry, _TILE_BYTES // 2, flat=False, index_type=index_type)
-        fixed = (geometry.strides, *tiles.arguments)
-        kernel = Kernel(dequantize_bytes, tiles.programs, pointers, fixed, options, general=tiles.general)
+        lanes = geometry._replace(sizes=(*geometry.sizes[:-1], triton.cdiv(geometry.columns, _TURNS.value)))
+        tiles = wrapped_tiling(lanes, 32 * _WARPS, 1, index_type)
+        fixed = (geometry.columns, geometry.strides, *tiles.arguments)
+        kernel = Kernel(dequantize_bytes, tiles.programs, pointers, fixed, options, general=geometry.is_tiny)
         return Plan(packed.device, output, kernel)
     words = Geometry(
         (*geometry.sizes[:-1], geometry.columns // codes),

@@ -16,10 +16,11 @@ from ops.gpu import shared_memory
 from ops.gpu.filling import fill
 from ops.gpu.floats import INTERPRETED, narrow, widen
 from ops.gpu.indexing import CHECKED, in_range, indexed_dimension, load_positions
-from ops.gpu.launch import Hardware, Kernel, Plan, Plans, dense_strides, hardware, jit
-from ops.gpu.tiles import Geometry, locate, offsets, row_offsets, simplify, tiling
+from ops.gpu.launch import Hardware, Kernel, Plan, Plans, as_bits, dense_strides, hardware, jit
+from ops.gpu.tiles import Geometry, locate, offsets, row_offsets, saved_by_wrapping, simplify, tiling, wrapped_tiling
 
 _THREADS = 128  # of `scatter_tiles`
+_LARGE_COPY = 1 << 18  # elements
 _plans = Plans()
 
 
@@ -53,14 +54,21 @@ def scatter_tiles(
     LAYOUT: tl.constexpr,
     BY_ROW: tl.constexpr,
     IN_PAIRS: tl.constexpr,
+    lone: tl.tensor | None,
 ) -> None:
+    """`lone` is the place of an element of `out` that is in no pair."""
     rows, columns, mask, _ = locate(sizes, row_count, first_count, LAYOUT)
     positions = load_positions(index, rows, columns, mask, sizes, strides[1], row_count, LAYOUT, BY_ROW)
     values = tl.load(src + offsets(rows, columns, sizes, strides[0], LAYOUT), mask, eviction_policy="evict_first")
     valid = in_range(positions, width)
-    to = out + offsets(rows, columns, sizes, strides[2], LAYOUT) + positions.to(LAYOUT.index_type) * dim_step
+    places = offsets(rows, columns, sizes, strides[2], LAYOUT) + positions.to(LAYOUT.index_type) * dim_step
+    to = out + places
     if IN_PAIRS and not INTERPRETED:
-        _add_in_pairs(to, values, mask & valid)
+        if lone is None:
+            _add_in_pairs(to, values, mask & valid)
+        else:
+            _add_in_pairs(to, values, mask & valid & (places != lone))
+            tl.atomic_add(to, values, mask & valid & (places == lone), sem="relaxed")
     else:
         tl.atomic_add(to, values, mask & valid, sem="relaxed")
     tl.device_assert(valid | ~mask, "scatter_add: index out of bounds")
@@ -148,27 +156,32 @@ def _by_rows(
     return Kernel(scatter_rows, geometry.rows * parts, [*pointers, pointers[0]], fixed, options, 4 * span)
 
 
-def _consists_of_pairs(out: torch.Tensor) -> bool:
-    """Whether each element shares its 4 bytes with another of `out`, and the device can add to both at once."""
-    paired = out.itemsize == 2 and out.is_contiguous() and out.numel() % 2 == 0 and out.data_ptr() % 4 == 0
+def _lies_in_pairs(out: torch.Tensor) -> bool:
+    """Whether each element but an odd last one shares 4 bytes with another, and the device can add to both at once."""
+    paired = out.itemsize == 2 and out.is_contiguous() and out.data_ptr() % 4 == 0
     return paired and (out.dtype == torch.float16 or hardware(out.device).architecture >= 90)
 
 
-def _by_tiles(geometry: Geometry, width: int, dim_step: int, paired: bool, pointers: list[torch.dtype]) -> Kernel:
+def _by_tiles(geometry: Geometry, width: int, dim_step: int, out: torch.Tensor, pointers: list[torch.dtype]) -> Kernel:
     by_row = geometry.strides[1][-1] == 0
     across = geometry.strides[2][-1] != 0 and geometry.strides[2][-2] == 0 and not by_row
-    tiles = tiling(
-        geometry,
-        2048 // pointers[0].itemsize if by_row else _THREADS,
-        widest=64 if across else None,
-        down_first=across,
-        vector=16 if by_row else 1,
-        index_type=geometry.index_type(beyond=width * dim_step),
-    )
+    wide = by_row and geometry.unit > 1 and not geometry.is_small(hardware(out.device).multiprocessors)
+    index_type = geometry.index_type(beyond=width * dim_step)
+    if not wide and not across and saved_by_wrapping(geometry, _THREADS) >= 0.2:
+        tiles = wrapped_tiling(geometry, _THREADS, 1, index_type)
+    else:
+        tiles = tiling(
+            geometry,
+            2048 // out.itemsize if wide else _THREADS,
+            widest=64 if across else None,
+            down_first=across,
+            vector=16 if wide else 1,
+            index_type=index_type,
+        )
     # Threads that a small tile leaves over repeat the others' inline PTX.
-    in_pairs = paired and not by_row and tiles.elements == _THREADS
-    choices = map(tl.constexpr, (by_row and not tiles.general, in_pairs))
-    fixed = (width, dim_step, geometry.strides, *tiles.arguments, *choices)
+    in_pairs = _lies_in_pairs(out) and not wide and tiles.elements == _THREADS
+    lone = out.numel() - 1 if in_pairs and out.numel() % 2 else None
+    fixed = (width, dim_step, geometry.strides, *tiles.arguments, tl.constexpr(wide), tl.constexpr(in_pairs), lone)
     return Kernel(
         scatter_tiles, tiles.programs, pointers, fixed, {"num_warps": _THREADS // 32, **CHECKED}, general=tiles.general
     )
@@ -192,8 +205,17 @@ def plan_scatter(out: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Te
     if kernel is None:
         # The lanes run as they would over a contiguous source. The real one may be expanded, as a sum's gradient is.
         sizes, (_, *strides) = simplify(index.shape, [dense_strides(index.shape), *operands])
-        kernel = _by_tiles(Geometry(sizes, tuple(strides)), width, dim_step, _consists_of_pairs(out), pointers)
+        kernel = _by_tiles(Geometry(sizes, tuple(strides)), width, dim_step, out, pointers)
     return Plan(out.device, None, kernel)
+
+
+def _copy(out: torch.Tensor, start: torch.Tensor) -> None:
+    """From about a megabyte, the driver's copy and the kernel after it take up to 5 µs longer than two kernels."""
+    if out.numel() < _LARGE_COPY:
+        out.copy_(start)
+    else:
+        bits = as_bits(out.dtype)
+        torch.bitwise_or(start.view(bits), 0, out=out.view(bits))
 
 
 def scatter_add(
@@ -211,5 +233,5 @@ def scatter_add(
     if start is None and not by_rows:
         fill(out, 0)
     elif start is not None and start is not (initial if by_rows else out):
-        out.copy_(start)
+        _copy(out, start)
     return plan(out, (index, src, initial) if by_rows else (index, src))
