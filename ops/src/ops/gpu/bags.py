@@ -218,6 +218,7 @@ def embedding_bag(
     # The count of indices differs from batch to batch, so a plan goes only by its rough size.
     layout = describe(packed) if offsets is None else describe(packed, offsets)
     key = (layout, indices.dtype, indices.data_ptr() % 16, weights is not None and inputs[3].data_ptr() % 16 + 1)
-    plan = _plans.get(whole_key := (key, bags, _length_class(indices, bags), dtype))
+    count = indices.shape[-1]
+    plan = _plans.get(whole_key := (key, bags, count.bit_length(), dtype))
     plan = plan or _plans.keep(whole_key, plan_bags(packed, indices, offsets, weights is not None, bags, dtype))
-    return plan(None, inputs, indices.shape[-1]) if plan else None
+    return plan(None, inputs, count) if plan else None
