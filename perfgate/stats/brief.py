@@ -14,6 +14,7 @@ from perfgate.stats.rule import Decision
 # The standard deviation of the difference between two processes that run the same code, however long they are timed.
 _CPU_BIAS, _HOST_BIAS = 0.015, 0.03  # of a CPU call, and of the part of a GPU call that the device does not take
 _SHORT_KERNEL, _LONG_KERNEL = (1.5e-4, 0.01), (4e-4, 0.004)  # up to so many seconds, and from so many on
+_PLACEMENT_SECONDS = 7e-8  # of any kernel, by where its code and arrays lie; under 7 µs that is more than the share above
 _Z, _Z_OF_ONE_IN_100, _Z_OF_ONE_IN_200 = 1.96, 2.33, 2.58
 _LARGE_GAIN = 2  # thresholds
 
@@ -25,7 +26,7 @@ def bias_of(seconds: float, device_seconds: float | None) -> float:
     (short, high), (long, low) = _SHORT_KERNEL, _LONG_KERNEL
     on_device = high + (low - high) * min(1.0, max(0.0, (device_seconds - short) / (long - short)))
     share = min(1.0, device_seconds / seconds)
-    return math.hypot(share * on_device, (1 - share) * _HOST_BIAS)
+    return math.hypot(max(share * on_device, _PLACEMENT_SECONDS / seconds), (1 - share) * _HOST_BIAS)
 
 
 def change_of(differences: Sequence[float], bias: float) -> Estimate:

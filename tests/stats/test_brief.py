@@ -33,6 +33,12 @@ def test_a_large_gain_is_settled_and_a_large_loss_never():
     assert {decision[:3] for decision in decisions(3.0, 5e-3, 0.004)} == {("inconclusive", False, True)}
 
 
+def test_a_tenth_of_a_microsecond_is_no_gain_until_a_wave_says_so():
+    """On an H200, one kernel of 1.1 µs has differed by 12% between two processes."""
+    assert not any(decision.settled for decision in decisions(-0.12, 1.1e-6, 0.01))
+    assert {decision.verdict for decision in decisions(-0.5, 1.1e-6, 0.01)} == {"faster"}
+
+
 def test_the_hosts_part_of_a_call_brings_its_own_bias():
     assert (
         brief.bias_of(1e-2, 1e-2) < brief.bias_of(1e-2, 5e-3) < brief.bias_of(1e-2, 1e-5) == pytest.approx(0.03, 0.01)
