@@ -94,6 +94,12 @@ def test_whole_rows_by_an_expanded_index(backend, dtype, columns):
     assert_follows_torch(integers((2, 29, columns), dtype, backend.device), 1, index)
 
 
+@pytest.mark.parametrize("columns", [600, 16_384, 40_001])
+def test_wide_whole_rows(fast_backend, columns):
+    index = positions(5, (9, 1), fast_backend.device).expand(9, columns)
+    assert_follows_torch(integers((5, columns), torch.float32, fast_backend.device), 0, index)
+
+
 @pytest.mark.parametrize("dim", [0, 1, 2, -3])
 @pytest.mark.parametrize(
     ("dtype", "index_dtype"), [(torch.float32, torch.int32), (torch.float16, torch.int64)], ids=name

@@ -11,7 +11,8 @@
 enum { GRAIN = 16384, CACHED_SUMS = 256 << 10, FEWEST_LINES = 16, UNTHREADED_BYTES = 128 << 10 };
 enum { JOINED = 2048, SPARSE = 256 };  // elements that are converted together; of a line, for each that is picked
 enum { SHARED_LINES = 32 };            // fewer interleaved ones would have two threads write to each cache line
-enum { NARROW = 32 };                  // such a line is converted whole even for one pick
+enum { NARROW = 128 };                 // such a line is converted whole even for one pick
+enum { UNSTAGED = 16384 };             // lines of whole slices that need no buffer
 enum { OUT, INDEX, SOURCE };
 
 typedef struct {
@@ -105,7 +106,7 @@ static bool add_rows(const Scatter *s, const Panel *panel, Sums sums) {
     const int64_t lines = panel->lines, *across = panel->across, *along = s->along;
     const bool is_slice = across[INDEX] == 0 && sums.across == 1,
                is_plain = s->index_dtype == I64 && across[INDEX] == 8;
-    const int64_t most = along[SOURCE] == lines * across[SOURCE] ? CHUNK / lines : 1;
+    const int64_t most = along[SOURCE] == lines * across[SOURCE] && lines < CHUNK ? CHUNK / lines : 1;
     for (int64_t done = 0; done < s->length; done += most) {
         int64_t rows = s->length - done < most ? s->length - done : most;
         const char *index = panel->at[INDEX] + done * along[INDEX], *source = panel->at[SOURCE] + done * along[SOURCE];
@@ -202,7 +203,7 @@ static bool can_join(const Scatter *s, const int64_t step[OPERANDS]) {
         int64_t count = k == OUT ? s->width : s->length;
         if (count > JOINED / 2 || (count > 1 && s->along[k] != sizes[k]) || step[k] != count * sizes[k]) return false;
     }
-    return s->index_dtype == I64 && (s->length > 1 || s->width <= NARROW);
+    return s->index_dtype == I64 && (s->length > 1 || s->clear || s->width <= NARROW);
 }
 
 static int64_t clamped(int64_t value, int64_t least, int64_t most) {
@@ -218,6 +219,7 @@ static void scatter_run(char *const at[OPERANDS], const int64_t step[OPERANDS], 
     int64_t lines = 1;
     if (step[OUT] < s->along[OUT])  // random additions want their sums in the cache, and whole slices long runs
         lines = step[INDEX] ? clamped(CACHED_SUMS / s->width, FEWEST_LINES, CHUNK) & -FEWEST_LINES : CHUNK;
+    if (lines == CHUNK && !step[INDEX] && s->dtype == F32 && step[OUT] == 4 && step[SOURCE] == 4) lines = UNSTAGED;
     lines = clamped(lines, 1, n);
     bool buffered = s->dtype != F32 && s->length > 1;
     bool sparse = buffered && (lines == 1 ? s->length * SPARSE < s->width : !step[INDEX] && s->length < s->width);
