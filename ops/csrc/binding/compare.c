@@ -5,6 +5,7 @@
 #include "binding/walk.h"
 
 enum { GRAIN = 32768, TILE_BYTES = 16 << 10, SHORT_ROW = 128 };
+enum { UNTHREADED_BYTES = 512 << 10 };  // of plain operands, which are read before another thread has woken
 
 typedef struct {
     const Kernels *kernels;
@@ -94,6 +95,8 @@ METHOD(compare) {
     walk_operand(&walk, 2, right);
     walk.runs = compare_runs;
     Comparison comparison = {active_kernels, (Relation)relation, common, left->dtype, right->dtype};
-    walk_all(&walk, GRAIN, compare_run, &comparison);
+    bool alike = b.rank == 0 || (a.rank == b.rank && memcmp(a.strides, b.strides, a.rank * sizeof *a.strides) == 0);
+    int64_t elements = element_count(&out), bytes = elements * (int64_t)dtype_size(common);
+    walk_all(&walk, alike && bytes <= UNTHREADED_BYTES ? elements : GRAIN, compare_run, &comparison);
     return result;
 }

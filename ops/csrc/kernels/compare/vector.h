@@ -2,8 +2,6 @@
 
 #include "kernels/half.h"
 
-enum { PREFETCH_BYTES = 4096 };
-
 #define RELATE(relation, a, b)              \
     ((relation) == LT   ? (vu8)((a) < (b))  \
      : (relation) == LE ? (vu8)((a) <= (b)) \
@@ -55,13 +53,10 @@ RELATE_SEVERAL(relate_2, relate, 2)
 RELATE_SEVERAL(relate_4, relate_2, 4)
 RELATE_SEVERAL(relate_8, relate_4, 8)
 
+// The hardware prefetches these streams. Doing so here too nearly halves the speed on a Zen 4.
 SPECIALISED void compare_block(Relation relation, Dtype dtype, const char *a, const char *b, uint8_t *out, size_t i) {
     size_t size = dtype_size(dtype);
     a += i * size, b += i * size;
-    for (size_t line = 0; line < size * VECTOR_BYTES; line += 64) {
-        __builtin_prefetch(a + line + PREFETCH_BYTES);
-        __builtin_prefetch(b + line + PREFETCH_BYTES);
-    }
     vu8 mask = size == 1   ? relate(relation, dtype, a, b)
                : size == 2 ? relate_2(relation, dtype, a, b)
                : size == 4 ? relate_4(relation, dtype, a, b)
