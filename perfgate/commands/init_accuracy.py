@@ -32,8 +32,14 @@ class Chosen:
 def choose_tests(root: Path, config: Config, tests: OwnTests, progress: Progress | None) -> Chosen:
     """`config` is the one that will be written, so far."""
     arguments = [*_ignoring(tests.benchmarks), "--continue-on-collection-errors"]
-    config = replace(config, accuracy=tests.paths, accuracy_args=arguments, build_timeout=BUILD_SECONDS)
-    run = _tried(root, config, progress)
+    paths, unloadable = tests.paths, list[str]()
+    while True:  # one folder's conftest.py, as for an optional back end, stops pytest for all
+        trial = replace(config, accuracy=paths, accuracy_args=arguments, build_timeout=BUILD_SECONDS)
+        run = _tried(root, trial, progress)
+        blamed = [path for path in paths if f"conftest '{path}/" in (run.broke_off or "")]
+        if not 0 < len(blamed) < len(paths):
+            break
+        paths, unloadable = [path for path in paths if path not in blamed], [*unloadable, *blamed]
     broken = {*map(case_id.module_of, run.failed), *(f for f in tests.files if f" {f} " in " ".join(run.problems))}
     passed = [test for test in run.passed if case_id.module_of(test) not in broken]
     good = sorted(set(map(case_id.module_of, passed)))
@@ -43,10 +49,10 @@ def choose_tests(root: Path, config: Config, tests: OwnTests, progress: Progress
 
     chosen, left_out = Chosen(good, passed=len(passed)), sorted([*broken, *tests.benchmarks])
     if sum("::" not in place for place in left_out) <= len(good):  # a folder also takes in the tests that come later
-        chosen.paths = [path for path in tests.paths if any(case_id.contains(path, file) for file in good)]
+        chosen.paths = [path for path in paths if any(case_id.contains(path, file) for file in good)]
     chosen.arguments = _ignoring([place for place in left_out if case_id.selected(chosen.paths, place)])
-    if broken:
-        chosen.to_do = f"These do not pass here, so `accuracy` leaves them out: {words.listed(sorted(broken))}."
+    if failing := sorted([*broken, *unloadable]):
+        chosen.to_do = f"These do not pass here, so `accuracy` leaves them out: {words.listed(failing)}."
     return chosen
 
 

@@ -42,7 +42,7 @@ class TimingLoop:
 
     @property
     def holds_its_loop(self) -> bool:
-        return self.first is self.start
+        return self.loop.body is not self.block
 
 
 def find_timing_loops(module: ast.Module, text: str) -> list[TimingLoop]:
@@ -108,12 +108,23 @@ def _loop_at(
     if hasattr(block[end], "body") or not _can_be_a_function(between):
         return None
     if repeated := _repeated(between):
-        return TimingLoop(scope, block, block[at], block[end], repeated[0], block, block[at], repeated[1], [])
+        outside, first = around if around and _are_rounds(around[1], at, end) else (block, block[at])
+        return TimingLoop(scope, block, block[at], block[end], repeated[0], outside, first, repeated[1], [])
     if around and isinstance(loop := around[1], ast.For) and _repeats(loop, between):
         setup = [step for step in _without_waits(block[:at]) if _can_be_a_function([step])]
         is_needed = any(_touched_by(step) & set(names_in(between, ast.Load)) for step in setup)
         return TimingLoop(scope, block, block[at], block[end], loop, around[0], loop, between, setup * is_needed)
     return None
+
+
+def _are_rounds(loop: ast.stmt, at: int, end: int) -> bool:
+    """Whether it only times one thing again and again, as for the best of five. Its body has the readings there."""
+    if not isinstance(loop, ast.For) or _without_waits(loop.body[:at]):
+        return False
+    timed = loop.body[at + 1 : end]
+    touched = {name for statement in loop.body[end:] for name in _touched_by(statement)}
+    is_alone = not any(map(readings_in, loop.body[end + 1 :]))
+    return is_alone and _repeats(loop, timed) and not touched & set(names_in(timed, ast.Load))
 
 
 def _repeated(statements: Sequence[ast.stmt]) -> tuple[ast.For, list[ast.stmt]] | None:

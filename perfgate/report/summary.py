@@ -14,7 +14,7 @@ from perfgate.judge.verdicts import SEVERITY
 from perfgate.model import warnings, words
 from perfgate.model.metrics import METERS
 from perfgate.model.redaction import redacted
-from perfgate.model.result import Case, KernelChange, Result
+from perfgate.model.result import Case, FailedTest, KernelChange, Result
 from perfgate.model.warnings import RunWarning
 from perfgate.report import units, upgrades
 from perfgate.report.causes import explaining_kernels
@@ -92,7 +92,7 @@ class Summary:
             if not messages and (reason := emptiness(result)) and not any(map(failure_of, result.cases)):
                 messages.append(f"{reason} Such a run never passes.")
             if result.accuracy:
-                messages += [f"Accuracy test {test.id} failed:\n{test.message}" for test in result.accuracy.failures]
+                messages += _failed_tests(result.accuracy.failures)
             found += (self._on(result, message) for message in messages)
         return found
 
@@ -295,3 +295,14 @@ def _warnings_of_costs(result: Result) -> Iterator[RunWarning]:
         yield warnings.ImportTimeChanged(units.seconds(imports.before), units.seconds(imports.after))
     if files := [(time.file, units.seconds(time.before), units.seconds(time.after)) for time in result.compile_times]:
         yield warnings.CompileTimesChanged(files)
+
+
+def _failed_tests(failures: Sequence[FailedTest]) -> list[str]:
+    """One message for those that fail alike."""
+    by_message: dict[str, list[str]] = {}
+    for test in failures:
+        by_message.setdefault(test.message, []).append(test.id)
+    return [
+        f"Accuracy test {first} failed{f', as did {words.listed(others, 2)}' if others else ''}:\n{message}"
+        for message, (first, *others) in by_message.items()
+    ]

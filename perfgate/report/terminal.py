@@ -28,6 +28,7 @@ _STYLES = {
 }
 _STATUS_STYLES = {Status.PASSED: "bold green", Status.FAILED: "bold red", Status.INCOMPLETE: "bold yellow"}
 _MOST_ROWS = 200
+_MOST_UNTIMED = 10  # rows of cases that the check did not reach, which have no figure
 _MOST_CAUSES = 20
 _WIDE = 400  # columns, for what is no terminal
 
@@ -56,18 +57,21 @@ def print_report(summary: Summary, console: Console) -> None:
     for absence in summary.absences:
         say(console, f"missing: {absence}", "yellow")
     rows = [*summary.notable, *(row for row in summary.rows if not row.needs_attention)]
+    untimed = [row for row in rows if row.case.verdict == "inconclusive" and not row.case.metrics][_MOST_UNTIMED:]
+    left_out = set(map(id, untimed))
+    shown = [row for row in rows if id(row) not in left_out][:_MOST_ROWS]
     if rows:
         console.print()
-        console.print(_table(rows[:_MOST_ROWS], summary.several), soft_wrap=False)
-        if len(rows) > _MOST_ROWS:
-            say(console, f"… and {len(rows) - _MOST_ROWS:,} more; --json has them all")
+        console.print(_table(shown, summary.several), soft_wrap=False)
+        if len(rows) > len(shown):
+            say(console, f"… and {len(rows) - len(shown):,} more; --json has them all")
     for mean in summary.means.shown:
         where = f" on {mean.runner}" if summary.several else ""
         line = f"{mean.operator}{where}: geometric mean {mean.change}{mean.interval} over {mean.cases} cases"
         say(console, line + (mean.losers and f"; slower: {mean.losers}"), "dim")
 
     console.print()
-    for text, style in closing_lines(summary, rows[:_MOST_ROWS]):
+    for text, style in closing_lines(summary, [*shown, *untimed]):
         say(console, text, style)
     say(console, f"{summary.verdict}: {summary.headline}", _STATUS_STYLES[summary.status])
 

@@ -51,6 +51,35 @@ def test_it_lists_the_tests_that_pass_and_the_workflow_installs_what_they_import
     assert "pip install jinja2 pytest pyyaml\n" in (project.root / ".github/workflows/perfgate.yml").read_text()
 
 
+def test_a_folder_whose_conftest_cannot_load_costs_no_other_its_tests(project):
+    passing = "def test_it(): assert 1"
+    files = {"gpu/tests/conftest.py": "import not_installed", "gpu/tests/test_a.py": passing}
+    said = project.write({**files, "cpu/tests/test_b.py": passing}).perfgate("init").output
+    assert read_config(project.root).accuracy == ["cpu/tests"]
+    assert "leaves them out: gpu/tests." in said
+
+
+def test_a_module_of_an_asv_suite_that_also_runs_by_hand_stays_asvs(empty):
+    module = """
+        import time
+
+        def time_sum():
+            sum(range(99))
+
+        if __name__ == "__main__":
+            start = time.time()
+            for _ in range(9):
+                time_sum()
+            print(time.time() - start)
+        """
+    empty.write({"asv.conf.json": "{}", "benchmarks/sums.py": module}).commit()
+    assert "scripts in" not in empty.perfgate("init").output
+    empty.commit()
+    run = empty.check("--all")
+    assert [case["id"] for case in run.result["cases"]] == ["benchmarks/sums.py::time_sum"]
+    assert "Not run" not in run.output
+
+
 def test_tests_that_share_a_file_with_benchmarks_are_listed_without_those(project):
     mixed = "def test_right(): assert 1\ndef test_quick(perf): assert 0\nclass TestMore:\n    def test_it(s): assert 1"
     marked = "import pytest\npytestmark = pytest.mark.benchmark\ndef test_a(): pass\ndef test_b(benchmark): pass"

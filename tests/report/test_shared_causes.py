@@ -2,7 +2,18 @@
 
 import pytest
 
-from perfgate.model.result import KernelLimits, Metric, Native, NativeFunction, Part, Profile, Upgrade
+from perfgate.model.result import (
+    Accuracy,
+    Case,
+    FailedTest,
+    KernelLimits,
+    Metric,
+    Native,
+    NativeFunction,
+    Part,
+    Profile,
+    Upgrade,
+)
 from perfgate.report.causes import causes
 from perfgate.report.markdown import render_markdown
 from perfgate.report.summary import Summary
@@ -115,3 +126,19 @@ def test_on_a_gpu_a_function_is_held_to_the_call_time():
     launcher = case("a", profile=Profile([], [Part("function", "tune", 1, 9e-4)]), timer="cupti")
     launcher.metrics["call_time"] = Metric("slower", 2e-4, 5e-4, 1.5)
     assert causes(launcher) == ["`tune` none → 500 µs, calls 0 → 1"]
+
+
+def test_accuracy_tests_that_fail_alike_share_a_message():
+    failures = [FailedTest(f"t.py::test_{n}", "no such name") for n in range(5)] + [FailedTest("t.py::odd", "1 != 2")]
+    assert Summary([result(accuracy=Accuracy(0, 6, 0, failures))]).problems[-2:] == [
+        "Accuracy test t.py::test_0 failed, as did t.py::test_1, t.py::test_2 and 2 more:\nno such name",
+        "Accuracy test t.py::odd failed:\n1 != 2",
+    ]
+
+
+def test_cases_that_were_never_reached_do_not_crowd_out_those_that_were():
+    unreached = [Case(f"t.py::test_late{n}", "inconclusive", None, {}, message="out of time") for n in range(300)]
+    text = render_text(Summary([result(*unreached, case("early"))]))
+    assert (text.count("\ninconclusive "), "early" in text) == (10, True)
+    assert "… and 290 more" in text
+    assert "and 299 more: out of time" in text

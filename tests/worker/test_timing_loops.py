@@ -66,6 +66,15 @@ for trial in range(10):
     times.append(time.monotonic() - t0)
 ms = sum(times) * 100
 """,
+    "the best of several rounds": """
+rounds = []
+for _ in range(5):
+    start = time.perf_counter()
+    for _ in range(2):
+        kernel()
+    rounds.append(time.perf_counter() - start)
+ms = min(rounds) / 2 * 1e3
+""",
     "a loop between events": """
 start, end = Event(), Event()
 start.record()
@@ -90,6 +99,23 @@ def test_the_script_gets_the_gates_time_or_else_runs_as_written(form):
     names, requests = run(FORMS[form])
     assert (names["ms"], len(requests), len(names["calls"])) == (pytest.approx(2.0, rel=1e-4), 1, 1)
     assert len(run(FORMS[form], declines=True)[0]["calls"]) == 10
+
+
+@pytest.mark.parametrize(
+    ("before", "argument", "after"), [("size = n", "size", "pass"), ("", "n", "pass"), ("", "size", "size *= 2")]
+)
+def test_rounds_that_may_differ_are_cases_of_their_own(before, argument, after):
+    script = f"""
+size = 1
+for n in range(3):
+    {before}
+    start = time.time()
+    for _ in range(9):
+        kernel({argument})
+    elapsed = time.time() - start
+    {after}
+"""
+    assert len(set(run(script)[0]["calls"])) == 3
 
 
 def test_each_call_starts_from_the_same_values_and_gets_fresh_inputs():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from perfgate.errors import PerfgateError
 from perfgate.model.files import read_text
 
 _NAMES = ("asv.conf.json", "asv.conf.jsonc")
+_BENCHMARK = re.compile(rb"^\s*def (time|timeraw|peakmem|mem|track)_", re.MULTILINE)
 _DEEPEST = 2  # folders; one further down belongs to something that the project has copied
 
 
@@ -26,6 +28,12 @@ class AsvSuite:
 
 def find_configurations(files: Iterable[str]) -> list[str]:
     return sorted(file for file in files if posixpath.basename(file) in _NAMES and file.count("/") <= _DEEPEST)
+
+
+def has_benchmarks(root: Path, file: str, suites: Iterable[AsvSuite]) -> bool:
+    """Such a file is asv's, even if it can also be run by hand as a script."""
+    in_a_suite = any(file.startswith(f"{suite.folder}/") for suite in suites)
+    return in_a_suite and bool(_BENCHMARK.search((root / file).read_bytes()))
 
 
 def read_suite(root: Path, file: str) -> AsvSuite:

@@ -57,14 +57,15 @@ class Inventory:
 
 def take_inventory(root: Path, files: Sequence[str]) -> Inventory:
     tests, code = discover_in(root, files), TimingCode(root)
-    timing = [f for f in files if f.endswith(".py") and _MAY_TIME.search(f) and f not in tests and code.is_script(f)]
-    scripts = discover_scripts(root, files)
     suites, problems = [], []
     for file in asv.find_configurations(files):
         try:
             suites.append(asv.read_suite(root, file))
         except PerfgateError as error:
             problems.append(str(error))
+    timing = [f for f in files if f.endswith(".py") and _MAY_TIME.search(f) and f not in tests and code.is_script(f)]
+    timing = [file for file in timing if not asv.has_benchmarks(root, file, suites)]
+    scripts = [file for file in discover_scripts(root, files) if not asv.has_benchmarks(root, file, suites)]
     of_cmake = cmake.find_programs(root, files)
     of_cargo = cargo.find_programs(root, files, taken=[command.name for command in of_cmake.commands])
     known = {*tests, *timing, *(file for file in files if case_id.selected([suite.folder for suite in suites], file))}
