@@ -53,6 +53,8 @@ def test_every_width_gives_the_defined_bits(backend, columns):
 @pytest.mark.parametrize(("many", "length"), [(False, 1), (False, 40), (True, 2), (True, 9)])
 def test_few_and_many_bags_short_and_long(backend, columns, many, length):
     """Each has its own way to share a bag among a GPU's threads."""
+    if backend.name == "interpreter" and (columns not in (64, 171) or length == 40):
+        pytest.skip("the interpreter takes seconds for each of these")
     bags = (400_000 if backend.name == "cuda" else 4500) // columns + 1 if many else 3
     packed, indices = table(columns), picks(bags * length)
     offsets = picks(bags, rows=len(indices)).sort().values
