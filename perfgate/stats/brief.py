@@ -14,9 +14,7 @@ from perfgate.stats.rule import Decision
 # The standard deviation of the difference between two processes that run the same code, however long they are timed.
 _CPU_BIAS, _HOST_BIAS = 0.015, 0.03  # of a CPU call, and of the part of a GPU call that the device does not take
 _SHORT_KERNEL, _LONG_KERNEL = (1.5e-4, 0.01), (4e-4, 0.004)  # up to so many seconds, and from so many on
-_PLACEMENT_SECONDS = (
-    7e-8  # of any kernel, by where its code and arrays lie; under 7 µs that is more than the share above
-)
+_PLACEMENT_SECONDS = 7e-8  # of any kernel, by where its code and arrays lie; it counts under 7 µs
 _Z, _Z_OF_ONE_IN_100, _Z_OF_ONE_IN_200 = 1.96, 2.33, 2.58
 _LARGE_GAIN = 2  # thresholds
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from perfgate.errors import PerfgateError
+from perfgate.model import case_id
 from perfgate.model.files import read_text
 
 _NAMES = ("asv.conf.json", "asv.conf.jsonc")
@@ -30,10 +31,9 @@ def find_configurations(files: Iterable[str]) -> list[str]:
     return sorted(file for file in files if posixpath.basename(file) in _NAMES and file.count("/") <= _DEEPEST)
 
 
-def has_benchmarks(root: Path, file: str, suites: Iterable[AsvSuite]) -> bool:
-    """Such a file is asv's, even if it can also be run by hand as a script."""
-    in_a_suite = any(file.startswith(f"{suite.folder}/") for suite in suites)
-    return in_a_suite and bool(_BENCHMARK.search((root / file).read_bytes()))
+def has_benchmarks(root: Path, file: str, folders: Sequence[str]) -> bool:
+    """Such a file of a suite's folder is asv's, even if it can also be run by hand as a script."""
+    return case_id.selected(folders, file) and bool(_BENCHMARK.search((root / file).read_bytes()))
 
 
 def read_suite(root: Path, file: str) -> AsvSuite:

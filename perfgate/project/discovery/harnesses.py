@@ -56,8 +56,8 @@ def is_left_out(file: str, entries: Sequence[str]) -> bool:
 def _found_scripts(tree: Tree) -> dict[str, list[str]]:
     """With the arguments that each needs."""
     found = _scripts_in(tree.root, frozenset(tree.files.items()), tuple(tree.config.helpers))
-    suites = asv_suites(tree) if found else []
-    return {file: needs for file, needs in found.items() if not asv.has_benchmarks(tree.root, file, suites)}
+    folders = asv_folders(tree) if found else []
+    return {file: needs for file, needs in found.items() if not asv.has_benchmarks(tree.root, file, folders)}
 
 
 @functools.lru_cache(8)
@@ -162,7 +162,8 @@ class Harnesses:
         known.update(map(case_id.module_of, paths))
         files = (file for file in _python_files(tree, paths) if not is_left_out(file, tree.config.scripts))
         scripts = [file for file in files if file not in known and _is_script(tree, file, code)]
-        return [file for file in scripts if not asv.has_benchmarks(tree.root, file, asv_suites(tree))]
+        folders = asv_folders(tree) if scripts else []
+        return [file for file in scripts if not asv.has_benchmarks(tree.root, file, folders)]
 
     def _is_of_asv(self, tree: Tree, file: str) -> bool:
         inside = case_id.selected(self.asv_folders, file)

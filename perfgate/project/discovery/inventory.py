@@ -63,12 +63,13 @@ def take_inventory(root: Path, files: Sequence[str]) -> Inventory:
             suites.append(asv.read_suite(root, file))
         except PerfgateError as error:
             problems.append(str(error))
+    folders = [suite.folder for suite in suites]
     timing = [f for f in files if f.endswith(".py") and _MAY_TIME.search(f) and f not in tests and code.is_script(f)]
-    timing = [file for file in timing if not asv.has_benchmarks(root, file, suites)]
-    scripts = [file for file in discover_scripts(root, files) if not asv.has_benchmarks(root, file, suites)]
+    timing = [file for file in timing if not asv.has_benchmarks(root, file, folders)]
+    scripts = [file for file in discover_scripts(root, files) if not asv.has_benchmarks(root, file, folders)]
     of_cmake = cmake.find_programs(root, files)
     of_cargo = cargo.find_programs(root, files, taken=[command.name for command in of_cmake.commands])
-    known = {*tests, *timing, *(file for file in files if case_id.selected([suite.folder for suite in suites], file))}
+    known = {*tests, *timing, *(file for file in files if case_id.selected(folders, file))}
     texts = ((root / file).read_bytes() for file in [*tests, *scripts] if (root / file).is_file())
     timed = [place for file in tests for place in benchmarks_of(root, file)]
     are_any = bool(tests or scripts or suites or of_cmake.commands or of_cargo.commands)
@@ -83,7 +84,7 @@ def take_inventory(root: Path, files: Sequence[str]) -> Inventory:
         of_cmake,
         of_cargo,
         [*problems, *of_cmake.problems, *of_cargo.problems],
-        _own_tests(files, [*timed, *scripts, *(suite.folder for suite in suites)]),
+        _own_tests(files, [*timed, *scripts, *folders]),
         needs_gpu=any(map(_USES_A_GPU.search, texts)) or any("--json" in command.run for command in of_cmake.commands),
     )
 
