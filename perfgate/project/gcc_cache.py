@@ -10,6 +10,7 @@ import functools
 import os
 import re
 import shlex
+import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,6 +22,7 @@ from perfgate.host.trees import Tree, differing_files
 from perfgate.project import gcc_step, link_step
 
 _DRIVER = re.compile(r"(.+-)?(gcc|g\+\+|cc|c\+\+)(-[\d.]+)?")
+_ANSWER_SECONDS = 10
 
 # Build tools write its path down, so outside a build it is plain gcc. CMake reads the commands that `-v` prints.
 _STAND_IN = """#!/bin/sh
@@ -105,12 +107,14 @@ def _drivers_in(folder: str) -> list[Path]:
 
 @functools.cache
 def _is_gcc(path: str) -> bool:
-    """Whether it is gcc's own driver. clang, ccache and scripts go by its names too."""
-    try:
-        data = Path(path).read_bytes() if _DRIVER.fullmatch(os.path.basename(path)) else b""
-    except OSError:
+    """Whether it is gcc's own driver, which names itself. clang, ccache and scripts go by its names too."""
+    if not _DRIVER.fullmatch(os.path.basename(path)):
         return False
-    return os.access(path, os.X_OK) and data.startswith(b"\x7fELF") and b"COLLECT_GCC_OPTIONS" in data
+    try:
+        answer = subprocess.run([path, "-v"], stdin=subprocess.DEVNULL, capture_output=True, timeout=_ANSWER_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return b"COLLECT_GCC=" + os.fsencode(path) in answer.stderr.splitlines()
 
 
 def _write_stand_in(folder: Path, gcc: Path) -> Path:

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -82,6 +83,13 @@ def test_a_pin_that_no_case_loads_costs_nothing(empty, index):
 
     empty.write({"requirements.txt": "first==1.0"})
     assert empty.check().verdicts == {"test_first": "faster", "test_second": "unchanged"}
+
+
+@pytest.mark.skipif("PERFGATE_NEWEST_PYTHON" not in os.environ, reason="needs a Python without pytest's plugins")
+def test_a_plugin_that_the_gate_stands_in_for_is_not_fetched_when_a_change_adds_it(empty, index):
+    move(empty, "first==2.0", "first==2.0\npytest-benchmark\npytest-codspeed")
+    run = empty.check("--python", os.environ["PERFGATE_NEWEST_PYTHON"])
+    assert (run.status, upgrades(run), set(run.verdicts.values())) == (0, [], {"unchanged"})
 
 
 def test_a_package_that_is_first_imported_in_a_case_counts_and_accuracy_tests_get_it(empty, index):

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -114,11 +115,23 @@ def test_an_error_is_reported_once(is_reused):
     assert not is_reused("gcc -c -Wall -Werror a.c", status=1)
 
 
-def test_a_script_named_gcc_keeps_its_place_on_the_path(tmp_path):
-    (script := tmp_path / "bin" / "gcc").parent.mkdir()
-    script.write_text("#!/bin/sh\n")
-    script.chmod(0o755)
+def found_in_a_build(tmp_path, content):
+    """What `gcc` is to a build, with a program of that name and content first on the PATH."""
+    (program := tmp_path / "bin" / "gcc").parent.mkdir()
+    program.write_bytes(content)
+    program.chmod(0o755)
     tree = Tree("after", "", tmp_path / "tree", {}, Config(), tmp_path / "tree")
-    path = f"{script.parent}:{os.environ['PATH']}"
+    path = f"{program.parent}:{os.environ['PATH']}"
     env = GccCache(tree, None, Scratch(tmp_path)).install({"PATH": path}, keeps_compiles=True)
-    assert shutil.which("gcc", path=env["PATH"]) == str(script)
+    return Path(shutil.which("gcc", path=env["PATH"]))
+
+
+@pytest.mark.parametrize("body", ["", f'exec {shutil.which("gcc")} "$@"'], ids=["silent", "forwarding"])
+def test_a_script_named_gcc_keeps_its_place_on_the_path(tmp_path, body):
+    assert found_in_a_build(tmp_path, f"#!/bin/sh\n{body}\n".encode()) == tmp_path / "bin" / "gcc"
+
+
+def test_gcc_is_known_however_it_was_built(tmp_path):
+    """Ubuntu 24.04's and Debian 13's are so optimised that their variables' names are not whole in the file."""
+    driver = Path(shutil.which("gcc")).read_bytes().replace(b"COLLECT_GCC_OPTIONS", b"COLLECT_GCC_OPTI___")
+    assert found_in_a_build(tmp_path, driver).is_relative_to(tmp_path / "tree")

@@ -17,6 +17,7 @@ from perfgate.wire.protocol import Labels
 from perfgate.worker.benchmark import BenchmarkError, can_be_called, without_gc
 from perfgate.worker.calls import lazy
 from perfgate.worker.frontends.fixture import Perf
+from perfgate.worker.isolation.imports import SideFinder
 from perfgate.worker.process import clock
 
 _SWITCHES = "disable-gc skip disable enable only autosave save-data verbose quiet"
@@ -233,6 +234,7 @@ def install(config: pytest.Config) -> None:
     for package, parts in {"pytest_benchmark": ("fixture", "plugin"), "pytest_codspeed": ("plugin",)}.items():
         if package not in sys.modules and importlib.util.find_spec(package) is None:
             _stand_in_for(package, parts)
+            SideFinder.sought.discard(package)  # or a side that pins it would have to fetch it
 
 
 def _stand_in_for(package: str, parts: Sequence[str]) -> None:
