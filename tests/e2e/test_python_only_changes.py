@@ -67,7 +67,8 @@ def check(project, tmp_path):
 
 
 def commit_build(project, command, settings=""):
-    project.configure(f"{settings}\nbuild: |\n  {command.replace('gcc ', 'gcc $CFLAGS ')}\n").commit()
+    """Other layouts, which would take half of each check, cannot change a virtual clock."""
+    project.configure(f"{settings}\nmoved_code: fail\nbuild: |\n  {command.replace('gcc ', 'gcc $CFLAGS ')}\n").commit()
 
 
 @pytest.mark.parametrize(

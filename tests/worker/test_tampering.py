@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import inspect
 import sys
 import time
 from dataclasses import replace
@@ -62,6 +63,15 @@ def test_each_way_of_replacing_is_named(side):
             patches.setattr(owner, name, value, raising=False)
             found = side.guard.look(name, side.benchmark)
         assert found == [expected] * bool(expected)
+
+
+def test_swapped_code_is_named_each_time_and_reading_a_functions_annotations_is_no_change(side):
+    inspect.get_annotations(wall.open_meter)
+    assert side.guard.look("read", side.benchmark) == []
+    with pytest.MonkeyPatch.context() as patches:
+        patches.setattr(wall.open_meter, "__code__", side.cheat.fake.__code__)
+        found = [side.guard.look(test, side.benchmark) for test in ("first", "second")]
+    assert found == [["perfgate.worker.meters.wall.open_meter"]] * 2
 
 
 def test_a_checks_digest_follows_the_code_under_test_that_it_uses(side):

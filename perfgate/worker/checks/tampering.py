@@ -13,7 +13,8 @@ import importlib
 import operator
 import pkgutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from gc import get_referents
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -74,15 +75,27 @@ class GateAsLoaded:
                         self._insides.setdefault(id(layer), (f"{name}.{key}", layer, read, read(layer)))
                     if type(layer) is FunctionType and str(layer.__module__).startswith(_USE_LIBRARIES):
                         self.names_used.update(names_in(layer.__code__))
+        self._callables = [thing for _, thing, _, _ in self._insides.values()]
+        self._harmless = get_referents(*self._callables)
 
     def changes(self, is_foreign: Callable[[object], bool]) -> Iterator[str]:
         """A new name counts if its value `is_foreign`, since it may hide a built-in or an inherited one."""
         yield from (name for name, module in self._modules.items() if sys.modules.get(name) is not module)
         for name, live, kept in self._namespaces:
-            if len(live) != len(kept) or not all(map(operator.is_, live.values(), kept.values())):
+            if not _are_the_same(live.values(), kept.values()):
                 yield from (f"{name}.{key}" for key, value in kept.items() if live.get(key, _GONE) is not value)
                 yield from (f"{name}.{key}" for key in live.keys() - kept.keys() if is_foreign(live[key]))
-        yield from (name for name, thing, read, inside in self._insides.values() if read(thing) != inside)
+        yield from self._changed_inside()
+
+    def _changed_inside(self) -> list[str]:
+        """Reading a function's code runs every audit hook, so that waits until one of them holds another object."""
+        held = get_referents(*self._callables)
+        if _are_the_same(held, self._harmless):
+            return []
+        changed = [name for name, thing, read, inside in self._insides.values() if read(thing) != inside]
+        if not changed:
+            self._harmless = held
+        return changed
 
 
 class Guard:
@@ -147,6 +160,10 @@ class Guard:
             for name, value in list(own.items()):
                 if id(value) in used and value.__globals__ is not own and name in _plainly_defined_in(file):
                     yield f"{module}.{name}"
+
+
+def _are_the_same(these: Collection[object], those: Collection[object]) -> bool:
+    return len(these) == len(those) and all(map(operator.is_, these, those))
 
 
 def _misnamed_instruments() -> Iterator[str]:

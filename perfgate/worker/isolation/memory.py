@@ -27,6 +27,7 @@ _padding: list[object] = []
 _small_blocks: dict[int, list[object]] = {}  # by size
 _draw = random.SystemRandom()  # which forks do not share
 _copied: set[tuple[int, int]] = set()
+_least_held = [0]  # resident bytes after a test, since garbage was last collected
 
 
 def shift_heap(seed: int) -> None:
@@ -75,8 +76,10 @@ def forget_peak() -> None:
 
 def free_large_garbage() -> None:
     """After a test. Its arrays may lie in a circle of references, and would stay beside the next test's."""
-    if peak_host_bytes() > _WORTH_COLLECTING:
+    _least_held[0] = min(_least_held[0], held := _resident("VmRSS"))
+    if held > _least_held[0] + _WORTH_COLLECTING:
         gc.collect()
+        _least_held[0] = _resident("VmRSS")
 
 
 def peak_of_call(target: Target) -> int | None:
