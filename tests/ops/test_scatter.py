@@ -118,6 +118,23 @@ def test_large_inputs_on_several_threads(fast_backend, threads, dtype, dim):
     assert_follows_torch(x, dim, positions(x.shape[dim], x.shape, fast_backend.device))
 
 
+@pytest.mark.parametrize("dtype", DTYPES, ids=name)
+@pytest.mark.parametrize(("rows", "columns", "picks"), [(5000, 36, 3000), (7, 3, 30000), (2, 256, 600)])
+@pytest.mark.parametrize("index_dtype", [torch.int32, torch.int64], ids=name)
+def test_narrow_whole_rows_are_the_same_on_any_number_of_threads(threads, dtype, rows, columns, picks, index_dtype):
+    x, src = torch.randn(rows, columns, dtype=dtype), torch.randn(picks, 2 * columns, dtype=dtype)[:, ::2]
+    index = positions(rows, (picks, 1), "cpu", index_dtype).expand(picks, columns)
+    found = []
+    for count in (1, 5):
+        threads(count)
+        assert_follows_torch(integers(x.shape, dtype, "cpu"), 0, index)
+        found.append(ops.scatter_add(x, 0, index, src))
+    assert_same(*found)
+    index[-1, 0] = rows
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        ops.scatter_add(x, 0, index, src)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dim", [1, 3])
 def test_layouts_of_the_index_and_a_larger_source(backend, layout, dim):

@@ -87,7 +87,7 @@ METHOD(embedding_bag) {
     if (!result || !bags) return result;
     b.out = out.data;
     int64_t bag_bytes = (b.lookup.rows.count / bags + 1) * row_bytes;
-    parallel_for(bags, GRAIN_BYTES / bag_bytes + 1, sum_bags, &b);
+    parallel_for(bags, GRAIN_BYTES / bag_bytes + 1, 1, sum_bags, &b);
     if (b.out_of_range) Py_SETREF(result, Py_NewRef(Py_None));  // the caller will name the cause
     return result;
 }

@@ -6,6 +6,7 @@
 #include "binding/walk.h"
 
 enum { GRAIN = 16384, CACHED_BYTES = 512 << 10, FEW = 32 };
+enum { COPIED_GRAIN_BYTES = 128 << 10, COPIED_ROW = 64 };  // whole rows of so many elements go at the speed of a copy
 enum { OUT, INDEX, INPUT };
 
 typedef struct {
@@ -157,7 +158,8 @@ METHOD(gather) {
     bool whole_slices = walk.steps[input.rank - 1][INDEX] == 0;
     walk.in_strips = dim < input.rank - 1 && !whole_slices && input.shape[dim] * gather.dim_step > CACHED_BYTES;
     walk.runs = gather_runs;
-    walk_all(&walk, GRAIN, gather_run, &gather);
+    bool is_copy = whole_slices && dim < input.rank - 1 && positions.shape[input.rank - 1] >= COPIED_ROW;
+    walk_all(&walk, is_copy ? COPIED_GRAIN_BYTES / (int64_t)gather.size : GRAIN, gather_run, &gather);
     if (gather.out_of_range) Py_SETREF(result, Py_NewRef(Py_None));  // torch will name the index
     return result;
 }

@@ -39,7 +39,7 @@ METHOD(randn) {
     if (!view_cpu_tensor(args[0], &out) || !is_float(out.dtype) || out.dtype == F64 || !is_dense(&out)) Py_RETURN_NONE;
     Draw draw = {active_kernels, stream, out.data, element_count(&out), out.dtype};
     prefer_huge_pages(&out);
-    parallel_for((draw.count + CHUNK - 1) / CHUNK, GRAIN_CHUNKS, draw_chunks, &draw);
+    parallel_for((draw.count + CHUNK - 1) / CHUNK, GRAIN_CHUNKS, 1, draw_chunks, &draw);
     return Py_NewRef(args[0]);
 }
 

@@ -1,5 +1,5 @@
-// Here the walk's elements are whole lines along the scattered dimension. So no two threads add to one element, and
-// the order of the additions is the index's.
+// A thread has whole lines along the scattered dimension, or whole rows of the output. So no two threads add to one
+// element, and the order of the additions is the index's.
 #include <stdatomic.h>
 
 #include "binding/convert.h"
@@ -8,11 +8,12 @@
 #include "binding/walk.h"
 #include "kernels/half.h"
 
-enum { GRAIN = 16384, CACHED_SUMS = 256 << 10, FEWEST_LINES = 16, UNTHREADED_BYTES = 128 << 10 };
+enum { GRAIN = 16384, ROWS_GRAIN = 65536, CACHED_SUMS = 256 << 10, FEWEST_LINES = 16, UNTHREADED_BYTES = 128 << 10 };
 enum { JOINED = 2048, SPARSE = 256 };  // elements that are converted together; of a line, for each that is picked
 enum { SHARED_LINES = 32 };            // fewer interleaved ones would have two threads write to each cache line
 enum { NARROW = 128 };                 // such a line is converted whole even for one pick
 enum { UNSTAGED = 16384 };             // lines of whole slices that need no buffer
+enum { FEW_LINES = 256 };              // of whole slices: too few for many threads to share
 enum { OUT, INDEX, SOURCE };
 
 typedef struct {
@@ -235,6 +236,77 @@ static void scatter_run(char *const at[OPERANDS], const int64_t step[OPERANDS], 
     free(buffer), free(places);
 }
 
+typedef struct {
+    Scatter *scatter;
+    Panel panel;
+} Slices;
+
+// Adds the picked rows of a source that lie in the panel's `width` rows from `first` on. With 16 bits, the sums of a
+// row lie in `buffer`, at the place that it gets with its first pick. `places` count from 1.
+static bool add_own_rows(const Scatter *s, const Panel *panel, int64_t first, int64_t width, float *buffer,
+                         int64_t *places) {
+    _Alignas(64) float value_buffer[FEW_LINES];
+    _Alignas(64) int64_t position_buffer[CHUNK], own[CHUNK];
+    const int64_t lines = panel->lines, *along = s->along;
+    for (int64_t done = 0, placed = 0; done < s->length; done += CHUNK) {
+        const char *index = panel->at[INDEX] + done * along[INDEX], *source = panel->at[SOURCE] + done * along[SOURCE];
+        size_t n = chunk_at(done, s->length), count = 0;
+        const int64_t *positions = staged(s->kernels, position_buffer, I64, index, along[INDEX], s->index_dtype, n);
+        for (size_t i = 0; i < n; i++) {
+            if ((uint64_t)positions[i] >= (uint64_t)s->width) return false;
+            own[count] = i, count += (uint64_t)(positions[i] - first) < (uint64_t)width;
+        }
+        for (size_t k = 0; k < count; k++) {
+            __builtin_prefetch(panel->at[OUT] + positions[own[k]] * along[OUT], 1);
+            __builtin_prefetch(source + own[k] * along[SOURCE]);
+        }
+        for (size_t k = 0; k < count; k++) {
+            char *out = panel->at[OUT] + positions[own[k]] * along[OUT];
+            float *sums = (float *)out;
+            if (buffer) {
+                int64_t *place = &places[positions[own[k]] - first];
+                if (!*place) s->kernels->widen(buffer + placed * lines, (void *)out, lines, s->dtype), *place = ++placed;
+                sums = buffer + (*place - 1) * lines;
+            }
+            const char *row = source + own[k] * along[SOURCE];
+            s->kernels->add(sums, staged(s->kernels, value_buffer, F32, row, panel->across[SOURCE], s->dtype, lines),
+                            lines);
+        }
+    }
+    return true;
+}
+
+// One thread's rows of the output, for which it looks through all the picks.
+static void scatter_to_rows(int64_t begin, int64_t end, void *context) {
+    const Slices *slices = context;
+    Scatter *s = slices->scatter;
+    const Panel *panel = &slices->panel;
+    const int64_t width = end - begin, lines = panel->lines;
+    if (width == s->width) {
+        scatter_run(panel->at, panel->across, lines, s);
+        return;
+    }
+    char *out = panel->at[OUT] + begin * s->along[OUT];
+    if (s->clear) memset(out, 0, width * s->along[OUT]);
+    bool buffered = s->dtype != F32;
+    float *buffer = buffered ? malloc((width < s->length ? width : s->length) * lines * sizeof *buffer) : NULL;
+    int64_t *places = buffered ? calloc(width, sizeof *places) : NULL;
+    if (buffered && !(buffer && places)) s->out_of_memory = true;
+    else if (!add_own_rows(s, panel, begin, width, buffer, places)) s->out_of_range = true;
+    else
+        for (int64_t row = 0; buffered && row < width; row++, out += s->along[OUT])
+            if (places[row]) s->kernels->narrow((void *)out, buffer + (places[row] - 1) * lines, lines, s->dtype);
+    free(buffer), free(places);
+}
+
+// Whether whole rows go to a contiguous matrix that is too narrow for threads to share by column.
+static bool is_shared_by_row(const Walk *walk, const Tensor *out, const Scatter *s) {
+    int64_t lines = walk->shape[1];
+    return walk->steps[1][INDEX] == 0 && lines == out->shape[1] && 1 < lines && lines <= FEW_LINES &&
+           out->strides[0] == lines && out->strides[1] == 1 && s->length * lines > ROWS_GRAIN &&
+           s->length * SPARSE > s->width;
+}
+
 // `out` is contiguous, and has the shape and dtype of `from`.
 static bool copy_into(PyObject *out, const Tensor *view, PyObject *from) {
     Tensor source;
@@ -282,8 +354,13 @@ METHOD(scatter_add) {
     memcpy(scatter.along, walk.steps[dim], sizeof scatter.along);
     walk.shape[dim] = 1;
     int64_t grain = GRAIN / (scatter.length + scatter.width / 8) + 1;
-    if (out.strides[dim] > 1 && grain < SHARED_LINES) grain = SHARED_LINES;
-    walk_all(&walk, grain, scatter_run, &scatter);
+    if (out.strides[dim] > 1) walk.least_share = SHARED_LINES;
+    if (out.rank == 2 && dim == 0 && is_shared_by_row(&walk, &out, &scatter)) {
+        Slices slices = {&scatter, {{out.data, index.data, source.data}, walk.steps[1], walk.shape[1]}};
+        parallel_for(scatter.width, 0, 1, scatter_to_rows, &slices);
+    } else {
+        walk_all(&walk, grain > walk.least_share ? grain : walk.least_share, scatter_run, &scatter);
+    }
     if (scatter.out_of_memory) return PyErr_NoMemory();
     return Py_NewRef(scatter.out_of_range ? Py_None : args[0]);  // torch will name the index
 }

@@ -216,10 +216,12 @@ bool promoted_dtype(PyObject *a, PyObject *b, Dtype *dtype) {
     return known;
 }
 
-void parallel_for(int64_t n, int64_t grain, Work *work, void *context) {
+void parallel_for(int64_t n, int64_t grain, int64_t least, Work *work, void *context) {
+    enum { PIECES_A_GRAIN = 8 };  // OpenMP wakes all threads or none, so pieces smaller than a grain cost nothing more
     if (n > grain) {
+        int64_t piece = grain / PIECES_A_GRAIN > least ? grain / PIECES_A_GRAIN : least;
         Py_BEGIN_ALLOW_THREADS
-        if (torch.parallel_for(0, n, grain, work, context) != 0) work(0, n, context);
+        if (torch.parallel_for(0, n, piece, work, context) != 0) work(0, n, context);
         Py_END_ALLOW_THREADS
     } else if (n > 0) {
         work(0, n, context);

@@ -3,7 +3,7 @@
 enum { STRIP = 128, CACHE_LINE = 64 };
 
 void walk_begin(Walk *walk, int rank, const int64_t *shape) {
-    walk->rank = rank, walk->runs = NULL, walk->in_strips = false;
+    walk->rank = rank, walk->runs = NULL, walk->in_strips = false, walk->least_share = 1;
     for (int d = 0; d < rank; d++) walk->shape[d] = shape[d];
     memset(walk->steps, 0, rank * sizeof walk->steps[0]);
     memset(walk->data, 0, sizeof walk->data);
@@ -105,7 +105,7 @@ void walk_all(Walk *walk, int64_t grain, Run *run, void *context) {
     int inner = walk->rank - 1;
     int64_t columns = walk->shape[inner], strips = columns / STRIP;
     if (inner == 0 || strips < 2 || !(walk->in_strips || has_transposed_operand(walk))) {
-        parallel_for(count, grain, walk_range, &job);
+        parallel_for(count, grain, walk->least_share, walk_range, &job);
         return;
     }
     // The strips become a dimension outside the last two. What is left of the columns is one more, narrower, strip.
@@ -115,8 +115,8 @@ void walk_all(Walk *walk, int64_t grain, Run *run, void *context) {
     move_dimension(walk, inner, walk->shape[inner - 1], walk->steps[inner - 1]);
     move_dimension(walk, inner - 1, strips, across);
     walk->rank++;
-    parallel_for(count / columns * strips * STRIP, grain, walk_range, &job);
+    parallel_for(count / columns * strips * STRIP, grain, walk->least_share, walk_range, &job);
     advance(walk->data, across, strips);
     walk->shape[inner - 1] = 1, walk->shape[inner + 1] = columns % STRIP;
-    parallel_for(count / columns * (columns % STRIP), grain, walk_range, &job);
+    parallel_for(count / columns * (columns % STRIP), grain, walk->least_share, walk_range, &job);
 }

@@ -16,6 +16,7 @@ typedef struct {
     int rank;
     Runs *runs;      // if it is set, it gets whole runs that follow each other evenly
     bool in_strips;  // finish a strip of columns before the next, because successive runs share memory
+    int64_t least_share;  // elements of one thread
     int64_t shape[MAX_RANK];
     int64_t steps[MAX_RANK][OPERANDS];
     char *data[OPERANDS];
@@ -34,5 +35,5 @@ static inline void run_each(Run *run, char *const at[OPERANDS], const int64_t st
 void walk_begin(Walk *walk, int rank, const int64_t *shape);
 // Aligns the tensor's last dimensions with the walk's, and broadcasts it along the others and those of size 1.
 void walk_operand(Walk *walk, int operand, const Tensor *tensor);
-// Goes through operand 0 in memory order. `grain` is the number of elements that is worth a thread.
+// Goes through operand 0 in memory order. `grain` is the number of elements that is worth the threads.
 void walk_all(Walk *walk, int64_t grain, Run *run, void *context);
