@@ -119,7 +119,7 @@ def test_large_inputs_on_several_threads(fast_backend, threads, dtype, dim):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=name)
-@pytest.mark.parametrize(("rows", "columns", "picks"), [(5000, 36, 3000), (7, 3, 30000), (2, 256, 600)])
+@pytest.mark.parametrize(("rows", "columns", "picks"), [(5000, 36, 3000), (90000, 3, 30000), (2, 256, 600)])
 @pytest.mark.parametrize("index_dtype", [torch.int32, torch.int64], ids=name)
 def test_narrow_whole_rows_are_the_same_on_any_number_of_threads(threads, dtype, rows, columns, picks, index_dtype):
     x, src = torch.randn(rows, columns, dtype=dtype), torch.randn(picks, 2 * columns, dtype=dtype)[:, ::2]

@@ -265,7 +265,8 @@ static bool add_own_rows(const Scatter *s, const Panel *panel, int64_t first, in
             float *sums = (float *)out;
             if (buffer) {
                 int64_t *place = &places[positions[own[k]] - first];
-                if (!*place) s->kernels->widen(buffer + placed * lines, (void *)out, lines, s->dtype), *place = ++placed;
+                if (!*place)
+                    s->kernels->widen(buffer + placed * lines, (void *)out, lines, s->dtype), *place = ++placed;
                 sums = buffer + (*place - 1) * lines;
             }
             const char *row = source + own[k] * along[SOURCE];
@@ -302,9 +303,11 @@ static void scatter_to_rows(int64_t begin, int64_t end, void *context) {
 // Whether whole rows go to a contiguous matrix that is too narrow for threads to share by column.
 static bool is_shared_by_row(const Walk *walk, const Tensor *out, const Scatter *s) {
     int64_t lines = walk->shape[1];
-    return walk->steps[1][INDEX] == 0 && lines == out->shape[1] && 1 < lines && lines <= FEW_LINES &&
-           out->strides[0] == lines && out->strides[1] == 1 && s->length * lines > ROWS_GRAIN &&
-           s->length * SPARSE > s->width;
+    bool has_whole_rows = walk->steps[1][INDEX] == 0 && lines == out->shape[1] && lines > 1;
+    bool is_contiguous = out->strides[0] == lines && out->strides[1] == 1;
+    bool is_worth_threads = s->length * lines > ROWS_GRAIN && s->length * SPARSE > s->width;
+    bool is_worth_sorting = lines >= FEWEST_LINES || s->width * lines > CACHED_SUMS;  // or a row costs less than that
+    return has_whole_rows && is_contiguous && lines <= FEW_LINES && is_worth_threads && is_worth_sorting;
 }
 
 // `out` is contiguous, and has the shape and dtype of `from`.

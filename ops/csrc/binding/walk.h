@@ -14,8 +14,8 @@ typedef void Runs(char *const at[OPERANDS], const int64_t step[OPERANDS], int64_
 
 typedef struct {
     int rank;
-    Runs *runs;      // if it is set, it gets whole runs that follow each other evenly
-    bool in_strips;  // finish a strip of columns before the next, because successive runs share memory
+    Runs *runs;           // if it is set, it gets whole runs that follow each other evenly
+    bool in_strips;       // finish a strip of columns before the next, because successive runs share memory
     int64_t least_share;  // elements of one thread
     int64_t shape[MAX_RANK];
     int64_t steps[MAX_RANK][OPERANDS];
