@@ -76,8 +76,11 @@ class Passes(abc.ABC):
 
     def _run_built(self, after: Tree, base: Tree | None, base_failure: str | None, affected: Affected | None) -> None:
         context = self.context
-        for tree in filter(None, [after, base]):
-            context.environments.lay(tree)
+        if failure := context.environments.lay(after):
+            self._add_problem(f"The after side {failure}")
+            return
+        if base:
+            context.environments.lay(base)
         open_sides = functools.partial(
             Sides, context, after, base, base_failure, traces=self._traces, tries_old_env=True
         )

@@ -111,6 +111,14 @@ def test_a_side_whose_packages_cannot_be_had_makes_the_run_incomplete(empty, ind
     assert "no version of first==0.5" in run.output
 
 
+def test_no_accuracy_test_runs_once_the_after_side_cannot_have_its_packages(empty, index, tmp_path):
+    empty.write({"checks/test_a.py": f"def test():\n    open({str(tmp_path / 'ran')!r}, 'w').close()"})
+    move(empty.configure("accuracy: checks"), "first==2.0", "first==0.5")
+    run = empty.check()
+    assert (run.status, (tmp_path / "ran").exists()) == (3, False)
+    assert "The after side cannot have its packages: first==0.5" in run.output
+
+
 def test_a_dependency_that_the_change_drops_is_there_for_the_before_side(empty, index):
     index.release("quick", "1.0")
     kernel = "try:\n    import quick\n    COST = 1.0\nexcept ImportError:\n    COST = 3.0"
