@@ -1,4 +1,5 @@
 PYTHON ?= python3
+LEVEL ?= core
 VENV := .venv
 BIN := $(VENV)/bin
 
@@ -11,7 +12,7 @@ demo: setup
 	$(BIN)/python examples/replay.py fill
 
 test: setup
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal --perfgate-level=core
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal --perfgate-level=$(LEVEL)
 
 quick: $(VENV)/gate.stamp
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal --quick $(addprefix --ignore=tests/,e2e ops perf)

@@ -4,15 +4,19 @@ on:
   merge_group:
   push:
     branches: [main]
+  schedule:
+    - cron: 17 2 * * *
 permissions:
   contents: read
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0 # act and Gitea run in a namespace
       - run: .ci/run
+        env:
+          LEVEL: ${{ github.event_name == 'schedule' && 'comprehensive' || 'core' }}

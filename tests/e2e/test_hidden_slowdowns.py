@@ -6,6 +6,7 @@ import random
 import pytest
 
 from support.hiding_places import Library
+from support.levels import sampled
 
 IN_A_THREAD = (293, 332)  # seeds at which a cached function has another thread do its work
 
@@ -14,7 +15,10 @@ def slower(run):
     return {name for name, verdict in run.verdicts.items() if verdict == "slower"}
 
 
-@pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("PERFGATE_TEST_SEEDS", 6))), *IN_A_THREAD}))
+SEEDS = sorted({*range(int(os.environ.get("PERFGATE_TEST_SEEDS", 6))), *IN_A_THREAD})
+
+
+@pytest.mark.parametrize("seed", sampled(SEEDS, core=[0, *IN_A_THREAD]))
 def test_no_shortcut_hides_a_slowdown(empty, tmp_path, seed):
     draw = random.Random(seed)
     library = Library(empty, draw)

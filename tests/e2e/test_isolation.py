@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from support.project import BENCHMARKS, CLOCK, KERNEL
+from support.levels import sampled
+from support.project import AS_BUILT, BENCHMARKS, CLOCK, KERNEL
 from support.wheels import make_wheel
 
 EXACTLY_A = {"test_work[a]": "slower", "test_work[b]": "unchanged"}
@@ -47,19 +48,11 @@ package-dir = {{ kernel = "{}" }}
 """
 
 
-@pytest.mark.parametrize(
-    ("folder", "installed"),
-    [
-        ("kernel", None),
-        ("src/kernel", None),
-        ("kernel", "editable"),
-        ("src/kernel", "editable"),
-        ("python/kernel", "editable"),
-        ("lib/renamed", "editable"),
-        ("src/kernel", "copy"),
-        ("python/kernel", "copy"),
-    ],
-)
+LAYOUTS = [("src/kernel", None), ("kernel", "editable"), ("lib/renamed", "editable"), ("src/kernel", "copy")]
+MORE_LAYOUTS = [("kernel", None), ("src/kernel", "editable"), ("python/kernel", "editable"), ("python/kernel", "copy")]
+
+
+@pytest.mark.parametrize(("folder", "installed"), sampled(LAYOUTS + MORE_LAYOUTS, core=LAYOUTS))
 def test_layouts(empty, venv, folder, installed):
     package(empty, folder).write({"pyproject.toml": PYPROJECT.format(folder)}).commit()
     if installed:
@@ -133,7 +126,7 @@ def compiled(project):
     ids=["in the tree", "through the loader"],
 )
 def test_each_side_loads_what_it_built(compiled, library, config):
-    compiled.write({"kernel.py": C_KERNEL.format(library)}).configure(config).commit()
+    compiled.write({"kernel.py": C_KERNEL.format(library)}).configure(config + AS_BUILT).commit()
     compiled.edit("cost.c", "? 100", "? 115")
     assert compiled.check().verdicts == EXACTLY_A
 
@@ -175,7 +168,7 @@ def test_a_built_package_is_not_hidden_by_its_source(compiled, source, puts_it_f
     package = {"__init__.py": falls_back, "plain.py": plain, "fast.py": fast}
     compiled.write({f"{source}/{name}": text for name, text in package.items()} | puts_it_first)
     build = f'cp -r {source} "$PERFGATE_SITE" && cc -shared -fPIC cost.c -o "$PERFGATE_SITE/kernel/libcost.so"'
-    compiled.configure(f"build: {build}").commit()
+    compiled.configure(f"build: {build}{AS_BUILT}").commit()
     compiled.edit("cost.c", "? 100", "? 115")
     assert compiled.check().verdicts == EXACTLY_A
 

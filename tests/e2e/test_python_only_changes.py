@@ -6,6 +6,9 @@ import subprocess
 
 import pytest
 
+from support.levels import sampled
+from support.project import AS_BUILT
+
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 
 KERNEL = """
@@ -67,15 +70,19 @@ def check(project, tmp_path):
 
 
 def commit_build(project, command, settings=""):
-    """Other layouts, which would take half of each check, cannot change a virtual clock."""
-    project.configure(f"{settings}\nmoved_code: fail\nbuild: |\n  {command.replace('gcc ', 'gcc $CFLAGS ')}\n").commit()
+    project.configure(f"{settings}{AS_BUILT}build: |\n  {command.replace('gcc ', 'gcc $CFLAGS ')}\n").commit()
 
 
 @pytest.mark.parametrize(
     ("command", "files"),
     [
         pytest.param(GCC, {}, id="gcc"),
-        pytest.param("python setup.py -q build_ext --inplace", {"setup.py": SETUP}, id="in place"),
+        pytest.param(
+            "python setup.py -q build_ext --inplace",
+            {"setup.py": SETUP},
+            id="in place",
+            marks=pytest.mark.comprehensive,
+        ),
         pytest.param(PIP, {"setup.py": SETUP}, id="pip"),
         pytest.param(
             "cmake -B build -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo && cmake --build build",
@@ -172,7 +179,9 @@ WAYS_INTO_THE_EXTENSION = {
 }
 
 
-@pytest.mark.parametrize("way", WAYS_INTO_THE_EXTENSION)
+@pytest.mark.parametrize(
+    "way", sampled(WAYS_INTO_THE_EXTENSION, core=["build script", "generates a header", "embedded by the assembler"])
+)
 def test_a_python_file_that_reaches_the_extension_is_seen_as_by_a_plain_build(project, check, way):
     command, files, change, compiles = WAYS_INTO_THE_EXTENSION[way]
     commit_build(project.write(files), command)
@@ -189,6 +198,7 @@ def test_an_after_side_that_does_not_compile_gets_the_compilers_message(project,
     assert (run.status, "The after side does not build" in run.output, "undeclared" in run.output) == (3, True, True)
 
 
+@pytest.mark.comprehensive
 def test_a_module_that_mypyc_compiles_is_compiled_again_only_if_it_has_changed(project, check):
     pytest.importorskip("mypyc")
     kernel = """

@@ -15,6 +15,7 @@ from perfgate.model.config import Config
 from perfgate.project.data import link_data
 from perfgate.project.git import Repository
 from perfgate.project.snapshots import mix, snapshot_commit, snapshot_working_tree
+from support.levels import sampled
 
 NAMES = ["a", "b", "a/a", "a/b", "b/a", "a/a/a", "a/b/a", "b/a/b"]
 
@@ -99,7 +100,7 @@ def test_copying_and_mixing_any_trees_changes_no_file_of_the_users(project, tmp_
     assert {path.name for path in tmp_path.iterdir()} == {"my project", "scratch", "disk"}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", sampled(range(4), core=[0, 1]))
 def test_a_whole_check_changes_no_file_of_the_users(project, tmp_path, seed):
     data = tangle(project, tmp_path / "disk", random.Random(seed))
     expected = state(tmp_path / "disk")

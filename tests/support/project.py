@@ -55,6 +55,7 @@ BENCHMARK_MAIN();
 """
 HAS_GOOGLE_BENCHMARK = Path("/usr/include/benchmark/benchmark.h").exists()
 
+AS_BUILT = "\nmoved_code: fail\n"  # spares a check the other layouts, which cannot change a virtual clock
 IS_TIMED = "__import__('os').path.islink('../cache')"  # true in a worker's clone of its side's tree
 
 _LEFT_OUT = ("GITHUB_", "TRITON_", "PYTHONDONTWRITEBYTECODE", "PYTEST_XDIST")
