@@ -11,7 +11,7 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: ${{ github.event_name == 'schedule' && 60 || 30 }}
     steps:
       - uses: actions/checkout@v7
         with:

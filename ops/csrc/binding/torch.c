@@ -217,7 +217,7 @@ bool promoted_dtype(PyObject *a, PyObject *b, Dtype *dtype) {
 }
 
 void parallel_for(int64_t n, int64_t grain, int64_t least, Work *work, void *context) {
-    enum { PIECES_A_GRAIN = 8 };  // OpenMP wakes all threads or none, so pieces smaller than a grain cost nothing more
+    enum { PIECES_A_GRAIN = 8 };  // torch wakes all its threads or none, so each may as well have a piece
     if (n > grain) {
         int64_t piece = grain / PIECES_A_GRAIN > least ? grain / PIECES_A_GRAIN : least;
         Py_BEGIN_ALLOW_THREADS

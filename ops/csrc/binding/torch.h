@@ -46,6 +46,6 @@ bool dtype_from_object(PyObject *object, Dtype *dtype);
 bool promoted_dtype(PyObject *a, PyObject *b, Dtype *dtype);
 
 // Calls `work` on pieces of [0, n), on torch's threads and without the GIL if there is more than `grain` to do.
-// A piece has at least `least`, but for the last.
+// It uses no more threads than there are pieces of `least`.
 typedef void Work(int64_t begin, int64_t end, void *context);
 void parallel_for(int64_t n, int64_t grain, int64_t least, Work *work, void *context);
